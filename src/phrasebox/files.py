@@ -1,0 +1,88 @@
+"""Reading and writing files so that an error names the file and an interruption loses nothing."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from phrasebox.errors import PhraseboxError
+
+ASSETS = Path(__file__).parent / "assets"
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("PHRASEBOX_CACHE"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "phrasebox"
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    """A binary file that takes the place of `path` only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, (json.dumps(value, indent=2) + "\n").encode())
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise PhraseboxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def decode_text(content: bytes, name: object) -> str:
+    """Decode UTF-8, or UTF-16 where a byte-order mark says so. Every kind of line end becomes a newline."""
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    try:
+        return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise PhraseboxError(f"{name}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def read_text(path: Path) -> str:
+    return decode_text(read_bytes(path), path)
+
+
+def parse_json(text: str, name: object) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise PhraseboxError(f"{name}: not valid JSON: {error}") from None
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)
+
+
+@contextmanager
+def reading(place: object) -> Iterator[None]:
+    """Report a record that lacks a field, or holds the wrong kind of value, as a fault of `place`."""
+    try:
+        yield
+    except PhraseboxError as error:
+        raise PhraseboxError(f"{place}: {error}") from None
+    except KeyError as error:
+        raise PhraseboxError(f"{place}: {error} is missing") from None
+    except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+        raise PhraseboxError(f"{place}: unexpected content ({error})") from None

@@ -1,0 +1,117 @@
+"""The frozen encoders, laid out for speed: transformers' own layers, run on one unpadded sequence at a time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, bias: Tensor | None = None) -> Tensor:
+    """Multi-head attention over one sequence. The inputs and the result are (T, D); `bias` is (T, T)."""
+    width = int(query.shape[1])
+    query, key, value = (part.reshape(-1, heads, width // heads).transpose(0, 1) for part in (query, key, value))
+    logits = (query * (width // heads) ** -0.5) @ key.transpose(1, 2)
+    if bias is not None:
+        logits = logits + bias
+    return (logits.softmax(-1) @ value).transpose(0, 1).reshape(-1, width)
+
+
+class _FusedAttention(torch.autograd.Function):
+    """`attend`, exported as ONNX Runtime's fused operator, which never stores the T×T weights."""
+
+    @staticmethod
+    def forward(_context: Any, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+        return attend(query[0], key[0], value[0], heads)[None]
+
+    @staticmethod
+    def symbolic(graph: Any, query: Any, key: Any, value: Any, heads: int) -> Any:
+        return graph.op("com.microsoft::MultiHeadAttention", query, key, value, num_heads_i=heads).setType(query.type())
+
+
+def _clip_layers(layers: nn.ModuleList, states: Tensor, bias: Tensor | None = None) -> Tensor:
+    layer: Any
+    for layer in layers:
+        attention = layer.self_attn
+        normed = layer.layer_norm1(states)
+        query, key, value = attention.q_proj(normed), attention.k_proj(normed), attention.v_proj(normed)
+        if bias is None:
+            mixed = _FusedAttention.apply(query[None], key[None], value[None], attention.num_heads).squeeze(0)
+        else:
+            mixed = attend(query, key, value, attention.num_heads, bias)
+        states = states + attention.out_proj(mixed)
+        states = states + layer.mlp(layer.layer_norm2(states))
+    return states
+
+
+class OwlImageTower(nn.Module):
+    """OWL-ViT's image encoder with its box and class heads, for square inputs of `side` pixels."""
+
+    def __init__(self, hub: Any, side: int) -> None:
+        super().__init__()
+        self.hub = hub
+        self.grid = side // hub.config.vision_config.patch_size
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """Encode (side, side, 3) uint8 RGB into R = grid² regions, row by row.
+
+        Returns features (R, 768), boxes_cxcywh (R, 4) as fractions of the photo, unit embeddings (R, 512), and
+        each region's logit shift (R,) and scale (R,).
+        """
+        vision, head = self.hub.owlvit.vision_model, self.hub.class_head
+        states = _clip_layers(vision.encoder.layers, vision.pre_layernorm(self._embed(pixels)))
+        states = vision.post_layernorm(states)
+        features = self.hub.layer_norm(states[1:] * states[:1])
+        boxes_cxcywh = (self.hub.box_head(features) + self.hub.compute_box_bias(self.grid, self.grid)).sigmoid()
+        embeddings = functional.normalize(head.dense0(features), dim=-1)
+        scale = functional.elu(head.logit_scale(features)) + 1
+        return features, boxes_cxcywh, embeddings, head.logit_shift(features).squeeze(1), scale.squeeze(1)
+
+    def _embed(self, pixels: Tensor) -> Tensor:
+        embeddings = self.hub.owlvit.vision_model.embeddings
+        grid, patch = self.grid, embeddings.patch_size
+        mean = torch.tensor([0.48145466, 0.4578275, 0.40821073]).repeat_interleave(patch * patch) * 255
+        deviation = torch.tensor([0.26862954, 0.26130258, 0.27577711]).repeat_interleave(patch * patch) * 255
+        # A convolution whose stride is its size is a matrix product, and runs faster as one.
+        patches = pixels.reshape(grid, patch, grid, patch, 3).permute(0, 2, 4, 1, 3).reshape(grid * grid, -1)
+        tokens = functional.linear((patches.float() - mean) / deviation, embeddings.patch_embedding.weight.flatten(1))
+        tokens = torch.cat([embeddings.class_embedding[None], tokens])
+        if grid * grid == embeddings.num_patches:
+            return tokens + embeddings.position_embedding.weight
+        return tokens + embeddings.interpolate_pos_encoding(tokens[None], grid * patch, grid * patch).squeeze(0)
+
+
+class OwlTextTower(nn.Module):
+    """OWL-ViT's text encoder over many queries packed into one sequence."""
+
+    def __init__(self, hub: Any) -> None:
+        super().__init__()
+        self.hub = hub
+
+    def forward(self, tokens: Tensor, positions: Tensor, bias: Tensor, ends: Tensor) -> Tensor:
+        """`bias` (T, T) hides from each token all but its own query's earlier ones. Returns (Q, 512) at `ends`."""
+        text = self.hub.owlvit.text_model
+        states = text.embeddings.token_embedding(tokens) + text.embeddings.position_embedding(positions)
+        states = text.final_layer_norm(_clip_layers(text.encoder.layers, states, bias)[ends])
+        return functional.normalize(self.hub.owlvit.text_projection(states), dim=-1)
+
+
+class WordTower(nn.Module):
+    """The lower layers of a BERT. Those of a sentence encoder know more grammar than its top, and cost less."""
+
+    def __init__(self, hub: Any, layers: int) -> None:
+        super().__init__()
+        self.hub = hub
+        self.layers = layers
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """(T,) word pieces to (T, D) states."""
+        embeddings = self.hub.embeddings
+        states = embeddings.word_embeddings(tokens) + embeddings.position_embeddings(torch.arange(tokens.shape[0]))
+        states = embeddings.LayerNorm(states + embeddings.token_type_embeddings.weight[0])
+        for layer in self.hub.encoder.layer[: self.layers]:
+            own = layer.attention.self
+            mixed = attend(own.query(states), own.key(states), own.value(states), own.num_attention_heads)
+            states = layer.attention.output(mixed, states)
+            states = layer.output(layer.intermediate(states), states)
+        return states

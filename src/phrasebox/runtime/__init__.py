@@ -1,0 +1,1 @@
+"""Running exported networks: sessions, pre-trained weights, quantisation and the cache of prepared graphs."""

@@ -1,0 +1,30 @@
+"""Put weights from a safetensors file into a graph that was exported without them."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from safetensors import safe_open
+
+Weights = dict[str, np.ndarray]
+
+
+def read_weights(model: onnx.ModelProto, path: Path) -> Weights:
+    """Those tensors of the file that are inputs of the graph. Half-precision ones become float32."""
+    with safe_open(path, "numpy") as file:
+        stored = set(file.keys())
+        weights = {value.name: file.get_tensor(value.name) for value in model.graph.input if value.name in stored}
+    return {name: array.astype(np.float32) if array.dtype == np.float16 else array for name, array in weights.items()}
+
+
+def bind(model: onnx.ModelProto, weights: Weights) -> None:
+    """Turn the graph's weight inputs into constants. `weights` is emptied on the way, so that none is held twice."""
+    used = {name for node in model.graph.node for name in node.input}
+    real_inputs = [value for value in model.graph.input if value.name in used and value.name not in weights]
+    del model.graph.input[:]
+    model.graph.input.extend(real_inputs)
+    while weights:
+        name, array = weights.popitem()
+        if name in used:
+            model.graph.initializer.append(numpy_helper.from_array(array, name))

@@ -1,0 +1,67 @@
+"""Pre-trained files, from the Hugging Face hub or a local folder, checked against known hashes."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from phrasebox.errors import SetupError
+
+
+@dataclass(frozen=True)
+class HubModel:
+    name: str
+    revision: str
+    sha256: Mapping[str, str]
+
+    def file(self, filename: str) -> Path:
+        """The local path of one of the model's files. The network is used only if no copy is at hand."""
+        if folder := os.environ.get("PHRASEBOX_WEIGHTS"):
+            path = Path(folder).expanduser() / self.name.split("/")[-1] / filename
+            if not path.is_file():
+                raise SetupError(f"{path}: missing; PHRASEBOX_WEIGHTS must hold this file of {self.name}")
+        else:
+            path = self._download(filename)
+        if _sha256(path, path.stat().st_mtime_ns) != self.sha256[filename]:
+            raise SetupError(f"{path.resolve()}: not the known {filename} of {self.name}; delete it and try again")
+        return path
+
+    def _download(self, filename: str) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        try:
+            # Given a commit hash, the client answers from its cache without a request.
+            return Path(hf_hub_download(self.name, filename, revision=self.revision))
+        except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
+            cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+            raise SetupError(
+                f"cannot download {filename} of {self.name} ({cause}). Run `phrasebox download` once with a network, "
+                "or set PHRASEBOX_WEIGHTS to a folder that holds the model"
+            ) from None
+
+
+@cache
+def _sha256(path: Path, _modified: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+OWLVIT = HubModel(
+    "google/owlvit-base-patch32",
+    "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
+    {
+        "model.safetensors": "4dbe0399f0b7d7c8dddf1535a98769cc30743bebc877aea681998c8d984ce52b",
+        "vocab.json": "e089ad92ba36837a0d31433e555c8f45fe601ab5c221d4f607ded32d9f7a4349",
+        "merges.txt": "9fd691f7c8039210e0fced15865466c65820d09b63988b0174bfe25de299051a",
+    },
+)
+MINILM = HubModel(
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    {
+        "model.safetensors": "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
+        "tokenizer.json": "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037",
+    },
+)

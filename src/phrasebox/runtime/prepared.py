@@ -1,0 +1,108 @@
+"""The cache of pre-trained networks that are bound, quantised and ready to open."""
+
+import hashlib
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from phrasebox.errors import SetupError
+from phrasebox.files import ASSETS, cache_folder, write_json
+from phrasebox.progress import progress
+from phrasebox.runtime.hub import HubModel
+
+# Raise it when the same graph and weights would be prepared differently.
+_RECIPE_VERSION = 1
+_MANIFEST = "manifest.json"
+GRAPH_FILE = "graph.onnx"
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """A weightless graph of the package, and the hub model that fills it."""
+
+    graph: str
+    source: HubModel
+    int8: bool = False
+
+    @property
+    def name(self) -> str:
+        """Changes with anything that changes the network's results."""
+        digest = hashlib.sha256(f"{_RECIPE_VERSION} {self.source.revision}".encode())
+        for path in [self._graph_path, self._peaks_path] if self.int8 else [self._graph_path]:
+            digest.update(path.read_bytes())
+        return f"{self.graph}-{'int8' if self.int8 else 'fp32'}-{digest.hexdigest()[:8]}"
+
+    def folder(self) -> Path:
+        """The folder with the graph and the tokenizer's files. It is built on first use, by one process at a time."""
+        folder = cache_folder() / "prepared" / self.name
+        if _is_whole(folder):
+            return folder
+        from filelock import FileLock
+
+        partial = folder.with_name(f"{folder.name}.partial")
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder.with_name(f"{folder.name}.lock")):
+                if not _is_whole(folder):
+                    for stale in (partial, folder):
+                        shutil.rmtree(stale, ignore_errors=True)
+                    partial.mkdir()
+                    self._build(partial)
+                    partial.rename(folder)
+        except OSError as error:
+            raise SetupError(
+                f"{folder.parent}: cannot write the model cache: {error.strerror}; PHRASEBOX_CACHE can name another folder"
+            ) from None
+        return folder
+
+    @property
+    def _graph_path(self) -> Path:
+        return ASSETS / "graphs" / f"{self.graph}.onnx"
+
+    @property
+    def _peaks_path(self) -> Path:
+        return ASSETS / "graphs" / f"{self.graph}.peaks.safetensors"
+
+    def _build(self, folder: Path) -> None:
+        import onnx
+        from safetensors.numpy import load_file
+
+        from phrasebox.runtime import binding, quantise
+
+        files = {name: self.source.file(name) for name in self.source.sha256}
+        with progress(None, f"Preparing {self.graph} (once)", unit="step", total=3) as bar:
+            model = onnx.load(self._graph_path)
+            weights = binding.read_weights(model, files.pop("model.safetensors"))
+            bar.update()
+            if self.int8:
+                quantise.smooth(model, weights, load_file(self._peaks_path))
+                quantise.quantise(model, weights)
+            binding.bind(model, weights)
+            bar.update()
+            # Weights in a file of their own are memory-mapped when the graph is opened.
+            onnx.save(model, folder / GRAPH_FILE, save_as_external_data=True, location="weights.bin")
+            for name, path in files.items():
+                shutil.copyfile(path, folder / name)
+            _seal(folder)
+            bar.update()
+
+
+def _seal(folder: Path) -> None:
+    sizes = {}
+    for path in folder.iterdir():
+        # onnx makes its data file private, but a cache that is built into a container is read by other users.
+        path.chmod(folder.stat().st_mode & 0o666)
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
+        sizes[path.name] = path.stat().st_size
+    write_json(folder / _MANIFEST, sizes)
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        sizes = json.loads((folder / _MANIFEST).read_bytes())
+        return GRAPH_FILE in sizes and all((folder / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError, TypeError, AttributeError):
+        return False

@@ -1,0 +1,1 @@
+"""The immutable values that the stages pass to each other."""

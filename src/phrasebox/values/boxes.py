@@ -1,0 +1,61 @@
+"""Geometry of boxes. Each is [left, top, right, bottom] along the last axis; areas have no +1."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Box = tuple[float, float, float, float]
+
+
+def as_box(values: ArrayLike) -> Box:
+    left, top, right, bottom = (float(value) for value in np.asarray(values))
+    return left, top, right, bottom
+
+
+def cxcywh_to_xyxy(boxes_cxcywh: np.ndarray) -> np.ndarray:
+    centres, halves = boxes_cxcywh[..., :2], boxes_cxcywh[..., 2:] / 2
+    return np.concatenate([centres - halves, centres + halves], axis=-1)
+
+
+def mirrored(fractions_xyxy: np.ndarray) -> np.ndarray:
+    """Where boxes, given as fractions of a photo, lie in its mirror image."""
+    left, top, right, bottom = np.moveaxis(fractions_xyxy, -1, 0)
+    return np.stack([1 - right, top, 1 - left, bottom], axis=-1)
+
+
+def area(boxes_xyxy: np.ndarray) -> np.ndarray:
+    return (boxes_xyxy[..., 2] - boxes_xyxy[..., 0]) * (boxes_xyxy[..., 3] - boxes_xyxy[..., 1])
+
+
+def intersection(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> np.ndarray:
+    """The area that two broadcastable arrays of boxes share."""
+    sides = np.minimum(first_xyxy[..., 2:], second_xyxy[..., 2:]) - np.maximum(first_xyxy[..., :2], second_xyxy[..., :2])
+    sides = np.maximum(sides, 0)
+    return sides[..., 0] * sides[..., 1]
+
+
+def iou(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> np.ndarray:
+    """Intersection over union of two broadcastable arrays of boxes."""
+    shared = intersection(first_xyxy, second_xyxy)
+    return shared / np.maximum(area(first_xyxy) + area(second_xyxy) - shared, 1e-12)
+
+
+def share_inside(inner_xyxy: np.ndarray, outer_xyxy: np.ndarray) -> np.ndarray:
+    """The share of each inner box's area that lies in the outer one."""
+    return intersection(inner_xyxy, outer_xyxy) / np.maximum(area(inner_xyxy), 1e-12)
+
+
+def enclosing(boxes_xyxy: np.ndarray) -> np.ndarray:
+    """The smallest box around (N, 4) boxes."""
+    return np.concatenate([boxes_xyxy[:, :2].min(axis=0), boxes_xyxy[:, 2:].max(axis=0)])
+
+
+def suppress_overlaps(boxes_xyxy: np.ndarray, scores: np.ndarray, max_iou: float, limit: int) -> np.ndarray:
+    """Non-maximum suppression: the indices of at most `limit` boxes, best first."""
+    remaining = np.argsort(-scores, kind="stable")
+    kept: list[int] = []
+    while len(remaining) and len(kept) < limit:
+        best, remaining = remaining[0], remaining[1:]
+        kept.append(best)
+        if len(kept) < limit:
+            remaining = remaining[iou(boxes_xyxy[best], boxes_xyxy[remaining]) <= max_iou]
+    return np.array(kept, dtype=np.int64)

@@ -1,0 +1,152 @@
+"""A photo as the user gave it, decoded on demand into upright 8-bit RGB."""
+
+import hashlib
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.files import read_bytes
+
+MAX_PIXELS = 200_000_000
+MAX_FILE_BYTES = 2_000_000_000
+# Pillow knows more formats, but some of them, such as EPS, start other programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """`width` and `height` are those of the upright photo. A file's content stays compressed until it is needed."""
+
+    name: str
+    width: int
+    height: int
+    content: bytes | Image.Image = field(repr=False)
+
+    @cached_property
+    def digest(self) -> str:
+        if isinstance(self.content, bytes):
+            return hashlib.sha256(self.content).hexdigest()
+        return hashlib.sha256(f"{self.width}x{self.height}".encode() + self.content.tobytes()).hexdigest()
+
+    def decode(self, min_side: int | None = None) -> Image.Image:
+        """A new RGB image. Given `min_side`, a large JPEG is decoded at a smaller scale, which is much faster."""
+        if not isinstance(self.content, bytes):
+            return self.content.copy()
+        with _decoding(self.name):
+            image = _open(self.content, self.name)
+            if min_side:
+                image.draft("RGB", (min_side, min_side))
+            ImageOps.exif_transpose(image, in_place=True)
+            return _to_rgb(image)
+
+
+PhotoSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+
+
+def open_photo(source: PhotoSource | Photo, name: str = "the photo") -> Photo:
+    """Take a path, a file's bytes, a PIL image or an array. `name` stands in messages where there is no path."""
+    if isinstance(source, Photo):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return _from_bytes(_read_file(os.fspath(source)), os.fspath(source))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _from_bytes(bytes(source), name)
+    if isinstance(source, np.ndarray):
+        source = _array_to_image(source)
+    if not isinstance(source, Image.Image):
+        raise PhraseboxError(f"a photo is a path, bytes, a PIL image or an RGB array, not {type(source).__name__}")
+    _check_size(source.size, name)
+    with _decoding(name):
+        upright = _to_rgb(ImageOps.exif_transpose(source))
+    return Photo(name, upright.width, upright.height, upright)
+
+
+def _read_file(name: str) -> bytes:
+    path = Path(name)
+    if name.startswith(("http://", "https://")):
+        raise PhraseboxError(f"{name}: photos are not fetched from the web; download it and give its path")
+    with _decoding(name):
+        if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
+            raise PhraseboxError(f"{name}: the file is larger than the limit of {MAX_FILE_BYTES / 1e9:g} GB")
+    return read_bytes(path)
+
+
+def _from_bytes(content: bytes, name: str) -> Photo:
+    with _decoding(name):
+        image = _open(content, name)
+        width, height = image.size
+        # Pillow's TIFF reader applies the orientation itself.
+        if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+            width, height = height, width
+    return Photo(name, width, height, content)
+
+
+def _open(content: bytes, name: str) -> Image.Image:
+    """Read the header. `Image.open` has a lower size limit than ours, in a global that belongs to the caller."""
+    if content.startswith(b"\xff\xd8\xff"):
+        Image.preinit()
+    else:
+        Image.init()
+    if content[4:8] == b"ftyp":
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+    for factory, accepts in (Image.OPEN[known] for known in _FORMATS if known in Image.OPEN):
+        if accepts and accepts(content[:16]) is True:
+            image = factory(io.BytesIO(content), "")
+            _check_size(image.size, name)
+            return image
+    cause = "not a photo in a known format (JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF, BMP)" if content else "empty file"
+    raise PhraseboxError(f"{name}: {cause}")
+
+
+@contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (PhraseboxError, MemoryError):
+        raise
+    except Exception as error:  # Decoders raise many unrelated types on damaged files.
+        raise PhraseboxError(f"{name}: the photo cannot be decoded: {str(error).strip()}") from None
+
+
+def _check_size(size: tuple[int, int], name: str) -> None:
+    width, height = size
+    if width * height > MAX_PIXELS:
+        raise PhraseboxError(f"{name}: {width}×{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+    if width * height == 0:
+        raise PhraseboxError(f"{name}: the photo has no pixels")
+
+
+def _array_to_image(array: np.ndarray) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if array.size == 0 or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
+        raise PhraseboxError(f"a photo array has the shape (height, width, 3), not {array.shape}")
+    _check_size((array.shape[1], array.shape[0]), "the photo")
+    if array.dtype == np.uint16:
+        array = (array >> 8).astype(np.uint8)
+    elif array.dtype.kind == "f" and array.min() >= 0 and array.max() <= 1:
+        array = np.rint(array * 255).astype(np.uint8)
+    elif array.dtype != np.uint8:
+        raise PhraseboxError(f"a photo array holds uint8, uint16, or floats from 0 to 1; this one holds {array.dtype}")
+    return Image.fromarray(array)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        # Pillow would clip these to 255. Sensors often fill only 10 to 14 of the 16 bits.
+        values = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(0)
+        white = 2 ** np.ceil(np.log2(max(values.max(), 1)))
+        image = Image.fromarray((values * np.float32(255 / white) + 0.5).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,51 @@
+"""OWL-ViT as a region source: one box, feature and text-space embedding for each patch of the photo."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from phrasebox.errors import check_choice
+from phrasebox.runtime.hub import OWLVIT
+from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
+from phrasebox.runtime.session import Compute, Session
+from phrasebox.values.boxes import cxcywh_to_xyxy
+from phrasebox.values.photo import Photo
+from phrasebox.values.scene import Regions
+from phrasebox.vision.queries import QueryEncoder
+
+# The side of the input in pixels, and whether the tower runs in int8.
+SPEEDS = {"accurate": (768, False), "balanced": (768, True), "fast": (512, True)}
+
+
+class OwlVit:
+    def __init__(self, speed: str, compute: Compute) -> None:
+        check_choice("speed", speed, SPEEDS)
+        self._side, int8 = SPEEDS[speed]
+        # GPU providers have no kernel for the integer layers, and are fast without them.
+        tower = Pretrained(f"owlvit-image-{self._side}", OWLVIT, int8=int8 and not compute.on_gpu)
+        self.name = tower.name
+        self._tower = Session(tower.folder() / GRAPH_FILE, compute)
+        self._queries = QueryEncoder(compute)
+
+    def encode(self, photo: Photo) -> Regions:
+        outputs = self._tower.run(pixels=square_pixels(photo, self._side))
+        grid = math.isqrt(len(outputs["features"]))
+        return Regions(
+            boxes_xyxy=cxcywh_to_xyxy(outputs["boxes_cxcywh"]).clip(0, 1),
+            feature_map=outputs["features"].astype(np.float16).reshape(grid, grid, -1),
+            embeddings=outputs["embeddings"].astype(np.float16),
+            logit_shift=outputs["logit_shift"],
+            logit_scale=outputs["logit_scale"],
+        )
+
+    def queries(self, texts: Sequence[str]) -> np.ndarray:
+        return self._queries.encode(texts)
+
+
+def square_pixels(photo: Photo, side: int) -> np.ndarray:
+    """The photo squashed to (side, side, 3) uint8."""
+    # A little under `side` is allowed, so that a phone's 4032×3024 can be decoded at a quarter of its size.
+    image = photo.decode(min_side=side * 15 // 16)
+    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3))

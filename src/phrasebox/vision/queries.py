@@ -1,0 +1,84 @@
+"""Texts to unit vectors in OWL-ViT's text space."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+from phrasebox.runtime.hub import OWLVIT
+from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
+from phrasebox.runtime.session import Compute, Session
+
+QUERY_WIDTH = 512
+_START, _END = 49406, 49407
+_WINDOW = 14  # The tower reads 16 tokens, two of which mark the ends.
+_WINDOWS_PER_RUN = 48  # Attention is quadratic in the length of the packed sequence.
+_REMEMBERED = 4096
+
+
+class QueryEncoder:
+    def __init__(self, compute: Compute) -> None:
+        folder = Pretrained("owlvit-text", OWLVIT).folder()
+        self._tower = Session(folder / GRAPH_FILE, compute)
+        self._tokenizer = _clip_tokenizer(folder)
+        self._recent: OrderedDict[str, np.ndarray] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """(len(texts), 512). A text longer than the tower reads is the mean of its windows, so none of it is lost."""
+        with self._lock:
+            known = {text: self._recent[text] for text in texts if text in self._recent}
+        known |= self._encode_new([text for text in dict.fromkeys(texts) if text not in known])
+        with self._lock:
+            for text, vector in known.items():
+                self._recent[text] = vector
+                self._recent.move_to_end(text)
+            while len(self._recent) > _REMEMBERED:
+                self._recent.popitem(last=False)
+        return np.array([known[text] for text in texts], dtype=np.float32).reshape(-1, QUERY_WIDTH)
+
+    def _encode_new(self, texts: list[str]) -> dict[str, np.ndarray]:
+        windows, owners = [], []
+        for owner, text in enumerate(texts):
+            tokens = self._tokenizer.encode(text).ids
+            for part in np.array_split(tokens, max(1, -(-len(tokens) // _WINDOW))):
+                windows.append([_START, *part.tolist(), _END])
+                owners.append(owner)
+        sums = np.zeros((len(texts), QUERY_WIDTH), dtype=np.float32)
+        for first in range(0, len(windows), _WINDOWS_PER_RUN):
+            run = slice(first, first + _WINDOWS_PER_RUN)
+            np.add.at(sums, owners[run], self._tower.run(**_pack(windows[run]))["queries"])
+        return {text: total / np.sqrt(np.square(total).sum()) for text, total in zip(texts, sums, strict=True)}
+
+
+def _pack(windows: list[list[int]]) -> dict[str, np.ndarray]:
+    """Lay windows out as a prefix tree. The tower is causal, so a shared start such as "a" is computed once."""
+    nodes: dict[tuple[int, ...], int] = {}
+    paths = [
+        [nodes.setdefault(tuple(window[: depth + 1]), len(nodes)) for depth in range(len(window))] for window in windows
+    ]
+    bias = np.full((len(nodes), len(nodes)), -1e9, dtype=np.float32)
+    for path in paths:
+        for depth, node in enumerate(path):
+            bias[node, path[: depth + 1]] = 0
+    return {
+        "tokens": np.array([prefix[-1] for prefix in nodes], dtype=np.int64),
+        "positions": np.array([len(prefix) - 1 for prefix in nodes], dtype=np.int64),
+        "bias": bias,
+        "ends": np.array([path[-1] for path in paths], dtype=np.int64),
+    }
+
+
+def _clip_tokenizer(folder: Path) -> Tokenizer:
+    """The hub model has only a vocabulary and merges, so the rest of CLIP's tokenizer is spelled out here."""
+    merges = models.BPE.from_file(str(folder / "vocab.json"), str(folder / "merges.txt"), end_of_word_suffix="</w>")
+    tokenizer = Tokenizer(merges)
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.Lowercase()])
+    words = Regex(r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Split(words, "removed", invert=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    )
+    return tokenizer
