@@ -10,7 +10,7 @@ from transformers import AutoModel, OwlViTForObjectDetection
 from phrasebox.networks.export import export_graph
 from phrasebox.networks.pretrained import OwlImageTower, OwlTextTower, WordTower
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.owlvit import square_pixels
+from phrasebox.vision.source import square_pixels
 
 ASSETS = Path(__file__).parents[1] / "src/phrasebox/assets"
 GRAPHS = ASSETS / "graphs"

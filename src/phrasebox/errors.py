@@ -1,6 +1,7 @@
 """The errors that are reported as one line, without a traceback."""
 
 from collections.abc import Collection
+from importlib.util import find_spec
 
 
 class PhraseboxError(Exception):
@@ -14,3 +15,9 @@ class SetupError(PhraseboxError):
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise PhraseboxError(f"unknown {what} {value!r}: choose from {', '.join(choices)}")
+
+
+def require_extra(extra: str, job: str) -> None:
+    modules = {"train": ("torch", "transformers", "accelerate")}[extra]
+    if not all(map(find_spec, modules)):
+        raise SetupError(f"{job} needs the {extra} extra: in phrasebox's folder, run pip install '.[{extra}]'")

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
 from phrasebox.errors import check_choice
 from phrasebox.runtime.hub import OWLVIT
@@ -14,6 +13,7 @@ from phrasebox.values.boxes import cxcywh_to_xyxy
 from phrasebox.values.photo import Photo
 from phrasebox.values.scene import Regions
 from phrasebox.vision.queries import QueryEncoder
+from phrasebox.vision.source import square_pixels
 
 # The side of the input in pixels, and whether the tower runs in int8.
 SPEEDS = {"accurate": (768, False), "balanced": (768, True), "fast": (512, True)}
@@ -42,10 +42,3 @@ class OwlVit:
 
     def queries(self, texts: Sequence[str]) -> np.ndarray:
         return self._queries.encode(texts)
-
-
-def square_pixels(photo: Photo, side: int) -> np.ndarray:
-    """The photo squashed to (side, side, 3) uint8."""
-    # A little under `side` is allowed, so that a phone's 4032×3024 can be decoded at a quarter of its size.
-    image = photo.decode(min_side=side * 15 // 16)
-    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3))

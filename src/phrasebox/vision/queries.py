@@ -1,7 +1,5 @@
 """Texts to unit vectors in OWL-ViT's text space."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +7,7 @@ import numpy as np
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from phrasebox.runtime.hub import OWLVIT
+from phrasebox.runtime.memo import Memo
 from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
 from phrasebox.runtime.session import Compute, Session
 
@@ -24,23 +23,13 @@ class QueryEncoder:
         folder = Pretrained("owlvit-text", OWLVIT).folder()
         self._tower = Session(folder / GRAPH_FILE, compute)
         self._tokenizer = _clip_tokenizer(folder)
-        self._recent: OrderedDict[str, np.ndarray] = OrderedDict()
-        self._lock = threading.Lock()
+        self._memo = Memo(self._encode_new, _REMEMBERED)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """(len(texts), 512). A text longer than the tower reads is the mean of its windows, so none of it is lost."""
-        with self._lock:
-            known = {text: self._recent[text] for text in texts if text in self._recent}
-        known |= self._encode_new([text for text in dict.fromkeys(texts) if text not in known])
-        with self._lock:
-            for text, vector in known.items():
-                self._recent[text] = vector
-                self._recent.move_to_end(text)
-            while len(self._recent) > _REMEMBERED:
-                self._recent.popitem(last=False)
-        return np.array([known[text] for text in texts], dtype=np.float32).reshape(-1, QUERY_WIDTH)
+        return np.array(self._memo.get(texts), dtype=np.float32).reshape(-1, QUERY_WIDTH)
 
-    def _encode_new(self, texts: list[str]) -> dict[str, np.ndarray]:
+    def _encode_new(self, texts: list[str]) -> list[np.ndarray]:
         windows, owners = [], []
         for owner, text in enumerate(texts):
             tokens = self._tokenizer.encode(text).ids
@@ -51,7 +40,7 @@ class QueryEncoder:
         for first in range(0, len(windows), _WINDOWS_PER_RUN):
             run = slice(first, first + _WINDOWS_PER_RUN)
             np.add.at(sums, owners[run], self._tower.run(**_pack(windows[run]))["queries"])
-        return {text: total / np.sqrt(np.square(total).sum()) for text, total in zip(texts, sums, strict=True)}
+        return [total / np.sqrt(np.square(total).sum()) for total in sums]
 
 
 def _pack(windows: list[list[int]]) -> dict[str, np.ndarray]:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,20 @@ class SceneStore:
         if not self._warned:
             log.warning(message)
         self._warned = True
+
+
+class StoredSource:
+    """A region source that looks in the store first."""
+
+    def __init__(self, source: RegionSource, store: SceneStore) -> None:
+        self.name = source.name
+        self._source, self._store = source, store
+
+    def encode(self, photo: Photo) -> Regions:
+        return self._store.regions(self._source, photo)
+
+    def queries(self, texts: Sequence[str]) -> np.ndarray:
+        return self._source.queries(texts)
 
 
 def _configured_cap() -> int:

@@ -1,0 +1,1 @@
+"""Readers of annotated data sets. Each gives the same `Example` type."""

@@ -1,0 +1,72 @@
+"""RefCOCO, RefCOCO+ and RefCOCOg."""
+
+import io
+import pickle
+from pathlib import Path
+from typing import Any, NoReturn
+
+from phrasebox.datasets.example import Dataset, Example, PhotoFolder, Target, checked_box, checked_frame
+from phrasebox.errors import PhraseboxError
+from phrasebox.files import read_bytes, read_json, reading
+
+# Where a folder has several ways to split, the first of these is the one that papers report.
+_REFS_FILES = ("refs(unc).p", "refs(umd).p", "refs(google).p")
+_NAMES = {"refcoco": "RefCOCO", "refcoco+": "RefCOCO+", "refcocog": "RefCOCOg"}
+
+
+def recognises(path: Path) -> bool:
+    return _refs_file(path) is not None
+
+
+def read(path: Path, split: str, photos: Path | None) -> Dataset:
+    refs_file = _refs_file(path) or path
+    root = refs_file.absolute().parent
+    folder = PhotoFolder(photos, [base / name for base in (root, root.parent) for name in ("images", "train2014")])
+    refs = _load_plain_pickle(refs_file)
+    instances = read_json(root / "instances.json")
+    with reading(root / "instances.json"):
+        images = {
+            image["id"]: (Path(image["file_name"]).stem, checked_frame(image["width"], image["height"]))
+            for image in instances["images"]
+        }
+        boxes_xywh = {annotation["id"]: annotation["bbox"] for annotation in instances["annotations"]}
+    with reading(refs_file):
+        splits = sorted({ref["split"] for ref in refs})
+        if split not in splits:
+            raise PhraseboxError(f"no split {split!r}: it has {', '.join(splits)}")
+    examples = []
+    for number, ref in enumerate(refs):
+        with reading(f"{refs_file}, record {number}"):
+            if ref["split"] != split:
+                continue
+            if ref["image_id"] not in images or ref["ann_id"] not in boxes_xywh:
+                raise PhraseboxError(f"instances.json lacks image {ref['image_id']} or annotation {ref['ann_id']}")
+            photo_id, frame = images[ref["image_id"]]
+            left, top, width, height = map(float, boxes_xywh[ref["ann_id"]])
+            box = checked_box([left, top, left + width, top + height])
+            for sentence in ref["sentences"]:
+                caption = str(sentence["sent"])
+                target = Target((0, len(caption)), (), (box,))
+                examples.append(Example(photo_id, folder.find(photo_id), frame, caption, (target,), referring=True))
+    return Dataset(_NAMES.get(root.name.lower(), root.name), split, tuple(examples), folder.path)
+
+
+def _refs_file(path: Path) -> Path | None:
+    if path.is_file():
+        return path if path.suffix == ".p" else None
+    return next((path / name for name in _REFS_FILES if (path / name).is_file()), None)
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    """Builds lists, dictionaries, strings and numbers. A pickle can run code only through a name that it looks up."""
+
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"it asks for {module}.{name}, and only plain data is allowed")
+
+
+def _load_plain_pickle(path: Path) -> Any:
+    content = read_bytes(path)
+    try:
+        return _PlainUnpickler(io.BytesIO(content), encoding="utf-8", errors="replace").load()
+    except Exception as error:  # A damaged pickle can raise almost anything.
+        raise PhraseboxError(f"{path}: not a RefCOCO refs file: {error}") from None

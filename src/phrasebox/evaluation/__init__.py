@@ -1,0 +1,1 @@
+"""Measuring a model, or anyone's predictions, on an annotated data set."""

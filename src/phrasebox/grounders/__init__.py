@@ -1,0 +1,1 @@
+"""Grounders: from a scene and a phrase graph to a box for each phrase."""

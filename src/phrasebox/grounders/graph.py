@@ -1,0 +1,108 @@
+"""The context graph grounder: runs the network, then decides among its candidates."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from phrasebox.grounders.assignment import best_assignment
+from phrasebox.grounders.graph_inputs import EncodeWords, text_inputs
+from phrasebox.grounders.grounder import Estimate, Ranked, sigmoid, softmax
+from phrasebox.grounders.instances import pick_instances
+from phrasebox.values.boxes import enclosing, iou, share_inside, suppress_overlaps
+from phrasebox.values.phrase_graph import PhraseGraph, Relation
+from phrasebox.values.scene import Regions
+from phrasebox.vision.source import RegionSource
+
+KIND = "graph"
+_MIN_INSTANCE_SHARE = 0.45
+
+Outputs = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What is chosen on val after training. A slope and an intercept turn a logit into a calibrated one."""
+
+    beta: float = 0.0
+    threshold: float = 0.5
+    presence_slope: float = 1.0
+    presence_intercept: float = 0.0
+    score_slope: float = 1.0
+    score_intercept: float = 0.0
+
+
+@dataclass
+class GraphGrounder:
+    name: str
+    source: RegionSource
+    words: EncodeWords
+    run: Callable[..., Outputs]
+    decision: Decision
+
+    def __post_init__(self) -> None:
+        self.threshold = self.decision.threshold
+
+    def estimate(self, regions: Regions, graph: PhraseGraph, top_k: int) -> list[Estimate]:
+        outputs = self.run(**regions.arrays(), **text_inputs([graph], self.words, self.source.queries))
+        return decide(outputs, graph, self.decision, top_k)
+
+
+def decide(outputs: Outputs, graph: PhraseGraph, decision: Decision, top_k: int) -> list[Estimate]:
+    """From the network's outputs for one caption to an estimate for each phrase."""
+    chosen = choose_candidates(outputs, graph.relations, decision.beta)
+    return [
+        _estimate(outputs, index, choice, mention.count, decision, top_k)
+        for index, (choice, mention) in enumerate(zip(chosen, graph.mentions, strict=True))
+    ]
+
+
+def _estimate(outputs: Outputs, index: int, choice: int, count: int | None, decision: Decision, top_k: int) -> Estimate:
+    boxes_xyxy, proposals_xyxy = outputs["boxes"][index], outputs["proposal_boxes"][index]
+    scores = sigmoid(decision.score_slope * outputs["right_logits"][index] + decision.score_intercept)
+    box, score = voted_box(boxes_xyxy, outputs["node_logits"][index], choice), scores[choice]
+    instances = Ranked(box[None], score[None])
+    if count != 1:
+        instances = _instances(box, proposals_xyxy, sigmoid(outputs["instance_logits"][index]), count) or instances
+    if count and count > 1 and len(instances.scores) == count:
+        box = enclosing(instances.boxes_xyxy)
+    instances = Ranked(np.clip(instances.boxes_xyxy, np.tile(box[:2], 2), np.tile(box[2:], 2)), instances.scores)
+
+    # Pruned proposals fill the list where candidates have moved onto the same box.
+    fillers = scores.min() * softmax(outputs["proposal_logits"][index])
+    choices_xyxy = np.vstack([box, boxes_xyxy, proposals_xyxy])
+    choice_scores = np.concatenate([[score], scores, fillers]).clip(max=score)
+    ranked = suppress_overlaps(choices_xyxy, choice_scores, max_iou=0.7, limit=top_k)
+    presence = 1.0  # A source that reads no text gives no evidence of absence.
+    if "presence_logits" in outputs:
+        presence = float(
+            sigmoid(decision.presence_slope * outputs["presence_logits"][index] + decision.presence_intercept)
+        )
+    return Estimate(presence, Ranked(choices_xyxy[ranked], choice_scores[ranked]), instances)
+
+
+def choose_candidates(outputs: Outputs, relations: tuple[Relation, ...], beta: float) -> list[int]:
+    """Eq. 12, on probabilities."""
+    node_scores = softmax(outputs["node_logits"])
+    if not beta or not relations or "edge_logits" not in outputs:
+        return node_scores.argmax(axis=1).tolist()
+    edges = [
+        (relation.subject, relation.object, beta * softmax(logits.ravel()).reshape(logits.shape))
+        for relation, logits in zip(relations, outputs["edge_logits"], strict=True)
+    ]
+    return best_assignment(node_scores, edges)
+
+
+def voted_box(boxes_xyxy: np.ndarray, logits: np.ndarray, choice: int) -> np.ndarray:
+    """The mean of the candidates that agree with the chosen one, weighted by their probabilities."""
+    weights = (softmax(logits) + 1e-9) * (iou(boxes_xyxy[choice], boxes_xyxy) > 0.5)
+    weights[choice] += 1e-9  # A box without area agrees with none, not even itself.
+    return (weights[:, None] * boxes_xyxy).sum(axis=0) / weights.sum()
+
+
+def _instances(box: np.ndarray, proposals_xyxy: np.ndarray, scores: np.ndarray, count: int | None) -> Ranked | None:
+    inside = share_inside(proposals_xyxy, box) > 0.7
+    if not inside.any():
+        return None
+    picked = pick_instances(proposals_xyxy[inside], scores[inside], count, _MIN_INSTANCE_SHARE)
+    return Ranked(proposals_xyxy[inside][picked], scores[inside][picked])

@@ -1,0 +1,70 @@
+"""The text side of the context graph network's inputs. Training and grounding both build them here."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from phrasebox.language import lexicon
+from phrasebox.language.mentions import places_among, singular
+from phrasebox.language.word_states import pad_states
+from phrasebox.values.phrase_graph import Mention, PhraseGraph
+
+_COUNTS = (None, 1, 2, 3, 4, 5)
+HINT_WIDTH = len(lexicon.PLACE_NAMES) + len(_COUNTS)
+NO_PHRASE = -1
+
+EncodeWords = Callable[[Sequence[tuple[str, ...]]], list[np.ndarray]]
+EncodeQueries = Callable[[Sequence[str]], np.ndarray]
+
+
+def text_inputs(graphs: Sequence[PhraseGraph], words: EncodeWords, queries: EncodeQueries) -> dict[str, np.ndarray]:
+    """Join graphs into one with P passages, N phrases and E edges. `ContextGraph.forward` gives the shapes.
+
+    A graph without relations gets one edge between no phrases, because ONNX Runtime cannot run on empty tensors.
+    """
+    passages: list[tuple[str, ...]] = []
+    mentions: list[Mention] = []
+    places, edges, predicates = [], [], []
+    for graph in graphs:
+        for mention in graph.mentions:
+            number, passage = next((n, run) for n, run in enumerate(graph.passages) if mention.words.start in run)
+            start = mention.words.start - passage.start
+            places.append((len(passages) + number, start, start + len(mention.words)))
+        edges += [(len(mentions) + relation.subject, len(mentions) + relation.object) for relation in graph.relations]
+        predicates += [tuple(relation.predicate.split()) for relation in graph.relations]
+        passages += [graph.texts(passage) for passage in graph.passages]
+        mentions += graph.mentions
+    edges, predicates = edges or [(NO_PHRASE, NO_PHRASE)], predicates or [("with",)]
+    states, lengths = pad_states(words(passages))
+    predicate_states, predicate_lengths = pad_states(words(predicates))
+    return {
+        "words": states,
+        "lengths": lengths,
+        "phrase_places": np.array(places, dtype=np.int64),
+        "queries": query_pairs(mentions, queries),
+        "hints": np.array([_hints(mention.places, mention.count) for mention in mentions], dtype=np.float32),
+        "edges": np.array(edges, dtype=np.int64),
+        "predicate_words": predicate_states,
+        "predicate_lengths": predicate_lengths,
+        "predicate_hints": np.array([_hints(places_among(texts), 1) for texts in predicates], dtype=np.float32),
+    }
+
+
+def query_pairs(mentions: Sequence[Mention], queries: EncodeQueries) -> np.ndarray:
+    """(N, 2, E): each phrase as a whole, and one of the things that it names."""
+    vectors = queries([text for mention in mentions for text in query_texts(mention)])
+    return vectors.reshape(len(mentions), 2, vectors.shape[1])
+
+
+def query_texts(mention: Mention) -> tuple[str, str]:
+    if mention.noun in lexicon.COLOURS:  # "a man in blue"
+        return mention.query, f"{mention.noun} shirt"
+    if mention.noun in lexicon.PLACES and mention.type != "clothing":  # "far left"
+        return mention.query, "person"
+    return mention.query, "person" if mention.noun in lexicon.CROWDS else singular(mention.noun)
+
+
+def _hints(places: frozenset[str], count: int | None) -> list[bool]:
+    """Antonyms such as left and right lie close together among word vectors, so the network gets them as flags."""
+    capped = count and min(count, 5)
+    return [place in places for place in lexicon.PLACE_NAMES] + [capped == known for known in _COUNTS]

@@ -1,0 +1,44 @@
+"""The baseline: the detector's own score of each region for each phrase. It learns nothing."""
+
+import numpy as np
+
+from phrasebox.grounders.grounder import Estimate, Ranked, sigmoid
+from phrasebox.grounders.instances import pick_instances
+from phrasebox.values.boxes import enclosing, suppress_overlaps
+from phrasebox.values.phrase_graph import Mention, PhraseGraph
+from phrasebox.values.scene import Regions
+from phrasebox.vision.source import RegionSource
+
+# Slopes and intercepts that turn the best logit into probabilities, from scripts/calibrate_similarity.py.
+_PRESENCE = (2.0, 7.0)
+_SCORE = (0.6, 2.5)
+_MIN_INSTANCE_SHARE = 0.4
+
+
+class Similarity:
+    name = "similarity"
+    threshold = 0.5
+
+    def __init__(self, source: RegionSource) -> None:
+        self.source = source
+
+    def estimate(self, regions: Regions, graph: PhraseGraph, top_k: int) -> list[Estimate]:
+        logits = regions.logits(self.source.queries([mention.query for mention in graph.mentions]))
+        return [
+            _estimate(regions.boxes_xyxy, row, mention, top_k)
+            for row, mention in zip(logits, graph.mentions, strict=True)
+        ]
+
+
+def _estimate(boxes_xyxy: np.ndarray, logits: np.ndarray, mention: Mention, top_k: int) -> Estimate:
+    best = logits.max()
+    scores = sigmoid(_SCORE[0] * best + _SCORE[1]) * np.exp(logits - best)
+    instances = pick_instances(boxes_xyxy, scores, mention.count, _MIN_INSTANCE_SHARE)
+    choices_xyxy = np.vstack([enclosing(boxes_xyxy[instances]), boxes_xyxy])
+    choice_scores = np.concatenate([[scores.max()], scores])
+    ranked = suppress_overlaps(choices_xyxy, choice_scores, max_iou=0.7, limit=top_k)
+    return Estimate(
+        presence=float(sigmoid(_PRESENCE[0] * best + _PRESENCE[1])),
+        candidates=Ranked(choices_xyxy[ranked], choice_scores[ranked]),
+        instances=Ranked(boxes_xyxy[instances], scores[instances]),
+    )

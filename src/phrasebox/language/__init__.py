@@ -1,0 +1,1 @@
+"""From a caption to its phrase graph."""

@@ -1,0 +1,55 @@
+"""Refuse captions and spans that cannot be grounded, before any work is done on them."""
+
+import operator
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.language import lexicon
+from phrasebox.values.phrase_graph import Span, Word
+
+MAX_CHARACTERS = 10_000
+MAX_PHRASES = 500
+
+
+def check_caption(caption: object) -> None:
+    if not isinstance(caption, str):
+        raise PhraseboxError(f"a caption is a string, not {type(caption).__name__}")
+    if len(caption) > MAX_CHARACTERS:
+        raise PhraseboxError(f"the caption has {len(caption):,} characters; the limit is {MAX_CHARACTERS:,}")
+    if not caption.strip():
+        raise PhraseboxError("the caption is empty")
+    try:
+        caption.encode()
+    except UnicodeEncodeError as error:
+        raise PhraseboxError(f"the caption is not valid Unicode at character {error.start}") from None
+
+
+def check_english(words: Sequence[Word]) -> None:
+    """The models answer other languages with confident nonsense. A foreign name or quotation in English is fine."""
+    texts = [word.text for word in words if any(character.isalpha() for character in word.text)]
+    other_script = sum(not _is_latin(text) for text in texts)
+    foreign = sum(text in lexicon.FOREIGN_FUNCTION_WORDS for text in texts)
+    english = sum(text in lexicon.SURELY_ENGLISH for text in texts)
+    if (other_script and 2 * other_script >= len(texts)) or (foreign > 2 * english and 4 * foreign >= len(texts) > 1):
+        raise PhraseboxError("the caption does not look like English, the only language that phrasebox reads")
+
+
+def check_phrase_count(count: int) -> None:
+    if count > MAX_PHRASES:
+        raise PhraseboxError(f"the caption has {count:,} phrases; the limit is {MAX_PHRASES}")
+
+
+def checked_spans(caption: str, spans: Iterable[Sequence[int]]) -> list[Span]:
+    try:
+        pairs = [(operator.index(start), operator.index(end)) for start, end in spans]
+    except (TypeError, ValueError):
+        raise PhraseboxError("spans are pairs of whole numbers, such as [(0, 6), (30, 35)]") from None
+    for start, end in pairs:
+        if not 0 <= start < end <= len(caption):
+            raise PhraseboxError(f"span ({start}, {end}) is not a part of the caption's {len(caption)} characters")
+    return pairs
+
+
+def _is_latin(text: str) -> bool:
+    return text.isascii() or any(unicodedata.name(character, "").startswith("LATIN") for character in text)

@@ -1,0 +1,73 @@
+"""Find the phrases of a sentence with a trained tagger."""
+
+from pathlib import Path
+
+import numpy as np
+
+from phrasebox.language import lexicon
+from phrasebox.language.mentions import is_only_place
+from phrasebox.language.word_states import WordEncoder, pad_states
+from phrasebox.language.words import COMMA
+from phrasebox.runtime.folder import ModelFolder
+from phrasebox.runtime.session import Compute
+from phrasebox.values.phrase_graph import PHRASE_TYPES
+
+KIND = "phrases"
+OUTSIDE, FIRST, INSIDE = range(3)
+
+
+class PhraseFinder:
+    def __init__(self, folder: Path, words: WordEncoder, compute: Compute) -> None:
+        self._tagger = ModelFolder.open(folder, KIND).runner(compute.on_cpu())
+        self._words = words
+
+    def find(self, texts: tuple[str, ...]) -> list[tuple[range, str]]:
+        """The words and the type of each phrase in one sentence."""
+        states, lengths = pad_states(self._words.encode([texts]))
+        outputs = self._tagger(states=states, lengths=lengths)
+        return [
+            (words, PHRASE_TYPES[outputs["type_logits"][0, words].sum(axis=0).argmax()])
+            for words in decode_phrases(texts, outputs["tag_logits"][0])
+        ]
+
+
+def decode_phrases(texts: tuple[str, ...], tag_logits: np.ndarray) -> list[range]:
+    """The phrases in a sentence's (words, 3) tag logits, without those that only say where something is."""
+    # Said alone, "far left" refers to whatever is there, and "the camera" to a camera that is in view.
+    if is_only_place(texts) or (len(texts) == 2 and texts[0] in lexicon.ARTICLES and texts[1] != COMMA):
+        return [range(len(texts))]
+    phrases: list[range] = []
+    for position, tag in enumerate(_best_tags(tag_logits)):
+        if tag == FIRST:
+            phrases.append(range(position, position + 1))
+        elif tag == INSIDE:
+            phrases[-1] = range(phrases[-1].start, position + 1)
+    trimmed = [_trim(texts, words) for words in phrases]
+    return [words for words in trimmed if words and not is_only_place(texts[words.start : words.stop])]
+
+
+def _best_tags(tag_logits: np.ndarray) -> list[int]:
+    """Viterbi search for the likeliest tags in which INSIDE never opens a phrase."""
+    totals, sources = [0.0, -np.inf, -np.inf], []
+    for logits in tag_logits.tolist():
+        best = max((OUTSIDE, FIRST, INSIDE), key=totals.__getitem__)
+        sources.append((best, best, max((FIRST, INSIDE), key=totals.__getitem__)))
+        totals = [totals[source] + logit for source, logit in zip(sources[-1], logits, strict=True)]
+    tags = [int(np.argmax(totals))]
+    for source in reversed(sources[1:]):
+        tags.append(source[tags[-1]])
+    return tags[::-1]
+
+
+def _trim(texts: tuple[str, ...], words: range) -> range:
+    """Drop commas at the ends, and "the left of" from "the left of a man": that belongs to the relation."""
+    start, stop = words.start, words.stop
+    if "of" in texts[start : stop - 1]:
+        after = texts.index("of", start) + 1
+        if is_only_place(texts[start:after]) and {"left", "right"} & set(texts[start:after]):
+            start = start if is_only_place(texts[start:stop]) else after
+    while start < stop and texts[start] in (COMMA, "and", "'s"):
+        start += 1
+    while start < stop and texts[stop - 1] in (COMMA, "and", *lexicon.ARTICLES):
+        stop -= 1
+    return range(start, stop)

@@ -1,0 +1,86 @@
+"""The public model."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.grounders.loading import DEFAULT_MODEL, load_pipeline
+from phrasebox.grounders.pipeline import Pipeline, check_options
+from phrasebox.runtime.session import Compute
+from phrasebox.values.grounding import Grounding
+from phrasebox.values.photo import PhotoSource, open_photo
+from phrasebox.values.scene import Scene
+
+
+class Model:
+    """Made by `phrasebox.load`. It holds no current photo, and is safe to share between threads."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._source = pipeline.grounder.source
+
+    def __repr__(self) -> str:
+        return f"<phrasebox.Model {self.name} on {self._source.name}>"
+
+    @property
+    def name(self) -> str:
+        return self._pipeline.grounder.name
+
+    @property
+    def threshold(self) -> float:
+        """The `presence` below which a phrase gets no box, unless `ground` is given another."""
+        return self._pipeline.grounder.threshold
+
+    def encode(self, photo: PhotoSource | Scene) -> Scene:
+        """The costly step. `photo` is a path, a file's bytes, a PIL image or a (height, width, 3) RGB array."""
+        if not isinstance(photo, Scene):
+            opened = open_photo(photo)
+            return Scene(self._source.name, opened, self._source.encode(opened))
+        if photo.encoder != self._source.name:
+            raise PhraseboxError(
+                f"the scene was encoded by {photo.encoder}, and this model uses {self._source.name}: encode it again"
+            )
+        return photo
+
+    def ground(
+        self,
+        photo: PhotoSource | Scene,
+        caption: str,
+        *,
+        spans: Iterable[Sequence[int]] | None = None,
+        threshold: float | None = None,
+        top_k: int | None = None,
+    ) -> Grounding:
+        """Find each thing that `caption` mentions.
+
+        Args:
+            photo: A scene, or anything that `encode` takes.
+            caption: English text.
+            spans: The phrases to ground, as (start, end) code points. By default they are found in the caption.
+            threshold: The least `presence` that gets a box. 0 gives a best guess for every phrase.
+            top_k: Adds up to this many ranked `candidates` to each phrase.
+        """
+        check_options(threshold, top_k)
+        graph = self._pipeline.parse(caption, spans)
+        scene = self.encode(photo)
+        return self._pipeline.ground(scene._photo, scene._regions, graph, threshold, top_k)
+
+
+def load(
+    model: str | os.PathLike[str] = DEFAULT_MODEL,
+    *,
+    speed: str = "balanced",
+    device: str = "auto",
+    threads: int | None = None,
+    phrases: str | os.PathLike[str] | None = None,
+) -> Model:
+    """Open a model. The first call on a machine downloads and prepares the pre-trained encoders.
+
+    Args:
+        model: "graph", "similarity", or a folder from `phrasebox train graph`.
+        speed: "accurate", "balanced" or "fast".
+        device: "auto" (a GPU if ONNX Runtime has one), "cpu", "cuda" or "directml".
+        threads: CPU threads for each call. By default, one for each physical core.
+        phrases: A folder from `phrasebox train phrases`, in place of the shipped phrase finder.
+    """
+    return Model(load_pipeline(model, speed, Compute.choose(device, threads), phrases))

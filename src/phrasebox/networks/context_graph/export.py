@@ -1,0 +1,64 @@
+"""The network for one photo, as the graph that a model folder holds."""
+
+import torch
+from torch import Tensor, nn
+
+from phrasebox.grounders.graph_inputs import HINT_WIDTH
+from phrasebox.language.word_states import WORD_WIDTH
+from phrasebox.networks.context_graph.network import ContextGraph
+from phrasebox.networks.context_graph.proposals import PhotoTensors
+from phrasebox.networks.export import export_graph
+
+_OUTPUTS = ("boxes", "node_logits", "right_logits", "proposal_boxes", "proposal_logits", "instance_logits")
+_OPTIONAL_OUTPUTS = ("edge_logits", "presence_logits")
+
+
+class _OnePhoto(nn.Module):
+    def __init__(self, network: ContextGraph, input_names: list[str]) -> None:
+        super().__init__()
+        self.network = network
+        self.input_names = input_names
+
+    def named(self, *inputs: Tensor) -> dict[str, Tensor]:
+        named = dict(zip(self.input_names, inputs, strict=True))
+        photo = PhotoTensors(*(named[name].float() for name in PhotoTensors._fields))
+        outputs = self.network([photo], named, [0], [0])
+        return {name: outputs[name] for name in (*_OUTPUTS, *_OPTIONAL_OUTPUTS) if name in outputs}
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.named(*inputs).values())
+
+
+def export_context_graph(network: ContextGraph) -> bytes:
+    """The inputs are those of `Regions.arrays` and `text_inputs`, and every count in them is free."""
+    architecture = network.architecture
+    # Each size differs from the others, so that the tracer can take none for another.
+    sizes = {"R": 11 * 12, "H": 11, "W": 12, "P": 2, "T": 5, "N": 3, "E": 4, "U": 6}
+    layout: dict[str, tuple[torch.dtype, tuple[str | int, ...]]] = {
+        "boxes_xyxy": (torch.float32, ("R", 4)),
+        "feature_map": (torch.float16, ("H", "W", architecture.map_width)),
+        "embeddings": (torch.float16, ("R", architecture.query_width)),
+        "logit_shift": (torch.float32, ("R",)),
+        "logit_scale": (torch.float32, ("R",)),
+        "words": (torch.float32, ("P", "T", WORD_WIDTH)),
+        "lengths": (torch.int64, ("P",)),
+        "phrase_places": (torch.int64, ("N", 3)),
+        "queries": (torch.float32, ("N", 2, architecture.query_width)),
+        "hints": (torch.float32, ("N", HINT_WIDTH)),
+        "edges": (torch.int64, ("E", 2)),
+        "predicate_words": (torch.float32, ("E", "U", WORD_WIDTH)),
+        "predicate_lengths": (torch.int64, ("E",)),
+        "predicate_hints": (torch.float32, ("E", HINT_WIDTH)),
+    }
+    example = {
+        name: torch.ones([sizes[axis] if isinstance(axis, str) else axis for axis in shape], dtype=dtype)
+        for name, (dtype, shape) in layout.items()
+    }
+    axes = {
+        name: {position: axis for position, axis in enumerate(shape) if isinstance(axis, str)}
+        for name, (_, shape) in layout.items()
+    }
+    wrapper = _OnePhoto(network, list(example)).eval()
+    outputs = list(wrapper.named(*example.values()))
+    axes |= {name: {0: "E" if name == "edge_logits" else "N"} for name in outputs}
+    return export_graph(wrapper, example, outputs, axes, strip_prefix="network.")

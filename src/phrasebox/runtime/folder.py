@@ -1,0 +1,89 @@
+"""The model folder: versioned settings, weights, a graph without weights, and a model card."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import save
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.files import read_bytes, read_json, reading, write_bytes, write_json
+from phrasebox.runtime.session import Compute, Session
+
+FORMAT_VERSION = 1
+SETTINGS_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+GRAPH_FILE = "graph.onnx"
+CARD_FILE = "README.md"
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    name: str
+    settings: Mapping[str, Any]
+
+    @classmethod
+    def open(cls, path: Path, kind: str) -> "ModelFolder":
+        """Read the settings, and check that the folder is whole and holds a model of this kind."""
+        if not (path / SETTINGS_FILE).is_file():
+            raise PhraseboxError(f"{path}: not a model folder: it has no {SETTINGS_FILE}")
+        header = read_json(path / SETTINGS_FILE)
+        with reading(path / SETTINGS_FILE):
+            if header["format_version"] != FORMAT_VERSION:
+                raise PhraseboxError(f"format version {header['format_version']!r} needs a newer phrasebox")
+            if header["kind"] != kind:
+                raise PhraseboxError(f"this is a {header['kind']!r} model, and a {kind!r} model is needed here")
+            digests = {name: header["sha256"][name] for name in (WEIGHTS_FILE, GRAPH_FILE)}
+            folder = cls(path, str(header["name"]), dict(header["settings"]))
+        for name, digest in digests.items():
+            if hashlib.sha256(read_bytes(path / name)).hexdigest() != digest:
+                raise PhraseboxError(f"{path / name}: damaged, or from another model: its hash is not the recorded one")
+        return folder
+
+    def runner(self, compute: Compute) -> Callable[..., dict[str, np.ndarray]]:
+        """A function from the network's inputs to its outputs, both by name."""
+        import onnx
+
+        from phrasebox.runtime.binding import bind, read_weights
+
+        with self._blamed("opened"):
+            model = onnx.load_from_string(read_bytes(self.path / GRAPH_FILE))
+            bind(model, read_weights(model, self.path / WEIGHTS_FILE))
+            session = Session(model.SerializeToString(), compute)
+
+        def run(**inputs: np.ndarray) -> dict[str, np.ndarray]:
+            with self._blamed("run"):
+                return session.run(**inputs)
+
+        return run
+
+    @contextmanager
+    def _blamed(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # protobuf, safetensors and ONNX Runtime share no base class.
+            raise PhraseboxError(f"{self.path}: the network cannot be {action}: {error}") from error
+
+
+def write_model_folder(
+    path: Path,
+    *,
+    kind: str,
+    name: str,
+    settings: Mapping[str, Any],
+    weights: Mapping[str, np.ndarray],
+    graph: bytes,
+    card: str,
+) -> None:
+    """The settings go last, so a folder counts as a model only when all of it is there."""
+    contents = {WEIGHTS_FILE: save(dict(weights)), GRAPH_FILE: graph}
+    for filename, content in (contents | {CARD_FILE: card.encode()}).items():
+        write_bytes(path / filename, content)
+    digests = {filename: hashlib.sha256(content).hexdigest() for filename, content in contents.items()}
+    header = {"format_version": FORMAT_VERSION, "kind": kind, "name": name, "settings": settings, "sha256": digests}
+    write_json(path / SETTINGS_FILE, header)

@@ -1,0 +1,1 @@
+"""Training. It needs the `train` extra."""

@@ -1,0 +1,101 @@
+"""The state of a run in one safetensors file, and the model folder that a finished run leaves."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.files import reading, write_bytes
+from phrasebox.runtime.folder import SETTINGS_FILE, write_model_folder
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+_FORMAT_VERSION = 1
+
+
+class Checkpoint:
+    def __init__(self, path: Path, run: Mapping[str, Any]) -> None:
+        self._path = path
+        self._run = json.loads(json.dumps(run))
+        self.step = 0
+        self.history: list[dict[str, Any]] = []
+        self.best: dict[str, Tensor] = {}
+
+    def record(self, network: nn.Module, figures: dict[str, float], losses: dict[str, float]) -> None:
+        deciding = next(iter(figures))
+        if all(figures[deciding] >= row["val"][deciding] for row in self.history):
+            self.best = {name: tensor.detach().cpu().clone() for name, tensor in network.state_dict().items()}
+        self.history.append({"step": self.step, "val": figures, "loss": losses})
+
+    def save(self, network: nn.Module, optimiser: torch.optim.Optimizer) -> None:
+        moments = {
+            f"{index}/{name}": tensor
+            for index, state in optimiser.state_dict()["state"].items()
+            for name, tensor in state.items()
+        }
+        parts = {"network": network.state_dict(), "best": self.best, "optimiser": moments}
+        tensors = {f"{part}/{name}": value.cpu().contiguous() for part in parts for name, value in parts[part].items()}
+        header = {"format_version": _FORMAT_VERSION, "run": self._run, "step": self.step, "history": self.history}
+        write_bytes(self._path, save(tensors, {"phrasebox": json.dumps(header)}))
+
+    def restore(self, network: nn.Module, optimiser: torch.optim.Optimizer) -> bool:
+        """Whether there was a checkpoint."""
+        if not self._path.exists():
+            return False
+        parts: dict[str, dict[str, Tensor]] = {"network": {}, "best": {}, "optimiser": {}}
+        with reading(self._path):
+            try:
+                with safe_open(self._path, "pt") as file:
+                    self._read_header(json.loads(file.metadata()["phrasebox"]))
+                    for key in file.keys():  # noqa: SIM118 (it is no mapping)
+                        part, name = key.split("/", 1)
+                        parts[part][name] = file.get_tensor(key).clone()
+            except SafetensorError as error:
+                raise PhraseboxError(f"damaged ({error}); delete it to start again") from None
+        network.load_state_dict(parts["network"])
+        self.best = parts["best"]
+        state: dict[int, dict[str, Tensor]] = {}
+        for key, tensor in parts["optimiser"].items():
+            index, name = key.split("/")
+            state.setdefault(int(index), {})[name] = tensor
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+        return True
+
+    def _read_header(self, header: dict[str, Any]) -> None:
+        if header["format_version"] != _FORMAT_VERSION:
+            raise PhraseboxError(f"format version {header['format_version']!r} needs a newer phrasebox")
+        if changed := [key for key in self._run | header["run"] if self._run.get(key) != header["run"].get(key)]:
+            raise PhraseboxError(
+                f"from a run that differs in {', '.join(changed)}; repeat that run's command, or choose another --out"
+            )
+        self.step, self.history = header["step"], header["history"]
+
+
+def check_out_folder(out: Path) -> None:
+    """Fail before the work starts, and never write over a model or someone's other files."""
+    if (out / SETTINGS_FILE).exists():
+        raise PhraseboxError(f"{out}: already holds a finished model; choose another --out")
+    if (out / "README.md").exists() and not (out / CHECKPOINT_FILE).exists():
+        raise PhraseboxError(f"{out}: has a README.md, which the model card would replace; choose another --out")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise PhraseboxError(f"{out}: cannot be made a folder: {error.strerror}") from None
+
+
+def round_to_stored(network: nn.Module) -> None:
+    """Round the weights to the half precision that they are stored in, so that what is measured is what ships."""
+    network.load_state_dict({name: tensor.half().float() for name, tensor in network.state_dict().items()})
+
+
+def finish(out: Path, network: nn.Module, *, kind: str, settings: Mapping[str, Any], graph: bytes, card: str) -> None:
+    """Write the model, named after its folder, and drop the checkpoint."""
+    weights = {name: tensor.half().contiguous().numpy() for name, tensor in network.state_dict().items()}
+    name = out.resolve().name
+    write_model_folder(out, kind=kind, name=name, settings=settings, weights=weights, graph=graph, card=card)
+    (out / CHECKPOINT_FILE).unlink(missing_ok=True)

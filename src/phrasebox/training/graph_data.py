@@ -1,0 +1,217 @@
+"""Annotated photos, parsed and encoded once, and the batches that the context graph network learns from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from phrasebox.datasets.example import Example
+from phrasebox.errors import PhraseboxError
+from phrasebox.evaluation import absent
+from phrasebox.grounders.graph_inputs import query_pairs, query_texts, text_inputs
+from phrasebox.language import lexicon
+from phrasebox.language.mentions import describe, singular
+from phrasebox.language.parser import FindPhrases, parse_spans, parse_text
+from phrasebox.language.word_states import WordEncoder
+from phrasebox.networks.context_graph.proposals import PhotoTensors
+from phrasebox.progress import log, progress
+from phrasebox.training.expressions import made_up, mirror_words
+from phrasebox.values.boxes import enclosing, mirrored
+from phrasebox.values.photo import open_photo
+from phrasebox.values.phrase_graph import Mention, PhraseGraph
+from phrasebox.vision.source import RegionSource
+
+_MADE_UP_PER_STEP = 3
+_ABSENT_PER_STEP = 6
+_MAX_INSTANCES = 12
+_LOOK_ALIKE = 0.8  # The cosine between two nouns' queries above which one may well stand for the other.
+
+
+@dataclass(frozen=True)
+class Caption:
+    graph: PhraseGraph
+    boxes_xyxy: tuple[np.ndarray, ...]
+    """For each phrase its (I, 4) true boxes as fractions. I is 0 where it has no label."""
+
+
+@dataclass(frozen=True)
+class PhotoItem:
+    photo_id: str
+    path: Path
+    source: RegionSource
+    captions: list[tuple[Caption, Caption]]
+    """Each as it is, and as it reads of the mirrored photo."""
+    made_up: list[tuple[Caption, Caption]]
+    named: set[str]
+    """Every word of the captions, in the singular."""
+    plainly_absent: list[Mention]
+
+
+@dataclass(frozen=True)
+class Batch:
+    photos: list[PhotoTensors]
+    text: dict[str, np.ndarray]
+    labels: dict[str, np.ndarray]
+    phrase_counts: list[int]
+    edge_counts: list[int]
+
+
+def read_photos(
+    photos: Sequence[tuple[list[Example], RegionSource]], find: FindPhrases, rng: np.random.Generator | None
+) -> list[PhotoItem]:
+    """Encode each photo into its source's store and parse its captions. With `rng`, made-up captions are added."""
+    items, faults = [], []
+    for examples, source in progress(photos, "Encoding", unit="photo"):
+        first = examples[0]
+        assert first.photo is not None
+        try:
+            source.encode(open_photo(first.photo))
+        except PhraseboxError as error:
+            faults.append(error)
+            continue
+        if captions := _captions(examples, find, faults):
+            extra = _captions(made_up(examples, rng), find, []) if rng else []
+            plain = [describe((0, 0), range(0), text.split()) for text in absent.absent_phrases(examples)[0]]
+            named = absent.caption_words(examples)
+            items.append(PhotoItem(first.photo_id, first.photo, source, captions, extra, named, plain))
+    if faults:
+        log.warning(f"Skipped {len(faults):,} photos or captions. The first: {faults[0]}")
+    if not items:
+        raise PhraseboxError("no photo with a boxed phrase could be read")
+    return items
+
+
+def _captions(
+    examples: Sequence[Example], find: FindPhrases, faults: list[PhraseboxError]
+) -> list[tuple[Caption, Caption]]:
+    pairs = []
+    for example in examples:
+        try:
+            caption, swapped = _caption(example, find), mirror_words(example)
+            other = caption if swapped is example else _caption(swapped, find)
+        except PhraseboxError as error:
+            faults.append(PhraseboxError(f"a caption of {example.photo_id}: {error}"))
+            continue
+        if caption and other:
+            pairs.append((caption, Caption(other.graph, tuple(map(mirrored, other.boxes_xyxy)))))
+    return pairs
+
+
+def _caption(example: Example, find: FindPhrases) -> Caption | None:
+    boxes = [example.fractions(np.reshape(target.boxes_xyxy, (-1, 4))).clip(0, 1) for target in example.targets]
+    if not any(map(len, boxes)):
+        return None
+    if not example.referring:
+        return Caption(parse_spans(example.caption, [target.span for target in example.targets]), tuple(boxes))
+    graph = parse_text(example.caption, find)
+    # In RefCOCO "red shirt" means its wearer. Learning that would put every shirt's box around a person.
+    if graph.main is None or graph.mentions[graph.main].type in ("clothing", "bodyparts"):
+        return None
+    return Caption(graph, tuple(boxes[0][: int(index == graph.main)] for index in range(len(graph.mentions))))
+
+
+class Batcher:
+    """Holds the vectors of every text of the items, since the frozen encoders would otherwise rerun each epoch."""
+
+    def __init__(self, train: Sequence[PhotoItem], val: Sequence[PhotoItem], words: WordEncoder) -> None:
+        items = [*train, *val]
+        graphs = [caption.graph for item in items for pair in item.captions + item.made_up for caption in pair]
+        passages = {graph.texts(passage) for graph in graphs for passage in graph.passages} | {("with",)}
+        passages |= {tuple(relation.predicate.split()) for graph in graphs for relation in graph.relations}
+        self._words = {texts: words.encode([texts])[0] for texts in progress(passages, "Reading", unit="sentence")}
+        mentions = [mention for graph in graphs for mention in graph.mentions]
+        mentions += [mention for item in items for mention in item.plainly_absent]
+        # In sorted order neighbours share their first words, which the text tower computes once.
+        texts = sorted({text for mention in mentions for text in query_texts(mention)})
+        self._queries: dict[str, np.ndarray] = {}
+        for first in progress(range(0, len(texts), 480), "Reading phrases", unit="batch"):
+            part = texts[first : first + 480]
+            self._queries.update(zip(part, items[0].source.queries(part), strict=True))
+        reserved = {absent.noun_of(text) for text in absent.PLAIN}
+        self._pool = [mention for item in train for mention in _boxed(item) if singular(mention.noun) not in reserved]
+
+    def training_batch(self, items: Sequence[PhotoItem], mirror: bool, rng: np.random.Generator) -> Batch:
+        sides = [int(mirror and rng.random() < 0.5) for _ in items]
+        captions = []
+        for item, side in zip(items, sides, strict=True):
+            extra = [item.made_up[index] for index in rng.permutation(len(item.made_up))[:_MADE_UP_PER_STEP]]
+            captions.append([pair[side] for pair in item.captions + extra])
+        return self._batch(items, captions, sides, [self._unmentioned(item, rng) for item in items])
+
+    def val_batch(self, items: Sequence[PhotoItem]) -> Batch:
+        captions = [[caption for caption, _ in item.captions] for item in items]
+        return self._batch(items, captions, [0] * len(items), [item.plainly_absent for item in items])
+
+    def _batch(
+        self, items: Sequence[PhotoItem], captions: list[list[Caption]], sides: list[int], missing: list[list[Mention]]
+    ) -> Batch:
+        flat = [caption for own in captions for caption in own]
+        text = text_inputs([caption.graph for caption in flat], self._word_states, self._query_vectors)
+        if fewest := min(map(len, missing)):
+            text["absent_queries"] = np.stack([query_pairs(own[:fewest], self._query_vectors) for own in missing])
+        edge_counts = [sum(len(caption.graph.relations) for caption in own) for own in captions]
+        edge_counts[0] += len(text["edges"]) - sum(edge_counts)  # The edge between no phrases, if there is one.
+        truth = [boxes for caption in flat for boxes in caption.boxes_xyxy]
+        labels = {
+            "instances_xyxy": np.stack([_padded(boxes) for boxes in truth]),
+            "labelled": np.array([len(boxes) > 0 for boxes in truth], dtype=np.float32),
+        }
+        phrase_counts = [sum(len(caption.boxes_xyxy) for caption in own) for own in captions]
+        return Batch(list(map(_photo_tensors, items, sides)), text, labels, phrase_counts, edge_counts)
+
+    def _unmentioned(self, item: PhotoItem, rng: np.random.Generator) -> list[Mention]:
+        """Phrases of other photos that are most likely absent from this one.
+
+        Captions leave out much that is there, so where there are people, no person, garment or body part counts.
+        """
+        own = _boxed(item)
+        if not self._pool:
+            return []
+        nouns = self._query_vectors([query_texts(mention)[1] for mention in own])
+        types = {mention.type for mention in own}
+        unsure = {"people", "clothing", "bodyparts"} if types & {"people", "clothing"} else set()
+        unsure |= {"bodyparts"} if "animals" in types else set()
+        found = []
+        for mention in (self._pool[index] for index in rng.integers(len(self._pool), size=20 * _ABSENT_PER_STEP)):
+            if mention.type in unsure or singular(mention.noun) in item.named or mention.noun in lexicon.GROUPS:
+                continue
+            if (nouns * self._queries[query_texts(mention)[1]]).sum(axis=1).max() < _LOOK_ALIKE:
+                found.append(mention)
+            if len(found) == _ABSENT_PER_STEP:
+                break
+        return [found[index % len(found)] for index in range(_ABSENT_PER_STEP)] if found else []
+
+    def _word_states(self, passages: Sequence[tuple[str, ...]]) -> list[np.ndarray]:
+        return [self._words[texts] for texts in passages]
+
+    def _query_vectors(self, texts: Iterable[str]) -> np.ndarray:
+        return np.array([self._queries[text] for text in texts])
+
+
+def _boxed(item: PhotoItem) -> list[Mention]:
+    pairs = (pair for own, _ in item.captions for pair in zip(own.graph.mentions, own.boxes_xyxy, strict=True))
+    return [mention for mention, boxes in pairs if len(boxes)]
+
+
+def _padded(boxes_xyxy: np.ndarray) -> np.ndarray:
+    """A fixed number of boxes with the same merged box."""
+    if len(boxes_xyxy) > _MAX_INSTANCES:
+        return np.vstack([boxes_xyxy[: _MAX_INSTANCES - 1], enclosing(boxes_xyxy)])
+    return np.resize(boxes_xyxy if len(boxes_xyxy) else np.array([0, 0, 1, 1], np.float32), (_MAX_INSTANCES, 4))
+
+
+def _photo_tensors(item: PhotoItem, mirror: int) -> PhotoTensors:
+    """Mirroring moves the regions and leaves their features, which spares encoding each photo twice."""
+    arrays = item.source.encode(open_photo(item.path)).arrays()
+    if mirror:
+        arrays["boxes_xyxy"] = mirrored(arrays["boxes_xyxy"])
+    tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+    if mirror:
+        rows, columns = arrays["feature_map"].shape[:2]
+        tensors["feature_map"] = tensors["feature_map"].flip(1)
+        if arrays["embeddings"].size:  # There is one region for each cell, and they have to stay in step.
+            order = torch.arange(rows * columns).reshape(rows, columns).flip(1).flatten()
+            tensors = {name: value if name == "feature_map" else value[order] for name, value in tensors.items()}
+    return PhotoTensors(**{name: value.float() for name, value in tensors.items()})

@@ -1,0 +1,177 @@
+"""Train the context graph network on prepared photos, and choose on val what is left to choose."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from phrasebox.evaluation.statistics import balanced_weights, fit_logistic
+from phrasebox.grounders.graph import KIND, Decision, Outputs, choose_candidates, decide
+from phrasebox.grounders.grounder import sigmoid
+from phrasebox.networks.context_graph.losses import LossWeights, graph_losses
+from phrasebox.networks.context_graph.network import ContextGraph
+from phrasebox.networks.context_graph.proposals import PhotoTensors
+from phrasebox.networks.context_graph.settings import Architecture
+from phrasebox.training.checkpoint import round_to_stored
+from phrasebox.training.graph_data import Batch, Batcher, Caption, PhotoItem
+from phrasebox.training.loop import Schedule, as_tensors, fit
+from phrasebox.values.boxes import enclosing, iou
+
+_BETAS = (0.0, 0.1, 0.25, 0.5, 0.75, 1.0)
+_KEPT_AT_THRESHOLD = 0.95
+
+
+@dataclass(frozen=True)
+class Recipe:
+    architecture: Architecture = field(default_factory=Architecture)
+    losses: LossWeights = field(default_factory=LossWeights)
+    schedule: Schedule = field(default_factory=lambda: Schedule(0, batch_size=6, learning_rate=2e-3, weight_decay=0.1))
+    epochs: float | None = 5
+    """Sets the schedule's steps from the number of photos. With None they stand."""
+    first_stage: float = 0.1
+    """The share of the steps that train only the phrase graph and pruning (eq. 13)."""
+    augment: bool = True
+    """Mirrored photos and made-up captions."""
+    resnet_side: int = 224
+    """The input's side in pixels, where the regions come from a ResNet."""
+
+
+PRESETS = {
+    "cpu": Recipe(),
+    "paper": Recipe(
+        Architecture(
+            width=1024,
+            edge_width=1024,
+            hidden_width=256,
+            spatial_width=256,
+            roi_resolution=14,
+            mask_resolution=64,
+            proposals=100,
+            cues=False,
+            rival_layers=0,
+            word_dropout=0,
+        ),
+        LossWeights(regression=0.1, node=1, edge=1, growth=0, joint=False),
+        # A batch holds all five captions of each photo, so five photos are nearest to the paper's 24 pairs.
+        Schedule(60_000, 5, 5e-2, weight_decay=1e-4, optimiser="sgd", drops=(1 / 3, 2 / 3), validations=12),
+        epochs=None,
+        first_stage=1 / 6,
+        augment=False,
+        resnet_side=800,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The network's outputs for one val caption."""
+
+    photo_id: str
+    caption: Caption
+    outputs: Outputs
+
+
+@dataclass
+class GraphTask:
+    train: Sequence[PhotoItem]
+    val: Sequence[PhotoItem]
+    batcher: Batcher
+    recipe: Recipe
+
+    @property
+    def size(self) -> int:
+        return len(self.train)
+
+    def fit(self, out: Path, seed: int) -> tuple[ContextGraph, Decision]:
+        recipe, schedule = self.recipe, self.recipe.schedule
+        if recipe.epochs is not None:
+            schedule = replace(schedule, steps=math.ceil(recipe.epochs * self.size / schedule.batch_size))
+        torch.manual_seed(seed)
+        network = ContextGraph(recipe.architecture)
+        run = {"method": KIND, "sources": sorted({item.source.name for item in self.train}), **asdict(recipe)}
+        fit(network, self, schedule, out, seed=seed, run=run)
+        round_to_stored(network)
+        return network, _calibrate(*self.answers(network, self.val))
+
+    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
+        batch = self.batcher.training_batch([self.train[index] for index in items], self.recipe.augment, rng)
+        outputs = _run(network, batch, first_stage_only=done < self.recipe.first_stage)
+        labels = as_tensors(batch.labels | {"edges": batch.text["edges"]}, network)
+        return graph_losses(outputs, **labels, weights=self.recipe.losses)
+
+    def validate(self, network: nn.Module) -> dict[str, float]:
+        return {"accuracy": 100 * float(np.mean(correctness(self.answers(network, self.val)[0], Decision())))}
+
+    @torch.no_grad()
+    def answers(self, network: nn.Module, items: Sequence[PhotoItem]) -> tuple[list[Answer], np.ndarray]:
+        """An answer for each caption, and the presence logits of the plainly absent phrases."""
+        answers, absent_logits = [], [np.zeros(0)]
+        for first in range(0, len(items), 8):
+            some = items[first : first + 8]
+            outputs = {name: part.cpu().numpy() for name, part in _run(network, self.batcher.val_batch(some)).items()}
+            absent_logits.append(outputs.pop("absent_logits", np.zeros(0)))
+            answers += _split(some, outputs)
+        return answers, np.concatenate(absent_logits)
+
+
+def correctness(answers: Sequence[Answer], decision: Decision) -> list[bool]:
+    """For each labelled phrase in turn, whether the grounder's box is right."""
+    return [
+        bool(iou(estimate.candidates.boxes_xyxy[0], enclosing(truth)) >= 0.5)
+        for answer in answers
+        for estimate, truth in zip(
+            decide(answer.outputs, answer.caption.graph, decision, top_k=1), answer.caption.boxes_xyxy, strict=True
+        )
+        if len(truth)
+    ]
+
+
+def labelled_photo_ids(answers: Sequence[Answer]) -> list[str]:
+    """The photo of each entry of `correctness`."""
+    return [answer.photo_id for answer in answers for truth in answer.caption.boxes_xyxy if len(truth)]
+
+
+def _run(network: nn.Module, batch: Batch, first_stage_only: bool = False) -> dict[str, Tensor]:
+    device = next(network.parameters()).device
+    photos = [PhotoTensors(*(tensor.to(device) for tensor in photo)) for photo in batch.photos]
+    return network(photos, as_tensors(batch.text, network), batch.phrase_counts, batch.edge_counts, first_stage_only)
+
+
+def _split(items: Sequence[PhotoItem], outputs: Outputs) -> Iterator[Answer]:
+    phrases = edges = slice(0, 0)
+    for item in items:
+        for caption, _ in item.captions:
+            phrases = slice(phrases.stop, phrases.stop + len(caption.graph.mentions))
+            edges = slice(edges.stop, edges.stop + len(caption.graph.relations))
+            own = {name: part[edges if name == "edge_logits" else phrases] for name, part in outputs.items()}
+            yield Answer(item.photo_id, caption, own)
+
+
+def _calibrate(answers: list[Answer], absent_logits: np.ndarray) -> Decision:
+    betas = _BETAS if "edge_logits" in answers[0].outputs else _BETAS[:1]
+    results = {beta: correctness(answers, Decision(beta)) for beta in betas}
+    beta = max(results, key=lambda value: sum(results[value]))
+    labelled = np.array([len(truth) > 0 for answer in answers for truth in answer.caption.boxes_xyxy])
+    right_logits = [
+        logits[choice]
+        for answer in answers
+        for logits, choice in zip(
+            answer.outputs["right_logits"],
+            choose_candidates(answer.outputs, answer.caption.graph.relations, beta),
+            strict=True,
+        )
+    ]
+    slope, intercept = fit_logistic(np.array(right_logits)[labelled], np.array(results[beta]))
+    decision = Decision(beta, score_slope=slope, score_intercept=intercept)
+    if not len(absent_logits):
+        return decision
+    present_logits = np.concatenate([answer.outputs["presence_logits"] for answer in answers])[labelled]
+    is_present = np.arange(len(present_logits) + len(absent_logits)) < len(present_logits)
+    logits = np.concatenate([present_logits, absent_logits])
+    slope, intercept = fit_logistic(logits, is_present, balanced_weights(is_present))
+    threshold = round(float(np.quantile(sigmoid(slope * present_logits + intercept), 1 - _KEPT_AT_THRESHOLD)), 2)
+    return replace(decision, threshold=threshold, presence_slope=slope, presence_intercept=intercept)

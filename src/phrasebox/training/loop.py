@@ -1,0 +1,141 @@
+"""The one training loop: seeded, resumable after a kill, and keeping the weights that did best on val."""
+
+import json
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import DistributedDataParallelKwargs
+from torch import Tensor, nn
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.files import write_bytes
+from phrasebox.progress import log, progress
+from phrasebox.training.checkpoint import CHECKPOINT_FILE, Checkpoint
+
+METRICS_FILE = "metrics.jsonl"
+_SECONDS_BETWEEN_CHECKPOINTS = 60
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    optimiser: str = "adamw"
+    """Or "sgd", with momentum 0.9."""
+    drops: tuple[float, ...] = ()
+    """Shares of the run at which the rate falls tenfold. Without any, it warms up and then falls to 0 on a line."""
+    validations: int = 4
+
+    def rate(self, step: int) -> float:
+        done = step / self.steps
+        if self.drops:
+            return self.learning_rate * 0.1 ** sum(done >= drop for drop in self.drops)
+        return self.learning_rate * min((step + 1) / (0.03 * self.steps + 1), (1 - done) / 0.97, 1)
+
+
+class Task(Protocol):
+    @property
+    def size(self) -> int:
+        """The number of training items."""
+
+    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
+        """The weighted terms of the loss on one batch. `done` is the share of the run that is over."""
+
+    def validate(self, network: nn.Module) -> dict[str, float]:
+        """Figures on val. The first decides which weights are best; higher is better."""
+
+
+def fit(network: nn.Module, task: Task, schedule: Schedule, out: Path, *, seed: int, run: Mapping[str, Any]) -> None:
+    """Train `network`, and leave it on the CPU with its best weights.
+
+    `run` describes the data and the settings: a checkpoint in `out` is resumed only if it has the same description.
+    Each step's batch and randomness follow from the seed and the step alone, so a resumed run equals an unbroken one.
+    """
+    accelerator = Accelerator(kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)])
+    network.to(accelerator.device)
+    optimiser = _optimiser(network, schedule)
+    checkpoint = Checkpoint(out / CHECKPOINT_FILE, {**run, **asdict(schedule), "seed": seed, "items": task.size})
+    if checkpoint.restore(network, optimiser):
+        log.info(f"Resuming from step {checkpoint.step:,}")
+    wrapped, stepper = accelerator.prepare(network, optimiser)
+    batches = _batches(task.size, schedule.batch_size, seed)
+    validation_steps = {math.ceil(schedule.steps * (n + 1) / schedule.validations) for n in range(schedule.validations)}
+    recent: dict[str, list[float]] = defaultdict(list)
+    saved_at = time.monotonic()
+
+    steps = range(checkpoint.step, schedule.steps)
+    rank, ranks = accelerator.process_index, accelerator.num_processes
+    for step in steps if rank else progress(steps, "Training", unit="step", total=schedule.steps, initial=steps.start):
+        rng = np.random.default_rng([seed, step, rank])
+        torch.manual_seed(int(rng.integers(2**63)))
+        for group in optimiser.param_groups:
+            group["lr"] = schedule.rate(step)
+        losses = task.losses(wrapped.train(), batches(step * ranks + rank), step / schedule.steps, rng)
+        total = torch.stack(list(losses.values())).sum()
+        if not total.isfinite():
+            raise PhraseboxError(f"the loss is not finite at step {step:,}: the training has diverged")
+        accelerator.backward(total)
+        accelerator.clip_grad_norm_(network.parameters(), 2.0)
+        stepper.step()
+        stepper.zero_grad()
+        for name, loss in losses.items():
+            recent[name].append(loss.item())
+
+        checkpoint.step = step + 1
+        if rank == 0 and checkpoint.step in validation_steps:
+            with torch.no_grad():
+                figures = task.validate(network.eval())
+            checkpoint.record(network, figures, {name: float(np.mean(values)) for name, values in recent.items()})
+            write_bytes(out / METRICS_FILE, "".join(json.dumps(row) + "\n" for row in checkpoint.history).encode())
+            log.info(f"Step {checkpoint.step:,}: " + ", ".join(f"{key} {value:.2f}" for key, value in figures.items()))
+            recent.clear()
+        due = checkpoint.step in validation_steps or time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+        if rank == 0 and due:
+            checkpoint.save(network, optimiser)
+            saved_at = time.monotonic()
+
+    accelerator.wait_for_everyone()
+    if rank:
+        accelerator.end_training()
+        raise SystemExit(0)  # What is left, calibrating and writing the model, is the first process's job.
+    accelerator.end_training()
+    network.cpu().eval().load_state_dict(checkpoint.best)
+
+
+def as_tensors(arrays: Mapping[str, np.ndarray], network: nn.Module) -> dict[str, Tensor]:
+    device = next(network.parameters()).device
+    return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+
+
+def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    if schedule.optimiser == "sgd":
+        return torch.optim.SGD(network.parameters(), momentum=0.9, weight_decay=schedule.weight_decay)
+    matrices = [parameter for parameter in network.parameters() if parameter.ndim > 1]
+    vectors = [parameter for parameter in network.parameters() if parameter.ndim <= 1]
+    groups = [{"params": matrices, "weight_decay": schedule.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+
+
+def _batches(size: int, batch_size: int, seed: int) -> Callable[[int], list[int]]:
+    """The items of the nth batch, from an order that is shuffled anew for each epoch."""
+    per_epoch = math.ceil(size / batch_size)
+    orders: dict[int, np.ndarray] = {}
+
+    def batch(number: int) -> list[int]:
+        epoch, place = divmod(number, per_epoch)
+        if epoch not in orders:
+            orders.clear()
+            orders[epoch] = np.random.default_rng([seed, epoch]).permutation(size)
+        return orders[epoch][place::per_epoch].tolist()
+
+    return batch

@@ -1,0 +1,97 @@
+"""The context graph paper's own region source: a ResNet's C4 map and a region proposal network.
+
+It reads no text, and its backbone runs in torch, so it needs the `train` extra.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from phrasebox.errors import PhraseboxError, require_extra
+from phrasebox.files import read_bytes, reading
+from phrasebox.runtime.folder import SETTINGS_FILE, WEIGHTS_FILE, ModelFolder
+from phrasebox.runtime.session import Compute
+from phrasebox.values.boxes import suppress_overlaps
+from phrasebox.values.photo import Photo
+from phrasebox.values.scene import Regions
+from phrasebox.vision.source import RegionSource, square_pixels
+
+KIND = "proposals"
+PROPOSALS = 100
+_BEFORE_SUPPRESSION = 1000
+
+
+class ResNetMap:
+    """The feature map alone, without regions. `hub_name` is any ResNet of transformers, by name or folder."""
+
+    def __init__(self, hub_name: str, side: int) -> None:
+        import torch
+        from transformers import ResNetModel
+
+        try:
+            network = ResNetModel.from_pretrained(hub_name, use_safetensors=True)
+        except Exception as error:  # transformers passes on the errors of several libraries.
+            raise PhraseboxError(f"{hub_name}: cannot be loaded as a ResNet: {str(error).splitlines()[0]}") from None
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        layers = torch.nn.Sequential(network.embedder, *network.encoder.stages[:3])
+        self._layers = layers.eval().to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._side = side
+        self.name = f"resnet-{side}-{_short_hash(hub_name.encode())}"
+
+    def encode(self, photo: Photo) -> Regions:
+        import torch
+
+        pixels = (square_pixels(photo, self._side) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+        with torch.inference_mode():
+            inputs = torch.tensor(pixels, dtype=torch.float32, device=self._device)[None].permute(0, 3, 1, 2)
+            feature_map = self._layers(inputs)[0].permute(1, 2, 0).half().contiguous().cpu().numpy()
+        nothing = np.zeros(0, np.float32)
+        return Regions(nothing.reshape(0, 4), feature_map, np.zeros((0, 0), np.float16), nothing, nothing)
+
+    def queries(self, texts: Sequence[str]) -> np.ndarray:
+        return np.zeros((len(texts), 0), np.float32)
+
+
+class ResNetRegions:
+    def __init__(self, backbone: RegionSource, folder: ModelFolder, compute: Compute) -> None:
+        self._backbone = backbone
+        self._propose = folder.runner(compute.on_cpu())
+        self.name = f"{backbone.name}-{_short_hash(read_bytes(folder.path / WEIGHTS_FILE))}"
+
+    def encode(self, photo: Photo) -> Regions:
+        bare = self._backbone.encode(photo)
+        outputs = self._propose(feature_maps=bare.feature_map[None])
+        boxes_xyxy, logits = outputs["boxes_xyxy"][0], outputs["logits"][0]
+        kept = best_proposals(boxes_xyxy, logits)
+        # With no text space, a region's logit for every phrase is its objectness.
+        return replace(
+            bare,
+            boxes_xyxy=boxes_xyxy[kept],
+            embeddings=np.zeros((PROPOSALS, 0), np.float16),
+            logit_shift=logits[kept],
+            logit_scale=np.ones(PROPOSALS, np.float32),
+        )
+
+    def queries(self, texts: Sequence[str]) -> np.ndarray:
+        return self._backbone.queries(texts)
+
+
+def best_proposals(boxes_xyxy: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """The indices of exactly PROPOSALS boxes, repeated if fewer are distinct."""
+    likely = np.argsort(-logits)[:_BEFORE_SUPPRESSION]
+    return np.resize(likely[suppress_overlaps(boxes_xyxy[likely], logits[likely], 0.7, PROPOSALS)], PROPOSALS)
+
+
+def open_resnet_source(path: Path, compute: Compute) -> ResNetRegions:
+    require_extra("train", "a model on ResNet regions")
+    folder = ModelFolder.open(path, KIND)
+    with reading(path / SETTINGS_FILE):
+        hub_name, side = str(folder.settings["backbone"]), int(folder.settings["side"])
+    return ResNetRegions(ResNetMap(hub_name, side), folder, compute)
+
+
+def _short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:8]
