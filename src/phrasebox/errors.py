@@ -3,6 +3,11 @@
 from collections.abc import Collection
 from importlib.util import find_spec
 
+_EXTRAS = {
+    "train": ("torch", "transformers", "accelerate"),
+    "serve": ("fastapi", "fastapi_offline", "python_multipart", "uvicorn"),
+}
+
 
 class PhraseboxError(Exception):
     """Something that the caller can mend: a bad photo, caption, option, data set or model folder."""
@@ -18,6 +23,5 @@ def check_choice(what: str, value: object, choices: Collection[str]) -> None:
 
 
 def require_extra(extra: str, job: str) -> None:
-    modules = {"train": ("torch", "transformers", "accelerate")}[extra]
-    if not all(map(find_spec, modules)):
+    if not all(map(find_spec, _EXTRAS[extra])):
         raise SetupError(f"{job} needs the {extra} extra: in phrasebox's folder, run pip install '.[{extra}]'")

@@ -12,6 +12,7 @@ from phrasebox.grounders.grounder import Grounder
 from phrasebox.grounders.pipeline import Pipeline
 from phrasebox.grounders.similarity import Similarity
 from phrasebox.language.finder import PhraseFinder
+from phrasebox.language.parser import FindPhrases
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
@@ -27,7 +28,7 @@ PathLike = str | os.PathLike[str]
 def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLike | None = None) -> Pipeline:
     check_choice("speed", speed, SPEEDS)
     words = cache(lambda: WordEncoder(compute))
-    finder = cache(lambda: PhraseFinder(Path(phrases or SHIPPED / "phrases"), words(), compute).find)
+    finder = cache(lambda: open_finder(words(), compute, phrases))
     if phrases is not None:
         finder()
     grounder: Grounder
@@ -43,6 +44,10 @@ def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLi
         source = _source(folder.path, regions, speed, compute)
         grounder = graph.GraphGrounder(folder.name, source, words().encode, folder.runner(compute.on_cpu()), decision)
     return Pipeline(grounder, finder)
+
+
+def open_finder(words: WordEncoder, compute: Compute, folder: PathLike | None = None) -> FindPhrases:
+    return PhraseFinder(Path(folder or SHIPPED / "phrases"), words, compute).find
 
 
 def _model_path(model: object) -> Path:

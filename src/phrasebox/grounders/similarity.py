@@ -10,9 +10,9 @@ from phrasebox.values.scene import Regions
 from phrasebox.vision.source import RegionSource
 
 # Slopes and intercepts that turn the best logit into probabilities, from scripts/calibrate_similarity.py.
-_PRESENCE = (2.0, 7.0)
-_SCORE = (0.6, 2.5)
-_MIN_INSTANCE_SHARE = 0.4
+_PRESENCE = (1.5533, 5.3638)
+_SCORE = (0.4613, 2.1511)
+_MIN_INSTANCE_SHARE = 0.5
 
 
 class Similarity:

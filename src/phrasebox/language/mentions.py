@@ -44,7 +44,7 @@ def _noun(texts: Sequence[str]) -> str:
         if text in ("of", "in", "on", "with", "without", "at") and named[index - 1] not in lexicon.DETERMINERS:
             named = named[:index]
             break
-    while len(named) > 1 and named[-1] in ("left", "right", "middle", "'s"):
+    while len(named) > 1 and named[-1] in ("left", "right", "middle", "'s") and named[-2] not in lexicon.DETERMINERS:
         named.pop()
     return named[-1]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.language import lexicon
@@ -79,7 +80,7 @@ def _passages(texts: Sequence[str], mentions: list[Mention], in_phrase: set[int]
     joined = {index for mention in mentions for index in mention.words[1:]}
     stops = [index for index, text in enumerate(texts) if text == STOP and index not in in_phrase]
     passages = []
-    for before, stop in zip([-1, *stops], [*stops, len(texts)], strict=True):
+    for before, stop in pairwise([-1, *stops, len(texts)]):
         sentence = range(before + 1, stop)
         if not any(index in in_phrase for index in sentence):
             continue

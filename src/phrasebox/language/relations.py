@@ -14,9 +14,11 @@ from phrasebox.values.phrase_graph import Mention, Relation
 _ANIMATE = ("people", "animals")
 _REPAIRS = {"clothing": "wear", "bodyparts": "have"}
 _BREAKS = lexicon.CONJUNCTIONS | lexicon.SUBORDINATORS
-_UNSAID = (
-    _BREAKS | lexicon.AUXILIARIES | lexicon.RELATIVE_PRONOUNS | lexicon.SUBJECT_PRONOUNS | lexicon.FILLERS
-) - {"as", "before", "after"}
+_UNSAID = (_BREAKS | lexicon.AUXILIARIES | lexicon.RELATIVE_PRONOUNS | lexicon.SUBJECT_PRONOUNS | lexicon.FILLERS) - {
+    "as",
+    "before",
+    "after",
+}
 
 
 def find_relations(texts: Sequence[str], mentions: Sequence[Mention]) -> tuple[tuple[Relation, ...], int | None]:
@@ -35,7 +37,9 @@ def find_relations(texts: Sequence[str], mentions: Sequence[Mention]) -> tuple[t
     for position, index in enumerate(order):
         reader.read(index, gaps[position], _until_stop(gaps[position + 1]))
     relations = [Relation(subject, predicate, target) for (subject, target), predicate in reader.predicates.items()]
-    relations += _repairs(mentions, relations, reader.listed)
+    # In a bare list such as "a man, gloves, boots" nothing is said to belong to anyone.
+    if len(order) < 3 or any(text not in (*lexicon.CONJUNCTIONS, STOP) for gap in gaps for text in gap):
+        relations += _repairs(mentions, relations)
     main = order[0] if reader.main is None else reader.main
     return tuple(sorted(relations, key=lambda relation: (relation.subject, relation.object))), main
 
@@ -45,8 +49,6 @@ class _Reader:
     mentions: Sequence[Mention]
     predicates: dict[tuple[int, int], str] = field(default_factory=dict)
     main: int | None = None
-    listed: set[int] = field(default_factory=set)
-    """Phrases that stand as subjects or as items of a bare list."""
     subjects: list[int] = field(default_factory=list)
     previous: list[int] = field(default_factory=list)
     """The phrase before, with those that "and" joins to it."""
@@ -100,7 +102,6 @@ class _Reader:
     def _add_subject(self, index: int) -> None:
         self.previous = [*self.previous, index] if self.previous == self.subjects else [index]
         self.subjects, self.governors = [*self.subjects, index], []
-        self.listed.add(index)
         self.main = index if self.main is None else self.main
         self.predicates.update({(index, place): predicate for predicate, place in self.fronted})
 
@@ -124,12 +125,10 @@ class _Reader:
             self._add_subject(index)
         elif self.has_verb and ((self.has_finite_verb and _starts_finite(following)) or (unlike and following)):
             self._open_clause(index)
-        elif gap:
-            joined = self.previous
+        else:
+            joined = self.previous if gap else []
             self._relate(self.governors, self.predicate, index)
             self.previous = [*joined, index]
-        else:
-            self._relate(self.governors, self.predicate, index)
 
     def _attach(self, index: int, gap: list[str]) -> None:
         last_part = _last_part(gap)
@@ -199,12 +198,11 @@ class _Reader:
         return self.mentions[index].type in _ANIMATE
 
 
-def _repairs(mentions: Sequence[Mention], relations: list[Relation], listed: set[int]) -> list[Relation]:
+def _repairs(mentions: Sequence[Mention], relations: list[Relation]) -> list[Relation]:
     """The context graph paper's supplement, 1.3: clothing or a body part on its own belongs to the nearest person."""
     linked = {end for relation in relations for end in (relation.subject, relation.object)}
     people = [index for index, mention in enumerate(mentions) if mention.type == "people"]
-    # In a bare list such as "a man, gloves, boots" nothing is said to belong to anyone.
-    if not people or (not relations and len(listed) == len(mentions) > 2):
+    if not people:
         return []
 
     def distance(first: int, second: int) -> int:
@@ -246,7 +244,7 @@ def _starts_finite(texts: list[str]) -> bool:
 
 
 def _last_part(gap: list[str]) -> list[str]:
-    """ "smiles and holds" to "holds"."""
+    """What follows the last break: "holds", of "smiles and holds"."""
     breaks = [position for position, text in enumerate(gap[:-1]) if text in _BREAKS]
     return gap[breaks[-1] + 1 :] if breaks else gap
 

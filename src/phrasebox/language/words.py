@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 
 from phrasebox.values.phrase_graph import Span, Word
 
@@ -36,7 +37,7 @@ def _plain(token: str) -> str:
 def sentences(words: Sequence[Word]) -> list[range]:
     """The runs of words between full stops, without the stops."""
     stops = [-1, *(index for index, word in enumerate(words) if word.text == STOP), len(words)]
-    return [range(before + 1, stop) for before, stop in zip(stops, stops[1:], strict=False) if stop > before + 1]
+    return [range(before + 1, stop) for before, stop in pairwise(stops) if stop > before + 1]
 
 
 def words_in(words: Sequence[Word], span: Span) -> range:

@@ -46,5 +46,6 @@ def export_graph(
         value.name = value.name.removeprefix(strip_prefix)
     for node in model.graph.node:
         node.name = ""
-        node.input[:] = [name.removeprefix(strip_prefix) for name in node.input]
+        for names in (node.input, node.output):
+            names[:] = [name.removeprefix(strip_prefix) for name in names]
     return model.SerializeToString()

@@ -53,7 +53,7 @@ class Pretrained:
                     partial.rename(folder)
         except OSError as error:
             raise SetupError(
-                f"{folder.parent}: cannot write the model cache: {error.strerror}; PHRASEBOX_CACHE can name another folder"
+                f"{folder.parent}: cannot write the model cache: {error.strerror}; set PHRASEBOX_CACHE to another"
             ) from None
         return folder
 

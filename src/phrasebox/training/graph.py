@@ -8,11 +8,11 @@ import numpy as np
 
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
-from phrasebox.grounders.graph import KIND
-from phrasebox.grounders.loading import PROPOSALS_FOLDER, SHIPPED
-from phrasebox.language.finder import PhraseFinder
+from phrasebox.grounders.graph import KIND, Decision
+from phrasebox.grounders.loading import PROPOSALS_FOLDER, open_finder
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.export import export_context_graph
+from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
 from phrasebox.training.checkpoint import check_out_folder, finish
@@ -64,13 +64,17 @@ def train_graph(
     card = _CARD.format(
         regions=regions, data=data, val_photos=len(task.val), val=f"{val.name} {val.split}", accuracy=accuracy
     )
+    write_graph_model(out, network, decision, regions, card)
+    return accuracy
+
+
+def write_graph_model(out: Path, network: ContextGraph, decision: Decision, regions: str, card: str) -> None:
     settings = {
         "regions": {"source": OWLVIT if regions == OWLVIT else "resnet"},
         "architecture": asdict(network.architecture),
         "decision": asdict(decision),
     }
     finish(out, network, kind=KIND, settings=settings, graph=export_context_graph(network), card=card)
-    return accuracy
 
 
 def training_photos(dataset: Dataset, val: Dataset, max_photos: int | None) -> Photos:
@@ -98,7 +102,7 @@ def prepare_task(
         usual = other = StoredSource(trained, store)
 
     words = WordEncoder(compute)
-    find, rng = PhraseFinder(SHIPPED / "phrases", words, compute).find, np.random.default_rng(seed)
+    find, rng = open_finder(words, compute), np.random.default_rng(seed)
     sources: list[tuple[list[Example], RegionSource]] = [
         # Every second photo of a large set is encoded small: that saves time, and teaches the network `--speed fast`.
         (own, other if number % 2 and len(part) >= _MANY_PHOTOS else usual)

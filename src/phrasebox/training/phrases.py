@@ -84,7 +84,9 @@ class _Tagging:
         count = int((tags != _IGNORED).sum())
         return {
             "tags": functional.cross_entropy(tag_logits.transpose(1, 2), labels["tags"], reduction="sum") / count,
-            "types": functional.cross_entropy(type_logits.transpose(1, 2), labels["types"], reduction="sum") / count / 3,
+            "types": functional.cross_entropy(type_logits.transpose(1, 2), labels["types"], reduction="sum")
+            / count
+            / 3,
         }
 
     def validate(self, network: nn.Module) -> dict[str, float]:

@@ -28,7 +28,9 @@ def area(boxes_xyxy: np.ndarray) -> np.ndarray:
 
 def intersection(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> np.ndarray:
     """The area that two broadcastable arrays of boxes share."""
-    sides = np.minimum(first_xyxy[..., 2:], second_xyxy[..., 2:]) - np.maximum(first_xyxy[..., :2], second_xyxy[..., :2])
+    sides = np.minimum(first_xyxy[..., 2:], second_xyxy[..., 2:]) - np.maximum(
+        first_xyxy[..., :2], second_xyxy[..., :2]
+    )
     sides = np.maximum(sides, 0)
     return sides[..., 0] * sides[..., 1]
 

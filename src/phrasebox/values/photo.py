@@ -47,18 +47,24 @@ class Photo:
             ImageOps.exif_transpose(image, in_place=True)
             return _to_rgb(image)
 
+    def thumbnail(self, max_side: int) -> Image.Image:
+        image = self.decode(min_side=max_side // 2)
+        image.thumbnail((max_side, max_side))
+        return image
 
-PhotoSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+
+PhotoSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Photo
 
 
-def open_photo(source: PhotoSource | Photo, name: str = "the photo") -> Photo:
-    """Take a path, a file's bytes, a PIL image or an array. `name` stands in messages where there is no path."""
+def open_photo(source: PhotoSource) -> Photo:
+    """Take a path, a file's bytes, a PIL image or an array."""
+    name = "the photo"
     if isinstance(source, Photo):
         return source
     if isinstance(source, str | os.PathLike):
-        return _from_bytes(_read_file(os.fspath(source)), os.fspath(source))
+        return photo_from_bytes(_read_file(os.fspath(source)), os.fspath(source))
     if isinstance(source, bytes | bytearray | memoryview):
-        return _from_bytes(bytes(source), name)
+        return photo_from_bytes(bytes(source), name)
     if isinstance(source, np.ndarray):
         source = _array_to_image(source)
     if not isinstance(source, Image.Image):
@@ -79,9 +85,11 @@ def _read_file(name: str) -> bytes:
     return read_bytes(path)
 
 
-def _from_bytes(content: bytes, name: str) -> Photo:
+def photo_from_bytes(content: bytes, name: str, max_pixels: float = MAX_PIXELS) -> Photo:
+    """The size is checked from the header, before any pixel is decoded."""
     with _decoding(name):
         image = _open(content, name)
+        _check_size(image.size, name, max_pixels)
         width, height = image.size
         # Pillow's TIFF reader applies the orientation itself.
         if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
@@ -101,9 +109,7 @@ def _open(content: bytes, name: str) -> Image.Image:
         register_heif_opener()
     for factory, accepts in (Image.OPEN[known] for known in _FORMATS if known in Image.OPEN):
         if accepts and accepts(content[:16]) is True:
-            image = factory(io.BytesIO(content), "")
-            _check_size(image.size, name)
-            return image
+            return factory(io.BytesIO(content), "")
     cause = "not a photo in a known format (JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF, BMP)" if content else "empty file"
     raise PhraseboxError(f"{name}: {cause}")
 
@@ -118,10 +124,10 @@ def _decoding(name: str) -> Iterator[None]:
         raise PhraseboxError(f"{name}: the photo cannot be decoded: {str(error).strip()}") from None
 
 
-def _check_size(size: tuple[int, int], name: str) -> None:
+def _check_size(size: tuple[int, int], name: str, max_pixels: float = MAX_PIXELS) -> None:
     width, height = size
-    if width * height > MAX_PIXELS:
-        raise PhraseboxError(f"{name}: {width}×{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+    if width * height > max_pixels:
+        raise PhraseboxError(f"{name}: {width}×{height} is over the limit of {max_pixels / 1e6:g} megapixels")
     if width * height == 0:
         raise PhraseboxError(f"{name}: the photo has no pixels")
 

@@ -74,7 +74,7 @@ class ContextGraph(nn.Module):
         logits = predicted[..., 0]
         if self.architecture.query_width:
             logits = logits + proposals.prior
-        if self.architecture.cues:
+        if proposals.cues is not None:
             logits = logits + (proposals.cues * self.cue_weights(text["hints"])[:, None]).sum(2)
         outputs = {
             "proposal_boxes": proposals.boxes_xyxy,
@@ -93,7 +93,9 @@ class ContextGraph(nn.Module):
         objects = self.objects(maps, boxes_xyxy, phrase_counts, take(extra, kept))
         if self.architecture.cues:
             objects = objects + self.carry(torch.cat([take(hidden, kept), log_odds.detach()[..., None] / 3], dim=2))
-        return outputs | self._match(maps, phrases, relations, objects, boxes_xyxy, log_odds, text["edges"], edge_counts)
+        return outputs | self._match(
+            maps, phrases, relations, objects, boxes_xyxy, log_odds, text["edges"], edge_counts
+        )
 
     def _read(self, text: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
         words, queries, places = text["words"], text["queries"].flatten(1), text["phrase_places"]
@@ -120,7 +122,7 @@ class ContextGraph(nn.Module):
         """The proposals, and what is known of each beyond the paper's features: (N, M', D)."""
         lists = [shortlist(photo, own, self.architecture.proposals) for photo, own in zip(photos, queries, strict=True)]
         proposals = propose(Shortlist(*map(torch.cat, zip(*lists, strict=True))), self.architecture)
-        extra = self.cues(proposals.cues) if self.architecture.cues else torch.zeros_like(proposals.prior)[..., None]
+        extra = torch.zeros_like(proposals.prior)[..., None] if proposals.cues is None else self.cues(proposals.cues)
         if self.architecture.query_width:
             # Such a detector has one region for each cell of its map, and describes the region in that cell.
             cells = [self.own_token(feature_map.flatten(0, 1)) for feature_map in maps]

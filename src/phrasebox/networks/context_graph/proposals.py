@@ -14,7 +14,7 @@ from phrasebox.networks.context_graph.geometry import area, centres_and_sides, i
 from phrasebox.networks.context_graph.settings import Architecture
 
 _GROUP_SIZES = (2, 3, 4, 5, 7, 10)
-CUE_WIDTH = 29
+CUE_WIDTH = 30
 
 
 class PhotoTensors(NamedTuple):
@@ -36,6 +36,8 @@ class Shortlist(NamedTuple):
     """(N, M, 2): the detector's, for the phrase and for its noun."""
     rank: Tensor
     """(N, M): the score that they are sorted by, less the best one's."""
+    fineness: Tensor
+    """(N, M): the photo's."""
 
 
 class Proposals(NamedTuple):
@@ -44,7 +46,7 @@ class Proposals(NamedTuple):
     """(N, M', M): each proposal's share in the shortlist's regions."""
     prior: Tensor
     """(N, M'): the detector's opinion, as a logit."""
-    cues: Tensor
+    cues: Tensor | None
     """(N, M', CUE_WIDTH)."""
 
 
@@ -59,34 +61,44 @@ def shortlist(photo: PhotoTensors, queries: Tensor, count: int) -> Shortlist:
     relative = (logits - logits.amax(2, keepdim=True)).exp()
     rank, indices = (relative[:, 0] + 0.6 * relative[:, 1] + 1e-20).log().topk(count)
     chosen = logits.gather(2, indices[:, None].expand(-1, 2, -1)).transpose(1, 2)
-    return Shortlist(indices, photo.boxes_xyxy[indices], chosen, rank - rank[:, :1])
+    return Shortlist(indices, photo.boxes_xyxy[indices], chosen, rank - rank[:, :1], fineness(photo).expand_as(rank))
+
+
+def fineness(photo: PhotoTensors) -> Tensor:
+    """0 at OWL-ViT's full 576 regions and less for a smaller input, whose logits mean something else."""
+    return (torch.ones_like(photo.logit_shift).sum() / 576).log()
 
 
 def propose(best: Shortlist, architecture: Architecture) -> Proposals:
-    count, boxes_xyxy = architecture.proposals, best.boxes_xyxy
-    order = torch.arange(count).to(boxes_xyxy)
+    boxes_xyxy = best.boxes_xyxy
+    order = torch.arange(architecture.proposals).to(boxes_xyxy)
     members = (order[:, None] == order).to(boxes_xyxy).expand(boxes_xyxy.shape[0], -1, -1)
+    if not architecture.cues:
+        return Proposals(boxes_xyxy, members, best.rank, None)
+
     repeat = (iou(boxes_xyxy[:, :, None], boxes_xyxy[:, None]) * (order[:, None] > order)).amax(2)
     distinct = (repeat < 0.5).to(boxes_xyxy)
-    if architecture.cues:
-        groups = (distinct.cumsum(1)[:, None] <= order.new_tensor(_GROUP_SIZES)[:, None]) * distinct[:, None]
-        outside = 2 * (1 - groups[..., None])
-        corners = [(boxes_xyxy[:, None, :, :2] + outside).amin(2), (boxes_xyxy[:, None, :, 2:] - outside).amax(2)]
-        whole_photo = boxes_xyxy[:, :1] * 0 + order.new_tensor([0, 0, 1, 1])
-        boxes_xyxy = torch.cat([boxes_xyxy, torch.cat(corners, dim=2), whole_photo], dim=1)
-        members = torch.cat([members, groups, torch.ones_like(groups[:, :1])], dim=1)
+    groups = (distinct.cumsum(1)[:, None] <= order.new_tensor(_GROUP_SIZES)[:, None]) * distinct[:, None]
+    outside = 2 * (1 - groups[..., None])
+    corners = [(boxes_xyxy[:, None, :, :2] + outside).amin(2), (boxes_xyxy[:, None, :, 2:] - outside).amax(2)]
+    whole_photo = boxes_xyxy[:, :1] * 0 + order.new_tensor([0, 0, 1, 1])
+    boxes_xyxy = torch.cat([boxes_xyxy, torch.cat(corners, dim=2), whole_photo], dim=1)
+    members = torch.cat([members, groups, torch.ones_like(groups[:, :1])], dim=1)
 
     sizes = members.sum(2)
+    shares, is_group = members / sizes[..., None], (sizes > 1).to(sizes)
     weakest = (members * best.rank[:, None]).amin(2)
     next_best = (best.rank[:, None] - 20 * (members + 1 - distinct[:, None])).amax(2).clamp(min=-8)
-    shares = members / sizes[..., None]
     logits = shares @ best.logits
-    relative = logits - best.logits.amax(1, keepdim=True)
-    own = shares @ torch.stack([repeat, (order + 1).log().expand_as(repeat) / 2], dim=2)
-    ranks = torch.stack([weakest / 2, next_best / 2, sizes.log(), (sizes > 1).to(sizes)], dim=2)
-    weights = distinct * (best.rank.exp() + (best.logits[..., 1] - best.logits[..., 1].amax(1, keepdim=True)).exp()) / 2
-    cues = [(logits + 4) / 2, relative / 2, own, ranks, _shape(boxes_xyxy), _standing(boxes_xyxy, best, weights)]
-    return Proposals(boxes_xyxy, shares, weakest - (sizes > 1).to(sizes), torch.cat(cues, dim=2).clamp(-5, 5))
+    cues = [
+        (logits + 4) / 2,
+        (logits - best.logits.amax(1, keepdim=True)) / 2,
+        shares @ torch.stack([repeat, (order + 1).log().expand_as(repeat) / 2, best.fineness], dim=2),
+        torch.stack([weakest / 2, next_best / 2, sizes.log(), is_group], dim=2),
+        _shape(boxes_xyxy),
+        _standing(boxes_xyxy, best, distinct),
+    ]
+    return Proposals(boxes_xyxy, shares, weakest - is_group, torch.cat(cues, dim=2).clamp(-5, 5))
 
 
 def _shape(boxes_xyxy: Tensor) -> Tensor:
@@ -94,12 +106,13 @@ def _shape(boxes_xyxy: Tensor) -> Tensor:
     return torch.cat([4 * centres - 2, (4 * centres - 2).abs(), 2 * sides, sides.log() + 1.5], dim=2)
 
 
-def _standing(boxes_xyxy: Tensor, best: Shortlist, weights: Tensor) -> Tensor:
+def _standing(boxes_xyxy: Tensor, best: Shortlist, distinct: Tensor) -> Tensor:
     """How much of the phrase's likely things lies to each side of each proposal, inside it and around it."""
     own, others = boxes_xyxy[:, :, None], best.boxes_xyxy[:, None]
     shared, own_area, other_area = intersection(own, others), area(own), area(others)
     overlap = shared / (own_area + other_area - shared)
-    weights = weights[:, None]
+    for_noun = best.logits[..., 1] - best.logits[..., 1].amax(1, keepdim=True)
+    weights = (distinct * (best.rank.exp() + for_noun.exp()) / 2)[:, None]
     apart = weights * (overlap < 0.5) * (weights > 0.1)
     across, down = (others[..., axis] + others[..., axis + 2] - own[..., axis] - own[..., axis + 2] for axis in (0, 1))
     sides = []

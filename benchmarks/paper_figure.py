@@ -1,0 +1,63 @@
+"""Figure 2 of the context graph paper: the same captions, grounded without their relations and with them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from phrasebox.datasets.example import Dataset
+from phrasebox.evaluation.statistics import mean_with_interval
+from phrasebox.files import atomic_file, write_bytes
+from phrasebox.grounders.pipeline import Pipeline
+from phrasebox.values.boxes import iou
+from phrasebox.values.photo import open_photo
+from phrasebox.vision.store import SceneStore
+
+SHOWN = {"mended": 3, "broken": 1}
+
+
+def draw_figure(pipeline: Pipeline, dataset: Dataset, out: Path) -> str:
+    """Write the first captions that relations mend and break, left without and right with. Returns the counts."""
+    if (out / "counts.txt").exists():
+        return (out / "counts.txt").read_text()
+    store, changes, photo_ids = SceneStore(), [], []
+    remaining = dict(SHOWN)
+    for examples in dataset.by_photo():
+        photo = open_photo(examples[0].photo)
+        regions = store.regions(pipeline.grounder.source, photo)
+        for example in examples:
+            graph = pipeline.parse(example.caption, [target.span for target in example.targets])
+            both = [pipeline.ground(photo, regions, own, 0, None) for own in (replace(graph, relations=()), graph)]
+            size = [photo.width, photo.height] * 2
+            own_changes = [
+                np.diff(
+                    [
+                        int(iou(np.divide(phrase.box, size), example.fractions(target.merged_xyxy)) >= 0.5)
+                        for phrase in pair
+                    ]
+                )[0]
+                for target, *pair in zip(example.targets, both[0].phrases, both[1].phrases, strict=True)
+                if target.boxes_xyxy
+            ]
+            changes += own_changes
+            photo_ids += [example.photo_id] * len(own_changes)
+            kind = "mended" if sum(own_changes) > 0 else "broken"
+            if sum(own_changes) and remaining[kind]:
+                _save_pair([result.draw() for result in both], out / f"{kind}-{remaining[kind]}.jpg")
+                remaining[kind] -= 1
+    text = (
+        f"Of {len(changes):,} phrases, relations mend {changes.count(1)} and break {changes.count(-1)}: "
+        f"a paired gain of {mean_with_interval(changes, photo_ids)}."
+    )
+    write_bytes(out / "counts.txt", text.encode())
+    return text
+
+
+def _save_pair(pictures: list[Image.Image], path: Path) -> None:
+    left, right = pictures
+    pair = Image.new("RGB", (left.width + 20 + right.width, max(left.height, right.height)), "white")
+    pair.paste(left, (0, 0))
+    pair.paste(right, (left.width + 20, 0))
+    with atomic_file(path) as file:
+        pair.save(file, "JPEG", quality=90)

@@ -1,0 +1,206 @@
+"""The context graph paper's tables and its Figure 2, at CPU scale. Rows that are done already are skipped.
+
+Usage: python benchmarks/paper_tables.py FLICKR_FOLDER --out FOLDER
+"""
+
+import argparse
+import json
+import logging
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from paper_figure import draw_figure
+
+from phrasebox.datasets.formats import read_dataset
+from phrasebox.evaluation.predictions import run_model
+from phrasebox.evaluation.scoring import outcomes_of, summarise
+from phrasebox.evaluation.statistics import mean_with_interval
+from phrasebox.files import write_json
+from phrasebox.grounders.graph import Decision
+from phrasebox.grounders.loading import load_pipeline
+from phrasebox.runtime.session import Compute
+from phrasebox.training.graph import OWLVIT, prepare_task, training_photos, write_graph_model
+from phrasebox.training.graph_task import GraphTask, Recipe, correctness, labelled_photo_ids
+from phrasebox.values.phrase_graph import PHRASE_TYPES
+
+RESNET = "microsoft/resnet-50"
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A network with some of the paper's parts: PGN, PP and VOGN."""
+
+    parts: str
+    regions: str = OWLVIT
+    relations: bool = True
+    candidates: int = 10
+    rival_layers: int = 0
+
+    @property
+    def name(self) -> str:
+        words = [self.regions.split("/")[-1], *self.parts.split(), f"K{self.candidates}"]
+        return "-".join(words + ["no-relations"] * (not self.relations) + ["rivals"] * bool(self.rival_layers))
+
+    def recipe(self, base: Recipe) -> Recipe:
+        parts = self.parts.split()
+        architecture = replace(
+            base.architecture,
+            phrase_graph="PGN" in parts,
+            pruning="PP" in parts,
+            object_graph="VOGN" in parts,
+            phrase_relations=self.relations,
+            object_relations=self.relations,
+            candidates=self.candidates,
+            rival_layers=self.rival_layers,
+            cues=self.regions == OWLVIT,
+            word_dropout=base.architecture.word_dropout * (self.regions == OWLVIT),
+        )
+        return replace(base, architecture=architecture)
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    variant: Variant
+    published: float | None
+    against: str | None = None
+    """The label of the row in the same table that the gain is measured from."""
+    structured: bool = False
+
+
+ALL = "PGN PP VOGN"
+
+
+def ladder(regions: str, published: list[float]) -> list[Row]:
+    steps = {"Baseline": "", "+ PGN": "PGN", "+ PP": "PGN PP", "+ VOGN": ALL, "+ SP": ALL}
+    return [
+        Row(label, Variant(parts, regions), figure, before, structured=label == "+ SP")
+        for (label, parts), figure, before in zip(steps.items(), published, [None, *steps], strict=False)
+    ]
+
+
+TABLES = {
+    "Table 3": [
+        *ladder(OWLVIT, [73.46, 74.40, 75.50, 75.85, 76.19]),
+        Row("+ PGN, no relation features", Variant("PGN", relations=False), 74.11, "+ PGN"),
+        Row("+ PP, no relation features", Variant("PGN PP", relations=False), 75.32, "+ PP"),
+        Row("+ VOGN, no relation features", Variant(ALL, relations=False), 75.44, "+ VOGN"),
+        Row("+ rival attention", Variant(ALL, rival_layers=2), None, "+ SP", structured=True),
+    ],
+    "Table 4": [
+        Row("K = 5", Variant(ALL, candidates=5), 74.97, "K = 10", structured=True),
+        Row("K = 10", Variant(ALL), 76.19, structured=True),
+        Row("K = 20", Variant(ALL, candidates=20), 76.07, "K = 10", structured=True),
+    ],
+    "Supplement, Table 1": ladder(RESNET, [60.31, 62.45, 67.51, 67.77, 68.12]),
+    "Supplement, Table 2": [
+        Row("Baseline", Variant(""), 73.46),
+        Row("+ PP", Variant("PP"), 74.60, "Baseline"),
+        Row("+ VOGN", Variant("PP VOGN"), 75.59, "+ PP"),
+        Row("+ VOGN, no relation features", Variant("PP VOGN", relations=False), 74.80, "+ VOGN"),
+    ],
+}
+PUBLISHED_CATEGORIES = {
+    "Published, ResNet-50": [67.90, 83.06, 63.35, 24.28, 84.94, 78.25, 55.56, 61.67, 52.05],
+    "Published, ResNet-101": [76.74, 86.82, 79.92, 53.54, 90.73, 84.75, 63.58, 77.12, 58.65],
+}
+
+
+class Tables:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.flickr, self.photos, self.epochs = arguments.flickr, arguments.photos, arguments.epochs
+        self.val_splits, self.test_split = arguments.val_splits, arguments.test_split
+        self.out = arguments.out / f"{self.photos}-photos-{self.epochs:g}-epochs"
+        self.compute = Compute.choose("auto", arguments.threads)
+        self.task = cache(self._task)
+
+    def _task(self, regions: str) -> GraphTask:
+        vals = [read_dataset(self.flickr, split) for split in self.val_splits]
+        train = training_photos(read_dataset(self.flickr, "train"), vals[0], self.photos)
+        recipe = Recipe(epochs=self.epochs, augment=False)
+        recipe = replace(recipe, schedule=replace(recipe.schedule, validations=1))
+        val = [own for dataset in vals for own in dataset.by_photo()]
+        # The ResNet's proposal network lives in the folder of the full model, which Table 2 then runs.
+        out = self.out / Variant(ALL, regions).name
+        return prepare_task([train], val, out, recipe=recipe, regions=regions, seed=0, compute=self.compute)
+
+    def result(self, variant: Variant) -> dict:
+        """Whether each val phrase is right, with and without structured prediction."""
+        folder = self.out / variant.name
+        if not (folder / "result.json").exists():
+            logging.info(f"Training {variant.name}")
+            task = self.task(variant.regions)
+            task = replace(task, recipe=variant.recipe(task.recipe))
+            network, decision = task.fit(folder, seed=0)
+            answers, _ = task.answers(network, task.val)
+            result = {"plain": correctness(answers, Decision()), "structured": correctness(answers, decision)}
+            write_graph_model(folder, network, decision, variant.regions, f"# {variant.name}\n")
+            write_json(folder / "result.json", result | {"beta": decision.beta, "photos": labelled_photo_ids(answers)})
+        return json.loads((folder / "result.json").read_text())
+
+    def ablation(self, rows: list[Row]) -> list[list[str]]:
+        results = {row.label: self.result(row.variant) for row in rows}
+        right = {
+            row.label: np.array(results[row.label]["structured" if row.structured else "plain"], int) for row in rows
+        }
+        lines = [["Row", "Published", "Here", "Paired gain", "Over", "Outside noise"]]
+        for row in rows:
+            photos, gain = results[row.label]["photos"], ["", "", ""]
+            if row.against:
+                figure = mean_with_interval(right[row.label] - right[row.against], photos)
+                gain = [str(figure), row.against, "no" if figure.low <= 0 <= figure.high else "yes"]
+            label = f"{row.label} (β = {results[row.label]['beta']:g})" if row.structured else row.label
+            published = f"{row.published:.2f}" if row.published else ""
+            lines.append([label, published, str(mean_with_interval(right[row.label], photos)), *gain])
+        return lines
+
+    def categories(self) -> list[list[str]]:
+        resnet = Variant(ALL, RESNET)
+        self.result(resnet)
+        lines = [["Model", "all", *PHRASE_TYPES]]
+        lines += [[name, *(f"{figure:.2f}" for figure in row)] for name, row in PUBLISHED_CATEGORIES.items()]
+        for name, model in {"ResNet-50": self.out / resnet.name, "similarity": "similarity", "graph": "graph"}.items():
+            path = self.out / f"{self.test_split}-{name}.json"
+            if not path.exists():
+                test = read_dataset(self.flickr, self.test_split)
+                run = run_model(load_pipeline(model, "balanced", self.compute), test, end_to_end=False)
+                write_json(path, json.loads(json.dumps(summarise(test, run, outcomes_of(run)), default=asdict)))
+            summary = json.loads(path.read_text())
+            figures = [summary["accuracy"], *(summary["categories"].get(kind) for kind in PHRASE_TYPES)]
+            cells = ["{value:.1f} ({low:.0f}–{high:.0f})".format(**figure) if figure else "" for figure in figures]
+            lines.append([f"Here, {name}", *cells])
+        return lines
+
+
+def main() -> None:
+    sections = ["Table 2", *TABLES, "Figure 2"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("flickr", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--photos", type=int, default=1100, help="training photos for each row")
+    parser.add_argument("--epochs", type=float, default=3)
+    parser.add_argument("--val-splits", nargs="+", default=["val", "sharp"])
+    parser.add_argument("--test-split", default="test")
+    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
+    parser.add_argument("--threads", type=int)
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    if arguments.threads:
+        torch.set_num_threads(arguments.threads)
+
+    tables = Tables(arguments)
+    for section in arguments.only:
+        if section == "Figure 2":
+            pipeline = load_pipeline("graph", "balanced", tables.compute)
+            text = draw_figure(pipeline, read_dataset(tables.flickr, tables.val_splits[0]), tables.out / "figure-2")
+        else:
+            header, *lines = tables.categories() if section == "Table 2" else tables.ablation(TABLES[section])
+            text = "\n".join(f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *lines))
+        print(f"### {section}\n\n{text}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+"""phrasebox beside the peer, in one run. Run it on an idle machine.
+
+Usage: python benchmarks/speed.py [--threads N]
+"""
+
+import argparse
+import itertools
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from phrasebox.files import ASSETS
+
+PHOTOS = [str(path) for path in sorted((ASSETS / "examples").glob("*.jpg"))]
+PEOPLE = "girl boy woman man chef farmer nurse sailor tourist child teacher dancer painter pilot student baker".split()
+COLOURS = "red blue green yellow black white orange purple grey brown pink striped".split()
+GARMENTS = "hat coat scarf apron jacket shirt vest dress cap belt robe tie suit gown boot sock".split()
+THINGS = "goats cups dogs books kites pears chairs bottles horses lamps boxes ducks spoons cats bags plates".split()
+
+
+def captions() -> Iterator[tuple[str, list[str]]]:
+    """Captions of three phrases. No phrase or noun recurs, so the cache of queries cannot help."""
+    phrases = zip(PEOPLE, itertools.cycle(COLOURS), GARMENTS, THINGS)
+    listed = [[f"a {who}", f"a {colour} {garment}", f"two {things}"] for who, colour, garment, things in phrases]
+    return (("{} in {} looks at {}".format(*own), own) for own in listed)
+
+
+def seconds(job: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def loaded(threads: int, rounds: int) -> None:
+    """Each round times every contender once, so that a change in the machine's pace touches them all."""
+    from peer import Peer
+
+    import phrasebox
+
+    peer = Peer(threads)
+    settings = [("similarity", "balanced"), *(("graph", speed) for speed in ("accurate", "balanced", "fast"))]
+    models = {
+        f"{name}, {speed}": phrasebox.load(name, speed=speed, threads=threads, device="cpu") for name, speed in settings
+    }
+    scenes = {name: model.encode(PHOTOS[0]) for name, model in models.items()}
+    times: dict[tuple[str, str], list[float]] = {}
+    texts = captions()
+    for photo in itertools.islice(itertools.cycle(PHOTOS), rounds + 1):
+        (first, phrases), (second, _) = next(texts), next(texts)
+        jobs = {("peer", "new"): partial(peer.ground, photo, phrases)}
+        for name, model in models.items():
+            jobs[name, "new"] = partial(model.ground, photo, first)
+            jobs[name, "further"] = partial(model.ground, scenes[name], second)
+        for key, job in jobs.items():
+            time.sleep(0.2)  # The threads of the contender before stop spinning.
+            times.setdefault(key, []).append(seconds(job))
+
+    median = {key: statistics.median(values[1:]) for key, values in times.items()}  # The first round warms up.
+    print("| Model loaded | New photo and caption | A further caption |\n|---|---|---|")
+    print(f"| peer | {median['peer', 'new'] * 1000:.0f} ms | the same |")
+    for name in models:
+        cells = [
+            f"{median[name, job] * 1000:.0f} ms ({median['peer', 'new'] / median[name, job]:.1f}×)"
+            for job in ("new", "further")
+        ]
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
+def whole_commands(threads: int, rounds: int) -> None:
+    caption, phrases = next(captions())
+    ours = [
+        sys.executable,
+        "-m",
+        "phrasebox",
+        "ground",
+        PHOTOS[2],
+        caption,
+        "--threads",
+        str(threads),
+        "--device",
+        "cpu",
+    ]
+    commands = {
+        "peer": [sys.executable, str(Path(__file__).with_name("peer.py")), str(threads), PHOTOS[2], *phrases],
+        "similarity": [*ours, "--model", "similarity"],
+        "graph": ours,
+    }
+    runs = [{name: run(command) for name, command in commands.items()} for _ in range(rounds + 1)][1:]
+    median = {name: statistics.median(each[name][0] for each in runs) for name in commands}
+    print("| Whole command, cache warm | Time | Peak memory |\n|---|---|---|")
+    for name, taken in median.items():
+        print(
+            f"| {name} | {taken:.2f} s ({median['peer'] / taken:.1f}×) | {max(each[name][1] for each in runs):.0f} MB |"
+        )
+
+
+def run(command: list[str]) -> tuple[float, float]:
+    """Seconds and peak resident megabytes. The peer is kept off the network, which would only add to its time."""
+    start = time.perf_counter()
+    environment = os.environ | {"HF_HUB_OFFLINE": "1"}
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {command}")
+    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def processor() -> str:
+    if not Path("/proc/cpuinfo").exists():
+        return platform.processor()
+    facts = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", facts)
+    return f"{name[1] if name else platform.machine()}, {'with' if 'vnni' in facts else 'without'} VNNI"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    threads = parser.parse_args().threads
+    print(f"{processor()}, {threads} threads\n")
+    subprocess.run([sys.executable, "-m", "phrasebox", "download", "--device", "cpu"], check=True)
+    subprocess.run([sys.executable, str(Path(__file__).with_name("peer.py")), "1", PHOTOS[0], "a"], capture_output=True)
+    # First, while this process is small: a child's peak memory starts from its parent's.
+    whole_commands(threads, rounds=3)
+    print()
+    loaded(threads, rounds=7)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from phrasebox.cli.main import main
+
+main()

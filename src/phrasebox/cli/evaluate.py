@@ -1,0 +1,82 @@
+"""`phrasebox evaluate`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from phrasebox.cli import options
+from phrasebox.cli.terminal import printable, table
+from phrasebox.errors import PhraseboxError
+from phrasebox.grounders.loading import DEFAULT_MODEL, load_pipeline
+from phrasebox.progress import log
+from phrasebox.runtime.session import Compute
+
+
+def evaluate(
+    dataset: Annotated[Path, typer.Argument(help="Flickr30k Entities (a folder or its zip), or a RefCOCO folder.")],
+    split: Annotated[str, typer.Option(metavar="NAME", help="The split to measure on.")] = "val",
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Score this JSONL file. No model or photo is needed.")
+    ] = None,
+    end_to_end: Annotated[
+        bool, typer.Option("--end-to-end", help="Find the phrases in plain text, in place of the annotated spans.")
+    ] = False,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A model or predictions file to compare with, on the same photos."),
+    ] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page with the errors.")] = None,
+    save_predictions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the model's predictions as JSONL.")
+    ] = None,
+    as_json: options.AsJson = False,
+    photos: options.Photos = None,
+    model: options.ModelName = DEFAULT_MODEL,
+    speed: options.Speed = "balanced",
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    phrases: options.Phrases = None,
+) -> None:
+    """Measure a model, or anyone's predictions, on an annotated data set."""
+    from phrasebox.datasets.formats import read_dataset
+    from phrasebox.evaluation.predictions import Run, read_run, run_model, write_run
+    from phrasebox.evaluation.report import write_report
+    from phrasebox.evaluation.scoring import compare, outcomes_of, summarise
+    from phrasebox.evaluation.table import category_rows, headline, summary_rows
+
+    if predictions and (model != DEFAULT_MODEL or end_to_end):
+        raise PhraseboxError("--predictions is scored as it is, so it goes with neither --model nor --end-to-end")
+    baseline_file = Path(baseline) if baseline and Path(baseline).is_file() else None
+    for path in (report, save_predictions):
+        options.check_output(path, dataset, predictions, baseline_file)
+    examples = read_dataset(dataset, split, photos)
+
+    def run_of(name: str, file: Path | None) -> Run:
+        if file:
+            return read_run(file, examples)
+        examples.by_photo()  # Missing photos are reported before a model is loaded for them.
+        return run_model(load_pipeline(name, speed, Compute.choose(device, threads), phrases), examples, end_to_end)
+
+    baseline_run = run_of(baseline, baseline_file) if baseline else None
+    run = run_of(model, predictions)
+    outcomes = outcomes_of(run)
+    summary = summarise(examples, run, outcomes)
+    if baseline_run:
+        summary["baseline"] = compare(outcomes, baseline_run)
+
+    if as_json:
+        print(json.dumps(summary, default=asdict))
+    else:
+        print(printable(f"{run.name} on {examples.name} {split}"), headline(summary), sep="\n")
+        print("", table(summary_rows(summary)), sep="\n")
+        if summary["categories"]:
+            print("", table(category_rows(summary)), sep="\n")
+    if save_predictions:
+        write_run(save_predictions, run)
+        log.info(f"Wrote {save_predictions}")
+    if report:
+        write_report(report, summary, outcomes)
+        log.info(f"Wrote {report}")

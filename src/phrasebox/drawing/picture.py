@@ -1,0 +1,127 @@
+"""Boxes, labels and arrows on the photo."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from phrasebox.drawing.caption import draw_caption
+from phrasebox.drawing.style import INK, PAPER, colour_of, drawable, font_of
+from phrasebox.values.boxes import as_box, intersection
+from phrasebox.values.grounding import Grounding
+from phrasebox.values.photo import Photo
+
+# The photo is shown with its longer side in this range, so that text has a fixed, legible share of it.
+_SIDES = (900, 1600)
+_MIN_CANVAS = (640, 120)
+_OVERSAMPLING = 2  # Pillow draws no smooth lines, so the marks are drawn large and scaled down.
+_MAX_LABEL = 32
+
+
+def draw_grounding(result: Grounding, photo: Photo) -> Image.Image:
+    longer = max(photo.width, photo.height)
+    scale = float(np.clip(longer, *_SIDES)) / longer
+    size = max(1, round(photo.width * scale)), max(1, round(photo.height * scale))
+    width, height = max(size[0], _MIN_CANVAS[0]), max(size[1], _MIN_CANVAS[1])
+    corner = (width - size[0]) // 2, (height - size[1]) // 2
+    text_size = round(max(size) / 52)
+
+    marks = _Marks(width * _OVERSAMPLING, height * _OVERSAMPLING, text_size * _OVERSAMPLING)
+    marks.draw(result, scale * _OVERSAMPLING, np.tile(corner, 2) * _OVERSAMPLING)
+    overlay = marks.image.resize((width, height), Image.Resampling.BOX)
+    caption = draw_caption(result, width, round(1.15 * text_size))
+    picture = Image.new("RGB", (width, height + caption.height), PAPER)
+    picture.paste(photo.decode(min_side=min(size)).resize(size, Image.Resampling.LANCZOS), corner)
+    picture.paste(overlay, (0, 0), overlay)
+    picture.paste(caption, (0, height))
+    return picture
+
+
+class _Marks:
+    def __init__(self, width: int, height: int, text_size: int) -> None:
+        self.image = Image.new("RGBA", (width, height))
+        self._pen = ImageDraw.Draw(self.image)
+        self._text_size = text_size
+        self._stroke = max(2, text_size // 4)
+        self._labels: list[tuple[np.ndarray, str, str, str]] = []
+
+    def draw(self, result: Grounding, scale: float, shift: np.ndarray) -> None:
+        labels = {}
+        for index, phrase in enumerate(result.phrases):
+            if phrase.box:
+                box = np.array(phrase.box) * scale + shift
+                for instance in phrase.instances if len(phrase.instances) > 1 else ():
+                    self._outline(np.array(instance.box) * scale + shift, colour_of(index), self._stroke // 2)
+                self._outline(box, colour_of(index), self._stroke)
+                labels[index] = self._label_box(box, phrase.text, colour_of(index))
+        for relation in result.relations:
+            if relation.subject in labels and relation.object in labels:
+                self._arrow(labels[relation.subject], labels[relation.object], relation.predicate)
+        for place, text, fill, ink in self._labels:
+            self._pen.rounded_rectangle(as_box(place), self._stroke, fill)
+            self._pen.text(tuple(_centre(place)), text, ink, font_of(self._text_size), anchor="mm")
+
+    def _outline(self, box: np.ndarray, colour: str, stroke: int) -> None:
+        self._pen.rectangle(as_box(box + np.array([-2, -2, 2, 2])), outline=INK, width=stroke + 4)
+        self._pen.rectangle(as_box(box), outline=colour, width=stroke)
+
+    def _label_box(self, box: np.ndarray, text: str, colour: str) -> np.ndarray:
+        text, half = self._measured(text)
+        centres = [
+            np.array([across, down])
+            for down in (box[1] - half[1], box[1] + half[1], box[3] - half[1], box[3] + half[1], box[1] + 3 * half[1])
+            for across in (box[0] + half[0], box[2] - half[0])
+        ]
+        # Room is kept around the label for the arrows that meet it.
+        return self._place(text, half, centres, colour, INK, room=2 * self._text_size)
+
+    def _arrow(self, start: np.ndarray, end: np.ndarray, predicate: str) -> None:
+        """A curve from one label to another. Boxes often share a centre, so they would make poor ends."""
+        first, last = _centre(start), _centre(end)
+        distance = max(float(np.hypot(*(last - first))), 1)
+        normal = (last - first)[::-1] * [1, -1] / distance
+        middle = (first + last) / 2
+        normal *= 1 if normal @ (np.array(self.image.size) / 2 - middle) > 0 else -1
+        bend = middle + normal * max(0.15 * distance, 10 * self._text_size - 0.6 * distance)
+        steps = np.linspace(0, 1, 200)[:, None]
+        curve = (1 - steps) ** 2 * first + 2 * steps * (1 - steps) * bend + steps**2 * last
+        curve = curve[~_inside(curve, start) & ~_inside(curve, end)]
+        head_size = 0.7 * self._text_size
+        shaft = curve[np.hypot(*(curve - curve[-1:]).T) > head_size]
+        if len(shaft) < 2:
+            return
+        across = (curve[-1] - shaft[-1])[::-1] * [0.45, -0.45]
+        head = [tuple(point) for point in (curve[-1], shaft[-1] + across, shaft[-1] - across)]
+        for colour, stroke in ((INK, self._stroke + 2), (PAPER, self._stroke - 2)):
+            self._pen.line([tuple(point) for point in shaft[::-4]], colour, stroke, joint="curve")
+        self._pen.polygon(head, PAPER, INK, width=2)
+        text, half = self._measured(predicate)
+        self._place(text, half, (shaft[int(share * len(shaft))] for share in (0.5, 0.35, 0.65, 0.2, 0.8)), INK, PAPER)
+
+    def _measured(self, text: str) -> tuple[str, np.ndarray]:
+        """The text as it is shown, and half of its label's width and height."""
+        text = " ".join(drawable(text).split())
+        text = text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "…"
+        return text, np.array(
+            [font_of(self._text_size).getlength(text) + 0.7 * self._text_size, 1.45 * self._text_size]
+        ) / 2
+
+    def _place(
+        self, text: str, half: np.ndarray, centres: Iterable[np.ndarray], fill: str, ink: str, room: int = 0
+    ) -> np.ndarray:
+        """Put a label at the first of `centres` where it covers least of the others."""
+        inside = (np.clip(centre, half, np.array(self.image.size) - half) for centre in centres)
+        places = [np.concatenate([centre - half, centre + half]) for centre in inside]
+        taken = np.array([label[0] for label in self._labels]).reshape(-1, 4)
+        padded = taken + room * np.array([-1, -1, 1, 1])
+        best = min(places, key=lambda place: (intersection(place, taken).sum(), intersection(place, padded).sum()))
+        self._labels.append((best, text, fill, ink))
+        return best
+
+
+def _centre(box: np.ndarray) -> np.ndarray:
+    return (box[:2] + box[2:]) / 2
+
+
+def _inside(points: np.ndarray, box: np.ndarray) -> np.ndarray:
+    return ((points >= box[:2]) & (points <= box[2:])).all(axis=1)

@@ -1,0 +1,116 @@
+"""One self-contained HTML page: the figures, a chart by category, and a gallery of errors by cause."""
+
+import base64
+import io
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.evaluation.scoring import CAUSES, Outcome
+from phrasebox.evaluation.statistics import Figure
+from phrasebox.evaluation.table import headline, summary_rows
+from phrasebox.files import write_bytes
+from phrasebox.values.photo import open_photo
+
+_PER_CAUSE = 12
+_THUMBNAIL = 360
+_EXPLANATIONS = {
+    "phrase not found": "No phrase with a box matches the annotated one.",
+    "no good proposal": "No candidate fits, nor any region of the photo where those are known.",
+    "pruned away": "A region of the photo fits, but none of the ten candidates does.",
+    "ranked wrong": "A candidate fits, but another thing came first.",
+    "box loose": "The box overlaps the right one, with an IoU from 0.3 to 0.5.",
+}
+_STYLE = """
+:root { color-scheme: light dark; font: 16px/1.45 system-ui, sans-serif }
+body { max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+table { border-collapse: collapse }
+th, td { padding: .2rem 1.2rem .2rem 0; text-align: left; font-variant-numeric: tabular-nums }
+th { font-weight: 500 }
+.chart { width: 100% } .chart td:nth-child(2) { width: 60% }
+.bar { position: relative; height: 1rem; margin: 2px 0; background: #8882 }
+.bar span { position: absolute; height: 100%; background: #0072b2 }
+.bar.baseline { height: .5rem } .bar.baseline span { background: #999 }
+.bar i { position: absolute; top: 45%; height: 10%; background: currentColor }
+.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(16rem, 1fr)); gap: 1.2rem }
+figure { margin: 0; font-size: .9rem } svg { width: 100%; max-height: 16rem }
+rect { fill: none; stroke-width: 3; vector-effect: non-scaling-stroke }
+.truth { stroke: #00e08a } .guess { stroke: #ff3b30; stroke-dasharray: 7 4 }
+"""
+
+
+def write_report(path: Path, summary: dict[str, Any], outcomes: Sequence[Outcome]) -> None:
+    title = escape(f"{summary['model']} on {summary['dataset']} {summary['split']}")
+    rows = "".join(f"<tr><th>{escape(name)}<td>{escape(value)}" for name, value in summary_rows(summary))
+    page = [
+        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
+        f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1><p>{escape(headline(summary))}</p>",
+        f"<table>{rows}</table>{_chart(summary)}",
+        "<h2>Errors</h2><p>The annotation is solid green; the answer is dashed red.</p>",
+        *(_gallery(cause, [outcome for outcome in outcomes if outcome.cause == cause]) for cause in CAUSES),
+    ]
+    write_bytes(path, "\n".join(page).encode(errors="replace"))
+
+
+def _chart(summary: dict[str, Any]) -> str:
+    if not summary["categories"]:
+        return ""
+    baseline = summary.get("baseline", {}).get("categories", {})
+    rows = "".join(
+        f"<tr><th>{name} ({figure.count:,})<td>{_bar(figure, '')}"
+        f"{_bar(baseline[name], 'baseline') if name in baseline else ''}<td>{figure}"
+        for name, figure in summary["categories"].items()
+    )
+    legend = f"<p>The thin grey bars are {escape(summary['baseline']['model'])}.</p>" if baseline else ""
+    return f'<h2>Accuracy by category</h2>{legend}<table class="chart">{rows}</table>'
+
+
+def _bar(figure: Figure, kind: str) -> str:
+    interval = f'<i style="left:{figure.low}%;width:{figure.high - figure.low:.2f}%"></i>'
+    return f'<div class="bar {kind}"><span style="width:{figure.value}%"></span>{interval}</div>'
+
+
+def _gallery(cause: str, errors: list[Outcome]) -> str:
+    if not errors:
+        return ""
+    shown = [errors[index] for index in np.random.default_rng(0).permutation(len(errors))[:_PER_CAUSE]]
+    return (
+        f"<h3>{cause.capitalize()}: {len(errors):,}</h3><p>{_EXPLANATIONS[cause]} {len(shown)} drawn at random:</p>"
+        f'<div class="gallery">{"".join(map(_figure, shown))}</div>'
+    )
+
+
+def _figure(outcome: Outcome) -> str:
+    example, (start, end) = outcome.example, outcome.target.span
+    width, height = example.frame
+    boxes = {"truth": outcome.target.merged_xyxy}
+    if outcome.guess:
+        boxes["guess"] = outcome.guess.ranked_xyxy[0] * (example.frame * 2)
+    rectangles = "".join(
+        f'<rect class="{kind}" x="{left:.0f}" y="{top:.0f}" width="{right - left:.0f}" height="{bottom - top:.0f}"/>'
+        for kind, (left, top, right, bottom) in boxes.items()
+    )
+    before, phrase, after = map(escape, (example.caption[:start], example.caption[start:end], example.caption[end:]))
+    return (
+        f'<figure><svg viewBox="0 0 {width} {height}" role="img">{_image(example.photo, width, height)}'
+        f"{rectangles}</svg><figcaption>{before}<mark>{phrase}</mark>{after} "
+        f"<small>({escape(example.photo_id)})</small></figcaption></figure>"
+    )
+
+
+def _image(path: Path | None, width: int, height: int) -> str:
+    """A predictions file can be scored without the photos; then only the boxes are drawn."""
+    try:
+        image = open_photo(path).thumbnail(_THUMBNAIL) if path else None
+    except PhraseboxError:
+        image = None
+    if image is None:
+        return f'<path d="M0 0H{width}V{height}H0z" fill="#8883"/>'
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=80)
+    source = f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return f'<image width="{width}" height="{height}" preserveAspectRatio="none" href="{source}"/>'

@@ -1,0 +1,37 @@
+"""An evaluation's summary in words, for the terminal and the report."""
+
+from typing import Any
+
+
+def headline(summary: dict[str, Any]) -> str:
+    photos, total = summary["photos"], summary["photos_in_split"]
+    return (
+        f"{summary['phrases']:,} phrases on {photos:,} of the split's {total:,} photos ({photos / total:.0%}); "
+        f"{summary['protocol']}. In brackets: 95% intervals over photos."
+    )
+
+
+def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = [("Accuracy", summary["accuracy"]), ("Any-box accuracy", summary["any_box_accuracy"])]
+    rows += [(f"Recall at {rank}", figure) for rank, figure in summary["recall"].items()]
+    if baseline := summary.get("baseline"):
+        rows += [(f"Accuracy of {baseline['model']}", baseline["accuracy"]), ("Paired gain over it", baseline["gain"])]
+    if "score_calibration_error" in summary:
+        rows.append(("Calibration error of score", f"{summary['score_calibration_error']:.3f}"))
+    if absence := summary.get("absence"):
+        rows += [
+            (f"Present phrases kept at {absence['threshold']}", absence["present_kept"]),
+            ("Plainly absent rejected", absence["plainly_absent_rejected"]),
+            ("Plausibly absent rejected", absence["plausibly_absent_rejected"]),
+            ("Calibration error of presence", f"{absence['calibration_error']:.3f}"),
+        ]
+    return [(name, str(value)) for name, value in rows if value is not None]
+
+
+def category_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
+    baseline = summary.get("baseline")
+    header = ("Category", "Phrases", "Accuracy", baseline["model"] if baseline else "")
+    return [header] + [
+        (name, f"{figure.count:,}", str(figure), str(baseline["categories"].get(name, "")) if baseline else "")
+        for name, figure in summary["categories"].items()
+    ]

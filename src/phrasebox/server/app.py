@@ -1,0 +1,72 @@
+"""The application: the API, the page, and the guards around them."""
+
+import json
+import mimetypes
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+
+from phrasebox import __version__
+from phrasebox.errors import PhraseboxError
+from phrasebox.files import ASSETS
+from phrasebox.model import Model
+from phrasebox.server import schemas
+from phrasebox.server.guard import Guard
+from phrasebox.server.lanes import Lane
+from phrasebox.server.routes import api_routes
+from phrasebox.server.settings import Settings
+
+_PAGE = Path(__file__).parent / "page"
+
+
+def create_app(model: Model, settings: Settings) -> FastAPI:
+    # One encoding takes all the cores, so a second worker would only slow both. A second worker for captions keeps
+    # one very long caption from holding up the rest.
+    photos = Lane("photos", workers=1, places=settings.queue, max_body_bytes=settings.max_upload_mb * 1e6)
+    captions = Lane("captions", workers=2, places=8 * settings.queue, max_body_bytes=0.25e6)
+
+    def lane_of(path: str) -> Lane:
+        return captions if path.startswith("/v1/scenes/") and not path.endswith(("/picture", "/photo")) else photos
+
+    app = FastAPIOffline(title="phrasebox", version=__version__, redoc_url=None, redirect_slashes=False)
+    app.include_router(api_routes(model, settings, photos, captions))
+    app.add_exception_handler(PhraseboxError, _refuse)
+    app.add_exception_handler(RequestValidationError, _refuse)
+
+    @app.get("/health")
+    async def health() -> schemas.Health:
+        """Answers while the server is up, whatever its queues hold. It needs no token."""
+        return schemas.Health(status="ok", version=__version__, model=model.name, threshold=model.threshold)
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(_PAGE / "index.html")
+
+    mimetypes.add_type("text/javascript", ".js")  # Windows may list another type, which browsers refuse for modules.
+    app.mount("/page", StaticFiles(directory=_PAGE))
+    app.mount("/examples", StaticFiles(directory=ASSETS / "examples"))
+
+    app.add_middleware(Guard, settings=settings, lane_of=lane_of)
+    # Outermost, so that a web app can read the guard's refusals too.
+    app.add_middleware(
+        CORSMiddleware,
+        allow_origins=settings.cors_origins,
+        allow_methods=["GET", "POST", "DELETE"],
+        allow_headers=["Authorization"],
+        expose_headers=["Retry-After"],
+    )
+    return app
+
+
+async def _refuse(_request: Request, error: Exception) -> Response:
+    """Every refusal is one line under "detail". FastAPI's own would echo the input, which may be a whole photo."""
+    detail = str(error)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        detail = f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}"
+    return Response(json.dumps({"detail": detail}), 422, media_type="application/json")

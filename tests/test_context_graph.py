@@ -1,0 +1,188 @@
+"""The network's parts against the paper's equations and independent implementations."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from onnx import parser
+
+from phrasebox.grounders.graph_inputs import text_inputs
+from phrasebox.language.parser import parse_spans
+from phrasebox.networks.context_graph import geometry
+from phrasebox.networks.context_graph.export import export_context_graph
+from phrasebox.networks.context_graph.losses import LossWeights, edge_overlaps, graph_losses, soft_labels
+from phrasebox.networks.context_graph.messages import MessagePassing
+from phrasebox.networks.context_graph.network import ContextGraph
+from phrasebox.networks.context_graph.proposals import PhotoTensors
+from phrasebox.networks.context_graph.settings import Architecture
+from phrasebox.networks.recurrent import BiGru
+from phrasebox.runtime.folder import ModelFolder, write_model_folder
+from phrasebox.runtime.session import Compute, Session
+from phrasebox.training.graph_task import PRESETS
+
+SMALL = Architecture(map_width=12, query_width=8, width=16, edge_width=8, hidden_width=16, proposals=12, candidates=4)
+PAPER = replace(PRESETS["paper"].architecture, map_width=12, query_width=0, width=16, edge_width=16, proposals=12)
+GRAPHS = [
+    parse_spans("the left man in a hat waves at two goats. A dog", [(0, 12), (16, 21), (31, 40), (42, 47)]),
+    parse_spans("cup", [(0, 3)]),
+    parse_spans("a cat sits quietly on top of a very old and worn rug", [(0, 5), (29, 52)]),
+]
+
+
+def random_boxes(*shape):
+    return torch.rand(*shape, 2, 2).sort(dim=-2).values.flatten(-2)
+
+
+def random_photo(architecture, rows=5, columns=4):
+    count = rows * columns
+    embeddings = torch.randn(count, architecture.query_width).half().float() / 3
+    feature_map = torch.randn(rows, columns, architecture.map_width).half().float()
+    return PhotoTensors(
+        random_boxes(count), feature_map, embeddings.half().float(), torch.randn(count), torch.ones(count)
+    )
+
+
+def inputs(architecture, graphs):
+    def vector(text, width):
+        return np.random.default_rng(list(text.encode())).normal(size=width).astype(np.float32)
+
+    arrays = text_inputs(
+        graphs,
+        lambda passages: [np.array([vector(word, 384) for word in passage]) for passage in passages],
+        lambda texts: np.array([vector(text, architecture.query_width) for text in texts]),
+    )
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def random_network(architecture):
+    """With no layer left at its zero start, which would hide what lies before it."""
+    torch.manual_seed(0)
+    network = ContextGraph(architecture)
+    for parameter in network.parameters():
+        if not parameter.any():
+            torch.nn.init.normal_(parameter, std=0.1)
+    return network.eval()
+
+
+@given(st.integers(0, 1000), st.sampled_from([1, 7, 14]))
+def test_roi_average_equals_onnx_runtimes_roi_align(seed, resolution):
+    torch.manual_seed(seed)
+    feature_map, boxes = torch.randn(6, 9, 3), random_boxes(1, 5)
+    reference = parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["" : 16]>
+        g (float[1,3,6,9] map, float[5,4] boxes, int64[5] photos) => (float[5,3,?,?] bins) {{
+            bins = RoiAlign<output_height = {resolution}, output_width = {resolution}, sampling_ratio = 1,
+                            coordinate_transformation_mode = "half_pixel">(map, boxes, photos)
+        }}"""
+    )
+    bins = Session(reference.SerializeToString(), Compute(threads=1)).run(
+        map=feature_map.permute(2, 0, 1)[None].numpy(),
+        boxes=(boxes[0] * torch.tensor([9, 6, 9, 6])).numpy(),
+        photos=np.zeros(5, np.int64),
+    )["bins"]
+    np.testing.assert_allclose(geometry.roi_average(feature_map, boxes, resolution)[0], bins.mean((2, 3)), atol=1e-4)
+
+
+def test_offsets_worked_example():
+    box, target = torch.tensor([0.2, 0.2, 0.4, 0.6]), torch.tensor([0.2, 0.3, 0.6, 0.7])
+    offsets = geometry.encode_offsets(box, target)
+    np.testing.assert_allclose(offsets, [5, 2.5, 5 * np.log(2), 0], atol=1e-5)
+    np.testing.assert_allclose(geometry.apply_offsets(box, offsets), target, atol=1e-6)
+
+
+def test_soft_labels_worked_example():
+    np.testing.assert_allclose(
+        soft_labels(torch.tensor([[0.9, 0.6, 0.4], [0.1, 0.2, 0.49]])), [[0.6, 0.4, 0], [0, 0, 0]]
+    )
+    truth = torch.tensor([[0, 0, 0.5, 0.5], [0, 0, 1, 1]])
+    boxes = torch.tensor([[[0, 0, 0.5, 0.5]], [[0, 0, 1, 0.5]]])
+    assert edge_overlaps(boxes, truth, torch.tensor([[0, 1]])).item() == pytest.approx((0.25 + 0.5) / (0.25 + 1))
+
+
+def test_equation_13_worked_example():
+    boxes = torch.tensor([[[0, 0, 1, 1], [0, 0, 1, 0.5], [0, 0, 0.1, 0.1]]])
+    outputs = {
+        "proposal_boxes": boxes,
+        "refined_boxes": boxes,
+        "proposal_logits": torch.tensor([[0.5, 0.25, 0.25]]).log(),
+        "proposal_offsets": torch.zeros(1, 3, 4),
+        "instance_logits": torch.zeros(1, 3),
+    }
+    losses = graph_losses(outputs, boxes[:, :1], torch.ones(1), torch.tensor([[-1, -1]]), PRESETS["paper"].losses)
+    assert losses["prune_match"].item() == pytest.approx(-2 / 3 * np.log(0.5) - 1 / 3 * np.log(0.25))
+    assert losses["prune_offsets"].item() == pytest.approx(0.1 * ((5 - 0.5) + (5 * np.log(2) - 0.5)) / 2)
+
+
+def test_the_gru_equals_torchs_bidirectional_one_on_each_row_alone():
+    ours, theirs = BiGru(3, 8), torch.nn.GRU(3, 4, bidirectional=True)
+    backwards = {f"{name}_reverse": value for name, value in ours.backwards.state_dict().items()}
+    theirs.load_state_dict(ours.forwards.state_dict() | backwards)
+    states, lengths = torch.randn(3, 5, 3), torch.tensor([5, 1, 3])
+    for row, length, found in zip(states, lengths, ours(states, lengths), strict=True):
+        torch.testing.assert_close(found[:length], theirs(row[:length])[0])
+
+
+@torch.no_grad()
+def test_message_passing_equals_equations_8_and_9_written_as_loops():
+    torch.manual_seed(0)
+    layer, edges = MessagePassing(6, 4, relations=True), [(0, 1), (0, 2), (2, 1)]
+    nodes, features = torch.randn(4, 2, 6), torch.randn(3, 2, 2, 4)
+    new_nodes, new_features = layer(nodes, features, torch.tensor(edges), torch.zeros(4, 2))
+    heard = {}
+    for edge, own, other in np.ndindex(3, 2, 2):
+        subject, target, feature = nodes[edges[edge][0], own], nodes[edges[edge][1], other], features[edge, own, other]
+        feature = feature + layer.edge_out((layer.subject(subject) + layer.object(target) + layer.edge(feature)).relu())
+        torch.testing.assert_close(new_features[edge, own, other], feature)
+        first, second = (layer.node_message(node) + layer.edge_message(feature) for node in (subject, target))
+        heard.setdefault((edges[edge][0], own, layer.outgoing), []).append((first @ second / 2, second))
+        heard.setdefault((edges[edge][1], other, layer.incoming), []).append((first @ second / 2, first))
+    expected = nodes.clone()
+    for (phrase, candidate, project), messages in heard.items():
+        logits, values = map(torch.stack, zip(*messages, strict=True))
+        expected[phrase, candidate] += project(logits.softmax(0) @ values)
+    torch.testing.assert_close(new_nodes, expected)
+
+
+@pytest.mark.parametrize(("architecture", "weights"), [(SMALL, LossWeights()), (PAPER, PRESETS["paper"].losses)])
+def test_every_parameter_receives_gradient(architecture, weights):
+    network, text = random_network(architecture), inputs(architecture, GRAPHS[:1])
+    text["absent_queries"] = torch.randn(1, 3, 2, architecture.query_width)
+    outputs = network([random_photo(architecture)], text, [4], [2])
+    truth = outputs["candidate_boxes"][:, :1] * 0.95
+    sum(graph_losses(outputs, truth, torch.ones(4), text["edges"], weights).values()).backward()
+    # A softmax is blind to a bias that all its inputs share.
+    shared_biases = ("edge_similarity.out.bias", ".bias.bias")
+    silent = [name for name, part in network.named_parameters() if part.grad is None or not part.grad.any()]
+    assert [name for name in silent if not name.endswith(shared_biases)] == []
+
+
+@torch.no_grad()
+def test_a_batchs_neighbours_change_nothing():
+    network, photos = random_network(SMALL), [random_photo(SMALL), random_photo(SMALL, 6, 6)]
+    together = network(photos, inputs(SMALL, GRAPHS), [5, 2], [2, 1])
+    alone = network(photos[1:], inputs(SMALL, GRAPHS[2:]), [2], [1])
+    for name in ("boxes", "node_logits", "presence_logits"):
+        torch.testing.assert_close(together[name][5:], alone[name], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "architecture", [SMALL, PAPER, replace(SMALL, phrase_graph=False, pruning=False, object_graph=False)]
+)
+@torch.no_grad()
+def test_the_export_equals_torch_at_every_size(architecture, tmp_path):
+    network = random_network(architecture)
+    weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+    write_model_folder(
+        tmp_path, kind="graph", name="x", settings={}, weights=weights, graph=export_context_graph(network), card=""
+    )
+    run = ModelFolder.open(tmp_path, "graph").runner(Compute())
+    for graph, size in zip(GRAPHS, [(5, 4), (4, 4), (7, 9)], strict=True):
+        photo, text = random_photo(architecture, *size), inputs(architecture, [graph])
+        arrays = {name: tensor.numpy() for name, tensor in (photo._asdict() | text).items()}
+        arrays |= {name: arrays[name].astype(np.float16) for name in ("feature_map", "embeddings")}
+        expected = network([photo], text, [0], [0])
+        for name, found in run(**arrays).items():
+            np.testing.assert_allclose(found, expected[name], atol=2e-4, err_msg=name)

@@ -1,0 +1,76 @@
+"""The exported encoders against transformers."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import EXAMPLES, example
+from transformers import AutoModel, AutoTokenizer, OwlViTForObjectDetection, OwlViTProcessor
+
+from phrasebox.language.word_states import WordEncoder
+from phrasebox.runtime.hub import MINILM, OWLVIT
+from phrasebox.runtime.session import Compute
+from phrasebox.values.photo import open_photo
+from phrasebox.vision.owlvit import OwlVit
+
+TEXTS = ["a cup", "a cup of coffee", "The barista's crêpe-pan, no. 12", "spoon"]
+
+
+@pytest.fixture(scope="module")
+def peer():
+    network, processor = (
+        OwlViTForObjectDetection.from_pretrained(OWLVIT.name),
+        OwlViTProcessor.from_pretrained(OWLVIT.name),
+    )
+
+    def run(side):
+        inputs = processor(
+            text=[TEXTS], images=example("coffee"), size={"height": side, "width": side}, return_tensors="pt"
+        )
+        with torch.no_grad():
+            return network(**inputs, interpolate_pos_encoding=side != 768)
+
+    return run
+
+
+def encoded(speed):
+    source = OwlVit(speed, Compute())
+    regions = source.encode(open_photo(EXAMPLES / "coffee.jpg"))
+    return regions, regions.logits(source.queries(TEXTS))
+
+
+def corners(output):
+    centres, sides = output.pred_boxes[0].numpy().reshape(-1, 2, 2).transpose(1, 0, 2)
+    return np.hstack([centres - sides / 2, centres + sides / 2]).clip(0, 1)
+
+
+def test_fp32_equals_transformers(peer):
+    (regions, logits), expected = encoded("accurate"), peer(768)
+    np.testing.assert_allclose(regions.boxes_xyxy, corners(expected), atol=1e-3)
+    np.testing.assert_allclose(logits, expected.logits[0].T, atol=0.02)
+    np.testing.assert_allclose(regions.feature_map, expected.image_embeds[0], atol=0.02)
+
+
+@pytest.mark.parametrize(("speed", "side"), [("balanced", 768), ("fast", 512)])
+def test_int8_stays_near_transformers(peer, speed, side):
+    """On a processor whose kernels overflowed, the correlation would be near 0."""
+    (regions, logits), expected = encoded(speed), peer(side)
+    assert np.corrcoef(logits.ravel(), expected.logits[0].T.ravel())[0, 1] > 0.97
+    spoon = expected.logits[0, :, 3].argmax()
+    np.testing.assert_allclose(regions.boxes_xyxy[logits[3].argmax()], corners(expected)[spoon], atol=0.03)
+
+
+def test_a_query_is_the_same_alone_as_packed_and_a_long_one_is_read_to_its_end():
+    long = "a very " + "big and " * 10
+    alone = np.vstack([OwlVit("fast", Compute()).queries([text]) for text in TEXTS[:2]])
+    together = OwlVit("fast", Compute()).queries([*TEXTS, long + "kite", long + "dog"])
+    np.testing.assert_allclose(together[:2], alone, atol=1e-5)
+    assert together[-1] @ together[-2] < 0.99
+
+
+def test_word_states_equal_transformers():
+    words = ("an", "unbelievably", "tall", "giraffe")
+    inputs = AutoTokenizer.from_pretrained(MINILM.name)(list(words), is_split_into_words=True, return_tensors="pt")
+    with torch.no_grad():
+        states = AutoModel.from_pretrained(MINILM.name)(**inputs, output_hidden_states=True).hidden_states[3][0]
+    expected = [states[[owner == word for owner in inputs.word_ids()]].mean(0) for word in range(len(words))]
+    np.testing.assert_allclose(WordEncoder(Compute()).encode([words])[0], np.stack(expected), atol=5e-3)

@@ -1,0 +1,134 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from helpers import CUP, EXAMPLES, overlap
+from transformers import ResNetConfig, ResNetModel
+
+import phrasebox
+from phrasebox import PhraseboxError
+from phrasebox.datasets.example import Example, Target
+from phrasebox.training.expressions import made_up, mirror_words
+from phrasebox.training.graph_task import PRESETS
+from phrasebox.training.loop import Schedule, fit
+
+
+class Line:
+    """Fits y = 3x under dropout. Its val figure peaks at the second validation, whatever the weights."""
+
+    size = 10
+
+    def __init__(self, dies_at=None):
+        self.dies_at, self.seen = dies_at, []
+
+    def losses(self, network, items, done, rng):
+        if done == self.dies_at:
+            raise KeyboardInterrupt
+        self.done = done
+        inputs = torch.tensor(items)[:, None] / 10 + rng.random()
+        return {"squared": (network(inputs) - 3 * inputs).square().mean()}
+
+    def validate(self, network):
+        self.seen.append(network[1].weight.item())
+        return {"figure": -abs(self.done - 0.5)}
+
+
+def fitted(task, out, optimiser="adamw", seed=0):
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Dropout(0.2), torch.nn.Linear(1, 1))
+    fit(network, task, Schedule(20, 3, 0.1, 0.0, optimiser), out, seed=seed, run={})
+    return network[1].weight.item()
+
+
+@pytest.mark.parametrize("optimiser", ["adamw", "sgd"])
+def test_a_resumed_run_equals_an_unbroken_one_and_keeps_the_best_weights(tmp_path, optimiser):
+    whole, resumed = Line(), Line()
+    best = fitted(whole, tmp_path / "whole", optimiser)
+    with pytest.raises(KeyboardInterrupt):
+        fitted(Line(dies_at=0.6), tmp_path / "broken", optimiser)
+    assert fitted(resumed, tmp_path / "broken", optimiser) == best == whole.seen[1] != whole.seen[3]
+    assert resumed.seen == whole.seen[2:]
+    assert (tmp_path / "whole/metrics.jsonl").read_text() == (tmp_path / "broken/metrics.jsonl").read_text()
+
+
+def test_a_checkpoint_of_another_run_is_refused(tmp_path):
+    fitted(Line(), tmp_path)
+    with pytest.raises(PhraseboxError, match="differs in seed"):
+        fitted(Line(), tmp_path, seed=1)
+
+
+def test_the_papers_rate_falls_tenfold_at_20k_and_40k_steps():
+    schedule = PRESETS["paper"].schedule
+    assert [schedule.rate(step) for step in (0, 19_999, 20_000, 40_000)] == pytest.approx([5e-2, 5e-2, 5e-3, 5e-4])
+
+
+def test_made_up_expressions_point_at_the_right_box():
+    left, middle, right = (0, 50, 20, 70), (35, 30, 65, 80), (80, 50, 100, 70)
+    dogs = Example("1", None, (100, 100), "three dogs", (Target((0, 10), ("animals",), (middle, right, left)),))
+    checked = set()
+    for seed in range(20):
+        for example in made_up([dogs], np.random.default_rng(seed)):
+            (target,) = example.targets
+            assert "dog" in example.caption[slice(*target.span)]
+            for word, box in {"second": middle, "left": left, "right": right, "middle": middle, "big": middle}.items():
+                if word in example.caption:
+                    assert target.boxes_xyxy == (box,), example.caption
+                    checked.add(word)
+                    break
+    assert len(checked) == 5
+
+
+def test_a_mirror_swaps_left_and_right_and_moves_the_spans():
+    example = Example(
+        "1", None, (9, 9), "Leftmost man, right of a bright lefty", (Target((0, 12), (), ()), Target((23, 37), (), ()))
+    )
+    mirrored = mirror_words(example)
+    assert mirrored.caption == "rightmost man, left of a bright lefty"
+    assert [mirrored.caption[slice(*target.span)] for target in mirrored.targets] == ["rightmost man", "a bright lefty"]
+
+
+def test_train_graph_from_photos_gives_a_folder_that_grounds(cli, flickr, tmp_path):
+    out = tmp_path / "mine"
+    command = ["train", "graph", flickr, "--val-split", "cat", "--epochs", 12, "--out", out]
+    assert cli(*command).returncode == 0
+    losses = [json.loads(line)["loss"]["prune_match"] for line in (out / "metrics.jsonl").read_text().splitlines()]
+    assert losses[-1] < losses[0]
+    assert {path.name for path in out.iterdir()} == {
+        "model.json",
+        "weights.safetensors",
+        "graph.onnx",
+        "README.md",
+        "metrics.jsonl",
+    }
+    assert "2 photos of Flickr30k Entities" in (out / "README.md").read_text()
+    result = phrasebox.load(out).ground(EXAMPLES / "coffee.jpg", "a cup", threshold=0)
+    assert result.model == "mine"
+    assert overlap(result.phrases[0].box, CUP) > 0.5
+    assert "already holds a finished model" in cli(*command).stderr
+
+
+def test_the_resnet_source_learns_two_photos_without_owlvit(cli, flickr, tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    ResNetModel(ResNetConfig(embedding_size=8, hidden_sizes=[8, 16, 32, 32], depths=[1] * 4)).save_pretrained(
+        tmp_path / "resnet"
+    )
+    monkeypatch.setenv("PHRASEBOX_CACHE", str(tmp_path / "cache"))
+    options = ["--val-split", "twin", "--epochs", 40, "--regions", tmp_path / "resnet", "--out", tmp_path / "model"]
+    data = shutil.copytree(flickr, tmp_path / "data")
+    for name in ("Sentences/coffee.txt", "Annotations/coffee.xml", "images/coffee.jpg"):
+        shutil.copy(data / name, data / name.replace("coffee", "twin"))
+    (data / "twin.txt").write_text("twin")
+    assert cli("train", "graph", data, *options).returncode == 0
+    summary = json.loads(cli("evaluate", data, "--split", "twin", "--model", tmp_path / "model", "--json").stdout)
+    assert summary["accuracy"]["value"] >= 50
+    assert not list((tmp_path / "cache").rglob("owlvit*"))
+
+
+def test_train_phrases_gives_a_finder_that_can_be_used(cli, flickr, tmp_path, coffee):
+    assert "F1 100.0" in cli("train", "phrases", flickr, "--epochs", 40, "--out", tmp_path / "finder").stdout
+    result = phrasebox.load(phrases=tmp_path / "finder").ground(
+        coffee, "A cup stands on a red saucer in the foreground"
+    )
+    assert [phrase.text for phrase in result.phrases] == ["A cup", "a red saucer"]
