@@ -37,12 +37,13 @@ class Variant:
     regions: str = OWLVIT
     relations: bool = True
     candidates: int = 10
-    rival_layers: int = 0
+    extras: bool = False
+    """The cues and the rival attention of the shipped model."""
 
     @property
     def name(self) -> str:
         words = [self.regions.split("/")[-1], *self.parts.split(), f"K{self.candidates}"]
-        return "-".join(words + ["no-relations"] * (not self.relations) + ["rivals"] * bool(self.rival_layers))
+        return "-".join(words + ["no-relations"] * (not self.relations) + ["extras"] * self.extras)
 
     def recipe(self, base: Recipe) -> Recipe:
         parts = self.parts.split()
@@ -54,8 +55,8 @@ class Variant:
             phrase_relations=self.relations,
             object_relations=self.relations,
             candidates=self.candidates,
-            rival_layers=self.rival_layers,
-            cues=self.regions == OWLVIT,
+            rival_layers=base.architecture.rival_layers * self.extras,
+            cues=self.extras,
             word_dropout=base.architecture.word_dropout * (self.regions == OWLVIT),
         )
         return replace(base, architecture=architecture)
@@ -88,7 +89,7 @@ TABLES = {
         Row("+ PGN, no relation features", Variant("PGN", relations=False), 74.11, "+ PGN"),
         Row("+ PP, no relation features", Variant("PGN PP", relations=False), 75.32, "+ PP"),
         Row("+ VOGN, no relation features", Variant(ALL, relations=False), 75.44, "+ VOGN"),
-        Row("+ rival attention", Variant(ALL, rival_layers=2), None, "+ SP", structured=True),
+        Row("+ cues and rivals", Variant(ALL, extras=True), None, "+ SP", structured=True),
     ],
     "Table 4": [
         Row("K = 5", Variant(ALL, candidates=5), 74.97, "K = 10", structured=True),

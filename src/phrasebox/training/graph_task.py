@@ -30,7 +30,7 @@ class Recipe:
     architecture: Architecture = field(default_factory=Architecture)
     losses: LossWeights = field(default_factory=LossWeights)
     schedule: Schedule = field(default_factory=lambda: Schedule(0, batch_size=6, learning_rate=2e-3, weight_decay=0.1))
-    epochs: float | None = 5
+    epochs: float | None = 6
     """Sets the schedule's steps from the number of photos. With None they stand."""
     first_stage: float = 0.1
     """The share of the steps that train only the phrase graph and pruning (eq. 13)."""
@@ -54,6 +54,7 @@ PRESETS = {
             cues=False,
             rival_layers=0,
             word_dropout=0,
+            channel_dropout=0,
         ),
         LossWeights(regression=0.1, node=1, edge=1, growth=0, joint=False),
         # A batch holds all five captions of each photo, so five photos are nearest to the paper's 24 pairs.

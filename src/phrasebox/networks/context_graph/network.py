@@ -1,6 +1,7 @@
 """The whole network, from words and regions to scored boxes."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -66,9 +67,9 @@ class ContextGraph(nn.Module):
         and right_logits. With an object graph, edge_logits (E, K, K); with a text-reading source, presence_logits.
         """
         phrases, relations = self._read(text)
-        maps = [self.objects.project(photo.feature_map) for photo in photos]
-        queries = per_photo(text["queries"], phrase_counts)
-        proposals, extra = self._propose(photos, maps, queries)
+        maps = [self.objects.project(self._thinned(photo.feature_map)) for photo in photos]
+        queries, passages = (per_photo(part, phrase_counts) for part in (text["queries"], text["phrase_places"][:, 0]))
+        proposals, extra = self._propose(photos, maps, queries, passages, text["edges"])
 
         predicted, hidden = self.prune(phrases, self.objects(maps, proposals.boxes_xyxy, phrase_counts, extra))
         logits = predicted[..., 0]
@@ -97,13 +98,19 @@ class ContextGraph(nn.Module):
             maps, phrases, relations, objects, boxes_xyxy, log_odds, text["edges"], edge_counts
         )
 
+    def _thinned(self, features: Tensor) -> Tensor:
+        """Dropout of whole channels. The frozen features of a photo never vary, and would be learned by heart."""
+        if not self.training:
+            return features
+        return features * nn.functional.dropout(torch.ones_like(features[0, 0]), self.architecture.channel_dropout)
+
     def _read(self, text: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
         words, queries, places = text["words"], text["queries"].flatten(1), text["phrase_places"]
         if self.training and self.architecture.word_dropout:
             # A passage without its words stands for one with unknown words, where the detector has to be trusted.
             known = (torch.rand_like(words[:, :1, :1]) >= self.architecture.word_dropout).to(words)
             words, queries = words * known, queries * known[places[:, 0], 0]
-        phrases = self.phrases(words, text["lengths"], places)
+        phrases = self.phrases(self._thinned(words), text["lengths"], places)
         lengths = text["predicate_lengths"]
         whole = torch.stack([torch.arange(lengths.shape[0]).to(lengths), torch.zeros_like(lengths), lengths], dim=1)
         relations = self.relations(text["predicate_words"], lengths, whole)
@@ -117,11 +124,16 @@ class ContextGraph(nn.Module):
         return self.phrase_norm(phrases), relations
 
     def _propose(
-        self, photos: Sequence[PhotoTensors], maps: Sequence[Tensor], queries: Sequence[Tensor]
+        self,
+        photos: Sequence[PhotoTensors],
+        maps: Sequence[Tensor],
+        queries: Sequence[Tensor],
+        passages: Sequence[Tensor],
+        edges: Tensor,
     ) -> tuple[Proposals, Tensor]:
         """The proposals, and what is known of each beyond the paper's features: (N, M', D)."""
-        lists = [shortlist(photo, own, self.architecture.proposals) for photo, own in zip(photos, queries, strict=True)]
-        proposals = propose(Shortlist(*map(torch.cat, zip(*lists, strict=True))), self.architecture)
+        lists = list(map(partial(shortlist, count=self.architecture.proposals), photos, queries, passages))
+        proposals = propose(Shortlist(*map(torch.cat, zip(*lists, strict=True))), edges, self.architecture)
         extra = torch.zeros_like(proposals.prior)[..., None] if proposals.cues is None else self.cues(proposals.cues)
         if self.architecture.query_width:
             # Such a detector has one region for each cell of its map, and describes the region in that cell.

@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from phrasebox.networks.context_graph.geometry import area, centres_and_sides, intersection, iou
+from phrasebox.networks.context_graph.messages import ends, incidence
 from phrasebox.networks.context_graph.settings import Architecture
 
 _GROUP_SIZES = (2, 3, 4, 5, 7, 10)
-CUE_WIDTH = 30
+CUE_WIDTH = 37
+_NEIGHBOURS = 4
 
 
 class PhotoTensors(NamedTuple):
@@ -36,6 +38,8 @@ class Shortlist(NamedTuple):
     """(N, M, 2): the detector's, for the phrase and for its noun."""
     rank: Tensor
     """(N, M): the score that they are sorted by, less the best one's."""
+    claimed: Tensor
+    """(N, M, 2): how far the passage's other phrases want the region: against their own best, and against this one."""
     fineness: Tensor
     """(N, M): the photo's."""
 
@@ -56,12 +60,20 @@ def detector_scores(photo: PhotoTensors, queries: Tensor) -> tuple[Tensor, Tenso
     return cosines, (cosines + photo.logit_shift) * photo.logit_scale
 
 
-def shortlist(photo: PhotoTensors, queries: Tensor, count: int) -> Shortlist:
+def shortlist(photo: PhotoTensors, queries: Tensor, passages: Tensor, count: int) -> Shortlist:
+    """`passages` (N,) says which phrases are read together."""
     _, logits = detector_scores(photo, queries)
     relative = (logits - logits.amax(2, keepdim=True)).exp()
     rank, indices = (relative[:, 0] + 0.6 * relative[:, 1] + 1e-20).log().topk(count)
     chosen = logits.gather(2, indices[:, None].expand(-1, 2, -1)).transpose(1, 2)
-    return Shortlist(indices, photo.boxes_xyxy[indices], chosen, rank - rank[:, :1], fineness(photo).expand_as(rank))
+    numbers = torch.arange(passages.shape[0]).to(passages)
+    apart = 100 * ((passages[:, None] != passages) | (numbers[:, None] == numbers)).to(logits)
+    theirs = logits[:, 0].T[indices] - apart[:, None]
+    claimed = torch.stack([(theirs - logits[:, 0].amax(1)).amax(2), theirs.amax(2) - chosen[..., 0]], dim=2).clamp(
+        -3, 3
+    )
+    boxes_xyxy = photo.boxes_xyxy[indices]
+    return Shortlist(indices, boxes_xyxy, chosen, rank - rank[:, :1], claimed, fineness(photo).expand_as(rank))
 
 
 def fineness(photo: PhotoTensors) -> Tensor:
@@ -69,7 +81,7 @@ def fineness(photo: PhotoTensors) -> Tensor:
     return (torch.ones_like(photo.logit_shift).sum() / 576).log()
 
 
-def propose(best: Shortlist, architecture: Architecture) -> Proposals:
+def propose(best: Shortlist, edges: Tensor, architecture: Architecture) -> Proposals:
     boxes_xyxy = best.boxes_xyxy
     order = torch.arange(architecture.proposals).to(boxes_xyxy)
     members = (order[:, None] == order).to(boxes_xyxy).expand(boxes_xyxy.shape[0], -1, -1)
@@ -97,6 +109,8 @@ def propose(best: Shortlist, architecture: Architecture) -> Proposals:
         torch.stack([weakest / 2, next_best / 2, sizes.log(), is_group], dim=2),
         _shape(boxes_xyxy),
         _standing(boxes_xyxy, best, distinct),
+        shares @ best.claimed / 1.5,
+        _near_related(boxes_xyxy, best, edges),
     ]
     return Proposals(boxes_xyxy, shares, weakest - is_group, torch.cat(cues, dim=2).clamp(-5, 5))
 
@@ -121,3 +135,17 @@ def _standing(boxes_xyxy: Tensor, best: Shortlist, distinct: Tensor) -> Tensor:
         sides += [beyond.log1p(), (apart.sum(2) - beyond).clamp(min=0).log1p()]
     covered = [(weights * share).sum(2) / weights.sum(2) for share in (overlap, shared / other_area, shared / own_area)]
     return 2 * torch.stack(sides + covered, dim=2)
+
+
+def _near_related(boxes_xyxy: Tensor, best: Shortlist, edges: Tensor) -> Tensor:
+    """How far each proposal holds, or lies in, the likeliest regions of the phrase's objects and of its subjects."""
+    own, others = ends(boxes_xyxy, edges), ends(best.boxes_xyxy[:, :_NEIGHBOURS], edges)
+    weights = ends(best.rank[:, :_NEIGHBOURS].softmax(1), edges)
+    cues = []
+    for near, far in ((0, 1), (1, 0)):
+        first, second = own[near][:, :, None], others[far][:, None]
+        shared = intersection(first, second) * weights[far][:, None]
+        incident = incidence(best.rank, edges[:, near])
+        mean = incident / incident.sum(1, keepdim=True).clamp(min=1)
+        cues += [2 * mean @ (shared / area(part)).sum(2) for part in (first, second)]
+    return torch.stack([*cues, incident.amax(1, keepdim=True).expand_as(cues[0])], dim=2)

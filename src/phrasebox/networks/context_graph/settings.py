@@ -35,3 +35,4 @@ class Architecture:
     """Group boxes, place and number hints, overlap and order among boxes, and guidance of the object graph."""
     rival_layers: int = 2
     word_dropout: float = 0.15
+    channel_dropout: float = 0.1
