@@ -22,7 +22,7 @@ from phrasebox.files import write_json
 from phrasebox.grounders.graph import Decision
 from phrasebox.grounders.loading import load_pipeline
 from phrasebox.runtime.session import Compute
-from phrasebox.training.graph import OWLVIT, prepare_task, training_photos, write_graph_model
+from phrasebox.training.graph import OWLVIT, Job, prepare_task, training_photos, write_graph_model
 from phrasebox.training.graph_task import GraphTask, Recipe, correctness, labelled_photo_ids
 from phrasebox.values.phrase_graph import PHRASE_TYPES
 
@@ -126,7 +126,7 @@ class Tables:
         val = [own for dataset in vals for own in dataset.by_photo()]
         # The ResNet's proposal network lives in the folder of the full model, which Table 2 then runs.
         out = self.out / Variant(ALL, regions).name
-        return prepare_task([train], val, out, recipe=recipe, regions=regions, seed=0, compute=self.compute)
+        return prepare_task([train], val, Job(out, recipe, self.compute, regions))
 
     def result(self, variant: Variant) -> dict:
         """Whether each val phrase is right, with and without structured prediction."""
@@ -138,7 +138,7 @@ class Tables:
             network, decision = task.fit(folder, seed=0)
             answers, _ = task.answers(network, task.val)
             result = {"plain": correctness(answers, Decision()), "structured": correctness(answers, decision)}
-            write_graph_model(folder, network, decision, variant.regions, f"# {variant.name}\n")
+            write_graph_model(folder, network, decision, f"# {variant.name}\n")
             write_json(folder / "result.json", result | {"beta": decision.beta, "photos": labelled_photo_ids(answers)})
         return json.loads((folder / "result.json").read_text())
 

@@ -52,9 +52,9 @@ def main() -> None:
     }
     networks["owlvit-text"] = (
         OwlTextTower(owlvit),
-        {"tokens": three, "positions": three.clone(), "bias": torch.zeros(3, 3), "ends": torch.tensor([1, 2])},
+        {"tokens": three, "positions": three.clone(), "paths": torch.zeros(3, 16).long(), "ends": torch.tensor([1, 2])},
         ["queries"],
-        {"tokens": {0: "T"}, "positions": {0: "T"}, "bias": {0: "T", 1: "T"}, "ends": {0: "Q"}, "queries": {0: "Q"}},
+        {"tokens": {0: "T"}, "positions": {0: "T"}, "paths": {0: "T"}, "ends": {0: "Q"}, "queries": {0: "Q"}},
     )
     networks["minilm-words"] = (
         WordTower(minilm, WORD_LAYERS),

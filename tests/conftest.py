@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import EXAMPLES, write_flickr
+from helpers import EXAMPLES, THREE_PLACES, example, pasted, write_flickr
 from hypothesis import settings
 
 import phrasebox
@@ -36,6 +36,11 @@ def coffee(model):
 @pytest.fixture(scope="session")
 def astronaut(model):
     return model.encode(EXAMPLES / "astronaut.jpg")
+
+
+@pytest.fixture(scope="session")
+def row_of_cups():
+    return pasted(example("coffee").crop((60, 0, 500, 400)), (900, 560), *THREE_PLACES)
 
 
 @pytest.fixture(scope="session")

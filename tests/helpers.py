@@ -7,6 +7,7 @@ import threading
 from contextlib import contextmanager
 
 import httpx
+import numpy as np
 import uvicorn
 from PIL import Image
 
@@ -22,6 +23,7 @@ WOMAN = (18, 15, 368, 512)
 SUIT = (18, 150, 368, 512)
 HELMET = (275, 340, 512, 512)
 CAT = (0, 0, 400, 300)
+THREE_PLACES = [(20, 180, 240, 360), (290, 150, 610, 410), (660, 190, 880, 370)]
 
 
 def overlap(first, second):
@@ -49,6 +51,19 @@ def pasted(image, size, *places):
     for left, top, right, bottom in places:
         canvas.paste(image.resize((right - left, bottom - top)), (left, top))
     return canvas
+
+
+def place_of(box):
+    (index,) = [n for n, place in enumerate(THREE_PLACES) if place[0] - 20 < box[0] and box[2] < place[2] + 20]
+    return index
+
+
+def recoloured_pair():
+    """The astronaut twice: in her orange suit on the left, and in a green one on the right."""
+    orange = np.array(example("astronaut").crop((0, 0, 380, 512)))
+    green = orange.copy()
+    green[170:] = green[170:, :, [1, 0, 2]]
+    return Image.fromarray(np.hstack([orange, green]))
 
 
 @contextmanager

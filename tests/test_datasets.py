@@ -60,7 +60,7 @@ def test_files_saved_on_windows_read_the_same(flickr, tmp_path, encoding):
         ("Annotations/coffee.xml", "<annotation><size>", r"coffee\.xml: not valid XML"),
         ("Annotations/coffee.xml", "<annotation/>", r"coffee\.xml: the photo's size"),
         ("val.txt", "unknown", r"unknown\.xml: cannot be read"),
-        ("val.txt", "", "has no captions"),
+        ("val.txt", "", "is empty"),
     ],
 )
 def test_damaged_flickr_files_are_named(flickr, tmp_path, name, content, cause):

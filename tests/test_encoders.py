@@ -63,7 +63,7 @@ def test_a_query_is_the_same_alone_as_packed_and_a_long_one_is_read_to_its_end()
     long = "a very " + "big and " * 10
     alone = np.vstack([OwlVit("fast", Compute()).queries([text]) for text in TEXTS[:2]])
     together = OwlVit("fast", Compute()).queries([*TEXTS, long + "kite", long + "dog"])
-    np.testing.assert_allclose(together[:2], alone, atol=1e-5)
+    np.testing.assert_array_equal(together[:2], alone)
     assert together[-1] @ together[-2] < 0.99
 
 

@@ -10,7 +10,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CUP, EXAMPLES, HELMET, SAUCER, SPOON, WOMAN, example, overlap, pasted, saved
+from helpers import (
+    CUP,
+    EXAMPLES,
+    HELMET,
+    SAUCER,
+    SPOON,
+    WOMAN,
+    example,
+    overlap,
+    pasted,
+    place_of,
+    recoloured_pair,
+    saved,
+)
 from PIL import Image, ImageColor, ImageOps
 
 import phrasebox
@@ -19,21 +32,9 @@ from phrasebox.drawing.style import colour_of
 from phrasebox.grounders import loading
 from phrasebox.values.photo import open_photo
 
-THREE_PLACES = [(20, 180, 240, 360), (290, 150, 610, 410), (660, 190, 880, 370)]
-
-
-@pytest.fixture(scope="module")
-def row_of_cups():
-    return pasted(example("coffee").crop((60, 0, 500, 400)), (900, 560), *THREE_PLACES)
-
 
 def boxes(result):
     return {phrase.text: phrase.box for phrase in result.phrases}
-
-
-def place_of(box):
-    (index,) = [n for n, place in enumerate(THREE_PLACES) if place[0] - 20 < box[0] and box[2] < place[2] + 20]
-    return index
 
 
 def test_the_result_has_the_documented_shape(each_model, coffee):
@@ -136,13 +137,7 @@ def test_position_and_size_words_pick_the_instance_in_a_photo_and_its_mirror(mod
 
 
 def test_an_attribute_picks_the_one_who_has_it(model):
-    orange = example("astronaut").crop((0, 0, 380, 512))
-    pixels = np.array(orange)
-    pixels[170:] = pixels[170:, :, [1, 0, 2]]
-    canvas = Image.new("RGB", (760, 512))
-    canvas.paste(orange, (0, 0))
-    canvas.paste(Image.fromarray(pixels), (380, 0))
-    scene = model.encode(canvas)
+    scene = model.encode(recoloured_pair())
     for colour, shift in (("an orange", 0), ("a green", 380)):
         result = model.ground(scene, f"the woman in {colour} jacket")
         woman, jacket = result.phrases

@@ -49,7 +49,10 @@ def upload_coffee(page, caption):
 
 def drawn_box(page, index):
     """In pixels of the coffee photo."""
-    photo, box = page.locator("#photo").bounding_box(), page.locator(f".box[data-phrase='{index}']").bounding_box()
+    # Both are read in one step, since a later reply may replace the box at any moment.
+    script = "selector => ['#photo', selector].map(own => document.querySelector(own).getBoundingClientRect().toJSON())"
+    page.wait_for_selector(f".box[data-phrase='{index}']")
+    photo, box = page.evaluate(script, f".box[data-phrase='{index}']")
     left, top = box["x"] - photo["x"], box["y"] - photo["y"]
     return [side * 600 / photo["width"] for side in (left, top, left + box["width"], top + box["height"])]
 

@@ -91,7 +91,7 @@ def test_a_mirror_swaps_left_and_right_and_moves_the_spans():
 
 def test_train_graph_from_photos_gives_a_folder_that_grounds(cli, flickr, tmp_path):
     out = tmp_path / "mine"
-    command = ["train", "graph", flickr, "--val-split", "cat", "--epochs", 12, "--out", out]
+    command = ["train", "graph", flickr, "--val-split", "cat", "--from-scratch", "--epochs", 12, "--out", out]
     assert cli(*command).returncode == 0
     losses = [json.loads(line)["loss"]["prune_match"] for line in (out / "metrics.jsonl").read_text().splitlines()]
     assert losses[-1] < losses[0]
@@ -115,7 +115,17 @@ def test_the_resnet_source_learns_two_photos_without_owlvit(cli, flickr, tmp_pat
         tmp_path / "resnet"
     )
     monkeypatch.setenv("PHRASEBOX_CACHE", str(tmp_path / "cache"))
-    options = ["--val-split", "twin", "--epochs", 40, "--regions", tmp_path / "resnet", "--out", tmp_path / "model"]
+    options = [
+        "--val-split",
+        "twin",
+        "--from-scratch",
+        "--epochs",
+        40,
+        "--regions",
+        tmp_path / "resnet",
+        "--out",
+        tmp_path / "model",
+    ]
     data = shutil.copytree(flickr, tmp_path / "data")
     for name in ("Sentences/coffee.txt", "Annotations/coffee.xml", "images/coffee.jpg"):
         shutil.copy(data / name, data / name.replace("coffee", "twin"))

@@ -5,9 +5,10 @@ The names below are the public interface. The submodules are not, and may change
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.model import Model, load
+from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding, Phrase, ScoredBox
 from phrasebox.values.phrase_graph import Relation
 from phrasebox.values.scene import Scene
 
 __version__ = "0.1.0"
-__all__ = ["Grounding", "Model", "Phrase", "PhraseboxError", "Relation", "Scene", "ScoredBox", "load"]
+__all__ = ["Grounding", "Model", "ObjectClass", "Phrase", "PhraseboxError", "Relation", "Scene", "ScoredBox", "load"]

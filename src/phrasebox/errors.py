@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 _EXTRAS = {
     "train": ("torch", "transformers", "accelerate"),
+    "ray": ("ray", "pyarrow"),
     "serve": ("fastapi", "fastapi_offline", "python_multipart", "uvicorn"),
 }
 

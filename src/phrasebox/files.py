@@ -1,9 +1,11 @@
 """Reading and writing files so that an error names the file and an interruption loses nothing."""
 
+import io
 import json
 import os
+import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -11,6 +13,8 @@ from typing import IO, Any
 from phrasebox.errors import PhraseboxError
 
 ASSETS = Path(__file__).parent / "assets"
+_UTF8 = "utf-8-sig"
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def cache_folder() -> Path:
@@ -43,6 +47,12 @@ def write_bytes(path: Path, content: bytes) -> None:
         file.write(content)
 
 
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    """Write pieces of text as they come, so that the whole is never held."""
+    with atomic_file(path) as file:
+        file.writelines(line.encode(errors="backslashreplace") for line in lines)
+
+
 def write_json(path: Path, value: Any) -> None:
     write_bytes(path, (json.dumps(value, indent=2) + "\n").encode())
 
@@ -54,11 +64,16 @@ def read_bytes(path: Path) -> bytes:
         raise PhraseboxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
+def _encoding(content: bytes) -> str:
+    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return "utf-16"
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(content[:2].find(0), _UTF8)
+
+
 def decode_text(content: bytes, name: object) -> str:
-    """Decode UTF-8, or UTF-16 where a byte-order mark says so. Every kind of line end becomes a newline."""
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    """Decode UTF-8, or UTF-16 where the first bytes say so. Every kind of line end becomes a newline."""
     try:
-        return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        return content.decode(_encoding(content)).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise PhraseboxError(f"{name}, line {line}: not UTF-8 text; save the file as UTF-8") from None
@@ -66,6 +81,32 @@ def decode_text(content: bytes, name: object) -> str:
 
 def read_text(path: Path) -> str:
     return decode_text(read_bytes(path), path)
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Like `read_text`, a line at a time."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(2)
+            file.seek(0)
+            lines = io.TextIOWrapper(
+                file, _encoding(start), "strict" if _encoding(start) != _UTF8 else "surrogateescape"
+            )
+            for number, line in enumerate(lines, start=1):
+                if _UNDECODED.search(line):
+                    raise PhraseboxError(f"{path}, line {number}: not UTF-8 text; save the file as UTF-8")
+                yield line
+    except UnicodeError:
+        raise PhraseboxError(f"{path}: not whole UTF-16 text; save the file as UTF-8") from None
+    except OSError as error:
+        raise PhraseboxError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def read_json_lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each value of a JSONL file, after the words that name its place."""
+    for number, line in enumerate(read_lines(path), start=1):
+        if line.strip():
+            yield f"{path}, line {number}", parse_json(line, f"{path}, line {number}")
 
 
 def parse_json(text: str, name: object) -> Any:

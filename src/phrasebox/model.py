@@ -1,15 +1,18 @@
 """The public model."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.loading import DEFAULT_MODEL, load_pipeline
 from phrasebox.grounders.pipeline import Pipeline, check_options
+from phrasebox.language.checks import check_class
 from phrasebox.runtime.session import Compute
+from phrasebox.values.classes import ObjectClass, checked_classes
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import PhotoSource, open_photo
 from phrasebox.values.scene import Scene
+from phrasebox.vision.ahead import encode_pairs
 
 
 class Model:
@@ -64,6 +67,52 @@ class Model:
         graph = self._pipeline.parse(caption, spans)
         scene = self.encode(photo)
         return self._pipeline.ground(scene._photo, scene._regions, graph, threshold, top_k)
+
+    def detect(
+        self,
+        photo: PhotoSource | Scene,
+        classes: Iterable[str | ObjectClass],
+        *,
+        threshold: float | None = None,
+        tile: bool = False,
+    ) -> Grounding:
+        """Find every instance of each class. The result has one phrase for each, in the same order.
+
+        Args:
+            photo: A scene, or anything that `encode` takes.
+            classes: Nouns, or descriptions such as "worker without a helmet".
+            threshold: The least score of an instance, for classes without their own. By default 0.3.
+            tile: Also look at up to 25 tiles of a large photo, which finds small things and takes as many times longer.
+        """
+        check_options(threshold)
+        checked = checked_classes(classes)
+        for kind in checked:
+            check_class(kind)
+        scene = self.encode(photo)
+        return self._pipeline.detect(scene._photo, scene._regions, checked, threshold, tile)
+
+    def ground_many(
+        self,
+        pairs: Iterable[tuple[PhotoSource | Scene, str]],
+        *,
+        threshold: float | None = None,
+        top_k: int | None = None,
+    ) -> Iterator[Grounding | PhraseboxError]:
+        """A result for each (photo, caption) in turn, or the error of a bad pair, which does not end the stream.
+
+        `pairs` is read a few photos ahead of the encoder. Pairs in a row with the same photo share one encoding.
+        """
+        check_options(threshold, top_k)
+
+        def answer(scene: Scene | PhraseboxError, caption: str) -> Grounding | PhraseboxError:
+            if isinstance(scene, PhraseboxError):
+                return scene
+            try:
+                return self.ground(scene, caption, threshold=threshold, top_k=top_k)
+            except PhraseboxError as error:
+                return error
+
+        return (answer(*pair) for pair in encode_pairs(self._source, pairs))
 
 
 def load(

@@ -3,20 +3,21 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from phrasebox.cli import options
 from phrasebox.cli.terminal import printable, table
 from phrasebox.errors import PhraseboxError
+from phrasebox.files import write_lines
 from phrasebox.grounders.loading import DEFAULT_MODEL, load_pipeline
 from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
 
 
 def evaluate(
-    dataset: Annotated[Path, typer.Argument(help="Flickr30k Entities (a folder or its zip), or a RefCOCO folder.")],
+    dataset: Annotated[Path, typer.Argument(help="A data set with boxes. Its format is recognised from its files.")],
     split: Annotated[str, typer.Option(metavar="NAME", help="The split to measure on.")] = "val",
     predictions: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Score this JSONL file. No model or photo is needed.")
@@ -32,6 +33,7 @@ def evaluate(
     save_predictions: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the model's predictions as JSONL.")
     ] = None,
+    tile: options.Tile = False,
     as_json: options.AsJson = False,
     photos: options.Photos = None,
     model: options.ModelName = DEFAULT_MODEL,
@@ -42,40 +44,55 @@ def evaluate(
 ) -> None:
     """Measure a model, or anyone's predictions, on an annotated data set."""
     from phrasebox.datasets.formats import read_dataset
-    from phrasebox.evaluation.predictions import Run, read_run, run_model, write_run
+    from phrasebox.evaluation import detection
+    from phrasebox.evaluation.predictions import read_run, run_model
     from phrasebox.evaluation.report import write_report
     from phrasebox.evaluation.scoring import compare, outcomes_of, summarise
     from phrasebox.evaluation.table import category_rows, headline, summary_rows
 
-    if predictions and (model != DEFAULT_MODEL or end_to_end):
-        raise PhraseboxError("--predictions is scored as it is, so it goes with neither --model nor --end-to-end")
+    if predictions and (model != DEFAULT_MODEL or end_to_end or tile or save_predictions):
+        raise PhraseboxError(
+            "--predictions is scored as it is: leave out --model, --end-to-end, --tile and --save-predictions"
+        )
     baseline_file = Path(baseline) if baseline and Path(baseline).is_file() else None
     for path in (report, save_predictions):
         options.check_output(path, dataset, predictions, baseline_file)
     examples = read_dataset(dataset, split, photos)
+    if end_to_end if examples.classes else tile:
+        raise PhraseboxError(f"{dataset}: --end-to-end goes with captions, and --tile with detection data")
 
-    def run_of(name: str, file: Path | None) -> Run:
+    def run_of(name: str, file: Path | None) -> Any:
         if file:
-            return read_run(file, examples)
+            return (detection.read_detections if examples.classes else read_run)(file, examples)
         examples.by_photo()  # Missing photos are reported before a model is loaded for them.
-        return run_model(load_pipeline(name, speed, Compute.choose(device, threads), phrases), examples, end_to_end)
+        pipeline = load_pipeline(name, speed, Compute.choose(device, threads), phrases)
+        return (
+            detection.detect_dataset(pipeline, examples, tile)
+            if examples.classes
+            else run_model(pipeline, examples, end_to_end)
+        )
 
     baseline_run = run_of(baseline, baseline_file) if baseline else None
     run = run_of(model, predictions)
-    outcomes = outcomes_of(run)
-    summary = summarise(examples, run, outcomes)
-    if baseline_run:
-        summary["baseline"] = compare(outcomes, baseline_run)
+    if examples.classes:
+        outcomes, summary = [], detection.summarise_detections(examples, run, baseline_run)
+        records = (record.to_dict() for record in run.records)
+    else:
+        outcomes = outcomes_of(run)
+        summary = summarise(examples, run, outcomes) | (
+            {"baseline": compare(outcomes, baseline_run)} if baseline_run else {}
+        )
+        records = (prediction.record for prediction in run.predictions if prediction.record)
 
     if as_json:
         print(json.dumps(summary, default=asdict))
     else:
-        print(printable(f"{run.name} on {examples.name} {split}"), headline(summary), sep="\n")
+        print(printable(f"{run.name} on {examples.name} ({examples.split})"), headline(summary), sep="\n")
         print("", table(summary_rows(summary)), sep="\n")
         if summary["categories"]:
             print("", table(category_rows(summary)), sep="\n")
     if save_predictions:
-        write_run(save_predictions, run)
+        write_lines(save_predictions, (json.dumps(record) + "\n" for record in records))
         log.info(f"Wrote {save_predictions}")
     if report:
         write_report(report, summary, outcomes)

@@ -29,9 +29,7 @@ def ground(
         Path | None, typer.Option(metavar="FILE", help="Write a picture. With several captions, they are numbered.")
     ] = None,
     as_json: options.AsJson = False,
-    threshold: Annotated[
-        float | None, typer.Option(metavar="P", help="The least presence that gets a box.  [default: the model's]")
-    ] = None,
+    threshold: options.Threshold = None,
     top_k: Annotated[int | None, typer.Option(metavar="N", help="Add N ranked candidates to the JSON.")] = None,
     model: options.ModelName = DEFAULT_MODEL,
     speed: options.Speed = "balanced",

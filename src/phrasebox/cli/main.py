@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import phrasebox
-from phrasebox.cli import evaluate, ground, serve, train
+from phrasebox.cli import evaluate, ground, label, serve, train
 from phrasebox.cli.terminal import printable
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.progress import log
@@ -23,6 +23,8 @@ app = typer.Typer(
 )
 training = typer.Typer(help="Train a model. Needs the train extra.", no_args_is_help=True, rich_markup_mode=None)
 app.command()(ground.ground)
+app.command()(label.label)
+app.command()(label.convert)
 app.command()(evaluate.evaluate)
 app.command()(serve.serve)
 app.command()(ground.download)
@@ -57,7 +59,7 @@ def main() -> None:
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)
     try:
-        app(prog_name="phrasebox")
+        app(label.with_ray_address(sys.argv[1:]), prog_name="phrasebox")
     except PhraseboxError as error:
         _fail(str(error), 1 if isinstance(error, SetupError) else 2)
     except OSError as error:

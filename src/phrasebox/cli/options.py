@@ -13,6 +13,10 @@ Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or di
 Threads = Annotated[int | None, typer.Option(metavar="N", help="CPU threads.  [default: one for each core]")]
 Phrases = Annotated[Path | None, typer.Option(metavar="FOLDER", help="A phrase finder from `train phrases`.")]
 Photos = Annotated[Path | None, typer.Option(metavar="FOLDER", help="The photos, if they are not with the data set.")]
+Threshold = Annotated[
+    float | None, typer.Option(metavar="P", help="The least presence that gets a box.  [default: the model's]")
+]
+Tile = Annotated[bool, typer.Option("--tile", help="With classes: also look at tiles, for small things.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
 
 

@@ -1,5 +1,6 @@
 """`phrasebox train`."""
 
+import logging
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,9 @@ import typer
 from phrasebox.cli import options
 from phrasebox.cli.terminal import printable
 from phrasebox.errors import PhraseboxError, check_choice, require_extra
+from phrasebox.grounders.loading import DEFAULT_MODEL, open_graph_folder
+from phrasebox.grounders.similarity import Similarity
+from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
 
 Out = Annotated[Path, typer.Option(metavar="FOLDER", help="Where the model goes. The same command resumes a run.")]
@@ -21,41 +25,61 @@ Seed = Annotated[int, typer.Option(metavar="N", min=0, max=2**32, help="Fixes al
 def graph(
     datasets: Annotated[list[Path], typer.Argument(help="One or more data sets with boxes. The first gives val.")],
     out: Out,
+    model: Annotated[
+        str, typer.Option(metavar="NAME", help="The model to start from: graph, or a folder.")
+    ] = DEFAULT_MODEL,
+    from_scratch: Annotated[
+        bool, typer.Option("--from-scratch", help="Start from random weights. It takes thousands of photos.")
+    ] = False,
     preset: Annotated[
-        str, typer.Option(metavar="NAME", help="cpu, or paper for the published sizes and schedule.")
-    ] = "cpu",
+        str | None,
+        typer.Option(metavar="NAME", help="From scratch: cpu, or paper for the published sizes and schedule."),
+    ] = None,
     regions: Annotated[
-        str, typer.Option(metavar="NAME", help="owlvit, or a ResNet's hub name such as microsoft/resnet-50.")
-    ] = "owlvit",
+        str | None,
+        typer.Option(metavar="NAME", help="From scratch: owlvit, or a ResNet's hub name such as microsoft/resnet-50."),
+    ] = None,
     epochs: Annotated[
-        float | None, typer.Option(metavar="N", help="Passes over the data.  [default: the preset's]")
+        float | None,
+        typer.Option(metavar="N", help="Passes over the data.  [default: by the preset or the data's size]"),
     ] = None,
     max_photos: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Use at most N photos of each set.")
     ] = None,
     split: Split = "train",
-    val_split: ValSplit = "val",
+    val_split: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The split that chooses the weights.  [default: val, or a fifth held out]"),
+    ] = None,
+    val: Annotated[Path | None, typer.Option(metavar="DATASET", help="Take val from this data set.")] = None,
     photos: options.Photos = None,
     seed: Seed = 0,
     device: options.Device = "auto",
     threads: options.Threads = None,
 ) -> None:
-    """Train the context graph grounder on photos with boxed phrases."""
+    """Fine-tune the context graph model on photos with boxed phrases or classes, or train it from scratch."""
     compute = _start(device, threads)
     from phrasebox.datasets.formats import read_dataset
-    from phrasebox.training.graph import train_graph
+    from phrasebox.training import fine_tuning
+    from phrasebox.training.graph import OWLVIT, Job, train_graph
     from phrasebox.training.graph_task import PRESETS
+    from phrasebox.training.splits import val_part
 
-    check_choice("preset", preset, PRESETS)
+    check_choice("preset", preset or "cpu", PRESETS)
     if epochs is not None and not 0 < epochs <= 10_000:
         raise PhraseboxError(f"--epochs must be above 0 and at most 10,000, not {epochs}")
-    recipe = PRESETS[preset] if epochs is None else replace(PRESETS[preset], epochs=epochs)
-    val = read_dataset(datasets[0], val_split, photos)
+    from_scratch = from_scratch or bool(preset or regions)
+    if model == Similarity.name or (from_scratch and model != DEFAULT_MODEL):
+        raise PhraseboxError("--model names a graph model to fine-tune, so it is not similarity, and not from scratch")
+    start = None if from_scratch else open_graph_folder(model)
+    recipe = PRESETS[preset or "cpu"] if from_scratch else fine_tuning.RECIPE
+    recipe = recipe if epochs is None else replace(recipe, epochs=epochs)
     train = [read_dataset(path, split, photos) for path in datasets]
-    accuracy = train_graph(
-        train, val, out, recipe=recipe, regions=regions, max_photos=max_photos, seed=seed, compute=compute
+    checked_on = (
+        read_dataset(val, val_split or "val", photos) if val else val_part(train[0], datasets[0], val_split, photos)
     )
-    print(printable(f"{out}: accuracy {accuracy} on {val.name} {val_split}"))
+    job = Job(out, recipe, compute, regions or OWLVIT, start, max_photos, seed)
+    _report(out, train_graph(train, checked_on, job))
 
 
 def phrases(
@@ -76,16 +100,28 @@ def phrases(
 
     val, train = read_dataset(dataset, val_split), read_dataset(dataset, split)
     figures = train_phrases(train, val, out, captions=max_captions, epochs=epochs, seed=seed, compute=compute)
-    print(printable(f"{out}: exact-span F1 {figures['f1']:.1f} on {val.name} {val_split}"))
+    _report(out, [f"Exact-span F1 {figures['f1']:.1f} on {val.name} ({val_split})"])
 
 
 def _start(device: str, threads: int | None) -> Compute:
     require_extra("train", "training")
-    compute = Compute.choose(device, threads)
-    if device == "cpu":
-        os.environ["ACCELERATE_USE_CPU"] = "true"
-    if threads:
-        import torch
+    import torch
+    from accelerate import PartialState
 
+    compute = Compute.choose(device, threads)
+    # Accelerate joins several processes on CPUs only when it is told that there is no other device.
+    if device == "cpu" or not torch.accelerator.is_available():
+        os.environ["ACCELERATE_USE_CPU"] = "true"
+    if not PartialState(cpu=os.environ.get("ACCELERATE_USE_CPU") == "true").is_main_process:
+        log.setLevel(logging.ERROR)
+    if threads:
         torch.set_num_threads(threads)
     return compute
+
+
+def _report(out: Path, figures: list[str]) -> None:
+    from accelerate import PartialState
+
+    PartialState().print(*map(printable, figures), sep="\n")
+    log.info(f"Wrote {out}")
+    PartialState().destroy_process_group()

@@ -1,14 +1,16 @@
 """One caption of one photo, with its annotated phrases."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.values.boxes import Box, as_box, enclosing
+from phrasebox.values.classes import ObjectClass, listed
 from phrasebox.values.phrase_graph import Span
 
 
@@ -18,6 +20,11 @@ class Target:
     types: tuple[str, ...]
     boxes_xyxy: tuple[Box, ...]
     """In the annotation's frame. Empty for a phrase that nobody drew a box for."""
+    absent: bool = False
+    """The annotation says that the thing is not there. Without this, a phrase with no box is merely unlabelled."""
+    class_id: int | None = None
+    crowds_xyxy: tuple[Box, ...] = ()
+    """Areas full of the class, in which a detection counts neither for nor against."""
 
     @property
     def merged_xyxy(self) -> np.ndarray:
@@ -35,6 +42,8 @@ class Example:
     targets: tuple[Target, ...]
     referring: bool = False
     """The whole caption refers to one thing, its only target."""
+    image_id: int | str | None = None
+    """In a COCO file, the id by which a results file names the photo."""
 
     def fractions(self, boxes_xyxy: np.ndarray | Sequence[Box]) -> np.ndarray:
         return np.asarray(boxes_xyxy, dtype=np.float32) / np.array(self.frame * 2, dtype=np.float32)
@@ -47,6 +56,8 @@ class Dataset:
     examples: tuple[Example, ...]
     photo_folder: Path
     """Where the photos were looked for."""
+    classes: tuple[ObjectClass, ...] = ()
+    """With any, this is detection data: each example lists the classes that its photo holds, and it has no others."""
 
     def by_photo(self) -> list[list[Example]]:
         """The examples of each photo that is present."""
@@ -57,13 +68,48 @@ class Dataset:
         if not photos:
             raise PhraseboxError(
                 f"{self.photo_folder}: none of the photos of {self.name} {self.split} is here, such as "
-                f"{self.examples[0].photo_id}.jpg; --photos names another folder"
+                f"{self.examples[0].photo_id}; --photos names another folder"
             )
         return list(photos.values())
 
     @property
     def photo_count(self) -> int:
         return len({example.photo_id for example in self.examples})
+
+
+class MissingSplit(PhraseboxError):
+    """The data set is sound, but has no split of that name."""
+
+
+class Thing(NamedTuple):
+    """One annotated instance in detection data."""
+
+    kind: ObjectClass
+    box_xyxy: Box
+    is_crowd: bool = False
+
+
+def detection_example(name: str, photo: Path | None, frame: tuple[int, int], things: Iterable[Thing]) -> Example:
+    by_class: dict[ObjectClass, list[Thing]] = {}
+    for thing in things:
+        by_class.setdefault(thing.kind, []).append(thing)
+    caption, spans = listed(kind.name for kind in by_class)
+    targets = tuple(
+        Target(
+            span,
+            (),
+            tuple(thing.box_xyxy for thing in own if not thing.is_crowd),
+            class_id=kind.id,
+            crowds_xyxy=tuple(thing.box_xyxy for thing in own if thing.is_crowd),
+        )
+        for span, (kind, own) in zip(spans, by_class.items(), strict=True)
+    )
+    return Example(name, photo, frame, caption, targets)
+
+
+def box_from_xywh(values: Sequence[float]) -> Box:
+    left, top, width, height = map(float, values)
+    return checked_box([left, top, left + width, top + height])
 
 
 def checked_box(values: Sequence[float]) -> Box:
@@ -78,17 +124,3 @@ def checked_frame(width: str | float | None, height: str | float | None) -> tupl
     if min(frame) < 1:
         raise PhraseboxError(f"the photo's size is given as {width}×{height}")
     return frame
-
-
-class PhotoFolder:
-    """Finds photos by name, whatever their extension and its letter case."""
-
-    def __init__(self, chosen: Path | None, usual: Sequence[Path]) -> None:
-        if chosen and not chosen.is_dir():
-            raise PhraseboxError(f"{chosen}: not a folder of photos")
-        self.path = chosen or next((folder for folder in usual if folder.is_dir()), usual[0])
-        extensions = (".jpg", ".jpeg", ".png", ".webp", ".heic", ".avif", ".tif", ".tiff", ".bmp")
-        self._paths = {path.stem: path for path in sorted(self.path.rglob("*")) if path.suffix.lower() in extensions}
-
-    def find(self, stem: str) -> Path | None:
-        return self._paths.get(stem)

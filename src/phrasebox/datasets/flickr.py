@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from phrasebox.datasets.example import Dataset, Example, PhotoFolder, Target, checked_box, checked_frame
+from phrasebox.datasets.example import Dataset, Example, MissingSplit, Target, checked_box, checked_frame
+from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import decode_text, read_bytes, reading
 from phrasebox.values.boxes import Box
@@ -26,7 +27,7 @@ def read(path: Path, split: str, photos: Path | None) -> Dataset:
     files = _Files(path)
     folder = PhotoFolder(photos, [files.root / name for name in ("images", "flickr30k-images", "flickr30k_images")])
     if f"{split}.txt" not in files:
-        raise PhraseboxError(f"{path}: no split {split!r}: expected {split}.txt, a list of photo ids, in or beside it")
+        raise MissingSplit(f"{path}: no split {split!r}: expected {split}.txt, a list of photo ids, in or beside it")
     examples: list[Example] = []
     listed = decode_text(files.read(f"{split}.txt"), files.root / f"{split}.txt").split()
     for photo_id in dict.fromkeys(Path(name).stem for name in listed):

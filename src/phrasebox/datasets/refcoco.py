@@ -5,7 +5,8 @@ import pickle
 from pathlib import Path
 from typing import Any, NoReturn
 
-from phrasebox.datasets.example import Dataset, Example, PhotoFolder, Target, checked_box, checked_frame
+from phrasebox.datasets.example import Dataset, Example, MissingSplit, Target, box_from_xywh, checked_frame
+from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_bytes, read_json, reading
 
@@ -32,8 +33,9 @@ def read(path: Path, split: str, photos: Path | None) -> Dataset:
         boxes_xywh = {annotation["id"]: annotation["bbox"] for annotation in instances["annotations"]}
     with reading(refs_file):
         splits = sorted({ref["split"] for ref in refs})
-        if split not in splits:
-            raise PhraseboxError(f"no split {split!r}: it has {', '.join(splits)}")
+        names = ", ".join(splits)
+    if split not in splits:
+        raise MissingSplit(f"{refs_file}: no split {split!r}: it has {names}")
     examples = []
     for number, ref in enumerate(refs):
         with reading(f"{refs_file}, record {number}"):
@@ -42,8 +44,7 @@ def read(path: Path, split: str, photos: Path | None) -> Dataset:
             if ref["image_id"] not in images or ref["ann_id"] not in boxes_xywh:
                 raise PhraseboxError(f"instances.json lacks image {ref['image_id']} or annotation {ref['ann_id']}")
             photo_id, frame = images[ref["image_id"]]
-            left, top, width, height = map(float, boxes_xywh[ref["ann_id"]])
-            box = checked_box([left, top, left + width, top + height])
+            box = box_from_xywh(boxes_xywh[ref["ann_id"]])
             for sentence in ref["sentences"]:
                 caption = str(sentence["sent"])
                 target = Target((0, len(caption)), (), (box,))

@@ -48,7 +48,12 @@ class _Marks:
     def draw(self, result: Grounding, scale: float, shift: np.ndarray) -> None:
         labels = {}
         for index, phrase in enumerate(result.phrases):
-            if phrase.box:
+            if phrase.class_id is not None:  # A box around all of a class would mean nothing.
+                for instance in phrase.instances:
+                    box = np.array(instance.box) * scale + shift
+                    self._outline(box, colour_of(index), self._stroke)
+                    self._label_box(box, f"{phrase.text[:25]} {instance.score:.2f}", colour_of(index))
+            elif phrase.box:
                 box = np.array(phrase.box) * scale + shift
                 for instance in phrase.instances if len(phrase.instances) > 1 else ():
                     self._outline(np.array(instance.box) * scale + shift, colour_of(index), self._stroke // 2)
@@ -124,4 +129,4 @@ def _centre(box: np.ndarray) -> np.ndarray:
 
 
 def _inside(points: np.ndarray, box: np.ndarray) -> np.ndarray:
-    return ((points >= box[:2]) & (points <= box[2:])).all(axis=1)
+    return np.logical_and.reduce((points >= box[:2]) & (points <= box[2:]), axis=1)

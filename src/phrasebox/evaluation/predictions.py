@@ -1,7 +1,7 @@
 """Predictions in one form, whether a model just made them or another system wrote them to a file."""
 
-import json
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 
 from phrasebox.datasets.example import Dataset, Example, checked_box, checked_frame
+from phrasebox.datasets.photos import is_photo_name
 from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation.absent import absent_phrases
-from phrasebox.files import parse_json, read_text, reading, write_bytes
+from phrasebox.files import read_json_lines, reading
 from phrasebox.grounders.pipeline import Pipeline
 from phrasebox.language.checks import checked_spans
 from phrasebox.progress import log, progress
+from phrasebox.values.classes import listed
 from phrasebox.values.grounding import FORMAT_VERSION
-from phrasebox.values.photo import open_photo
+from phrasebox.values.photo import Photo, open_photo
 from phrasebox.values.phrase_graph import Span
+from phrasebox.values.scene import Regions
 from phrasebox.vision.store import SceneStore
 
 RANKS = (1, 5, 10)
@@ -58,38 +61,59 @@ class Run:
     plausibly_absent: tuple[tuple[str, float], ...] = ()
 
 
-def run_model(pipeline: Pipeline, dataset: Dataset, end_to_end: bool) -> Run:
-    """Ground every caption of the photos that are present, at threshold 0."""
-    store, grounder = SceneStore(), pipeline.grounder
-    predictions, faults = [], []
-    absent: tuple[list[tuple[str, float]], ...] = ([], [])
-    for examples in progress(dataset.by_photo(), f"Evaluating {grounder.name}", unit="photo"):
-        path = examples[0].photo
-        assert path is not None
+def encoded_photos(pipeline: Pipeline, dataset: Dataset) -> Iterator[tuple[list[Example], Photo, Regions]]:
+    """Each photo that is present and readable, with its examples."""
+    store, photos, faults = SceneStore(), dataset.by_photo(), []
+    for examples in progress(photos, f"Evaluating {pipeline.grounder.name}", unit="photo"):
         try:
-            photo = open_photo(path)
-            regions = store.regions(grounder.source, photo)
+            photo = open_photo(examples[0].photo)
+            regions = store.regions(pipeline.grounder.source, photo)
         except PhraseboxError as error:
             faults.append(error)
             continue
+        yield examples, photo, regions
+    if len(faults) == len(photos):
+        raise PhraseboxError(f"none of the photos can be read. The first: {faults[0]}")
+    if faults:
+        log.warning(f"Skipped {len(faults):,} photos that cannot be read. The first: {faults[0]}")
+
+
+def photo_ids_by_name(dataset: Dataset) -> Callable[[str], str | None]:
+    """Matches a predictions file's `image`: as it is, or without folder and extension where that leaves no doubt."""
+    ids = {example.photo_id for example in dataset.examples}
+    by_stem = defaultdict(list)
+    for photo_id in ids:
+        by_stem[PureWindowsPath(photo_id).stem].append(photo_id)  # It reads both kinds of slash.
+
+    def id_of(image: str) -> str | None:
+        matches = [image] if image in ids else by_stem.get(PureWindowsPath(image).stem, [])
+        return matches[0] if len(matches) == 1 else None
+
+    return id_of
+
+
+def run_model(pipeline: Pipeline, dataset: Dataset, end_to_end: bool) -> Run:
+    """Ground every caption of the photos that are present, at threshold 0."""
+    grounder, predictions = pipeline.grounder, []
+    absent: tuple[list[tuple[str, float]], ...] = ([], [])
+    for examples, photo, regions in encoded_photos(pipeline, dataset):
+        image = examples[0].photo_id if is_photo_name(examples[0].photo_id) else Path(photo.name).name
         for example in examples:
             spans = None if end_to_end or example.referring else [target.span for target in example.targets]
             try:
                 graph = pipeline.parse(example.caption, spans)
             except PhraseboxError as error:
-                log.warning(f"{path}: a caption is refused, and counts as wrong: {error}")
+                log.warning(f"{image}: a caption is refused, and counts as wrong: {error}")
                 predictions.append(Prediction(example))
                 continue
-            record = {"image": path.name} | pipeline.ground(photo, regions, graph, 0, max(RANKS)).to_dict()
+            record = {"image": image} | pipeline.ground(photo, regions, graph, 0, max(RANKS)).to_dict()
             predictions.append(replace(_prediction(example, record), regions_xyxy=np.array(regions.boxes_xyxy)))
         if not examples[0].referring:  # Expressions say too little about the rest of their photo.
             for found, texts in zip(absent, absent_phrases(examples), strict=True):
-                phrases = pipeline.ground(photo, regions, pipeline.parse(*_listed(texts)), 0, None).phrases
+                phrases = (
+                    pipeline.ground(photo, regions, pipeline.parse(*listed(texts)), 0, None).phrases if texts else ()
+                )
                 found += [(examples[0].photo_id, phrase.presence) for phrase in phrases]
-    if not predictions:
-        raise PhraseboxError(f"none of the photos can be read. The first: {faults[0]}")
-    if faults:
-        log.warning(f"Skipped {len(faults):,} photos that cannot be read. The first: {faults[0]}")
     protocol = "through the main phrase" if dataset.examples[0].referring else "given spans"
     protocol = "end to end from plain text" if end_to_end and not dataset.examples[0].referring else protocol
     return Run(grounder.name, protocol, predictions, grounder.threshold, *map(tuple, absent))
@@ -98,15 +122,15 @@ def run_model(pipeline: Pipeline, dataset: Dataset, end_to_end: bool) -> Run:
 def read_run(path: Path, dataset: Dataset) -> Run:
     """Score only the photos that the file names. On those, a caption that it lacks counts as wrong."""
     examples = {(example.photo_id, example.caption): example for example in dataset.examples}
-    known_photos = {example.photo_id for example in dataset.examples}
+    id_of = photo_ids_by_name(dataset)
     found: dict[tuple[str, str], Prediction] = {}
     photo_ids, unused = set(), 0
-    for number, record in _records(path):
-        with reading(f"{path}, line {number}"):
+    for place, record in read_json_lines(path):
+        with reading(place):
             if record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
                 raise PhraseboxError(f"format version {record['format_version']!r} needs a newer phrasebox")
-            key = (PureWindowsPath(str(record["image"])).stem, record["caption"])  # It reads both kinds of slash.
-            photo_ids |= {key[0]} & known_photos
+            key = (id_of(str(record["image"])) or "", record["caption"])
+            photo_ids.add(key[0])
             if key not in examples:
                 unused += 1
             elif key not in found:
@@ -123,17 +147,6 @@ def read_run(path: Path, dataset: Dataset) -> Run:
         if example.photo_id in photo_ids
     ]
     return Run(path.name, "predictions file", predictions)
-
-
-def write_run(path: Path, run: Run) -> None:
-    lines = (json.dumps(prediction.record) + "\n" for prediction in run.predictions if prediction.record)
-    write_bytes(path, "".join(lines).encode())
-
-
-def _records(path: Path) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        if line.strip():
-            yield number, parse_json(line, f"{path}, line {number}")
 
 
 def _prediction(example: Example, record: dict[str, Any]) -> Prediction:
@@ -161,8 +174,3 @@ def _prediction(example: Example, record: dict[str, Any]) -> Prediction:
 def _probability(value: Any) -> float | None:
     """Another system's score may be on any scale. Then nothing is said of its calibration."""
     return float(value) if value is not None and 0 <= float(value) <= 1 else None
-
-
-def _listed(texts: list[str]) -> tuple[str, list[Span]]:
-    ends = np.cumsum([len(text) + 2 for text in texts], dtype=int) - 2
-    return ", ".join(texts) or ".", [(end - len(text), end) for text, end in zip(texts, ends.tolist(), strict=True)]

@@ -50,7 +50,7 @@ def write_report(path: Path, summary: dict[str, Any], outcomes: Sequence[Outcome
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1><p>{escape(headline(summary))}</p>",
         f"<table>{rows}</table>{_chart(summary)}",
-        "<h2>Errors</h2><p>The annotation is solid green; the answer is dashed red.</p>",
+        "<h2>Errors</h2><p>The annotation is solid green; the answer is dashed red.</p>" * bool(outcomes),
         *(_gallery(cause, [outcome for outcome in outcomes if outcome.cause == cause]) for cause in CAUSES),
     ]
     write_bytes(path, "\n".join(page).encode(errors="replace"))
@@ -61,12 +61,13 @@ def _chart(summary: dict[str, Any]) -> str:
         return ""
     baseline = summary.get("baseline", {}).get("categories", {})
     rows = "".join(
-        f"<tr><th>{name} ({figure.count:,})<td>{_bar(figure, '')}"
+        f"<tr><th>{escape(name)} ({figure.count:,})<td>{_bar(figure, '')}"
         f"{_bar(baseline[name], 'baseline') if name in baseline else ''}<td>{figure}"
         for name, figure in summary["categories"].items()
     )
     legend = f"<p>The thin grey bars are {escape(summary['baseline']['model'])}.</p>" if baseline else ""
-    return f'<h2>Accuracy by category</h2>{legend}<table class="chart">{rows}</table>'
+    heading = "AP by class" if "ap" in summary else "Accuracy by category"
+    return f'<h2>{heading}</h2>{legend}<table class="chart">{rows}</table>'
 
 
 def _bar(figure: Figure, kind: str) -> str:

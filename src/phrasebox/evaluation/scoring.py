@@ -112,6 +112,8 @@ def summarise(dataset: Dataset, run: Run, outcomes: Sequence[Outcome]) -> dict[s
         summary["score_calibration_error"] = round(calibration_error(*map(np.array, zip(*scored, strict=True))), 4)
     if run.plainly_absent and any(outcome.guess for outcome in outcomes):
         summary["absence"] = _absence(run, outcomes)
+    if rejections := _annotated_absent(run):
+        summary["annotated_absent_rejected"] = mean_with_interval(*zip(*rejections, strict=True))
     return summary
 
 
@@ -148,6 +150,19 @@ def _by_category(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
     """A phrase with two types counts under both."""
     groups = {name: [outcome for outcome in outcomes if name in outcome.target.types] for name in PHRASE_TYPES}
     return {name: own for name, own in groups.items() if own}
+
+
+def _annotated_absent(run: Run) -> list[tuple[bool, str]]:
+    """For each phrase that a reviewer left without a box, whether the model does too, and its photo."""
+    cases = []
+    for prediction in run.predictions:
+        targets, guesses = prediction.example.targets, prediction.guesses
+        matches = match_spans([target.span for target in targets], [guess.span for guess in guesses])
+        for index in (index for index, target in enumerate(targets) if target.absent):
+            guess = guesses[matches[index]] if index in matches else None
+            is_boxed = guess and len(guess.instance_xyxy) and (guess.presence or 0) >= (run.threshold or 0)
+            cases.append((not is_boxed, prediction.example.photo_id))
+    return cases
 
 
 def _absence(run: Run, outcomes: Sequence[Outcome]) -> dict[str, Any]:

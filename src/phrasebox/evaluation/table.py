@@ -5,19 +5,27 @@ from typing import Any
 
 def headline(summary: dict[str, Any]) -> str:
     photos, total = summary["photos"], summary["photos_in_split"]
+    unit = "things" if "ap" in summary else "phrases"
     return (
-        f"{summary['phrases']:,} phrases on {photos:,} of the split's {total:,} photos ({photos / total:.0%}); "
+        f"{summary[unit]:,} {unit} on {photos:,} of the split's {total:,} photos ({photos / total:.0%}); "
         f"{summary['protocol']}. In brackets: 95% intervals over photos."
     )
 
 
 def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    baseline = summary.get("baseline")
+    if "ap" in summary:
+        rows = [("AP", summary["ap"]), ("AP at IoU 0.5", summary["ap50"]), ("AP at IoU 0.75", summary["ap75"])]
+        if baseline:
+            rows += [(f"AP of {baseline['model']}", baseline["ap"]), ("Paired gain over it", baseline["gain"])]
+        return [(name, str(value)) for name, value in rows]
     rows = [("Accuracy", summary["accuracy"]), ("Any-box accuracy", summary["any_box_accuracy"])]
     rows += [(f"Recall at {rank}", figure) for rank, figure in summary["recall"].items()]
-    if baseline := summary.get("baseline"):
+    if baseline:
         rows += [(f"Accuracy of {baseline['model']}", baseline["accuracy"]), ("Paired gain over it", baseline["gain"])]
     if "score_calibration_error" in summary:
         rows.append(("Calibration error of score", f"{summary['score_calibration_error']:.3f}"))
+    rows.append(("Phrases annotated as absent, rejected", summary.get("annotated_absent_rejected")))
     if absence := summary.get("absence"):
         rows += [
             (f"Present phrases kept at {absence['threshold']}", absence["present_kept"]),
@@ -30,7 +38,8 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
 
 def category_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
     baseline = summary.get("baseline")
-    header = ("Category", "Phrases", "Accuracy", baseline["model"] if baseline else "")
+    names = ("Class", "Things", "AP") if "ap" in summary else ("Category", "Phrases", "Accuracy")
+    header = (*names, baseline["model"] if baseline else "")
     return [header] + [
         (name, f"{figure.count:,}", str(figure), str(baseline["categories"].get(name, "")) if baseline else "")
         for name, figure in summary["categories"].items()

@@ -31,6 +31,9 @@ class Decision:
     score_slope: float = 1.0
     score_intercept: float = 0.0
 
+    def presence(self, logit: float) -> float:
+        return float(sigmoid(self.presence_slope * logit + self.presence_intercept))
+
 
 @dataclass
 class GraphGrounder:
@@ -73,11 +76,8 @@ def _estimate(outputs: Outputs, index: int, choice: int, count: int | None, deci
     choices_xyxy = np.vstack([box, boxes_xyxy, proposals_xyxy])
     choice_scores = np.concatenate([[score], scores, fillers]).clip(max=score)
     ranked = suppress_overlaps(choices_xyxy, choice_scores, max_iou=0.7, limit=top_k)
-    presence = 1.0  # A source that reads no text gives no evidence of absence.
-    if "presence_logits" in outputs:
-        presence = float(
-            sigmoid(decision.presence_slope * outputs["presence_logits"][index] + decision.presence_intercept)
-        )
+    # A source that reads no text gives no evidence of absence.
+    presence = decision.presence(outputs["presence_logits"][index]) if "presence_logits" in outputs else 1.0
     return Estimate(presence, Ranked(choices_xyxy[ranked], choice_scores[ranked]), instances)
 
 
@@ -102,7 +102,4 @@ def voted_box(boxes_xyxy: np.ndarray, logits: np.ndarray, choice: int) -> np.nda
 
 def _instances(box: np.ndarray, proposals_xyxy: np.ndarray, scores: np.ndarray, count: int | None) -> Ranked | None:
     inside = share_inside(proposals_xyxy, box) > 0.7
-    if not inside.any():
-        return None
-    picked = pick_instances(proposals_xyxy[inside], scores[inside], count, _MIN_INSTANCE_SHARE)
-    return Ranked(proposals_xyxy[inside][picked], scores[inside][picked])
+    return pick_instances(Ranked(proposals_xyxy, scores)[inside], count, _MIN_INSTANCE_SHARE) if inside.any() else None

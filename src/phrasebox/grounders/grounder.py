@@ -17,6 +17,12 @@ class Ranked:
     boxes_xyxy: np.ndarray
     scores: np.ndarray
 
+    def __getitem__(self, chosen: slice | np.ndarray) -> "Ranked":
+        return Ranked(self.boxes_xyxy[chosen], self.scores[chosen])
+
+    def sorted(self) -> "Ranked":
+        return self[np.argsort(-self.scores, kind="stable")]
+
 
 @dataclass(frozen=True)
 class Estimate:

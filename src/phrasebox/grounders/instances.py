@@ -1,26 +1,39 @@
-"""Pick the single things that a plural phrase refers to."""
+"""Tell single things apart among overlapping boxes."""
 
 import numpy as np
 
-from phrasebox.values.boxes import iou, share_inside
+from phrasebox.grounders.grounder import Ranked
+from phrasebox.values.boxes import area, intersection
 
 MAX_INSTANCES = 100
+_SAME, _SAME_IF_NESTED = 0.5, 0.3
+_NESTED = 0.85
+_NESTED_DISCOUNT = 0.4
 
 
-def pick_instances(boxes_xyxy: np.ndarray, scores: np.ndarray, count: int | None, min_share: float) -> list[int]:
-    """Indices of distinct things, best first.
+def distinct_instances(found: Ranked) -> Ranked:
+    """Drop each box that repeats a better one. One inside or around a better one, a part or a group, is discounted."""
+    scores, areas = found.scores.astype(np.float64), np.maximum(area(found.boxes_xyxy), 1e-12)
+    remaining, kept = np.arange(len(scores)), []
+    while len(remaining):
+        best = remaining[scores[remaining].argmax()]
+        kept.append(best)
+        shared = intersection(found.boxes_xyxy[best], found.boxes_xyxy[remaining])
+        overlap = shared / (areas[best] + areas[remaining] - shared)
+        is_nested = shared > _NESTED * np.minimum(areas[best], areas[remaining])
+        is_other = (overlap <= np.where(is_nested, _SAME_IF_NESTED, _SAME)) & (remaining != best)
+        scores[remaining[is_other & is_nested]] *= _NESTED_DISCOUNT
+        remaining = remaining[is_other]
+    return Ranked(found.boxes_xyxy[kept], scores[kept])
+
+
+def pick_instances(found: Ranked, count: int | None, min_share: float) -> Ranked:
+    """The things that a phrase refers to, best first.
 
     Each scores at least `min_share` of the best. Where the phrase states a `count`, a quarter of that is enough.
     """
-    floor = scores.max() * (min_share / 4 if count else min_share)
-    order = np.argsort(-scores, kind="stable")
-    kept: list[int] = []
-    for index in order[scores[order] >= floor]:
-        if len(kept) == (count or MAX_INSTANCES):
-            break
-        box, others = boxes_xyxy[index], boxes_xyxy[kept]
-        is_repeat = (iou(box, others) > 0.5) | (share_inside(box, others) > 0.9)
-        is_group = share_inside(others, box) > 0.9
-        if not is_repeat.any() and is_group.sum() < 2:
-            kept.append(int(index))
-    return kept
+    if count == 1:
+        return found[found.scores.argmax(axis=0, keepdims=True)]
+    floor = found.scores.max() * (min_share / 4 if count else min_share)
+    distinct = distinct_instances(found[found.scores >= floor])
+    return distinct[distinct.scores >= floor][: count or MAX_INSTANCES]

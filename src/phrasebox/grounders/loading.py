@@ -1,13 +1,14 @@
 """From a model's name or folder to a pipeline."""
 
+import hashlib
 import math
 import os
 from functools import cache
 from pathlib import Path
 
 from phrasebox.errors import PhraseboxError, check_choice
-from phrasebox.files import ASSETS, reading
-from phrasebox.grounders import graph
+from phrasebox.files import ASSETS, read_bytes, reading
+from phrasebox.grounders import detector, graph
 from phrasebox.grounders.grounder import Grounder
 from phrasebox.grounders.pipeline import Pipeline
 from phrasebox.grounders.similarity import Similarity
@@ -22,6 +23,7 @@ from phrasebox.vision.source import RegionSource
 SHIPPED = ASSETS / "models"
 DEFAULT_MODEL = "graph"
 PROPOSALS_FOLDER = "proposals"
+CLASSES_FOLDER = "classes"
 PathLike = str | os.PathLike[str]
 
 
@@ -32,18 +34,49 @@ def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLi
     if phrases is not None:
         finder()
     grounder: Grounder
+    learned = None
     if model == Similarity.name:
         grounder = Similarity(OwlVit(speed, compute))
     else:
-        folder = ModelFolder.open(_model_path(model), graph.KIND)
-        with reading(folder.path / SETTINGS_FILE):
-            figures = {name: float(value) for name, value in folder.settings["decision"].items()}
-            if not all(map(math.isfinite, figures.values())):
-                raise PhraseboxError("a figure under 'decision' is not finite")
-            decision, regions = graph.Decision(**figures), dict(folder.settings["regions"])
-        source = _source(folder.path, regions, speed, compute)
+        folder = open_graph_folder(model)
+        decision, source = decision_of(folder), open_source(folder, speed, compute)
         grounder = graph.GraphGrounder(folder.name, source, words().encode, folder.runner(compute.on_cpu()), decision)
-    return Pipeline(grounder, finder)
+        if classes := open_classes_folder(folder):
+            learned = detector.LearnedClasses(class_names(classes), classes.runner(compute.on_cpu()))
+    return Pipeline(grounder, finder, detector.Detector(grounder.source, learned))
+
+
+def open_graph_folder(model: PathLike) -> ModelFolder:
+    return ModelFolder.open(_model_path(model), graph.KIND)
+
+
+def decision_of(folder: ModelFolder) -> graph.Decision:
+    with reading(folder.path / SETTINGS_FILE):
+        figures = {name: float(value) for name, value in folder.settings["decision"].items()}
+        if not all(map(math.isfinite, figures.values())):
+            raise PhraseboxError("a figure under 'decision' is not finite")
+        return graph.Decision(**figures)
+
+
+def open_classes_folder(folder: ModelFolder) -> ModelFolder | None:
+    """What a model has learned of a class list, if anything."""
+    return ModelFolder.open(folder.path / CLASSES_FOLDER, detector.KIND) if folder.settings.get("classes") else None
+
+
+def class_names(classes: ModelFolder) -> tuple[str, ...]:
+    with reading(classes.path / SETTINGS_FILE):
+        return tuple(map(str, classes.settings["names"]))
+
+
+def fingerprint(model: PathLike) -> str:
+    """The same for two models just if they give the same results, wherever they lie."""
+    if model == Similarity.name:
+        return Similarity.name
+    # Each settings file holds the hashes of its folder's other files.
+    settings = sorted(path for pattern in ("", "*/") for path in _model_path(model).glob(pattern + SETTINGS_FILE))
+    if not settings:
+        raise PhraseboxError(f"{model}: not a model folder: it has no {SETTINGS_FILE}")
+    return hashlib.sha256(b"".join(map(read_bytes, settings))).hexdigest()[:16]
 
 
 def open_finder(words: WordEncoder, compute: Compute, folder: PathLike | None = None) -> FindPhrases:
@@ -58,11 +91,12 @@ def _model_path(model: object) -> Path:
     return Path(model)
 
 
-def _source(folder: Path, regions: dict[str, object], speed: str, compute: Compute) -> RegionSource:
-    with reading(folder / SETTINGS_FILE):
-        check_choice("region source", regions["source"], ("owlvit", "resnet"))
-    if regions["source"] == "owlvit":
+def open_source(folder: ModelFolder, speed: str, compute: Compute) -> RegionSource:
+    with reading(folder.path / SETTINGS_FILE):
+        name = folder.settings["regions"]["source"]
+        check_choice("region source", name, ("owlvit", "resnet"))
+    if name == "owlvit":
         return OwlVit(speed, compute)
     from phrasebox.vision.resnet import open_resnet_source
 
-    return open_resnet_source(folder / PROPOSALS_FOLDER, compute)
+    return open_resnet_source(folder.path / PROPOSALS_FOLDER, compute)

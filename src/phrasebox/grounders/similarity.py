@@ -33,12 +33,12 @@ class Similarity:
 def _estimate(boxes_xyxy: np.ndarray, logits: np.ndarray, mention: Mention, top_k: int) -> Estimate:
     best = logits.max()
     scores = sigmoid(_SCORE[0] * best + _SCORE[1]) * np.exp(logits - best)
-    instances = pick_instances(boxes_xyxy, scores, mention.count, _MIN_INSTANCE_SHARE)
-    choices_xyxy = np.vstack([enclosing(boxes_xyxy[instances]), boxes_xyxy])
+    instances = pick_instances(Ranked(boxes_xyxy, scores), mention.count, _MIN_INSTANCE_SHARE)
+    choices_xyxy = np.vstack([enclosing(instances.boxes_xyxy), boxes_xyxy])
     choice_scores = np.concatenate([[scores.max()], scores])
     ranked = suppress_overlaps(choices_xyxy, choice_scores, max_iou=0.7, limit=top_k)
     return Estimate(
         presence=float(sigmoid(_PRESENCE[0] * best + _PRESENCE[1])),
         candidates=Ranked(choices_xyxy[ranked], choice_scores[ranked]),
-        instances=Ranked(boxes_xyxy[instances], scores[instances]),
+        instances=instances,
     )

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.language import lexicon
+from phrasebox.language.words import split_words
+from phrasebox.values.classes import ObjectClass
 from phrasebox.values.phrase_graph import Span, Word
 
 MAX_CHARACTERS = 10_000
@@ -25,6 +27,13 @@ def check_caption(caption: object) -> None:
         raise PhraseboxError(f"the caption is not valid Unicode at character {error.start}") from None
 
 
+def checked_text(value: object, what: str) -> str:
+    """A field of a file that has to be a string."""
+    if not isinstance(value, str):
+        raise PhraseboxError(f"{what} must be text, not {value!r:.40}")
+    return value
+
+
 def check_english(words: Sequence[Word]) -> None:
     """The models answer other languages with confident nonsense. A foreign name or quotation in English is fine."""
     texts = [word.text for word in words if any(character.isalpha() for character in word.text)]
@@ -33,6 +42,15 @@ def check_english(words: Sequence[Word]) -> None:
     english = sum(text in lexicon.SURELY_ENGLISH for text in texts)
     if (other_script and 2 * other_script >= len(texts)) or (foreign > 2 * english and 4 * foreign >= len(texts) > 1):
         raise PhraseboxError("the caption does not look like English, the only language that phrasebox reads")
+
+
+def check_class(kind: ObjectClass) -> None:
+    for name in (kind.name, *kind.synonyms):
+        check_caption(name)
+        if all(not _is_latin(word.text) for word in split_words(name) if word.text[0].isalnum()):
+            raise PhraseboxError(
+                f"the class {name!r} does not look like English, the only language that phrasebox reads"
+            )
 
 
 def check_phrase_count(count: int) -> None:

@@ -22,6 +22,8 @@ PREPOSITIONS = _set(
 )
 # Words that build a longer preposition: "in front of", "close to", "to the left of".
 PREPOSITION_PARTS = _set("front back top side middle left right close closest far away the edge foot bottom center")
+NEGATIONS = _set("without no not nor neither lacking isn't aren't doesn't don't")
+HEADWEAR = _set("hat cap helmet hardhat beanie hood headband glasses sunglasses goggles mask headphones")
 WEARING = _set("wearing dressed sporting clad")
 PAST_PARTICIPLES = _set("full held made thrown worn drawn hung stuck built lit driven ridden laden strewn")
 
@@ -106,8 +108,8 @@ NOUNS = {
     "clothing": _set(
         """shirt t-shirt tshirt top blouse sweater sweatshirt hoodie jacket coat raincoat vest suit tuxedo dress gown
         skirt jeans pants trousers shorts trunks overalls leggings uniform jersey outfit costume clothes clothing
-        attire gear robe apron hat cap helmet beanie hood bandanna headband scarf tie glove mitten sock shoe boot
-        sneaker sandal heel glasses sunglasses goggles mask belt collar bikini swimsuit wetsuit spacesuit diaper
+        attire gear robe apron hat cap helmet hardhat beanie hood bandanna headband scarf tie glove mitten sock shoe
+        boot sneaker sandal heel glasses sunglasses goggles mask belt collar bikini swimsuit wetsuit spacesuit diaper
         pajamas sari leotard headphones necklace"""
     )
     | COLOURS,

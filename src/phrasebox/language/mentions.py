@@ -1,5 +1,6 @@
 """What a phrase's own words say: its noun, number, type and place."""
 
+import re
 from collections.abc import Sequence
 
 from phrasebox.language import lexicon
@@ -20,6 +21,17 @@ def singular(noun: str) -> str:
         return noun
     endings = {"men": "man", "ies": "y", "ches": "ch", "shes": "sh", "sses": "ss", "xes": "x", "s": ""}
     return next((noun.removesuffix(old) + new for old, new in endings.items() if noun.endswith(old)), noun)
+
+
+def plural(name: str) -> str:
+    """Of a noun, or of the last word of a name such as "wine glass"."""
+    start, _, noun = name.lower().rpartition(" ")
+    irregular = {one: several for several, one in lexicon.IRREGULAR_PLURALS.items() if several != "cattle"}
+    if noun in irregular:
+        noun = irregular[noun]
+    elif singular(noun) == noun and noun not in lexicon.PAIRED:
+        noun = re.sub(r"(?<=[^aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
+    return f"{start} {noun}".strip()
 
 
 def is_only_place(texts: Sequence[str]) -> bool:

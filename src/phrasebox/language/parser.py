@@ -8,6 +8,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.language import lexicon
 from phrasebox.language.checks import check_caption, check_english, check_phrase_count, checked_spans
 from phrasebox.language.mentions import describe, places_among
+from phrasebox.language.negation import cut_out, negated_phrases
 from phrasebox.language.relations import find_relations
 from phrasebox.language.words import STOP, sentences, split_words, words_in
 from phrasebox.values.phrase_graph import Mention, PhraseGraph, Word
@@ -53,8 +54,18 @@ def _graph(caption: str, words: tuple[Word, ...], mentions: list[Mention]) -> Ph
     texts = [word.text for word in words]
     relations, main = find_relations(texts, mentions)
     in_phrase = {index for mention in mentions for index in mention.words}
-    placed = tuple(replace(mention, places=_places(texts, mention.words, in_phrase)) for mention in mentions)
-    return PhraseGraph(caption, words, _passages(texts, mentions, in_phrase), placed, relations, main)
+    denied = negated_phrases(texts, mentions)
+    marked = tuple(
+        replace(_without_no(mention), negated=True) if index in denied else mention
+        for index, mention in enumerate(mentions)
+    )
+    marked = tuple(replace(mention, places=_places(texts, mention.words, in_phrase)) for mention in marked)
+    passages = cut_out(_passages(texts, mentions, in_phrase), denied.values(), mentions)
+    return PhraseGraph(caption, words, passages, marked, relations, main)
+
+
+def _without_no(mention: Mention) -> Mention:
+    return replace(mention, query=mention.query.removeprefix("no ").removeprefix("any "))
 
 
 def _places(texts: Sequence[str], own: range, in_phrase: set[int]) -> frozenset[str]:

@@ -1,5 +1,7 @@
 """The frozen encoders, laid out for speed: transformers' own layers, run on one unpadded sequence at a time."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,14 +9,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, bias: Tensor | None = None) -> Tensor:
-    """Multi-head attention over one sequence. The inputs and the result are (T, D); `bias` is (T, T)."""
+def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+    """Multi-head attention over one sequence. The inputs and the result are (T, D)."""
     width = int(query.shape[1])
     query, key, value = (part.reshape(-1, heads, width // heads).transpose(0, 1) for part in (query, key, value))
     logits = (query * (width // heads) ** -0.5) @ key.transpose(1, 2)
-    if bias is not None:
-        logits = logits + bias
     return (logits.softmax(-1) @ value).transpose(0, 1).reshape(-1, width)
+
+
+def _attend_along(paths: Tensor, bias: Tensor, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+    """Each token attends to the tokens in its row of `paths`, so its sums are the same whatever else is packed."""
+    width = int(query.shape[1])
+    query, key, value = (part.reshape(-1, heads, width // heads).transpose(0, 1) for part in (query, key, value))
+    logits = (key[:, paths] * (query * (width // heads) ** -0.5)[:, :, None]).sum(3) + bias
+    return (logits.softmax(-1)[:, :, None] @ value[:, paths]).transpose(0, 1).reshape(-1, width)
 
 
 class _FusedAttention(torch.autograd.Function):
@@ -29,17 +37,17 @@ class _FusedAttention(torch.autograd.Function):
         return graph.op("com.microsoft::MultiHeadAttention", query, key, value, num_heads_i=heads).setType(query.type())
 
 
-def _clip_layers(layers: nn.ModuleList, states: Tensor, bias: Tensor | None = None) -> Tensor:
+def _attend_fused(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+    return _FusedAttention.apply(query[None], key[None], value[None], heads).squeeze(0)
+
+
+def _clip_layers(layers: nn.ModuleList, states: Tensor, mix: Callable[..., Tensor] = _attend_fused) -> Tensor:
     layer: Any
     for layer in layers:
         attention = layer.self_attn
         normed = layer.layer_norm1(states)
         query, key, value = attention.q_proj(normed), attention.k_proj(normed), attention.v_proj(normed)
-        if bias is None:
-            mixed = _FusedAttention.apply(query[None], key[None], value[None], attention.num_heads).squeeze(0)
-        else:
-            mixed = attend(query, key, value, attention.num_heads, bias)
-        states = states + attention.out_proj(mixed)
+        states = states + attention.out_proj(mix(query, key, value, attention.num_heads))
         states = states + layer.mlp(layer.layer_norm2(states))
     return states
 
@@ -88,11 +96,13 @@ class OwlTextTower(nn.Module):
         super().__init__()
         self.hub = hub
 
-    def forward(self, tokens: Tensor, positions: Tensor, bias: Tensor, ends: Tensor) -> Tensor:
-        """`bias` (T, T) hides from each token all but its own query's earlier ones. Returns (Q, 512) at `ends`."""
+    def forward(self, tokens: Tensor, positions: Tensor, paths: Tensor, ends: Tensor) -> Tensor:
+        """`paths` (T, 16) lists each token's own query up to itself, then anything. Returns (Q, 512) at `ends`."""
         text = self.hub.owlvit.text_model
         states = text.embeddings.token_embedding(tokens) + text.embeddings.position_embedding(positions)
-        states = text.final_layer_norm(_clip_layers(text.encoder.layers, states, bias)[ends])
+        bias = -1e9 * (torch.arange(int(paths.shape[1])) > positions[:, None]).float()
+        states = _clip_layers(text.encoder.layers, states, partial(_attend_along, paths, bias))
+        states = text.final_layer_norm(states[ends])
         return functional.normalize(self.hub.owlvit.text_projection(states), dim=-1)
 
 

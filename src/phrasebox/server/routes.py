@@ -62,8 +62,10 @@ def api_routes(model: Model, settings: Settings, photos: Lane, captions: Lane) -
         top_k: Annotated[int | None, Form(ge=1, le=MAX_TOP_K)] = None,
     ) -> Response:
         """Ground one caption in a photo. Nothing is kept."""
-        options = {"spans": parse_json(spans, "spans") if spans else None, "threshold": threshold, "top_k": top_k}
-        result = await photos.run(lambda: model.ground(uploaded(image), caption, **options))
+        pairs = parse_json(spans, "spans") if spans else None
+        result = await photos.run(
+            lambda: model.ground(uploaded(image), caption, spans=pairs, threshold=threshold, top_k=top_k)
+        )
         return JSONResponse(result.to_dict())
 
     @router.post("/scenes", status_code=201)

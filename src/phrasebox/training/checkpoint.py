@@ -1,18 +1,21 @@
 """The state of a run in one safetensors file, and the model folder that a finished run leaves."""
 
+import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate import PartialState
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading, write_bytes
-from phrasebox.runtime.folder import SETTINGS_FILE, write_model_folder
+from phrasebox.runtime.folder import SETTINGS_FILE, WEIGHTS_FILE, ModelFolder, write_model_folder
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 _FORMAT_VERSION = 1
@@ -76,6 +79,32 @@ class Checkpoint:
         self.step, self.history = header["step"], header["history"]
 
 
+def data_digest(parts: Iterable[object]) -> str:
+    """For a run's description, so that a checkpoint is not resumed on corrected data."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(ascii(part).encode())
+    return digest.hexdigest()[:16]
+
+
+@contextmanager
+def on_first_process() -> Iterator[bool]:
+    """Whether this process is the one that writes. Under `accelerate launch`, the others wait for it."""
+    state = PartialState()
+    state.wait_for_everyone()
+    yield state.is_main_process
+    state.wait_for_everyone()
+
+
+def load_weights(network: nn.Module, folder: ModelFolder) -> None:
+    try:
+        network.load_state_dict(load_file(folder.path / WEIGHTS_FILE))
+    except (RuntimeError, SafetensorError):
+        raise PhraseboxError(
+            f"{folder.path}: the weights do not fit the network that {SETTINGS_FILE} describes"
+        ) from None
+
+
 def check_out_folder(out: Path) -> None:
     """Fail before the work starts, and never write over a model or someone's other files."""
     if (out / SETTINGS_FILE).exists():
@@ -97,5 +126,7 @@ def finish(out: Path, network: nn.Module, *, kind: str, settings: Mapping[str, A
     """Write the model, named after its folder, and drop the checkpoint."""
     weights = {name: tensor.half().contiguous().numpy() for name, tensor in network.state_dict().items()}
     name = out.resolve().name
-    write_model_folder(out, kind=kind, name=name, settings=settings, weights=weights, graph=graph, card=card)
-    (out / CHECKPOINT_FILE).unlink(missing_ok=True)
+    with on_first_process() as is_first:
+        if is_first:
+            write_model_folder(out, kind=kind, name=name, settings=settings, weights=weights, graph=graph, card=card)
+            (out / CHECKPOINT_FILE).unlink(missing_ok=True)

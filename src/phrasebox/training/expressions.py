@@ -1,6 +1,7 @@
 """Captions made from a photo's annotations: lone phrases, expressions of position and size, and mirror images."""
 
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -8,9 +9,11 @@ import numpy as np
 
 from phrasebox.datasets.example import Example, Target
 from phrasebox.language import lexicon
-from phrasebox.language.mentions import describe, singular
+from phrasebox.language.descriptions import read_description
+from phrasebox.language.mentions import describe, plural, singular
 from phrasebox.language.words import split_words
 from phrasebox.values.boxes import Box, area, as_box, iou, share_inside
+from phrasebox.values.classes import ObjectClass, listed
 
 # The phrase is in brackets.
 _WORDINGS = {
@@ -56,6 +59,23 @@ def made_up(examples: Sequence[Example], rng: np.random.Generator) -> list[Examp
         text = re.sub(r"^(an?|the) +(?=\w)", "", text, flags=re.IGNORECASE) if rng.random() < 0.5 else text
         made.append(replace(first, caption=text, targets=(replace(target, span=(0, len(text))),)))
     return made
+
+
+def class_caption(example: Example, classes: Sequence[ObjectClass]) -> Example:
+    """Detection data as a caption that lists the photo's classes, and a few that it lacks."""
+    rng = np.random.default_rng(zlib.crc32(example.photo_id.encode(errors="replace")))
+    names, held = {kind.id: kind.name for kind in classes}, {target.class_id for target in example.targets}
+    lacking = [kind.name for kind in classes if kind.id not in held]
+    phrases = [(lacking[index], Target((0, 0), (), (), absent=True)) for index in rng.permutation(len(lacking))[:4]]
+    for target in example.targets:
+        name = names[target.class_id]
+        if len(target.boxes_xyxy) == 1:
+            phrases.append((name, target))
+        elif target.boxes_xyxy and not read_description(name).conditions:
+            phrases.append((plural(name), target))
+    caption, spans = listed(text for text, _ in phrases)
+    targets = tuple(replace(target, span=span) for (_, target), span in zip(phrases, spans, strict=True))
+    return replace(example, caption=caption, targets=targets)
 
 
 def mirror_words(example: Example) -> Example:

@@ -1,24 +1,30 @@
-"""`phrasebox train graph`: from photos with boxed phrases to a model folder."""
+"""`phrasebox train graph`: from photos with boxed phrases or classes to a model folder."""
 
+import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from phrasebox.datasets.example import Dataset, Example
-from phrasebox.evaluation.statistics import Figure, mean_with_interval
+from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.grounders.graph import KIND, Decision
-from phrasebox.grounders.loading import PROPOSALS_FOLDER, open_finder
+from phrasebox.grounders.loading import CLASSES_FOLDER, PROPOSALS_FOLDER, open_classes_folder, open_finder, open_source
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.export import export_context_graph
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.progress import log
+from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
-from phrasebox.training.checkpoint import check_out_folder, finish
+from phrasebox.training.checkpoint import check_out_folder, finish, on_first_process
+from phrasebox.training.classes import train_classes
+from phrasebox.training.expressions import class_caption
+from phrasebox.training.fine_tuning import fine_tune
 from phrasebox.training.graph_data import Batcher, PhotoItem, read_photos
 from phrasebox.training.graph_task import GraphTask, Recipe, correctness, labelled_photo_ids
 from phrasebox.training.proposals import trained_resnet_source
+from phrasebox.training.splits import without
 from phrasebox.values.photo import open_photo
 from phrasebox.vision.owlvit import OwlVit
 from phrasebox.vision.resnet import PROPOSALS
@@ -32,87 +38,130 @@ _CARD = """# Context graph grounder
 Grounds the phrases of an English caption in a photo. Use it with `phrasebox ground --model FOLDER`.
 
 - Method: Liu, Wan, Zhu and He, "Learning Cross-Modal Context Graph for Visual Grounding" (AAAI 2020).
-- Regions: {regions}.
+- Started from: {start}.
 - Training data: {data}. Their terms apply to these weights.
-- On {val_photos:,} photos of {val}, given spans, merged boxes, IoU 0.5: accuracy {accuracy}. That split also chose
-  the weights, β, the threshold and the calibration, so the figure is a little high.
+
+Val also chose the weights, so these figures are a little high. A box is right at IoU 0.5.
+
+{figures}
 """
 
 Photos = list[list[Example]]
 
 
-def train_graph(
-    train: Sequence[Dataset],
-    val: Dataset,
-    out: Path,
-    *,
-    recipe: Recipe,
-    regions: str,
-    max_photos: int | None,
-    seed: int,
-    compute: Compute,
-) -> Figure:
-    """Write a model folder to `out`, and return its accuracy on val. `regions` is "owlvit" or a ResNet's hub name."""
-    check_out_folder(out)
-    parts = [training_photos(dataset, val, max_photos) for dataset in train]
-    task = prepare_task(parts, val.by_photo(), out, recipe=recipe, regions=regions, seed=seed, compute=compute)
-    network, decision = task.fit(out, seed)
+@dataclass(frozen=True)
+class Job:
+    out: Path
+    recipe: Recipe
+    compute: Compute
+    regions: str = OWLVIT
+    """Or a ResNet's hub name. A starting model brings its own."""
+    start: ModelFolder | None = None
+    max_photos: int | None = None
+    seed: int = 0
 
-    answers, _ = task.answers(network, task.val)
-    accuracy = mean_with_interval(correctness(answers, decision), labelled_photo_ids(answers))
+
+def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
+    """Write a model folder, and return its figures on val in words."""
+    check_out_folder(job.out)
+    parts = [training_photos(dataset, val, job.max_photos) for dataset in train]
+    captioned = [_captioned(part, dataset) for part, dataset in zip(parts, train, strict=True)]
+    task = prepare_task(captioned, _captioned(val.by_photo(), val), job)
+    place = f"{len(task.val):,} photos of {val.name} ({val.split})"
+    if job.start:
+        tuned = fine_tune(task, job.start, job.out, job.seed)
+        network, decision = tuned.network, tuned.decision
+        after = f"{tuned.after}; paired gain {tuned.gain}"
+        after = "no better, so the starting weights are kept" if tuned.after is tuned.before else after
+        figures = [f"Grounding on {place}, before: {tuned.before}", f"Grounding after: {after}"]
+        _carry_over(job.start, job.out, [PROPOSALS_FOLDER] if val.classes else [PROPOSALS_FOLDER, CLASSES_FOLDER])
+    else:
+        network, decision = task.fit(job.out, job.seed)
+        answers, _ = task.answers(network, task.val)
+        accuracy = mean_with_interval(correctness(answers, decision), labelled_photo_ids(answers))
+        figures = [f"Accuracy on {place}, merged boxes: {accuracy}"]
+
+    items = [
+        (own[0], dataset.classes) for part, dataset in zip(parts, train, strict=True) if dataset.classes for own in part
+    ]
+    if val.classes and items and network.architecture.query_width:
+        known = open_classes_folder(job.start) if job.start else None
+        scores = train_classes(
+            items, val, job.out / CLASSES_FOLDER, source=task.val[0].source, start=known, seed=job.seed
+        )
+        figures.append("Detection, average precision: {:.1f} before, {:.1f} after".format(*scores))
+
     data = "; ".join(f"{len(part):,} photos of {dataset.name}" for dataset, part in zip(train, parts, strict=True))
-    card = _CARD.format(
-        regions=regions, data=data, val_photos=len(task.val), val=f"{val.name} {val.split}", accuracy=accuracy
-    )
-    write_graph_model(out, network, decision, regions, card)
-    return accuracy
+    start = f"`{job.start.name}`, whose terms apply too" if job.start else f"random weights, on {job.regions} regions"
+    card = _CARD.format(start=start, data=data, figures="\n".join(f"- {line}" for line in figures))
+    write_graph_model(job.out, network, decision, card)
+    return figures
 
 
-def write_graph_model(out: Path, network: ContextGraph, decision: Decision, regions: str, card: str) -> None:
+def write_graph_model(out: Path, network: ContextGraph, decision: Decision, card: str) -> None:
     settings = {
-        "regions": {"source": OWLVIT if regions == OWLVIT else "resnet"},
+        "regions": {"source": OWLVIT if network.architecture.query_width else "resnet"},
         "architecture": asdict(network.architecture),
         "decision": asdict(decision),
+        "classes": (out / CLASSES_FOLDER / SETTINGS_FILE).exists(),
     }
     finish(out, network, kind=KIND, settings=settings, graph=export_context_graph(network), card=card)
 
 
 def training_photos(dataset: Dataset, val: Dataset, max_photos: int | None) -> Photos:
     """The photos that are present and not in val, in a fixed order; past `max_photos`, an even spread of them."""
-    present, held_out = dataset.by_photo(), {example.photo_id for example in val.examples}
-    log.info(f"{dataset.name} {dataset.split}: {len(present):,} of {dataset.photo_count:,} photos are present")
-    photos = sorted((own for own in present if own[0].photo_id not in held_out), key=lambda own: str(own[0].photo))
+    log.info(
+        f"{dataset.name} ({dataset.split}): {len(dataset.by_photo()):,} of {dataset.photo_count:,} photos are present"
+    )
+    photos = sorted(without(dataset, val).by_photo(), key=lambda own: str(own[0].photo))
     if max_photos is None or max_photos >= len(photos):
         return photos
     return photos[:: len(photos) // max_photos][:max_photos]
 
 
-def prepare_task(
-    parts: Sequence[Photos], val: Photos, out: Path, *, recipe: Recipe, regions: str, seed: int, compute: Compute
-) -> GraphTask:
-    """Encode photos and text. For a ResNet, its proposal network is trained first, into a folder inside `out`."""
-    store = SceneStore()
-    if regions == OWLVIT:
-        usual, other = (StoredSource(OwlVit(speed, compute), store) for speed in ("balanced", "fast"))
-    else:
-        photos = [own for part in parts for own in part]
-        trained = trained_resnet_source(
-            photos, val, out / PROPOSALS_FOLDER, backbone=regions, side=recipe.resnet_side, seed=seed, compute=compute
-        )
-        usual = other = StoredSource(trained, store)
-
-    words = WordEncoder(compute)
-    find, rng = open_finder(words, compute), np.random.default_rng(seed)
-    sources: list[tuple[list[Example], RegionSource]] = [
+def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
+    """Encode photos and text. For a ResNet, its proposal network is trained first, into a folder inside the model's."""
+    usual, other = _sources([own for part in parts for own in part], val, job)
+    words = WordEncoder(job.compute)
+    find, rng = open_finder(words, job.compute), np.random.default_rng(job.seed)
+    sources = [
         # Every second photo of a large set is encoded small: that saves time, and teaches the network `--speed fast`.
         (own, other if number % 2 and len(part) >= _MANY_PHOTOS else usual)
         for part in parts
         for number, own in enumerate(part)
     ]
-    train_items = read_photos(sources, find, rng if recipe.augment else None)
+    train_items = read_photos(sources, find, rng if job.recipe.augment else None)
     val_items = read_photos([(own, usual) for own in val], find, None)
     batcher = Batcher(train_items, val_items, words)
-    return GraphTask(_repeat_small_sets(train_items, parts), val_items, batcher, _sized_for(recipe, train_items[0]))
+    return GraphTask(_repeat_small_sets(train_items, parts), val_items, batcher, _sized_for(job.recipe, train_items[0]))
+
+
+def _sources(train: Photos, val: Photos, job: Job) -> list[RegionSource]:
+    """The usual one, and the one for every second photo."""
+    speeds = ("balanced", "fast") if len(train) >= _MANY_PHOTOS else ("balanced",)
+    sources: list[RegionSource]
+    if job.start:
+        sources = [open_source(job.start, speed, job.compute) for speed in speeds]
+    elif job.regions == OWLVIT:
+        sources = [OwlVit(speed, job.compute) for speed in speeds]
+    else:
+        out, side = job.out / PROPOSALS_FOLDER, job.recipe.resnet_side
+        sources = [
+            trained_resnet_source(train, val, out, backbone=job.regions, side=side, seed=job.seed, compute=job.compute)
+        ]
+    store = SceneStore()
+    return [StoredSource(source, store) for source in (sources[0], sources[-1])]
+
+
+def _captioned(photos: Photos, dataset: Dataset) -> Photos:
+    return [[class_caption(own[0], dataset.classes)] for own in photos] if dataset.classes else photos
+
+
+def _carry_over(start: ModelFolder, out: Path, names: Sequence[str]) -> None:
+    with on_first_process() as is_first:
+        for name in names:
+            if is_first and (start.path / name).is_dir():
+                shutil.copytree(start.path / name, out / name, dirs_exist_ok=True)
 
 
 def _repeat_small_sets(items: list[PhotoItem], parts: Sequence[Photos]) -> list[PhotoItem]:

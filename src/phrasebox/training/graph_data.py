@@ -1,7 +1,7 @@
 """Annotated photos, parsed and encoded once, and the batches that the context graph network learns from."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +34,8 @@ class Caption:
     graph: PhraseGraph
     boxes_xyxy: tuple[np.ndarray, ...]
     """For each phrase its (I, 4) true boxes as fractions. I is 0 where it has no label."""
+    absent: tuple[Mention, ...] = ()
+    """The phrases whose things the annotation says are not there."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ class PhotoItem:
     named: set[str]
     """Every word of the captions, in the singular."""
     plainly_absent: list[Mention]
+
+    @property
+    def annotated_absent(self) -> list[Mention]:
+        return [mention for caption, _ in self.captions for mention in caption.absent]
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ def read_photos(
             items.append(PhotoItem(first.photo_id, first.photo, source, captions, extra, named, plain))
     if faults:
         log.warning(f"Skipped {len(faults):,} photos or captions. The first: {faults[0]}")
-    if not items:
+    if not any(map(_boxed, items)):
         raise PhraseboxError("no photo with a boxed phrase could be read")
     return items
 
@@ -95,16 +101,19 @@ def _captions(
             faults.append(PhraseboxError(f"a caption of {example.photo_id}: {error}"))
             continue
         if caption and other:
-            pairs.append((caption, Caption(other.graph, tuple(map(mirrored, other.boxes_xyxy)))))
+            pairs.append((caption, replace(other, boxes_xyxy=tuple(map(mirrored, other.boxes_xyxy)))))
     return pairs
 
 
 def _caption(example: Example, find: FindPhrases) -> Caption | None:
     boxes = [example.fractions(np.reshape(target.boxes_xyxy, (-1, 4))).clip(0, 1) for target in example.targets]
-    if not any(map(len, boxes)):
+    if not any(target.boxes_xyxy or target.absent for target in example.targets):
         return None
     if not example.referring:
-        return Caption(parse_spans(example.caption, [target.span for target in example.targets]), tuple(boxes))
+        graph = parse_spans(example.caption, [target.span for target in example.targets])
+        # A denied thing has no box by rule, though the photo may hold one.
+        pairs = zip(graph.mentions, example.targets, strict=True)
+        return Caption(graph, tuple(boxes), tuple(own for own, target in pairs if target.absent and not own.negated))
     graph = parse_text(example.caption, find)
     # In RefCOCO "red shirt" means its wearer. Learning that would put every shirt's box around a person.
     if graph.main is None or graph.mentions[graph.main].type in ("clothing", "bodyparts"):
@@ -138,11 +147,13 @@ class Batcher:
         for item, side in zip(items, sides, strict=True):
             extra = [item.made_up[index] for index in rng.permutation(len(item.made_up))[:_MADE_UP_PER_STEP]]
             captions.append([pair[side] for pair in item.captions + extra])
-        return self._batch(items, captions, sides, [self._unmentioned(item, rng) for item in items])
+        return self._batch(items, captions, sides, [self._absent(item, rng) for item in items])
 
     def val_batch(self, items: Sequence[PhotoItem]) -> Batch:
         captions = [[caption for caption, _ in item.captions] for item in items]
-        return self._batch(items, captions, [0] * len(items), [item.plainly_absent for item in items])
+        return self._batch(
+            items, captions, [0] * len(items), [item.annotated_absent + item.plainly_absent for item in items]
+        )
 
     def _batch(
         self, items: Sequence[PhotoItem], captions: list[list[Caption]], sides: list[int], missing: list[list[Mention]]
@@ -161,13 +172,19 @@ class Batcher:
         phrase_counts = [sum(len(caption.boxes_xyxy) for caption in own) for own in captions]
         return Batch(list(map(_photo_tensors, items, sides)), text, labels, phrase_counts, edge_counts)
 
+    def _absent(self, item: PhotoItem, rng: np.random.Generator) -> list[Mention]:
+        annotated = item.annotated_absent
+        found = [annotated[index] for index in rng.permutation(len(annotated))[: _ABSENT_PER_STEP - 2]]
+        found += self._unmentioned(item, rng)
+        return [found[index % len(found)] for index in range(_ABSENT_PER_STEP)] if found else []
+
     def _unmentioned(self, item: PhotoItem, rng: np.random.Generator) -> list[Mention]:
         """Phrases of other photos that are most likely absent from this one.
 
         Captions leave out much that is there, so where there are people, no person, garment or body part counts.
         """
         own = _boxed(item)
-        if not self._pool:
+        if not self._pool or not own:
             return []
         nouns = self._query_vectors([query_texts(mention)[1] for mention in own])
         types = {mention.type for mention in own}
@@ -181,7 +198,7 @@ class Batcher:
                 found.append(mention)
             if len(found) == _ABSENT_PER_STEP:
                 break
-        return [found[index % len(found)] for index in range(_ABSENT_PER_STEP)] if found else []
+        return found
 
     def _word_states(self, passages: Sequence[tuple[str, ...]]) -> list[np.ndarray]:
         return [self._words[texts] for texts in passages]

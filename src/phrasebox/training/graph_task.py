@@ -1,12 +1,13 @@
 """Train the context graph network on prepared photos, and choose on val what is left to choose."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from accelerate import PartialState
 from torch import Tensor, nn
 
 from phrasebox.evaluation.statistics import balanced_weights, fit_logistic
@@ -16,7 +17,7 @@ from phrasebox.networks.context_graph.losses import LossWeights, graph_losses
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.proposals import PhotoTensors
 from phrasebox.networks.context_graph.settings import Architecture
-from phrasebox.training.checkpoint import round_to_stored
+from phrasebox.training.checkpoint import data_digest, round_to_stored
 from phrasebox.training.graph_data import Batch, Batcher, Caption, PhotoItem
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.values.boxes import enclosing, iou
@@ -88,15 +89,22 @@ class GraphTask:
         return len(self.train)
 
     def fit(self, out: Path, seed: int) -> tuple[ContextGraph, Decision]:
+        torch.manual_seed(seed)
+        network = ContextGraph(self.recipe.architecture)
+        self.train_network(network, out, seed, {})
+        return network, _calibrate(*self.answers(network, self.val))
+
+    def train_network(self, network: ContextGraph, out: Path, seed: int, facts: Mapping[str, str]) -> None:
         recipe, schedule = self.recipe, self.recipe.schedule
         if recipe.epochs is not None:
-            schedule = replace(schedule, steps=math.ceil(recipe.epochs * self.size / schedule.batch_size))
-        torch.manual_seed(seed)
-        network = ContextGraph(recipe.architecture)
-        run = {"method": KIND, "sources": sorted({item.source.name for item in self.train}), **asdict(recipe)}
+            batch_size = schedule.batch_size * PartialState().num_processes
+            schedule = replace(schedule, steps=math.ceil(recipe.epochs * self.size / batch_size))
+        sources = sorted({item.source.name for item in self.train})
+        captions = (caption for item in self.train for caption, _ in item.captions)
+        data = data_digest((own.graph.caption, [boxes.tobytes() for boxes in own.boxes_xyxy]) for own in captions)
+        run = {"method": KIND, "sources": sources, "data": data, **facts, **asdict(recipe)}
         fit(network, self, schedule, out, seed=seed, run=run)
         round_to_stored(network)
-        return network, _calibrate(*self.answers(network, self.val))
 
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
         batch = self.batcher.training_batch([self.train[index] for index in items], self.recipe.augment, rng)
@@ -110,7 +118,8 @@ class GraphTask:
     @torch.no_grad()
     def answers(self, network: nn.Module, items: Sequence[PhotoItem]) -> tuple[list[Answer], np.ndarray]:
         """An answer for each caption, and the presence logits of the plainly absent phrases."""
-        answers, absent_logits = [], [np.zeros(0)]
+        answers: list[Answer] = []
+        absent_logits = [np.zeros(0)]
         for first in range(0, len(items), 8):
             some = items[first : first + 8]
             outputs = {name: part.cpu().numpy() for name, part in _run(network, self.batcher.val_batch(some)).items()}

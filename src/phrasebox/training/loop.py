@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.utils import DistributedDataParallelKwargs
+from accelerate.utils import DistributedDataParallelKwargs, broadcast
 from torch import Tensor, nn
 
 from phrasebox.errors import PhraseboxError
@@ -64,7 +64,10 @@ def fit(network: nn.Module, task: Task, schedule: Schedule, out: Path, *, seed: 
     accelerator = Accelerator(kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)])
     network.to(accelerator.device)
     optimiser = _optimiser(network, schedule)
-    checkpoint = Checkpoint(out / CHECKPOINT_FILE, {**run, **asdict(schedule), "seed": seed, "items": task.size})
+    checkpoint = Checkpoint(
+        out / CHECKPOINT_FILE,
+        {**run, **asdict(schedule), "seed": seed, "items": task.size, "processes": accelerator.num_processes},
+    )
     if checkpoint.restore(network, optimiser):
         log.info(f"Resuming from step {checkpoint.step:,}")
     wrapped, stepper = accelerator.prepare(network, optimiser)
@@ -104,17 +107,15 @@ def fit(network: nn.Module, task: Task, schedule: Schedule, out: Path, *, seed: 
             checkpoint.save(network, optimiser)
             saved_at = time.monotonic()
 
-    accelerator.wait_for_everyone()
-    if rank:
-        accelerator.end_training()
-        raise SystemExit(0)  # What is left, calibrating and writing the model, is the first process's job.
-    accelerator.end_training()
-    network.cpu().eval().load_state_dict(checkpoint.best)
+    if rank == 0:
+        network.load_state_dict(checkpoint.best)
+    broadcast(network.state_dict())  # In place, so every process goes on with the first one's weights.
+    network.cpu().eval()
 
 
 def as_tensors(arrays: Mapping[str, np.ndarray], network: nn.Module) -> dict[str, Tensor]:
     device = next(network.parameters()).device
-    return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+    return {name: torch.tensor(array, device=device) for name, array in arrays.items()}
 
 
 def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:

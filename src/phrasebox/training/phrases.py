@@ -124,7 +124,7 @@ def _sentences(examples: Sequence[Example]) -> list[Sentence]:
                 if pieces and owner is owners.get(index - 1):
                     pieces[-1] = Piece((*pieces[-1].texts, words[index].text), pieces[-1].type)
                 else:
-                    known = owner and next((name for name in owner.types if name in PHRASE_TYPES), "other")
+                    known = next((name for name in owner.types if name in PHRASE_TYPES), "other") if owner else None
                     pieces.append(Piece((words[index].text,), known))
             result.append(tuple(pieces))
     return result

@@ -8,10 +8,30 @@ import numpy as np
 from phrasebox.language import lexicon
 
 _REQUESTS = ("find", "show me", "where is", "locate", "click on", "there is", "this is", "i see", "look for", "detect")
-_BEFORE = ("left", "right", "leftmost", "rightmost", "top", "bottom", "middle", "front", "far left", "far right")
+_BEFORE: tuple[str, ...] = (
+    "left",
+    "right",
+    "leftmost",
+    "rightmost",
+    "top",
+    "bottom",
+    "middle",
+    "front",
+    "far left",
+    "far right",
+)
 _BEFORE += ("top left", "bottom right", "biggest", "smallest", "closest", "second", "center", "back")
-_AFTER = ("left", "right", "on left", "on right", "on the left", "on the right", "in the middle", "in front", "in back")
-_AFTER += ("far left", "on the far right", "at the top", "at the bottom", "top right", "second from the left")
+_AFTER: tuple[str, ...] = ("left", "right", "on left", "on right", "on the left", "on the right", "in the middle")
+_AFTER += (
+    "in front",
+    "in back",
+    "far left",
+    "on the far right",
+    "at the top",
+    "at the bottom",
+    "top right",
+    "second from the left",
+)
 _AFTER += ("in the bottom left corner", "on the right side", "closest to us", "in the center", "in middle")
 
 
@@ -44,7 +64,7 @@ def made_up(sentences: Sequence[Sentence], count: int, rng: np.random.Generator)
         return Piece(shortened, chosen.type) if rng.random() < 0.4 else chosen
 
     def between(choices: Sequence[str]) -> Piece:
-        return Piece(tuple(choices[rng.integers(len(choices))].split()))
+        return Piece(tuple(choices[int(rng.integers(len(choices)))].split()))
 
     def listing() -> Sentence:
         pieces = [phrase()]
@@ -61,7 +81,9 @@ def made_up(sentences: Sequence[Sentence], count: int, rng: np.random.Generator)
 
     def swapped() -> Sentence:
         things = ("other", "animals", "vehicles", "instruments")
-        return tuple(phrase() if piece.type in things else piece for piece in sentences[rng.integers(len(sentences))])
+        return tuple(
+            phrase() if piece.type in things else piece for piece in sentences[int(rng.integers(len(sentences)))]
+        )
 
     makers = [listing, listing, referring, swapped, lambda: (phrase(),), lambda: (between(_REQUESTS), phrase())]
     made = (makers[rng.integers(len(makers))]() for _ in range(count))

@@ -56,7 +56,7 @@ class Photo:
 PhotoSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Photo
 
 
-def open_photo(source: PhotoSource) -> Photo:
+def open_photo(source: PhotoSource | None) -> Photo:
     """Take a path, a file's bytes, a PIL image or an array."""
     name = "the photo"
     if isinstance(source, Photo):

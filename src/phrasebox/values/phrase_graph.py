@@ -32,6 +32,8 @@ class Mention:
     """How many things it names, or None for several."""
     places: frozenset[str] = frozenset()
     """The position and size words that pick it out, such as "left" in "the dog on the left"."""
+    negated: bool = False
+    """The caption says that the thing is not there: "a helmet" in "a rider without a helmet"."""
 
 
 @dataclass(frozen=True)

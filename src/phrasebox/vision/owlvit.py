@@ -22,15 +22,15 @@ SPEEDS = {"accurate": (768, False), "balanced": (768, True), "fast": (512, True)
 class OwlVit:
     def __init__(self, speed: str, compute: Compute) -> None:
         check_choice("speed", speed, SPEEDS)
-        self._side, int8 = SPEEDS[speed]
+        self.side, int8 = SPEEDS[speed]
         # GPU providers have no kernel for the integer layers, and are fast without them.
-        tower = Pretrained(f"owlvit-image-{self._side}", OWLVIT, int8=int8 and not compute.on_gpu)
+        tower = Pretrained(f"owlvit-image-{self.side}", OWLVIT, int8=int8 and not compute.on_gpu)
         self.name = tower.name
         self._tower = Session(tower.folder() / GRAPH_FILE, compute)
         self._queries = QueryEncoder(compute)
 
     def encode(self, photo: Photo) -> Regions:
-        outputs = self._tower.run(pixels=square_pixels(photo, self._side))
+        outputs = self._tower.run(pixels=square_pixels(photo, self.side))
         grid = math.isqrt(len(outputs["features"]))
         return Regions(
             boxes_xyxy=cxcywh_to_xyxy(outputs["boxes_cxcywh"]).clip(0, 1),

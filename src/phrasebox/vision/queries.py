@@ -14,7 +14,7 @@ from phrasebox.runtime.session import Compute, Session
 QUERY_WIDTH = 512
 _START, _END = 49406, 49407
 _WINDOW = 14  # The tower reads 16 tokens, two of which mark the ends.
-_WINDOWS_PER_RUN = 48  # Attention is quadratic in the length of the packed sequence.
+_WINDOWS_PER_RUN = 48  # Bounds the memory of one run.
 _REMEMBERED = 4096
 
 
@@ -49,14 +49,13 @@ def _pack(windows: list[list[int]]) -> dict[str, np.ndarray]:
     paths = [
         [nodes.setdefault(tuple(window[: depth + 1]), len(nodes)) for depth in range(len(window))] for window in windows
     ]
-    bias = np.full((len(nodes), len(nodes)), -1e9, dtype=np.float32)
+    own_paths = np.zeros((len(nodes), _WINDOW + 2), dtype=np.int64)
     for path in paths:
-        for depth, node in enumerate(path):
-            bias[node, path[: depth + 1]] = 0
+        own_paths[path, : len(path)] = path
     return {
         "tokens": np.array([prefix[-1] for prefix in nodes], dtype=np.int64),
         "positions": np.array([len(prefix) - 1 for prefix in nodes], dtype=np.int64),
-        "bias": bias,
+        "paths": own_paths,
         "ends": np.array([path[-1] for path in paths], dtype=np.int64),
     }
 

@@ -15,6 +15,10 @@ class RegionSource(Protocol):
     def name(self) -> str:
         """Differs between any two sources whose regions differ. It is safe as a folder name."""
 
+    @property
+    def side(self) -> int:
+        """Of the square input, in pixels."""
+
     def encode(self, photo: Photo) -> Regions: ...
 
     def queries(self, texts: Sequence[str]) -> np.ndarray:

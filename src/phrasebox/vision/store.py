@@ -84,7 +84,7 @@ class StoredSource:
     """A region source that looks in the store first."""
 
     def __init__(self, source: RegionSource, store: SceneStore) -> None:
-        self.name = source.name
+        self.name, self.side = source.name, source.side
         self._source, self._store = source, store
 
     def encode(self, photo: Photo) -> Regions:

@@ -1,0 +1,69 @@
+"""MDETR-style COCO: each `images` entry is one caption of a photo, and each box lists its characters."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from phrasebox.datasets import coco
+from phrasebox.datasets.example import Dataset, Example, Target, box_from_xywh, checked_frame
+from phrasebox.datasets.labels import Labels
+from phrasebox.datasets.results import scored_boxes
+from phrasebox.files import reading, write_lines
+from phrasebox.language.checks import checked_spans, checked_text
+from phrasebox.values.boxes import Box
+from phrasebox.values.classes import ObjectClass
+from phrasebox.values.phrase_graph import Span
+
+
+def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -> Dataset:
+    folder, examples = coco.photo_folder(path, content, photos), []
+    for place, image, annotations in coco.images_with_annotations(path, content):
+        with reading(place):
+            name, caption = checked_text(image["file_name"], "file_name"), checked_text(image["caption"], "caption")
+            boxes: dict[Span, list[Box]] = defaultdict(list)
+            for own in annotations:
+                for span in phrase_spans(caption, own["tokens_positive"]):
+                    boxes[span].append(box_from_xywh(own["bbox"]))
+            targets = [Target(span, (), tuple(own)) for span, own in boxes.items()]
+            targets += [
+                Target(span, (), (), absent=True) for span in checked_spans(caption, image.get("tokens_absent", ()))
+            ]
+            frame = checked_frame(image["width"], image["height"])
+            examples.append(
+                Example(name, folder.find(name), frame, caption, tuple(sorted(targets, key=lambda own: own.span)))
+            )
+    return Dataset(path.name, split, tuple(examples), folder.path)
+
+
+def phrase_spans(caption: str, tokens_positive: Iterable[Sequence[int]]) -> list[Span]:
+    """Some files list a phrase word by word, so spans with only spaces between them are joined."""
+    spans: list[Span] = []
+    for start, end in sorted(checked_spans(caption, tokens_positive)):
+        if spans and not caption[spans[-1][1] : start].strip():
+            spans[-1] = spans[-1][0], max(end, spans[-1][1])
+        else:
+            spans.append((start, end))
+    return spans
+
+
+def write(labels: Labels, out: Path) -> None:
+    images = (
+        {
+            "id": number,
+            "file_name": record.image,
+            "width": record.result.width,
+            "height": record.result.height,
+            "caption": record.result.caption,
+            "tokens_positive_eval": [[phrase.span] for phrase in record.result.phrases if phrase.box],
+            "tokens_absent": [phrase.span for phrase in record.result.phrases if not phrase.box],
+        }
+        for number, record in enumerate(labels.records(), start=1)
+    )
+    annotations = (
+        coco.annotation_of(number, one.box, one.score) | {"category_id": 1, "tokens_positive": [phrase.span]}
+        for number, record in enumerate(labels.records(), start=1)
+        for phrase in record.result.phrases
+        for one in scored_boxes(phrase)
+    )
+    write_lines(out, coco.file_text(labels, [ObjectClass("object", 1)], images, annotations))

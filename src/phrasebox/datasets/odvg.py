@@ -1,0 +1,106 @@
+"""ODVG JSONL, of Open-GroundingDino and MMDetection: grounding records or detection records."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from phrasebox.datasets.example import Dataset, Example, Target, Thing, checked_box, checked_frame, detection_example
+from phrasebox.datasets.labels import Labels, beside
+from phrasebox.datasets.mdetr import phrase_spans
+from phrasebox.datasets.photos import PhotoFolder
+from phrasebox.datasets.results import scored_boxes
+from phrasebox.errors import PhraseboxError
+from phrasebox.files import read_json, read_json_lines, reading, write_json, write_lines
+from phrasebox.language.checks import checked_text
+from phrasebox.values.boxes import Box
+from phrasebox.values.classes import ObjectClass, checked_classes
+from phrasebox.values.phrase_graph import Span
+
+_LABEL_MAP = "label_map.json"
+
+
+def read(path: Path, split: str, photos: Path | None) -> Dataset:
+    folder, examples, kinds = PhotoFolder.of_file(path, photos), [], set()
+    classes: dict[ObjectClass, None] = {}
+    if (label_map := beside(path, _LABEL_MAP)).is_file():
+        names = read_json(label_map)
+        with reading(label_map):
+            classes = dict.fromkeys(ObjectClass(name, int(label)) for label, name in names.items())
+    for place, record in read_json_lines(path):
+        with reading(place):
+            name, frame = checked_text(record["filename"], "filename"), checked_frame(record["width"], record["height"])
+            kinds.add("detection" in record)
+            if len(kinds) > 1:
+                raise PhraseboxError("grounding and detection records are mixed")
+            if "detection" in record:
+                instances = record["detection"]["instances"]
+                things = [
+                    Thing(ObjectClass(own["category"], own["label"]), checked_box(own["bbox"])) for own in instances
+                ]
+                classes.update(dict.fromkeys(thing.kind for thing in things))
+                examples.append(detection_example(name, folder.find(name), frame, things))
+            else:
+                blank = Example(
+                    name, folder.find(name), frame, checked_text(record["grounding"]["caption"], "caption"), ()
+                )
+                examples += _grounded(blank, record["grounding"]["regions"])
+    with reading(path):
+        return Dataset(
+            path.name, split, tuple(examples), folder.path, checked_classes(classes) if True in kinds else ()
+        )
+
+
+def _grounded(blank: Example, regions: list[dict[str, Any]]) -> Iterator[Example]:
+    placed: dict[Span, list[Box]] = defaultdict(list)
+    unplaced: dict[str, list[Box]] = defaultdict(list)
+    for region in regions:
+        boxes = [
+            checked_box(box) for box in (region["bbox"] if isinstance(region["bbox"][0], list) else [region["bbox"]])
+        ]
+        for span in phrase_spans(blank.caption, region.get("tokens_positive", ())):
+            placed[span] += boxes
+        if not region.get("tokens_positive"):
+            for text in region["phrase"] if isinstance(region["phrase"], list) else [region["phrase"]]:
+                unplaced[checked_text(text, "phrase")] += boxes
+    # The longest first, so that "truck" is not found inside "fire truck".
+    for text in sorted(filter(str.strip, unplaced), key=len, reverse=True):
+        matches = re.finditer(rf"(?<!\w){re.escape(text)}(?!\w)", blank.caption, re.IGNORECASE)
+        free = [
+            own.span() for own in matches if not any(start < own.end() and own.start() < end for start, end in placed)
+        ]
+        if len(free) == 1:
+            placed[free[0]] = unplaced[text]
+        else:  # Its place in the caption is unknown, so it stands alone.
+            yield replace(blank, caption=text, targets=(Target((0, len(text)), (), tuple(unplaced[text])),))
+    yield replace(blank, targets=tuple(Target(span, (), tuple(boxes)) for span, boxes in sorted(placed.items())))
+
+
+def write(labels: Labels, out: Path) -> None:
+    records = _detection_records(labels, out) if labels.is_detection else _grounding_records(labels)
+    write_lines(out, (json.dumps(record) + "\n" for record in records))
+
+
+def _detection_records(labels: Labels, out: Path) -> Iterator[dict[str, Any]]:
+    classes, photos = labels.by_photo()
+    # Its trainers need labels that count from 0 without gaps.
+    numbers = {kind.name: number for number, kind in enumerate(sorted(classes, key=lambda kind: kind.id or 0))}
+    write_json(beside(out, _LABEL_MAP), {number: name for name, number in numbers.items()})
+    for image, own in photos.items():
+        instances = [{"bbox": one.box, "label": numbers[name], "category": name} for name, one in own.instances]
+        yield {"filename": image, "height": own.height, "width": own.width, "detection": {"instances": instances}}
+
+
+def _grounding_records(labels: Labels) -> Iterator[dict[str, Any]]:
+    for record in labels.records():
+        result = record.result
+        regions = [
+            {"bbox": one.box, "phrase": phrase.text, "tokens_positive": [phrase.span]}
+            for phrase in result.phrases
+            for one in scored_boxes(phrase)
+        ]
+        grounding = {"caption": result.caption, "regions": regions}
+        yield {"filename": record.image, "height": result.height, "width": result.width, "grounding": grounding}

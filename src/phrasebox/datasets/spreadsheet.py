@@ -1,0 +1,44 @@
+"""Results as CSV: a row for each instance, and one for each absent phrase."""
+
+import csv
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+from phrasebox.datasets.labels import Labels
+from phrasebox.files import write_lines
+
+_HEADER = "image width height caption phrase start end class_id type presence score left top right bottom".split()
+
+
+def write(labels: Labels, out: Path) -> None:
+    write_lines(out, _lines(labels))
+
+
+def _lines(labels: Labels) -> Iterator[str]:
+    yield "\ufeff"  # Without it, Excel does not take the file for UTF-8.
+    yield _line(_HEADER)
+    for record in labels.records():
+        result = record.result
+        photo = [record.image, result.width, result.height, "" if labels.is_detection else result.caption]
+        rows: list[list[object]] = []
+        for phrase in result.phrases:
+            span = (None, None) if labels.is_detection else phrase.span
+            about = [*photo, phrase.text, *span, phrase.class_id, phrase.type, phrase.presence]
+            rows += [[*about, one.score, *one.box] for one in phrase.instances] or [about] * (not labels.is_detection)
+        yield from map(_line, rows or [photo])
+
+
+def _line(cells: list) -> str:
+    text = io.StringIO()
+    # Text is always quoted, or a spreadsheet that splits at semicolons could find a formula inside a cell.
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerow(
+        [*map(_inert, cells), *[None] * (len(_HEADER) - len(cells))]
+    )
+    return text.getvalue()
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    is_formula = isinstance(cell, str) and (cell[:1] in ("\t", "\r") or cell.lstrip()[:1] in tuple("=+-@＝＋－＠"))
+    return f"'{cell}" if is_formula else cell

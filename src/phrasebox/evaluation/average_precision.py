@@ -1,0 +1,76 @@
+"""COCO's average precision: IoU 0.5 to 0.95, 101 recall levels, 100 detections for each photo and class."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from phrasebox.datasets.example import Example, Target
+from phrasebox.grounders.grounder import Ranked
+from phrasebox.values.boxes import iou, share_inside
+from phrasebox.values.classes import ObjectClass
+
+MIN_IOUS = np.linspace(0.5, 0.95, 10)
+_RECALLS = np.linspace(0, 1, 101)
+_MAX_DETECTIONS = 100
+_NOTHING = Ranked(np.zeros((0, 4)), np.zeros(0))
+
+Found = Mapping[str, Ranked]
+"""One photo's detections, in the annotation's frame, by their class's name in lower case."""
+
+
+@dataclass(frozen=True)
+class Matches:
+    """All D detections of one class, best first."""
+
+    photos: np.ndarray
+    """(D,) the number of each one's photo."""
+    right: np.ndarray
+    """(10, D), for each of MIN_IOUS. One on a crowd is neither right nor wrong."""
+    wrong: np.ndarray
+    things: np.ndarray
+    """For each photo, how many of the class it holds."""
+
+    def precisions(self, weights: np.ndarray) -> np.ndarray:
+        """The (10,) average precisions, with each photo counted `weights` times. NaN where there is nothing to find."""
+        total = self.things @ weights
+        if not total:
+            return np.full(len(MIN_IOUS), np.nan)
+        right, wrong = ((part * weights[self.photos]).cumsum(axis=1) for part in (self.right, self.wrong))
+        precision = np.pad(right / np.maximum(right + wrong, 1), ((0, 0), (0, 1)))
+        best_from_here = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+        pairs = zip(best_from_here, right / total, strict=True)
+        return np.array([best[np.searchsorted(recall, _RECALLS)].mean() for best, recall in pairs])
+
+
+def match_class(kind: ObjectClass, examples: Sequence[Example], found: Sequence[Found]) -> Matches:
+    scores, photos, outcomes, things = [], [], [], []
+    for number, (example, own) in enumerate(zip(examples, found, strict=True)):
+        target = next((target for target in example.targets if target.class_id == kind.id), Target((0, 0), (), ()))
+        ranked = own.get(kind.name.lower(), _NOTHING).sorted()[:_MAX_DETECTIONS]
+        scores.append(ranked.scores)
+        photos.append(np.full(len(ranked.scores), number))
+        outcomes.append(_match_photo(ranked.boxes_xyxy, target))
+        things.append(len(target.boxes_xyxy))
+    order = np.argsort(-np.concatenate(scores), kind="stable")
+    right, wrong = np.concatenate(outcomes, axis=2)[:, :, order]
+    return Matches(np.concatenate(photos)[order], right, wrong, np.array(things))
+
+
+def mean_precisions(matches: Sequence[Matches], weights: np.ndarray) -> np.ndarray:
+    """(10,): the mean over the classes that have something to find."""
+    known = [own.precisions(weights) for own in matches if own.things @ weights]
+    return np.mean(known, axis=0) if known else np.full(len(MIN_IOUS), np.nan)
+
+
+def _match_photo(boxes_xyxy: np.ndarray, target: Target) -> np.ndarray:
+    """(2, 10, D): right and wrong. Each detection in turn takes the free thing that it overlaps most."""
+    right = np.zeros((len(MIN_IOUS), len(boxes_xyxy)), dtype=bool)
+    overlaps = iou(boxes_xyxy[:, None], np.reshape(target.boxes_xyxy[::-1], (-1, 4)))  # Of equals, COCO takes the last.
+    taken = np.zeros((len(MIN_IOUS), overlaps.shape[1]), dtype=bool)
+    for index in np.flatnonzero(overlaps.max(axis=1, initial=0) >= MIN_IOUS[0]):
+        free = np.where(taken, 0, overlaps[index])
+        right[:, index] = free.max(axis=1) >= MIN_IOUS
+        taken[np.arange(len(MIN_IOUS)), free.argmax(axis=1)] |= right[:, index]
+    in_crowd = share_inside(boxes_xyxy[:, None], np.reshape(target.crowds_xyxy, (-1, 4))).max(axis=1, initial=0)
+    return np.stack([right, ~right & (in_crowd < MIN_IOUS[:, None])])

@@ -1,0 +1,100 @@
+"""Go on training a context graph model on a user's data, and never end with a worse one."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from torch import nn
+
+from phrasebox.evaluation.statistics import Figure, mean_with_interval
+from phrasebox.files import reading
+from phrasebox.grounders.graph import Decision, decide
+from phrasebox.grounders.loading import decision_of, fingerprint
+from phrasebox.networks.context_graph.network import ContextGraph
+from phrasebox.networks.context_graph.settings import Architecture
+from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
+from phrasebox.training.checkpoint import load_weights
+from phrasebox.training.graph_task import GraphTask, Recipe
+from phrasebox.training.loop import Schedule
+from phrasebox.values.boxes import enclosing, iou
+
+RECIPE = Recipe(
+    schedule=Schedule(0, batch_size=6, learning_rate=4e-4, weight_decay=0, validations=6), epochs=None, first_stage=0
+)
+_PHOTOS_SEEN = 2000
+_EPOCHS = (3, 20)
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Whether each val phrase is answered rightly at the model's threshold."""
+
+    photo_ids: list[str]
+    right: np.ndarray
+    is_present: np.ndarray
+
+    def __str__(self) -> str:
+        found, false = self.right[self.is_present], ~self.right[~self.is_present]
+        return (
+            f"{100 * self.right.mean():.1f}% right ({found.sum():,} of {len(found):,} boxes found, "
+            f"{false.sum():,} false positives among {len(false):,} absent phrases)"
+        )
+
+
+@dataclass(frozen=True)
+class Tuned:
+    network: ContextGraph
+    decision: Decision
+    before: Marks
+    after: Marks
+
+    @property
+    def gain(self) -> Figure:
+        return mean_with_interval(self.after.right.astype(int) - self.before.right, self.after.photo_ids)
+
+
+def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tuned:
+    """The threshold and the calibration stay the starting model's: a small val set cannot choose better ones."""
+    recipe = task.recipe
+    if recipe.epochs is None:
+        recipe = replace(recipe, epochs=float(np.clip(_PHOTOS_SEEN / task.size, *_EPOCHS)))
+    tuning = _Tuning(task.train, task.val, task.batcher, recipe, decision_of(start))
+    original, network = _open_network(start), _open_network(start)
+    before = tuning.marks(original)
+    tuning.train_network(network, out, seed, {"start": fingerprint(start.path)})
+    after = tuning.marks(network)
+    if after.right.sum() < before.right.sum():
+        return Tuned(original, tuning.decision, before, before)
+    return Tuned(network, tuning.decision, before, after)
+
+
+@dataclass
+class _Tuning(GraphTask):
+    decision: Decision
+
+    def validate(self, network: nn.Module) -> dict[str, float]:
+        return {"right": 100 * float(self.marks(network).right.mean())}
+
+    def marks(self, network: nn.Module) -> Marks:
+        cases: list[tuple[str, bool, bool]] = []
+        for item in self.val:
+            answers, absent_logits = self.answers(network, [item])
+            cases += [
+                (item.photo_id, self.decision.presence(logit) < self.decision.threshold, False)
+                for logit in absent_logits
+            ]
+            for answer in answers:
+                estimates = decide(answer.outputs, answer.caption.graph, self.decision, top_k=1)
+                for estimate, truth in zip(estimates, answer.caption.boxes_xyxy, strict=True):
+                    if len(truth):
+                        fits = bool(iou(estimate.candidates.boxes_xyxy[0], enclosing(truth)) >= 0.5)
+                        cases.append((item.photo_id, fits and estimate.presence >= self.decision.threshold, True))
+        photo_ids, right, is_present = zip(*cases, strict=True)
+        return Marks(list(photo_ids), np.array(right), np.array(is_present))
+
+
+def _open_network(folder: ModelFolder) -> ContextGraph:
+    with reading(folder.path / SETTINGS_FILE):
+        network = ContextGraph(Architecture(**folder.settings["architecture"]))
+    load_weights(network, folder)
+    return network.eval()

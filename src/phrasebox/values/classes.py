@@ -1,0 +1,67 @@
+"""The kinds of thing that `detect` looks for."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.values.phrase_graph import Span
+
+MAX_CLASSES = 2000
+MAX_NAME_CHARACTERS = 200
+_SEPARATOR = ". "
+
+
+@dataclass(frozen=True)
+class ObjectClass:
+    name: str
+    """A noun, or a description such as "worker without a helmet"."""
+    id: int | None = None
+    """Kept in results and exports. By default, the class's place in the list, from 0."""
+    synonyms: Sequence[str] = ()
+    """Other wordings. What they find is reported under `name`."""
+    threshold: float | None = None
+    """The least score of an instance, for this class alone."""
+
+
+def checked_classes(classes: Iterable[str | ObjectClass]) -> tuple[ObjectClass, ...]:
+    """The classes, each with an id."""
+    if isinstance(classes, str | bytes) or not isinstance(classes, Iterable):
+        raise PhraseboxError('classes are a list, such as ["ladder", "worker without a helmet"]')
+    checked = tuple(_checked(entry, place) for place, entry in enumerate(classes))
+    if not 0 < len(checked) <= MAX_CLASSES:
+        raise PhraseboxError(f"there are {len(checked):,} classes; give from 1 to {MAX_CLASSES:,}")
+    for what, values in (("name", [kind.name.lower() for kind in checked]), ("id", [kind.id for kind in checked])):
+        seen: set[object] = set()
+        for value in values:
+            if value in seen:
+                raise PhraseboxError(f"two classes have the {what} {value!r}")
+            seen.add(value)
+    return checked
+
+
+def listed(names: Iterable[str]) -> tuple[str, list[Span]]:
+    """A caption that lists the names, and their spans in it."""
+    names, spans, start = list(names), [], 0
+    for name in names:
+        spans.append((start, start + len(name)))
+        start += len(name) + len(_SEPARATOR)
+    return _SEPARATOR.join(names), spans
+
+
+def _checked(entry: object, place: int) -> ObjectClass:
+    kind = ObjectClass(entry) if isinstance(entry, str) else entry
+    if not isinstance(kind, ObjectClass):
+        raise PhraseboxError(f"a class is a string or an ObjectClass, not {type(entry).__name__}")
+    if isinstance(kind.synonyms, str) or not isinstance(kind.synonyms, Sequence):
+        raise PhraseboxError(f"the synonyms of {kind.name!r} must be a list of strings")
+    for name in (kind.name, *kind.synonyms):
+        if not isinstance(name, str) or not any(map(str.isalnum, name)) or len(name) > MAX_NAME_CHARACTERS:
+            raise PhraseboxError(
+                f"a class's name is a word or up to {MAX_NAME_CHARACTERS} characters, not {name!r:.60}"
+            )
+    if kind.id is not None and not (isinstance(kind.id, Integral) and 0 <= kind.id < 2**31):
+        raise PhraseboxError(f"the id of {kind.name!r} must be a whole number from 0, not {kind.id!r}")
+    if kind.threshold is not None and not (isinstance(kind.threshold, Real) and 0 <= kind.threshold <= 1):
+        raise PhraseboxError(f"the threshold of {kind.name!r} must be a number from 0 to 1, not {kind.threshold!r}")
+    return replace(kind, id=place if kind.id is None else int(kind.id), synonyms=tuple(kind.synonyms))

@@ -1,0 +1,129 @@
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import EXAMPLES, SPOON, example, overlap
+from safetensors.numpy import load_file
+
+import phrasebox
+from phrasebox.datasets.formats import read_dataset
+from phrasebox.grounders.loading import SHIPPED
+from phrasebox.training.splits import val_part, without
+
+# A made-up word, which only training can tie to the spoon.
+WORD = "zorblet"
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    """Five crops of the coffee photo, by their offsets, and the cat."""
+    folder = tmp_path_factory.mktemp("own") / "photos"
+    folder.mkdir()
+    for shift in range(0, 100, 20):
+        example("coffee").crop((shift, 0, shift + 500, 400)).save(folder / f"{shift}.jpg")
+    shutil.copy(EXAMPLES / "cat.jpg", folder)
+    return folder
+
+
+def write_captions(path, photos, box_of):
+    lines = []
+    for shift in range(0, 100, 20):
+        phrases = [{"span": [0, 9], "box": box_of(shift)}]
+        lines.append(
+            {
+                "image": str(photos / f"{shift}.jpg"),
+                "width": 500,
+                "height": 400,
+                "caption": f"a {WORD}",
+                "phrases": phrases,
+            }
+        )
+    path.write_text("\n".join(map(json.dumps, lines)))
+    return path
+
+
+def spoon(shift):
+    return np.subtract(SPOON, (shift, 0) * 2).tolist()
+
+
+def test_a_fifth_is_held_out_by_photo(photos, tmp_path):
+    data = write_captions(tmp_path / "data.jsonl", photos, spoon)
+    data.write_text(f"{data.read_text()}\n" * 2)
+    whole = read_dataset(data, "train")
+    val = val_part(whole, data, None, None)
+    held, kept = ({own.photo for own in part.examples} for part in (val, without(whole, val)))
+    assert (len(val.examples), len(held), len(kept), held & kept) == (2, 1, 4, set())
+
+
+def test_a_model_that_does_worse_is_not_handed_back(cli, photos, tmp_path):
+    train = write_captions(tmp_path / "train.jsonl", photos, lambda _: [0, 0, 60, 400])
+    train.write_text(train.read_text().replace(WORD, "teacup "))
+    val = {
+        "image": str(EXAMPLES / "coffee.jpg"),
+        "width": 600,
+        "height": 400,
+        "caption": "a teacup",
+        "phrases": [{"span": [0, 8], "box": [170, 18, 411, 305]}],
+    }
+    (tmp_path / "val.jsonl").write_text(json.dumps(val))
+    result = cli("train", "graph", train, "--val", tmp_path / "val.jsonl", "--epochs", 240, "--out", tmp_path / "model")
+    assert "the starting weights are kept" in result.stdout
+    ours, shipped = (load_file(folder / "weights.safetensors") for folder in (tmp_path / "model", SHIPPED / "graph"))
+    assert all(np.array_equal(ours[name], shipped[name]) for name in shipped)
+
+
+def test_the_how_to_runs_and_its_model_has_learned_the_corrections(cli, photos, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs/own-data.md").read_text()
+    monkeypatch.chdir(photos.parent)
+    Path("classes.txt").write_text(re.search(r"```text\n(.*?)```", page, re.DOTALL)[1].replace("spoon", WORD))
+    printed = ""
+    for line in re.findall(r"^phrasebox (.*)", page, re.MULTILINE):
+        if "corrected.json" in line:
+            Path("corrected.json").write_text(
+                json.dumps(list(map(reviewed, json.loads(Path("review.json").read_text()))))
+            )
+        result = cli(*shlex.split(line))
+        assert result.returncode == 0, result.stderr
+        printed += result.stdout
+    before, after = map(float, re.search(r"precision: ([\d.]+) before, ([\d.]+) after", printed).groups())
+    assert after > before + 20
+    (instance,) = phrasebox.load("my-model").detect(EXAMPLES / "coffee.jpg", [WORD]).phrases[0].instances
+    assert overlap(instance.box, SPOON) > 0.7
+    assert "\n1 " in Path("dataset/labels/0.txt").read_text()
+
+
+def reviewed(task):
+    """What Label Studio exports after someone keeps the cups and boxes each spoon."""
+    regions = [own for own in task["predictions"][0]["result"] if own["value"]["rectanglelabels"] == ["cup"]]
+    if (stem := Path(task["data"]["image"]).stem).isdigit():
+        left, top, right, bottom = np.divide(spoon(int(stem)), (5, 4, 5, 4))
+        value = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rectanglelabels": [WORD]}
+        regions.append({"type": "rectanglelabels", "value": value})
+    return task | {"annotations": [{"result": regions}], "predictions": [17]}
+
+
+def test_accelerate_launch_fine_tunes_in_two_processes(photos, tmp_path):
+    data = write_captions(tmp_path / "data.jsonl", photos, spoon)
+    launch = [
+        sys.executable,
+        "-m",
+        "accelerate.commands.launch",
+        "--multi_gpu",
+        "--num_processes",
+        "2",
+        "--main_process_ip",
+        "127.0.0.1",
+    ]
+    job = ["-m", "phrasebox", "train", "graph", data, "--epochs", "120", "--threads", "1", "--out", tmp_path / "model"]
+    printed = subprocess.check_output([*launch, *job], text=True)
+    assert printed.count("Grounding after") == 1
+    # Two processes share the 480 photos seen, six each at a step.
+    assert json.loads((tmp_path / "model/metrics.jsonl").read_text().splitlines()[-1])["step"] == 40
+    (phrase,) = phrasebox.load(tmp_path / "model").ground(EXAMPLES / "coffee.jpg", f"a {WORD}").phrases
+    assert overlap(phrase.box, SPOON) > 0.5

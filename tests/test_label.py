@@ -1,0 +1,181 @@
+"""`phrasebox label`: its results, and all that can interrupt it."""
+
+import json
+import random
+import resource
+import shutil
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from helpers import EXAMPLES, SPOON, example, overlap
+
+from phrasebox.labelling.journal import open_journal
+from phrasebox.vision.owlvit import OwlVit
+
+QUICK = ["--model", "similarity", "--speed", "fast"]
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.fixture
+def table(tmp_path):
+    for name in ("coffee.jpg", "cat.jpg"):
+        shutil.copy(EXAMPLES / name, tmp_path)
+    (tmp_path / "cut.jpg").write_bytes((EXAMPLES / "cat.jpg").read_bytes()[:5000])
+    rows = [
+        "coffee.jpg,a spoon",
+        "gone.jpg,a dog",
+        "cat.jpg,a cat",
+        "cut.jpg,a cat",
+        "cat.jpg,",
+        "coffee.jpg,a cup on a saucer",
+    ]
+    (tmp_path / "list.csv").write_text("\n".join(["photo,caption", *rows]))
+    return tmp_path / "list.csv"
+
+
+@pytest.fixture
+def encodings(monkeypatch):
+    encode, names = OwlVit.encode, []
+    monkeypatch.setattr(OwlVit, "encode", lambda self, photo: names.append(photo.name) or encode(self, photo))
+    return names
+
+
+def test_results_are_the_librarys_in_order_and_bad_rows_are_recorded(cli, table, model, coffee, encodings):
+    out = table.with_name("out.jsonl")
+    result = cli("label", table, "--out", out)
+    first, second, third = lines(out)
+    assert (result.returncode, "3 of 6 rows labelled, 3 failed" in result.stderr, len(encodings)) == (0, True, 2)
+    assert (first["caption"], second["image"]) == ("a spoon", "cat.jpg")
+    assert third == {"image": "coffee.jpg"} | model.ground(coffee, "a cup on a saucer").to_dict()
+    failures = lines(table.with_name("out.jsonl.run") / "failed.jsonl")
+    assert [own["row"][-6:] for own in failures] == ["line 3", "line 5", "line 6"]
+    assert all(
+        cause in own["error"] for cause, own in zip(("no such photo", "decoded", "empty"), failures, strict=True)
+    )
+
+
+def test_a_second_run_does_only_what_is_new_and_mixes_no_settings(cli, table, encodings):
+    command = ["label", table, "--out", table.with_name("out.jsonl"), *QUICK]
+    table.write_text("photo,caption\ncoffee.jpg,a spoon\ngone.jpg,a cat")
+    cli(*command)
+    shutil.copy(EXAMPLES / "cat.jpg", table.with_name("gone.jpg"))
+    assert "2 of 2 rows" in cli(*command).stderr
+    assert [name[-8:] for name in encodings] == ["ffee.jpg", "gone.jpg"]
+    for option, value in (("model", "graph"), ("speed", "balanced"), ("threshold", 0.1)):
+        assert f"differ in {option}" in cli(*command, f"--{option}", value).stderr
+    assert cli(*command, "--threshold", 1, "--overwrite").returncode == 0
+    assert lines(command[3])[0]["phrases"][0]["box"] is None
+
+
+def test_an_output_that_was_corrected_is_not_replaced_and_one_run_has_the_journal(cli, table):
+    out = table.with_name("out.jsonl")
+    cli("label", table, "--out", out, *QUICK)
+    with open_journal(table.with_name("out.jsonl.run")):
+        assert "another phrasebox" in cli("label", table, "--out", out, *QUICK).stderr
+    out.write_text("my corrections")
+    assert cli("label", table, "--out", out, *QUICK).returncode == 2
+    assert out.read_text() == "my corrections"
+
+
+def test_a_folder_with_classes_and_a_conversion_from_any_format(cli, table, tmp_path_factory):
+    out = tmp_path_factory.mktemp("elsewhere")
+    (out / "classes.txt").write_text("cat\nspoon\n")
+    assert (
+        cli(
+            "label", table.parent, "--classes", out / "classes.txt", "--format", "yolo", "--out", out / "yolo", *QUICK
+        ).returncode
+        == 0
+    )
+    assert [(out / f"yolo/labels/{name}.txt").read_text()[0] for name in ("cat", "coffee")] == ["0", "1"]
+    assert cli("convert", out / "yolo", "--out", out / "run.jsonl").returncode == 0
+    assert overlap(lines(out / "run.jsonl")[1]["phrases"][1]["box"], SPOON) > 0.6
+
+
+@pytest.fixture(scope="module")
+def collection(tmp_path_factory):
+    """A function from an output's name to the command, and the bytes that an unbroken run writes."""
+    folder, rows = tmp_path_factory.mktemp("collection"), []
+    for number in range(24):
+        example(("coffee", "astronaut", "cat")[number % 3]).rotate(number).save(folder / f"{number}.jpg")
+        rows += [f"{number}.jpg,{caption}" for caption in ("a cup on a saucer", f"{number + 2} cats near a woman")]
+    random.Random(0).shuffle(rows)
+    (folder / "list.csv").write_text("\n".join(["image,caption", *rows, "gone.jpg,a dog"]))
+
+    def command(out):
+        return [sys.executable, "-m", "phrasebox", "label", folder / "list.csv", "--out", out, "--speed", "fast"]
+
+    subprocess.run(command(folder / "whole.jsonl"), check=True)
+    return command, (folder / "whole.jsonl").read_bytes()
+
+
+def test_twenty_kills_lose_and_double_nothing(collection, tmp_path):
+    (command, whole), out, rng = collection, tmp_path / "out.jsonl", random.Random(0)
+    journal_log = tmp_path / "out.jsonl.run/journal.sqlite-wal"
+    for _ in range(20):
+        started = time.time_ns()
+        with subprocess.Popen(command(out), stderr=subprocess.DEVNULL) as process:
+            while process.poll() is None and not changed_since(journal_log, started):
+                time.sleep(0.005)
+            time.sleep(rng.uniform(0, 1.3))
+            process.kill()
+        assert not out.exists() or out.read_bytes() == whole
+    subprocess.run(command(out), check=True)
+    assert out.read_bytes() == whole
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.jsonl", "out.jsonl.run"]
+
+
+def changed_since(path, nanoseconds):
+    try:
+        return path.stat().st_mtime_ns > nanoseconds
+    except FileNotFoundError:
+        return False
+
+
+def test_a_full_disk_is_one_line_and_the_run_resumes(collection, tmp_path):
+    (command, whole), out = collection, tmp_path / "out.jsonl"
+    for size in (0, 150_000):
+        result = subprocess.run(
+            command(out),
+            capture_output=True,
+            text=True,
+            preexec_fn=lambda size=size: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+        )
+        assert (result.returncode, "make room" in result.stderr, "Traceback" in result.stderr) == (1, True, False)
+    assert "Resuming" in subprocess.run(command(out), capture_output=True, text=True).stderr
+    assert out.read_bytes() == whole
+
+
+def test_ray_gives_the_same_output_though_a_worker_is_killed_and_stays_on_loopback(collection, tmp_path):
+    (command, whole), out = collection, tmp_path / "out.jsonl"
+    with psutil.Popen([*map(str, command(out)), "--ray"]) as driver:
+        busy = []
+        while not busy:
+            assert driver.poll() is None, "the run ended before a worker could be killed"
+            time.sleep(0.1)
+            titles = {own: title_of(own) for own in driver.children(recursive=True)}
+            busy = [own for own, title in titles.items() if "MapWorker" in title and ".submit" in title]
+        listening = [
+            link.laddr.ip
+            for own in titles
+            if own.is_running()
+            for link in own.net_connections()
+            if link.status == "LISTEN"
+        ]
+        busy[0].kill()
+        assert driver.wait() == 0
+    assert sum("MapWorker" in title for title in titles.values()) >= 2
+    assert {address.removeprefix("::ffff:") for address in listening} <= {"127.0.0.1", "::1"}
+    assert out.read_bytes() == whole
+
+
+def title_of(process):
+    try:
+        return " ".join(process.cmdline())
+    except psutil.Error:
+        return ""
