@@ -23,6 +23,7 @@ Found = Mapping[str, Ranked]
 class Matches:
     """All D detections of one class, best first."""
 
+    scores: np.ndarray
     photos: np.ndarray
     """(D,) the number of each one's photo."""
     right: np.ndarray
@@ -54,7 +55,7 @@ def match_class(kind: ObjectClass, examples: Sequence[Example], found: Sequence[
         things.append(len(target.boxes_xyxy))
     order = np.argsort(-np.concatenate(scores), kind="stable")
     right, wrong = np.concatenate(outcomes, axis=2)[:, :, order]
-    return Matches(np.concatenate(photos)[order], right, wrong, np.array(things))
+    return Matches(np.concatenate(scores)[order], np.concatenate(photos)[order], right, wrong, np.array(things))
 
 
 def mean_precisions(matches: Sequence[Matches], weights: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from phrasebox.values.boxes import area, intersection
 MAX_INSTANCES = 100
 _SAME, _SAME_IF_NESTED = 0.5, 0.3
 _NESTED = 0.85
-_NESTED_DISCOUNT = 0.4
+_NESTED_DISCOUNT = 0.5
 
 
 def distinct_instances(found: Ranked) -> Ranked:
