@@ -4,6 +4,7 @@ As a script it is the peer's whole command: python benchmarks/peer.py THREADS PH
 """
 
 import sys
+from typing import Any
 
 import torch
 from PIL import Image
@@ -19,10 +20,13 @@ class Peer:
         self.network = OwlViTForObjectDetection.from_pretrained(NAME).eval()
 
     @torch.inference_mode()
+    def run(self, photo: str, phrases: list[str]) -> Any:
+        image = Image.open(photo).convert("RGB")
+        return self.network(**self.processor(text=[phrases], images=image, return_tensors="pt", truncation=True))
+
     def ground(self, photo: str, phrases: list[str]) -> list[list[float]]:
         """The best box of each phrase, as fractions (centre x, centre y, width, height)."""
-        image = Image.open(photo).convert("RGB")
-        output = self.network(**self.processor(text=[phrases], images=image, return_tensors="pt"))
+        output = self.run(photo, phrases)
         return output.pred_boxes[0, output.logits[0].argmax(0)].tolist()
 
 

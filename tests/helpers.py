@@ -1,6 +1,7 @@
 """Shared by the tests: the example photos, boxes read off them by a model, and a tiny data set made from them."""
 
 import io
+import re
 import shutil
 import socket
 import threading
@@ -122,3 +123,26 @@ def write_flickr(folder):
     (folder / "val.txt").write_text("coffee\nastronaut\ngone\n")
     (folder / "cat.txt").write_text("cat\n")
     return folder
+
+
+def save_tiny(kind, folder, feature_width=12):
+    """A checkpoint of transformers with random weights, and a vocabulary of the tiny data set's words."""
+    import torch
+    import transformers
+
+    words = sorted(
+        {word for _, lines in _PHOTOS.values() for line in lines for word in re.findall("[a-z]+", line.lower())}
+    )
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    transformers.BertTokenizer({piece: number for number, piece in enumerate(pieces)}).save_pretrained(folder)
+    sizes = {"vocab_size": len(pieces), "hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 24}
+    if kind.startswith("Lxmert"):
+        sizes |= {"l_layers": 3, "r_layers": 2, "x_layers": 2, "visual_feat_dim": feature_width}
+    else:
+        sizes |= {"num_hidden_layers": 2} | ({"visual_embedding_dim": feature_width} if "Visual" in kind else {})
+    torch.manual_seed(0)
+    network = getattr(transformers, kind)(getattr(transformers, kind).config_class(**sizes)).eval()
+    for weight in network.parameters():
+        weight.data += 0.2 * torch.randn_like(weight)
+    network.save_pretrained(folder)
+    return network

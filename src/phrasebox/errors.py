@@ -4,7 +4,7 @@ from collections.abc import Collection
 from importlib.util import find_spec
 
 _EXTRAS = {
-    "train": ("torch", "transformers", "accelerate"),
+    "train": ("torch", "transformers", "accelerate", "matplotlib"),
     "ray": ("ray", "pyarrow"),
     "serve": ("fastapi", "fastapi_offline", "python_multipart", "uvicorn"),
 }

@@ -42,10 +42,8 @@ def label(
     tile: options.Tile = False,
     threshold: options.Threshold = None,
     photos: options.Photos = None,
-    photo_column: Annotated[str | None, typer.Option(metavar="NAME", help="The column or key of the photo.")] = None,
-    caption_column: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The column or key of the caption.")
-    ] = None,
+    photo_column: options.PhotoColumn = None,
+    caption_column: options.CaptionColumn = None,
     split: Annotated[str, typer.Option(metavar="NAME", help="The split of a data set.")] = "val",
     url_prefix: UrlPrefix = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Drop earlier results, and replace the file.")] = False,

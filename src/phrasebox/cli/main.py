@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import phrasebox
-from phrasebox.cli import evaluate, ground, label, serve, train
+from phrasebox.cli import analyse, evaluate, ground, label, serve, train, train_aligned
 from phrasebox.cli.terminal import printable
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.progress import log
@@ -26,9 +26,12 @@ app.command()(ground.ground)
 app.command()(label.label)
 app.command()(label.convert)
 app.command()(evaluate.evaluate)
+app.command()(analyse.probe)
+app.command()(analyse.transfer)
 app.command()(serve.serve)
 app.command()(ground.download)
 training.command()(train.graph)
+training.command()(train_aligned.aligned)
 training.command()(train.phrases)
 app.add_typer(training, name="train")
 

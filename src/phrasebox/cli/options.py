@@ -17,6 +17,13 @@ Threshold = Annotated[
     float | None, typer.Option(metavar="P", help="The least presence that gets a box.  [default: the model's]")
 ]
 Tile = Annotated[bool, typer.Option("--tile", help="With classes: also look at tiles, for small things.")]
+PhotoColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column or key of the photo.")]
+CaptionColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column or key of the caption.")]
+MaxPhotos = Annotated[int | None, typer.Option(metavar="N", min=1, help="Use at most N photos of each data set.")]
+Val = Annotated[Path | None, typer.Option(metavar="DATASET", help="Take val from this data set.")]
+ValSplit = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The split that chooses the weights.  [default: val]")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
 
 

@@ -18,7 +18,6 @@ from phrasebox.runtime.session import Compute
 
 Out = Annotated[Path, typer.Option(metavar="FOLDER", help="Where the model goes. The same command resumes a run.")]
 Split = Annotated[str, typer.Option(metavar="NAME", help="The split to train on.")]
-ValSplit = Annotated[str, typer.Option(metavar="NAME", help="The split that chooses the best weights.")]
 Seed = Annotated[int, typer.Option(metavar="N", min=0, max=2**32, help="Fixes all that is random.")]
 
 
@@ -43,22 +42,17 @@ def graph(
         float | None,
         typer.Option(metavar="N", help="Passes over the data.  [default: by the preset or the data's size]"),
     ] = None,
-    max_photos: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Use at most N photos of each set.")
-    ] = None,
+    max_photos: options.MaxPhotos = None,
     split: Split = "train",
-    val_split: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The split that chooses the weights.  [default: val, or a fifth held out]"),
-    ] = None,
-    val: Annotated[Path | None, typer.Option(metavar="DATASET", help="Take val from this data set.")] = None,
+    val_split: options.ValSplit = None,
+    val: options.Val = None,
     photos: options.Photos = None,
     seed: Seed = 0,
     device: options.Device = "auto",
     threads: options.Threads = None,
 ) -> None:
     """Fine-tune the context graph model on photos with boxed phrases or classes, or train it from scratch."""
-    compute = _start(device, threads)
+    compute = start_training(device, threads)
     from phrasebox.datasets.formats import read_dataset
     from phrasebox.training import fine_tuning
     from phrasebox.training.graph import OWLVIT, Job, train_graph
@@ -79,7 +73,7 @@ def graph(
         read_dataset(val, val_split or "val", photos) if val else val_part(train[0], datasets[0], val_split, photos)
     )
     job = Job(out, recipe, compute, regions or OWLVIT, start, max_photos, seed)
-    _report(out, train_graph(train, checked_on, job))
+    report(out, train_graph(train, checked_on, job))
 
 
 def phrases(
@@ -88,22 +82,22 @@ def phrases(
     epochs: Annotated[int, typer.Option(metavar="N", min=1, help="Passes over the data.")] = 4,
     max_captions: Annotated[int, typer.Option(metavar="N", min=1, help="Use at most N captions.")] = 60_000,
     split: Split = "train",
-    val_split: ValSplit = "val",
+    val_split: options.ValSplit = None,
     seed: Seed = 0,
     device: options.Device = "auto",
     threads: options.Threads = None,
 ) -> None:
     """Train the phrase finder on captions with marked phrases."""
-    compute = _start(device, threads)
+    compute = start_training(device, threads)
     from phrasebox.datasets.formats import read_dataset
     from phrasebox.training.phrases import train_phrases
 
-    val, train = read_dataset(dataset, val_split), read_dataset(dataset, split)
+    val, train = read_dataset(dataset, val_split or "val"), read_dataset(dataset, split)
     figures = train_phrases(train, val, out, captions=max_captions, epochs=epochs, seed=seed, compute=compute)
-    _report(out, [f"Exact-span F1 {figures['f1']:.1f} on {val.name} ({val_split})"])
+    report(out, [f"Exact-span F1 {figures['f1']:.1f} on {val.name} ({val.split})"])
 
 
-def _start(device: str, threads: int | None) -> Compute:
+def start_training(device: str, threads: int | None) -> Compute:
     require_extra("train", "training")
     import torch
     from accelerate import PartialState
@@ -119,7 +113,7 @@ def _start(device: str, threads: int | None) -> Compute:
     return compute
 
 
-def _report(out: Path, figures: list[str]) -> None:
+def report(out: Path, figures: list[str]) -> None:
     from accelerate import PartialState
 
     PartialState().print(*map(printable, figures), sep="\n")

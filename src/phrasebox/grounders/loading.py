@@ -8,7 +8,7 @@ from pathlib import Path
 
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import ASSETS, read_bytes, reading
-from phrasebox.grounders import detector, graph
+from phrasebox.grounders import aligned, detector, graph
 from phrasebox.grounders.grounder import Grounder
 from phrasebox.grounders.pipeline import Pipeline
 from phrasebox.grounders.similarity import Similarity
@@ -37,8 +37,9 @@ def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLi
     learned = None
     if model == Similarity.name:
         grounder = Similarity(OwlVit(speed, compute))
+    elif (folder := ModelFolder.open(_model_path(model), graph.KIND, aligned.KIND)).kind == aligned.KIND:
+        grounder = aligned.open_grounder(folder, open_source(folder, speed, compute), compute)
     else:
-        folder = open_graph_folder(model)
         decision, source = decision_of(folder), open_source(folder, speed, compute)
         grounder = graph.GraphGrounder(folder.name, source, words().encode, folder.runner(compute.on_cpu()), decision)
         if classes := open_classes_folder(folder):
@@ -94,6 +95,8 @@ def _model_path(model: object) -> Path:
 def open_source(folder: ModelFolder, speed: str, compute: Compute) -> RegionSource:
     with reading(folder.path / SETTINGS_FILE):
         name = folder.settings["regions"]["source"]
+        if name == "tsv":
+            raise PhraseboxError("the model reads features from a TSV file, not photos: use `probe` or `transfer`")
         check_choice("region source", name, ("owlvit", "resnet"))
     if name == "owlvit":
         return OwlVit(speed, compute)

@@ -25,12 +25,12 @@ class Similarity:
     def estimate(self, regions: Regions, graph: PhraseGraph, top_k: int) -> list[Estimate]:
         logits = regions.logits(self.source.queries([mention.query for mention in graph.mentions]))
         return [
-            _estimate(regions.boxes_xyxy, row, mention, top_k)
+            estimate_from_logits(regions.boxes_xyxy, row, mention, top_k)
             for row, mention in zip(logits, graph.mentions, strict=True)
         ]
 
 
-def _estimate(boxes_xyxy: np.ndarray, logits: np.ndarray, mention: Mention, top_k: int) -> Estimate:
+def estimate_from_logits(boxes_xyxy: np.ndarray, logits: np.ndarray, mention: Mention, top_k: int) -> Estimate:
     best = logits.max()
     scores = sigmoid(_SCORE[0] * best + _SCORE[1]) * np.exp(logits - best)
     instances = pick_instances(Ranked(boxes_xyxy, scores), mention.count, _MIN_INSTANCE_SHARE)

@@ -24,22 +24,23 @@ CARD_FILE = "README.md"
 @dataclass(frozen=True)
 class ModelFolder:
     path: Path
+    kind: str
     name: str
     settings: Mapping[str, Any]
 
     @classmethod
-    def open(cls, path: Path, kind: str) -> "ModelFolder":
-        """Read the settings, and check that the folder is whole and holds a model of this kind."""
+    def open(cls, path: Path, *kinds: str) -> "ModelFolder":
+        """Read the settings, and check that the folder is whole and holds a model of one of these kinds."""
         if not (path / SETTINGS_FILE).is_file():
             raise PhraseboxError(f"{path}: not a model folder: it has no {SETTINGS_FILE}")
         header = read_json(path / SETTINGS_FILE)
         with reading(path / SETTINGS_FILE):
             if header["format_version"] != FORMAT_VERSION:
                 raise PhraseboxError(f"format version {header['format_version']!r} needs a newer phrasebox")
-            if header["kind"] != kind:
-                raise PhraseboxError(f"this is a {header['kind']!r} model, and a {kind!r} model is needed here")
+            if header["kind"] not in kinds:
+                raise PhraseboxError(f"this is a {header['kind']!r} model, and a {kinds[0]!r} model is needed here")
             digests = {name: header["sha256"][name] for name in (WEIGHTS_FILE, GRAPH_FILE)}
-            folder = cls(path, str(header["name"]), dict(header["settings"]))
+            folder = cls(path, header["kind"], str(header["name"]), dict(header["settings"]))
         for name, digest in digests.items():
             if hashlib.sha256(read_bytes(path / name)).hexdigest() != digest:
                 raise PhraseboxError(f"{path / name}: damaged, or from another model: its hash is not the recorded one")
@@ -51,19 +52,19 @@ class ModelFolder:
 
         from phrasebox.runtime.binding import bind, read_weights
 
-        with self._blamed("opened"):
+        with self.blamed("opened"):
             model = onnx.load_from_string(read_bytes(self.path / GRAPH_FILE))
             bind(model, read_weights(model, self.path / WEIGHTS_FILE))
             session = Session(model.SerializeToString(), compute)
 
         def run(**inputs: np.ndarray) -> dict[str, np.ndarray]:
-            with self._blamed("run"):
+            with self.blamed("run"):
                 return session.run(**inputs)
 
         return run
 
     @contextmanager
-    def _blamed(self, action: str) -> Iterator[None]:
+    def blamed(self, action: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # protobuf, safetensors and ONNX Runtime share no base class.

@@ -119,12 +119,18 @@ def check_out_folder(out: Path) -> None:
 
 def round_to_stored(network: nn.Module) -> None:
     """Round the weights to the half precision that they are stored in, so that what is measured is what ships."""
-    network.load_state_dict({name: tensor.half().float() for name, tensor in network.state_dict().items()})
+    network.load_state_dict(_as_stored(network))
+
+
+def _as_stored(network: nn.Module) -> dict[str, Tensor]:
+    return {
+        name: tensor.half() if tensor.is_floating_point() else tensor for name, tensor in network.state_dict().items()
+    }
 
 
 def finish(out: Path, network: nn.Module, *, kind: str, settings: Mapping[str, Any], graph: bytes, card: str) -> None:
     """Write the model, named after its folder, and drop the checkpoint."""
-    weights = {name: tensor.half().contiguous().numpy() for name, tensor in network.state_dict().items()}
+    weights = {name: tensor.contiguous().numpy() for name, tensor in _as_stored(network).items()}
     name = out.resolve().name
     with on_first_process() as is_first:
         if is_first:

@@ -24,7 +24,7 @@ from phrasebox.training.fine_tuning import fine_tune
 from phrasebox.training.graph_data import Batcher, PhotoItem, read_photos
 from phrasebox.training.graph_task import GraphTask, Recipe, correctness, labelled_photo_ids
 from phrasebox.training.proposals import trained_resnet_source
-from phrasebox.training.splits import without
+from phrasebox.training.splits import spread, without
 from phrasebox.values.photo import open_photo
 from phrasebox.vision.owlvit import OwlVit
 from phrasebox.vision.resnet import PROPOSALS
@@ -114,9 +114,7 @@ def training_photos(dataset: Dataset, val: Dataset, max_photos: int | None) -> P
         f"{dataset.name} ({dataset.split}): {len(dataset.by_photo()):,} of {dataset.photo_count:,} photos are present"
     )
     photos = sorted(without(dataset, val).by_photo(), key=lambda own: str(own[0].photo))
-    if max_photos is None or max_photos >= len(photos):
-        return photos
-    return photos[:: len(photos) // max_photos][:max_photos]
+    return spread(photos, max_photos)
 
 
 def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:

@@ -3,12 +3,14 @@
 import hashlib
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from phrasebox.datasets.example import Dataset, MissingSplit
-from phrasebox.datasets.formats import read_dataset
+from phrasebox.datasets.formats import find_dataset, read_dataset
 from phrasebox.errors import PhraseboxError
 from phrasebox.progress import log
 
+Item = TypeVar("Item")
 _HELD_OUT_SHARE = 0.2
 _MOST_HELD_OUT = 500
 
@@ -22,6 +24,22 @@ def val_part(train: Dataset, path: Path, split: str | None, photos: Path | None)
             raise
         return held_out(train)
     return val if _photos(train) - _photos(val) else held_out(train)
+
+
+def boxed_val(path: Path, split: str | None, photos: Path | None) -> Dataset | None:
+    """The val split of a folder of captions, if it has one with boxed phrases."""
+    try:
+        val = find_dataset(path, split or "val", photos) if path.is_dir() else None
+    except MissingSplit:
+        if split:
+            raise
+        return None
+    return val if val and any(target.boxes_xyxy for example in val.examples for target in example.targets) else None
+
+
+def spread(items: list[Item], most: int | None) -> list[Item]:
+    """At most that many of the items, evenly spaced."""
+    return items[:: max(1, len(items) // most)][:most] if most else items
 
 
 def held_out(dataset: Dataset) -> Dataset:

@@ -1,0 +1,235 @@
+"""The aligned embeddings paper's five tables and two figures, at CPU scale. Rows that are done already are skipped.
+
+Every encoder gets the paper's own region input, with no label words and no detector's score.
+Usage: python benchmarks/aligned_tables.py SAMPLES_FOLDER --out FOLDER
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from phrasebox.datasets.formats import read_dataset
+from phrasebox.evaluation.statistics import Figure, mean_with_interval
+from phrasebox.files import write_bytes, write_json
+from phrasebox.runtime.session import Compute
+from phrasebox.training.aligned.extraction import boxed_cases, photo_ids, right_by_layer
+from phrasebox.training.aligned.model import Inputs, Start, open_aligned
+from phrasebox.training.aligned.probe import linear_probe
+
+OURS = "mlm,mrm,olp,bao"
+SPLITS = {
+    "Flickr val": ("flickr30k", "val"),
+    "Flickr test": ("flickr30k", "test"),
+    "RefCOCO+ val": ("refcoco/refcoco+", "val"),
+    "testA": ("refcoco/refcoco+", "testA"),
+    "testB": ("refcoco/refcoco+", "testB"),
+}
+# Published figures, in the order of each table's columns. Table 1 has the linear probe's after extraction's.
+TABLE_1 = {
+    "lxmert": [13.62, 10.41, 16.53, 33.33, 36.59, 30.91],
+    "uniter": [26.26, 32.62, 18.49, 43.27, 50.90, 35.80],
+    "vilbert": [14.47, 10.79, 18.76, 42.14, 48.88, 36.27],
+    "visualbert": [33.26, 33.59, 33.34, 43.88, 52.04, 36.56],
+    "vl-bert": [23.52, 32.54, 13.93, 42.97, 49.86, 36.19],
+}
+TABLE_3 = {
+    OURS: [59.59, 62.10, 42.79, 47.89, 38.20],
+    "mrm,olp,bao": [50.53, 52.71, 39.14, 42.54, 35.66],
+    "mlm,olp,bao": [51.21, 53.49, 40.58, 44.53, 36.87],
+    "mlm,mrm,bao": [48.38, 50.17, 40.06, 42.32, 38.84],
+    "mlm,mrm,olp": [57.20, 59.19, 41.49, 44.48, 37.12],
+}
+TABLE_4 = {"retrieval": (58.94, 59.84), "snli-ve": (76.41, 76.83), "vqa": (69.68, 69.89)}
+TABLE_5 = {
+    f"{OURS},mrr": [57.77, 60.52, 41.80, 46.32, 37.38],
+    f"{OURS},mrc": [58.13, 60.35, 41.96, 46.32, 37.81],
+    f"{OURS},itm": [52.72, 55.42, 41.10, 45.41, 37.22],
+    f"{OURS},ot": [43.44, 45.33, 39.98, 43.40, 35.62],
+    "mlm,mrr,olp,bao": [50.98, 52.50, 40.71, 45.96, 35.93],
+    "mlm,mrm,mrc,bao": [48.75, 50.98, 40.39, 43.77, 37.44],
+    "mlm,mrm,olp,ot": [43.00, 44.78, 39.63, 43.17, 35.71],
+}
+
+
+class Tables:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.samples, self.flickr, self.threads = arguments.samples, arguments.samples / "flickr30k", arguments.threads
+        self.steps, self.photos = arguments.steps, arguments.photos
+        self.out = arguments.out / f"{self.photos}-photos-{self.steps}-steps"
+        self.opened = cache(
+            lambda folder: open_aligned(str(folder), Inputs(Compute(threads=self.threads)), Start(), list)
+        )
+
+    def command(self, *arguments: object) -> str:
+        threads = ["--threads", self.threads] * bool(self.threads)
+        return subprocess.check_output(
+            [sys.executable, "-m", "phrasebox", *map(str, [*arguments, *threads])], text=True
+        )
+
+    def trained(self, name: str, dataset: Path, *options: object) -> Path:
+        if not (self.out / name / "model.json").exists():
+            paper_input = ["--no-label-words", "--no-detector", "--max-photos", self.photos]
+            self.command("train", "aligned", dataset, "--out", self.out / name, *paper_input, *options)
+        return self.out / name
+
+    def pretrained(self, architecture: str = "visualbert") -> Path:
+        return self.trained(
+            architecture, self.flickr, "--architecture", architecture, "--pretrain-steps", self.steps, "--steps", 0
+        )
+
+    def aligned(self, objectives: str = OURS) -> Path:
+        """α is the paper's 0.1 in every row, so that rows differ in their objectives alone."""
+        options = ["--model", self.pretrained(), "--objectives", objectives, "--alpha", 0.1, "--steps", self.steps]
+        return self.trained(objectives, self.flickr, *options)
+
+    def supervised(self, start: Path, split: str) -> Path:
+        """The samples have no RefCOCO+ training split, so RefCOCO's stands in."""
+        dataset = self.flickr if "Flickr" in split else self.samples / "refcoco/refcoco"
+        return self.trained(
+            f"{start.name}-on-{dataset.name}", dataset, "--model", start, "--supervised", "--steps", self.steps
+        )
+
+    def right(self, folder: Path, split: str, probe: bool = False) -> tuple[np.ndarray, list[str]]:
+        """Whether each phrase is right, at the layer that the data set's val chooses, and its photo."""
+        path = folder / f"{split}{'-probe' * probe}.json"
+        if not path.exists():
+            model, (name, part) = self.opened(folder), SPLITS[split]
+            cases = boxed_cases(read_dataset(self.samples / name, part), model)
+            if probe:
+                train = boxed_cases(read_dataset(self.samples / "refcoco/refcoco", "train"), model)
+            right = linear_probe(model, train, cases)[None] if probe else right_by_layer(model, cases)
+            write_json(path, {"right": right.astype(int).tolist(), "photos": photo_ids(cases)})
+        found, val = json.loads(path.read_text()), "Flickr val" if "Flickr" in split else "RefCOCO+ val"
+        if split != val:
+            self.right(folder, val, probe)
+        layer = np.mean(json.loads((folder / f"{val}{'-probe' * probe}.json").read_text())["right"], axis=1).argmax()
+        return np.array(found["right"][layer]), found["photos"]
+
+    def cell(self, folder: Path, split: str, published: float | None, probe: bool = False) -> str:
+        return str(mean_with_interval(*self.right(folder, split, probe))) + (f" / {published:.1f}" if published else "")
+
+    def gain(self, folder: Path, over: Path) -> str:
+        (after, photos), (before, _) = (self.right(own, "Flickr val") for own in (folder, over))
+        return str(mean_with_interval(after - before, photos))
+
+    def table_1(self) -> list[list[str]]:
+        splits = list(SPLITS)[2:]
+        columns = [(split, probe) for probe in (False, True) for split in splits]
+        rows = [["Model", *(split + ", probe" * probe for split, probe in columns)]]
+        for name, published in TABLE_1.items():
+            cells = zip(columns, published, strict=True)
+            rows.append(
+                [name, *(self.cell(self.pretrained(name), split, figure, probe) for (split, probe), figure in cells)]
+            )
+        cells = zip(splits, (70.98, 77.05, 60.73), strict=True)
+        return [
+            *rows,
+            [
+                "supervised",
+                *(self.cell(self.supervised(self.pretrained(), split), split, figure) for split, figure in cells),
+            ],
+        ]
+
+    def table_2(self) -> list[list[str]]:
+        splits, rows = ["Flickr test", "testA", "testB"], []
+        for name, start, is_supervised, published in (
+            ("VisualBERT", self.pretrained(), False, (34.53, 42.19, 35.44)),
+            ("Aligned", self.aligned(), False, (62.10, 47.89, 38.20)),
+            ("VisualBERT, supervised", self.pretrained(), True, (71.33, 78.31, 61.98)),
+            ("Aligned, supervised", self.aligned(), True, (72.49, 78.64, 62.86)),
+        ):
+            folders = [self.supervised(start, split) if is_supervised else start for split in splits]
+            rows.append([name, *map(self.cell, folders, splits, published)])
+        return [["Model", *splits], *rows]
+
+    def ablation(self, published: dict[str, list[float]]) -> list[list[str]]:
+        rows = [["Objectives", *SPLITS, "Paired gain over the four, Flickr val"]]
+        for objectives, figures in published.items():
+            folder = self.aligned(objectives)
+            rows.append(
+                [
+                    objectives,
+                    *(self.cell(folder, *pair) for pair in zip(SPLITS, figures, strict=True)),
+                    self.gain(folder, self.aligned()),
+                ]
+            )
+        return rows
+
+    def control(self) -> list[list[str]]:
+        folders = {"Step 0": self.pretrained(), "More mlm,itm": self.aligned("mlm,itm"), OURS: self.aligned()}
+        rows = [
+            [name, self.cell(own, "Flickr val", None), self.gain(own, self.aligned("mlm,itm"))]
+            for name, own in folders.items()
+        ]
+        return [["Training", "Flickr val", "Paired gain over more mlm,itm"], *rows]
+
+    def table_4(self) -> list[list[str]]:
+        data = {
+            "retrieval": [self.flickr, "--max-photos", self.photos, "--max-test-photos", 50],
+            "snli-ve": [self.samples / "snli-ve", "--split", "dev"],
+            "vqa": [self.samples / "vqa"],
+        }
+        rows = [["Task", "Chance", "VisualBERT", "Aligned", "Paired gain"]]
+        for task, (before, after) in TABLE_4.items():
+            path, models = self.out / f"{task}.json", ["--model", self.aligned(), "--baseline", self.pretrained()]
+            if not path.exists():
+                options = ["--steps", self.steps, "--out", self.out / "transfer", "--json"]
+                write_bytes(path, self.command("transfer", task, *data[task], *models, *options).encode())
+            summary = json.loads(path.read_text())
+            first = [Figure(**next(iter(summary[role].values()))) for role in ("baseline", "model", "gain")]
+            rows.append(
+                [task, f"{summary['chance']:.1f}", f"{first[0]} / {before}", f"{first[1]} / {after}", str(first[2])]
+            )
+        return rows
+
+    def figure(self, name: str, dataset: Path, folders: list[Path], picture: str) -> list[list[str]]:
+        if not (self.out / name).exists():
+            self.command("probe", dataset, *(f"--model={folder}" for folder in folders), "--out", self.out / "probe")
+            shutil.copy(self.out / "probe" / picture, self.out / name)
+        return [["File"], [str(self.out / name)]]
+
+
+SECTIONS = {
+    "Control": Tables.control,
+    "Table 1": Tables.table_1,
+    "Table 2": Tables.table_2,
+    "Table 3": lambda tables: tables.ablation(TABLE_3),
+    "Table 4": Tables.table_4,
+    "Table 5": lambda tables: tables.ablation(TABLE_5),
+    "Figure 1": lambda tables: tables.figure(
+        "figure-1.png", tables.flickr, [tables.pretrained(), tables.aligned()], "heat-map.png"
+    ),
+    "Figure 2": lambda tables: tables.figure(
+        "figure-2.png", tables.samples / "refcoco/refcoco+", list(map(tables.pretrained, TABLE_1)), "layers.png"
+    ),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("samples", type=Path, help="holds flickr30k, refcoco, snli-ve and vqa")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--photos", type=int, default=1100, help="training photos for each row")
+    parser.add_argument("--steps", type=int, default=600, help="of each phase")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--threads", type=int, default=0)
+    arguments = parser.parse_args()
+    if arguments.threads:
+        torch.set_num_threads(arguments.threads)
+    tables = Tables(arguments)
+    print("Each cell: here (95% interval) / published.\n")
+    for section in arguments.only:
+        header, *rows = SECTIONS[section](tables)
+        text = "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+        print(f"### {section}\n\n{text}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Training, probing and transfer of the aligned encoder."""

@@ -1,0 +1,93 @@
+"""Where the aligned encoder's regions come from: OWL-ViT with labels from the captions, or a TSV file."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from phrasebox.datasets.bottom_up import BottomUpFile
+from phrasebox.errors import PhraseboxError
+from phrasebox.language import lexicon
+from phrasebox.language.mentions import singular
+from phrasebox.language.parser import FindPhrases, parse_text
+from phrasebox.progress import log, progress
+from phrasebox.values.photo import open_photo
+from phrasebox.vision.labelled import LabelledRegions, label_regions
+from phrasebox.vision.source import RegionSource
+
+_LABELS = 600
+_CAPTIONS_READ = 5000
+_PHOTOS_HELD = 10_000
+
+
+class Named(Protocol):
+    @property
+    def photo_id(self) -> str: ...
+
+    @property
+    def photo(self) -> Path | None: ...
+
+
+Item = TypeVar("Item", bound=Named)
+
+
+class RegionSupply:
+    """`labels` are the nouns that a detector looks for, or the names of a file's label numbers."""
+
+    def __init__(self, origin: RegionSource | BottomUpFile, labels: Sequence[str], count: int) -> None:
+        self.labels, self.count = tuple(labels), count
+        self.source = None if isinstance(origin, BottomUpFile) else origin
+        self.feature_width = origin.feature_width if isinstance(origin, BottomUpFile) else 768
+        self.label_queries = self.source.queries(self.labels) if self.source else np.zeros((0, 0), np.float32)
+        self._origin = origin
+        self._held = lru_cache(_PHOTOS_HELD)(self._load)
+
+    def regions(self, item: Named) -> LabelledRegions:
+        return self._held(item.photo_id, item.photo)
+
+    def readable(self, items: Iterable[Item]) -> list[Item]:
+        kept, faults = [], []
+        for item in progress(list(items), "Encoding", unit="item"):
+            try:
+                self.regions(item)
+                kept.append(item)
+            except PhraseboxError as error:
+                faults.append(error)
+        if not kept:
+            raise PhraseboxError(f"no photo has regions{f'. The first: {faults[0]}' if faults else ''}")
+        if faults:
+            log.warning(f"Skipped {len(faults):,} items without regions. The first: {faults[0]}")
+        return kept
+
+    def _load(self, photo_id: str, photo: Path | None) -> LabelledRegions:
+        if not isinstance(self._origin, BottomUpFile):
+            if photo is None:
+                raise PhraseboxError(f"{photo_id}: the photo is missing")
+            return label_regions(self._origin.encode(open_photo(photo)), self.label_queries, self.count)
+        if photo_id not in self._origin:
+            raise PhraseboxError(f"{photo_id}: not in the file of features")
+        regions = self._origin.regions(photo_id)[: self.count]
+        if regions.features.shape[1] != self.feature_width or (
+            self.labels and regions.labels.max() >= len(self.labels)
+        ):
+            raise PhraseboxError(f"{photo_id}: its features are of another width, or a label of it has no name")
+        return regions
+
+
+def common_nouns(captions: Sequence[str], find: Callable[[], FindPhrases]) -> list[str]:
+    """The things that the captions name most often."""
+    counts: Counter[str] = Counter()
+    for caption in captions[:: 1 + len(captions) // _CAPTIONS_READ]:
+        try:
+            counts.update(singular(mention.noun) for mention in parse_text(caption, find()).mentions)
+        except PhraseboxError:
+            continue
+    nouns = [
+        noun for noun, _ in counts.most_common() if noun.isalpha() and noun not in lexicon.COLOURS | lexicon.GROUPS
+    ]
+    if not nouns:
+        raise PhraseboxError("no caption names a visible thing in English")
+    return nouns[:_LABELS]

@@ -1,0 +1,156 @@
+"""`phrasebox transfer`: fine-tune an encoder for retrieval, visual entailment or question answering (Table 4)."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from phrasebox.datasets.questions import Question
+from phrasebox.errors import PhraseboxError
+from phrasebox.evaluation.vqa import vqa_accuracy
+from phrasebox.language.pieces import MAX_WORDS
+from phrasebox.language.words import split_words
+from phrasebox.networks.aligned.network import AlignedEncoder, Batch
+from phrasebox.training.aligned.model import Aligned
+from phrasebox.training.checkpoint import data_digest
+from phrasebox.training.loop import Schedule, fit
+
+RETRIEVAL, ENTAILMENT, VQA = TASKS = ("retrieval", "snli-ve", "vqa")
+SCHEDULES = {
+    "cpu": dict.fromkeys(TASKS, Schedule(400, 32, 1e-4, 0.01, validations=2))
+    | {RETRIEVAL: Schedule(400, 8, 1e-4, 0.01, validations=2)},
+    # Retrieval's steps are 20 epochs of Flickr30k.
+    "paper": dict.fromkeys(TASKS, Schedule(60_000, 480, 5e-5, 0.01)) | {RETRIEVAL: Schedule(11_330, 256, 1e-4, 0.01)},
+}
+_WRONG_PHOTOS = 3
+_ANSWERS = 3129
+_PAIRS_PER_BATCH = 64
+_MOST_HELD_OUT = 30
+
+
+@dataclass(frozen=True)
+class Scored:
+    photo_ids: list[str]
+    measures: dict[str, np.ndarray]
+    """A value from 0 to 1 for each question. The first measure is the paper's."""
+    chance: float
+    """Of the first measure: a random ranking's, or that of always giving training's commonest answer."""
+
+
+def transfer(
+    model: Aligned,
+    task: str,
+    train: Sequence[Question],
+    test: Sequence[Question],
+    out: Path,
+    schedule: Schedule,
+    seed: int,
+) -> Scored:
+    """Some of `train`'s photos choose the weights. `out` keeps the checkpoint, so a second call only scores."""
+    tested = {own.photo_id for own in test}
+    train = model.supply.readable(
+        own for own in train if own.photo_id not in tested and (own.photo or not model.supply.source)
+    )
+    photos = list(dict.fromkeys(own.photo_id for own in train))
+    if len(photos) < 2:
+        raise PhraseboxError("transfer needs two training photos or more")
+    held = set(photos[::10][:_MOST_HELD_OUT])
+    answers = [answer for answer, _ in Counter(one for own in train for one in own.answers).most_common(_ANSWERS)]
+    torch.manual_seed(seed)
+    network = _WithHead(model.network, len(answers))
+    parts = ([own for own in train if (own.photo_id in held) == side] for side in (False, True))
+    job = _Transferring(model, task, answers, *parts)
+    facts = {
+        "method": task,
+        "start": data_digest([model.name, *(float(own.sum()) for own in network.state_dict().values())]),
+    }
+    fit(network, job, schedule, out, seed=seed, run=facts | {"data": data_digest(own.text for own in train)})
+    return job.score(network, model.supply.readable(test))
+
+
+class _WithHead(nn.Module):
+    def __init__(self, encoder: AlignedEncoder, answers: int) -> None:
+        super().__init__()
+        self.encoder, width = encoder, encoder.layout.width
+        self.head = (
+            nn.Sequential(
+                nn.Linear(width, 2 * width), nn.GELU(), nn.LayerNorm(2 * width), nn.Linear(2 * width, answers)
+            )
+            if answers
+            else None
+        )
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Retrieval has no answers, and goes on with the head that ITM trained."""
+        return (self.encoder.itm_head if self.head is None else self.head)(self.encoder.pooled(batch))
+
+
+@dataclass
+class _Transferring:
+    model: Aligned
+    task: str
+    answers: list[str]
+    train: list[Question]
+    val: list[Question]
+
+    @property
+    def size(self) -> int:
+        return len(self.train)
+
+    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
+        asked = [self.train[index] for index in items]
+        if self.task == RETRIEVAL:
+            wrong = rng.integers(self.size, size=(len(asked), _WRONG_PHOTOS))
+            pairs = [
+                replace(shown, text=own.text)
+                for own, row in zip(asked, wrong, strict=True)
+                for shown in (own, *(self.train[index] for index in row))
+            ]
+            return {self.task: -self._logits(network, pairs).reshape(len(asked), -1).log_softmax(1)[:, 0].mean()}
+        logits = self._logits(network, asked)
+        labels = logits.new_tensor(
+            [[self._credit(answer, own) if answer in own.answers else 0 for answer in self.answers] for own in asked]
+        )
+        if self.task == ENTAILMENT:
+            return {self.task: functional.cross_entropy(logits, labels)}
+        return {
+            self.task: functional.binary_cross_entropy_with_logits(logits - 6, labels, reduction="sum") / len(asked)
+        }
+
+    def validate(self, network: nn.Module) -> dict[str, float]:
+        return {name: 100 * float(values.mean()) for name, values in self.score(network, self.val).measures.items()}
+
+    @torch.no_grad()
+    def score(self, network: nn.Module, questions: Sequence[Question]) -> Scored:
+        def logits(pairs: Sequence[Question]) -> np.ndarray:
+            parts = (pairs[first : first + _PAIRS_PER_BATCH] for first in range(0, len(pairs), _PAIRS_PER_BATCH))
+            return torch.cat([self._logits(network, part) for part in parts]).cpu().numpy()
+
+        ids = [own.photo_id for own in questions]
+        if self.task != RETRIEVAL:
+            chosen = (self.answers[index] for index in logits(questions).argmax(axis=1))
+            chance = np.mean([self._credit(self.answers[0], own) for own in questions])
+            return Scored(ids, {"accuracy": np.array(list(map(self._credit, chosen, questions)))}, float(chance))
+        photos = {own.photo_id: own for own in questions}
+        scores = np.array(
+            [logits([replace(shown, text=own.text) for shown in photos.values()])[:, 0] for own in questions]
+        )
+        ranks = retrieval_ranks(scores, np.array([list(photos).index(photo_id) for photo_id in ids]))
+        return Scored(ids, {f"recall_at_{rank}": ranks <= rank for rank in (1, 5, 10)}, 1 / len(photos))
+
+    def _credit(self, answer: str, question: Question) -> float:
+        return vqa_accuracy(answer, question.answers) if self.task == VQA else float(answer in question.answers)
+
+    def _logits(self, network: nn.Module, pairs: Sequence[Question]) -> Tensor:
+        text = self.model.reader.sequences([[word.text for word in split_words(own.text)][:MAX_WORDS] for own in pairs])
+        return network(self.model.tensors(text, list(map(self.model.supply.regions, pairs))))
+
+
+def retrieval_ranks(scores: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The place, from 1, of each caption's own photo among (captions, photos) scores. A tie counts against it."""
+    return (scores >= scores[np.arange(len(right)), right][:, None]).sum(axis=1)
