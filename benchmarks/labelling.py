@@ -72,9 +72,7 @@ def main() -> None:
         print(f"label, {count:,} photos: {taken:.0f} s, {megabytes:.0f} MB")
     print(f"Ten times the rows: {whole[0] / tenth[0]:.1f}× the time, {whole[1] / tenth[1]:.2f}× the memory")
     ours, alone, peer = whole[0] / len(photos), bare(photos[-SAMPLED - 1 :]), peer_loop(photos[:3])
-    print(
-        f"For each photo: label {ours * 1000:.0f} ms; bare {alone * 1000:.0f} ms, so {alone / ours:.0%} of its pace"
-    )
+    print(f"For each photo: label {ours * 1000:.0f} ms; bare {alone * 1000:.0f} ms, so {alone / ours:.0%} of its pace")
     print(f"A loop over the peer: {peer * 1000:.0f} ms, {peer / ours:.1f}× as long")
 
 

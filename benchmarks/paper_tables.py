@@ -182,7 +182,7 @@ def main() -> None:
     parser.add_argument("flickr", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--photos", type=int, default=1100, help="training photos for each row")
-    parser.add_argument("--epochs", type=float, default=3)
+    parser.add_argument("--epochs", type=float, default=2)
     parser.add_argument("--val-splits", nargs="+", default=["val", "sharp"])
     parser.add_argument("--test-split", default="test")
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)

@@ -78,7 +78,7 @@ def test_negation_in_a_caption_picks_the_one_without_and_boxes_nothing_for_the_t
 @pytest.mark.parametrize(
     ("caption", "denied"),
     [
-        ("a rider without a helmet or gloves rides a bike", ["a helmet", "gloves"]),
+        ("a rider without a helmet or a scarf rides a bike", ["a helmet", "a scarf"]),
         ("a man with no shirt and a dog", ["no shirt"]),
         ("a girl who isn't wearing a hat", ["a hat"]),
         ("a dog not far from a tree", []),

@@ -1,5 +1,6 @@
 """Whether each of some things has another on it or by it: the evidence for descriptions and for negation."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from phrasebox.values.scene import Regions
 from phrasebox.vision.source import RegionSource
 
 _COLOURS = sorted(lexicon.COLOURS - {"grey"} | {"orange"})
+_WORDINGS = ("{}", "a {}", "a photo of a {}")  # Their mean finds much more than a bare noun does.
 _SEEN_LOGIT = -3.2  # Near the logit at which `similarity` takes a thing to be present.
 _MAX_THINGS = 100
 
@@ -19,7 +21,10 @@ _MAX_THINGS = 100
 def phrase_logits(source: RegionSource, regions: Regions, texts: Sequence[str]) -> np.ndarray:
     """The detector's (len(texts), R) logits. It scores any vest well for "yellow vest", so other colours compete."""
     groups = [[text, *_recoloured(text)] for text in texts]
-    logits = regions.logits(source.queries([text for group in groups for text in group]))
+    names = [re.sub(r"^(an?|the) (?=.)", "", text) for group in groups for text in group]
+    queries = source.queries([wording.format(name) for name in names for wording in _WORDINGS])
+    queries = queries.reshape(len(names), len(_WORDINGS), -1).sum(axis=1)
+    logits = regions.logits(queries / np.linalg.norm(queries, axis=1, keepdims=True))
     rows = np.split(logits, np.cumsum([len(group) for group in groups])[:-1])
     return np.stack([own[0] - 2 * (own.max(axis=0) - own[0]) for own in rows])
 

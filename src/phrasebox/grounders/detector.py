@@ -15,10 +15,10 @@ from phrasebox.values.scene import Regions
 from phrasebox.vision.source import RegionSource
 
 KIND = "classes"
-THRESHOLD = 0.3
+THRESHOLD = 0.2
 MIN_SCORE = 0.005
 # The slope and intercept that make a logit the odds that an instance is right, from scripts/calibrate_detector.py.
-_SCORE = (1.0, 1.0)
+_SCORE = (1.7, 1.9)
 _RIVALRY = 1.0
 
 

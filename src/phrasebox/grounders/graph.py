@@ -1,23 +1,21 @@
 """The context graph grounder: runs the network, then decides among its candidates."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from phrasebox.grounders.assignment import best_assignment
+from phrasebox.grounders.choice import Outputs, choose_candidates, voted_box
 from phrasebox.grounders.graph_inputs import EncodeWords, text_inputs
 from phrasebox.grounders.grounder import Estimate, Ranked, sigmoid, softmax
 from phrasebox.grounders.instances import pick_instances
-from phrasebox.values.boxes import enclosing, iou, share_inside, suppress_overlaps
-from phrasebox.values.phrase_graph import PhraseGraph, Relation
+from phrasebox.values.boxes import enclosing, share_inside, suppress_overlaps
+from phrasebox.values.phrase_graph import PhraseGraph
 from phrasebox.values.scene import Regions
 from phrasebox.vision.source import RegionSource
 
 KIND = "graph"
 _MIN_INSTANCE_SHARE = 0.45
-
-Outputs = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Decision:
     """What is chosen on val after training. A slope and an intercept turn a logit into a calibrated one."""
 
     beta: float = 0.0
+    worn_weight: float = 0.0
     threshold: float = 0.5
     presence_slope: float = 1.0
     presence_intercept: float = 0.0
@@ -53,7 +52,7 @@ class GraphGrounder:
 
 def decide(outputs: Outputs, graph: PhraseGraph, decision: Decision, top_k: int) -> list[Estimate]:
     """From the network's outputs for one caption to an estimate for each phrase."""
-    chosen = choose_candidates(outputs, graph.relations, decision.beta)
+    chosen = choose_candidates(outputs, graph, decision.beta, decision.worn_weight)
     return [
         _estimate(outputs, index, choice, mention.count, decision, top_k)
         for index, (choice, mention) in enumerate(zip(chosen, graph.mentions, strict=True))
@@ -79,25 +78,6 @@ def _estimate(outputs: Outputs, index: int, choice: int, count: int | None, deci
     # A source that reads no text gives no evidence of absence.
     presence = decision.presence(outputs["presence_logits"][index]) if "presence_logits" in outputs else 1.0
     return Estimate(presence, Ranked(choices_xyxy[ranked], choice_scores[ranked]), instances)
-
-
-def choose_candidates(outputs: Outputs, relations: tuple[Relation, ...], beta: float) -> list[int]:
-    """Eq. 12, on probabilities."""
-    node_scores = softmax(outputs["node_logits"])
-    if not beta or not relations or "edge_logits" not in outputs:
-        return node_scores.argmax(axis=1).tolist()
-    edges = [
-        (relation.subject, relation.object, beta * softmax(logits.ravel()).reshape(logits.shape))
-        for relation, logits in zip(relations, outputs["edge_logits"], strict=True)
-    ]
-    return best_assignment(node_scores, edges)
-
-
-def voted_box(boxes_xyxy: np.ndarray, logits: np.ndarray, choice: int) -> np.ndarray:
-    """The mean of the candidates that agree with the chosen one, weighted by their probabilities."""
-    weights = (softmax(logits) + 1e-9) * (iou(boxes_xyxy[choice], boxes_xyxy) > 0.5)
-    weights[choice] += 1e-9  # A box without area agrees with none, not even itself.
-    return (weights[:, None] * boxes_xyxy).sum(axis=0) / weights.sum()
 
 
 def _instances(box: np.ndarray, proposals_xyxy: np.ndarray, scores: np.ndarray, count: int | None) -> Ranked | None:

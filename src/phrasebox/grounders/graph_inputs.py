@@ -57,11 +57,13 @@ def query_pairs(mentions: Sequence[Mention], queries: EncodeQueries) -> np.ndarr
 
 
 def query_texts(mention: Mention) -> tuple[str, str]:
+    # Position words only confuse the detector. The network gets them as hints.
+    query = " ".join(word for word in mention.query.split() if word == mention.noun or word not in lexicon.PLACES)
     if mention.noun in lexicon.COLOURS:  # "a man in blue"
-        return mention.query, f"{mention.noun} shirt"
+        return query, f"{mention.noun} shirt"
     if mention.noun in lexicon.PLACES and mention.type != "clothing":  # "far left"
         return mention.query, "person"
-    return mention.query, "person" if mention.noun in lexicon.CROWDS else singular(mention.noun)
+    return query, "person" if mention.noun in lexicon.CROWDS else singular(mention.noun)
 
 
 def _hints(places: frozenset[str], count: int | None) -> list[bool]:

@@ -11,7 +11,8 @@ from accelerate import PartialState
 from torch import Tensor, nn
 
 from phrasebox.evaluation.statistics import balanced_weights, fit_logistic
-from phrasebox.grounders.graph import KIND, Decision, Outputs, choose_candidates, decide
+from phrasebox.grounders.choice import Outputs, choose_candidates
+from phrasebox.grounders.graph import KIND, Decision, decide
 from phrasebox.grounders.grounder import sigmoid
 from phrasebox.networks.context_graph.losses import LossWeights, graph_losses
 from phrasebox.networks.context_graph.network import ContextGraph
@@ -23,6 +24,7 @@ from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.values.boxes import enclosing, iou
 
 _BETAS = (0.0, 0.1, 0.25, 0.5, 0.75, 1.0)
+_WORN_WEIGHT = 0.5
 _KEPT_AT_THRESHOLD = 0.95
 
 
@@ -92,7 +94,7 @@ class GraphTask:
         torch.manual_seed(seed)
         network = ContextGraph(self.recipe.architecture)
         self.train_network(network, out, seed, {})
-        return network, _calibrate(*self.answers(network, self.val))
+        return network, _calibrate(*self.answers(network, self.val), _WORN_WEIGHT * network.architecture.cues)
 
     def train_network(self, network: ContextGraph, out: Path, seed: int, facts: Mapping[str, str]) -> None:
         recipe, schedule = self.recipe, self.recipe.schedule
@@ -161,9 +163,9 @@ def _split(items: Sequence[PhotoItem], outputs: Outputs) -> Iterator[Answer]:
             yield Answer(item.photo_id, caption, own)
 
 
-def _calibrate(answers: list[Answer], absent_logits: np.ndarray) -> Decision:
+def _calibrate(answers: list[Answer], absent_logits: np.ndarray, worn_weight: float) -> Decision:
     betas = _BETAS if "edge_logits" in answers[0].outputs else _BETAS[:1]
-    results = {beta: correctness(answers, Decision(beta)) for beta in betas}
+    results = {beta: correctness(answers, Decision(beta, worn_weight)) for beta in betas}
     beta = max(results, key=lambda value: sum(results[value]))
     labelled = np.array([len(truth) > 0 for answer in answers for truth in answer.caption.boxes_xyxy])
     right_logits = [
@@ -171,12 +173,12 @@ def _calibrate(answers: list[Answer], absent_logits: np.ndarray) -> Decision:
         for answer in answers
         for logits, choice in zip(
             answer.outputs["right_logits"],
-            choose_candidates(answer.outputs, answer.caption.graph.relations, beta),
+            choose_candidates(answer.outputs, answer.caption.graph, beta, worn_weight),
             strict=True,
         )
     ]
     slope, intercept = fit_logistic(np.array(right_logits)[labelled], np.array(results[beta]))
-    decision = Decision(beta, score_slope=slope, score_intercept=intercept)
+    decision = Decision(beta, worn_weight, score_slope=slope, score_intercept=intercept)
     if not len(absent_logits):
         return decision
     present_logits = np.concatenate([answer.outputs["presence_logits"] for answer in answers])[labelled]

@@ -15,7 +15,7 @@ QUERY_WIDTH = 512
 _START, _END = 49406, 49407
 _WINDOW = 14  # The tower reads 16 tokens, two of which mark the ends.
 _WINDOWS_PER_RUN = 48  # Bounds the memory of one run.
-_REMEMBERED = 4096
+_REMEMBERED = 8192
 
 
 class QueryEncoder:
