@@ -20,7 +20,8 @@ from phrasebox.evaluation.vqa import vqa_accuracy
 from phrasebox.runtime.session import Compute
 from phrasebox.training.aligned.extraction import batch_of, boxed_cases
 from phrasebox.training.aligned.model import Inputs, Start, open_aligned
-from phrasebox.training.aligned.transfer import retrieval_ranks
+from phrasebox.training.aligned.transfer import SCHEDULES, retrieval_ranks
+from phrasebox.training.loop import Schedule
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +139,8 @@ def test_a_saved_lxmert_is_probed_and_aligned_on_its_own_features(cli, flickr, t
     assert "TSV" in cli("ground", "example:cat", "a cat", "--model", tmp_path / "model").stderr
 
 
-def test_transfer_learns_what_the_text_gives_away(cli, bert, flickr, tmp_path):
+def test_transfer_learns_what_the_text_gives_away(cli, bert, flickr, tmp_path, monkeypatch):
+    monkeypatch.setitem(SCHEDULES["cpu"], "snli-ve", Schedule(60, 3, 5e-3, 0))
     labels = {"a cup": "entailment", "a cat stares": "neutral", "a woman sits by": "contradiction"}
     for split, names in (("train", ["coffee", "astronaut"]), ("test", ["cat"])):
         lines = [
@@ -147,7 +149,7 @@ def test_transfer_learns_what_the_text_gives_away(cli, bert, flickr, tmp_path):
             for text, label in labels.items()
         ]
         (tmp_path / f"snli_ve_{split}.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    options = ["--photos", flickr / "images", "--model", bert, "--baseline", bert, "--steps", 400, "--json"]
+    options = ["--photos", flickr / "images", "--model", bert, "--baseline", bert, "--json"]
     summary = json.loads(cli("transfer", "snli-ve", tmp_path, *options, "--out", tmp_path / "run").stdout)
     assert (summary["model"]["accuracy"]["value"], summary["gain"]["accuracy"]["value"], summary["chance"]) == (
         100,

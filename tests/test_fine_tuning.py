@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import EXAMPLES, SPOON, example, overlap
+from helpers import EXAMPLES, SAUCER, SPOON, example, overlap
 from safetensors.numpy import load_file
 
 import phrasebox
@@ -31,16 +31,17 @@ def photos(tmp_path_factory):
     return folder
 
 
-def write_captions(path, photos, box_of):
+def write_captions(path, photos):
+    """In these captions "a teacup" is the saucer, which the shipped model cannot know."""
     lines = []
     for shift in range(0, 100, 20):
-        phrases = [{"span": [0, 9], "box": box_of(shift)}]
+        phrases = [{"span": [0, 8], "box": np.subtract(SAUCER, (shift, 0) * 2).tolist()}]
         lines.append(
             {
                 "image": str(photos / f"{shift}.jpg"),
                 "width": 500,
                 "height": 400,
-                "caption": f"a {WORD}",
+                "caption": "a teacup",
                 "phrases": phrases,
             }
         )
@@ -53,7 +54,7 @@ def spoon(shift):
 
 
 def test_a_fifth_is_held_out_by_photo(photos, tmp_path):
-    data = write_captions(tmp_path / "data.jsonl", photos, spoon)
+    data = write_captions(tmp_path / "data.jsonl", photos)
     data.write_text(f"{data.read_text()}\n" * 2)
     whole = read_dataset(data, "train")
     val = val_part(whole, data, None, None)
@@ -62,8 +63,7 @@ def test_a_fifth_is_held_out_by_photo(photos, tmp_path):
 
 
 def test_a_model_that_does_worse_is_not_handed_back(cli, photos, tmp_path):
-    train = write_captions(tmp_path / "train.jsonl", photos, lambda _: [0, 0, 60, 400])
-    train.write_text(train.read_text().replace(WORD, "teacup "))
+    train = write_captions(tmp_path / "train.jsonl", photos)
     val = {
         "image": str(EXAMPLES / "coffee.jpg"),
         "width": 600,
@@ -72,7 +72,7 @@ def test_a_model_that_does_worse_is_not_handed_back(cli, photos, tmp_path):
         "phrases": [{"span": [0, 8], "box": [170, 18, 411, 305]}],
     }
     (tmp_path / "val.jsonl").write_text(json.dumps(val))
-    result = cli("train", "graph", train, "--val", tmp_path / "val.jsonl", "--epochs", 240, "--out", tmp_path / "model")
+    result = cli("train", "graph", train, "--val", tmp_path / "val.jsonl", "--epochs", 90, "--out", tmp_path / "model")
     assert "the starting weights are kept" in result.stdout
     ours, shipped = (load_file(folder / "weights.safetensors") for folder in (tmp_path / "model", SHIPPED / "graph"))
     assert all(np.array_equal(ours[name], shipped[name]) for name in shipped)
@@ -109,7 +109,7 @@ def reviewed(task):
 
 
 def test_accelerate_launch_fine_tunes_in_two_processes(photos, tmp_path):
-    data = write_captions(tmp_path / "data.jsonl", photos, spoon)
+    data = write_captions(tmp_path / "data.jsonl", photos)
     launch = [
         sys.executable,
         "-m",
@@ -120,10 +120,10 @@ def test_accelerate_launch_fine_tunes_in_two_processes(photos, tmp_path):
         "--main_process_ip",
         "127.0.0.1",
     ]
-    job = ["-m", "phrasebox", "train", "graph", data, "--epochs", "120", "--threads", "1", "--out", tmp_path / "model"]
+    job = ["-m", "phrasebox", "train", "graph", data, "--epochs", "60", "--threads", "1", "--out", tmp_path / "model"]
     printed = subprocess.check_output([*launch, *job], text=True)
     assert printed.count("Grounding after") == 1
-    # Two processes share the 480 photos seen, six each at a step.
-    assert json.loads((tmp_path / "model/metrics.jsonl").read_text().splitlines()[-1])["step"] == 40
-    (phrase,) = phrasebox.load(tmp_path / "model").ground(EXAMPLES / "coffee.jpg", f"a {WORD}").phrases
-    assert overlap(phrase.box, SPOON) > 0.5
+    # Two processes share the 240 photos seen, six each at a step.
+    assert json.loads((tmp_path / "model/metrics.jsonl").read_text().splitlines()[-1])["step"] == 20
+    (phrase,) = phrasebox.load(tmp_path / "model").ground(EXAMPLES / "coffee.jpg", "a teacup").phrases
+    assert overlap(phrase.box, SAUCER) > 0.7

@@ -1,6 +1,7 @@
 """`phrasebox label`: its results, and all that can interrupt it."""
 
 import json
+import os
 import random
 import resource
 import shutil
@@ -101,7 +102,7 @@ def test_a_folder_with_classes_and_a_conversion_from_any_format(cli, table, tmp_
 def collection(tmp_path_factory):
     """A function from an output's name to the command, and the bytes that an unbroken run writes."""
     folder, rows = tmp_path_factory.mktemp("collection"), []
-    for number in range(24):
+    for number in range(18):
         example(("coffee", "astronaut", "cat")[number % 3]).rotate(number).save(folder / f"{number}.jpg")
         rows += [f"{number}.jpg,{caption}" for caption in ("a cup on a saucer", f"{number + 2} cats near a woman")]
     random.Random(0).shuffle(rows)
@@ -151,9 +152,27 @@ def test_a_full_disk_is_one_line_and_the_run_resumes(collection, tmp_path):
     assert out.read_bytes() == whole
 
 
+# Loaded by every Python process of the run. It records each address that is asked for, and lets only loopback through.
+WATCHMAN = """
+import pathlib, sys
+
+def watch(event, arguments):
+    if event == "socket.getaddrinfo" or (event == "socket.connect" and isinstance(arguments[1], tuple)):
+        host = arguments[0] if event == "socket.getaddrinfo" else arguments[1][0]
+        with pathlib.Path(__file__).with_name("hosts.txt").open("a") as file:
+            print(host, file=file)
+        if host not in ("127.0.0.1", "::1", "localhost"):
+            raise ConnectionRefusedError(host)
+
+sys.addaudithook(watch)
+"""
+
+
 def test_ray_gives_the_same_output_though_a_worker_is_killed_and_stays_on_loopback(collection, tmp_path):
     (command, whole), out = collection, tmp_path / "out.jsonl"
-    with psutil.Popen([*map(str, command(out)), "--ray"]) as driver:
+    (tmp_path / "sitecustomize.py").write_text(WATCHMAN)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "RAY_worker_niceness": "0"}
+    with psutil.Popen([*map(str, command(out)), "--ray"], env=environment) as driver:
         busy = []
         while not busy:
             assert driver.poll() is None, "the run ended before a worker could be killed"
@@ -171,6 +190,7 @@ def test_ray_gives_the_same_output_though_a_worker_is_killed_and_stays_on_loopba
         assert driver.wait() == 0
     assert sum("MapWorker" in title for title in titles.values()) >= 2
     assert {address.removeprefix("::ffff:") for address in listening} <= {"127.0.0.1", "::1"}
+    assert set((tmp_path / "hosts.txt").read_text().split()) <= {"127.0.0.1", "::1", "localhost"}
     assert out.read_bytes() == whole
 
 

@@ -33,7 +33,7 @@ def choose_candidates(outputs: Outputs, graph: PhraseGraph, beta: float, worn_we
 
 
 def voted_box(boxes_xyxy: np.ndarray, logits: np.ndarray, choice: int) -> np.ndarray:
-    """A mean of the candidates that agree with the chosen one: a wider circle votes only where that is the safer bet."""
+    """A mean of the candidates that agree with the chosen one. A wider circle votes only if that is safer."""
     probabilities = softmax(logits) + 1e-9
     weights = probabilities * (iou(boxes_xyxy[choice], boxes_xyxy) > np.array(_VOTES)[:, None])
     weights[:, choice] += 1e-9  # A box without area agrees with none, not even itself.

@@ -3,13 +3,18 @@
 import itertools
 import json
 import logging
+import math
 import os
+import socket
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from phrasebox.errors import SetupError
+from phrasebox.grounders.loading import DEFAULT_MODEL
+from phrasebox.grounders.similarity import Similarity
 from phrasebox.labelling.worker import Answer, Question, Settings, Task, Worker
 
 LOCAL = "local"
@@ -20,41 +25,65 @@ _PHOTOS_PER_ROUND = 20_000  # Bounds the driver's memory. The actors start again
 def answers_on_ray(tasks: Iterator[Task], settings: Settings, address: str) -> Iterator[list[Answer]]:
     """In no fixed order. Ray starts a dead actor again and repeats its blocks."""
     if address == LOCAL:
-        # Ray reads both as it is imported. The second binds its servers to loopback.
-        os.environ["RAY_USAGE_STATS_ENABLED"] = os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-        Worker(settings)  # A fault of the model or of the first download is reported once, and plainly.
+        Worker(settings)  # The first download happens here, and a fault of the model is reported once, and plainly.
+    with _on_loopback() if address == LOCAL else nullcontext():
+        import ray
+
+        try:
+            ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+            context = ray.data.DataContext.get_current()
+            context.enable_progress_bars = context.print_on_execution_start = False
+            logging.getLogger("ray.data").setLevel(logging.ERROR)
+            while some := list(itertools.islice(tasks, _PHOTOS_PER_ROUND)):
+                yield from _one_round(some, _for_workers(settings))
+        except (ray.exceptions.RayError, ConnectionError, ValueError) as error:
+            raise SetupError(f"Ray at {address}: {str(error).strip().splitlines()[-1]}") from None
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """The environment for a Ray of our own, which reads it on import and hands it to its processes.
+
+    Even with usage reporting off, Ray asks the clouds' metadata addresses where it runs. So its HTTP goes to a proxy
+    that is a port of ours on which nothing listens.
+    """
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        web = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "127.0.0.1,localhost"}
+        own = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # The second: no other nodes.
+        before = dict(os.environ)
+        os.environ.update(own | web | {name.upper(): value for name, value in web.items()})
+        try:
+            yield
+        finally:
+            os.environ.clear()
+            os.environ.update(before)
+
+
+def _for_workers(settings: Settings) -> Settings:
+    """They have another working folder, and take one core each unless told otherwise."""
+    model = (
+        settings.model if settings.model in (DEFAULT_MODEL, Similarity.name) else str(Path(settings.model).resolve())
+    )
+    phrases = settings.phrases and settings.phrases.resolve()
+    return replace(settings, model=model, phrases=phrases, threads=settings.threads or 1)
+
+
+def _one_round(tasks: list[Task], settings: Settings) -> Iterator[list[Answer]]:
     import ray
 
-    threads = settings.threads or 1
-    model = (
-        str(Path(settings.model).resolve())
-        if Path(settings.model).is_dir() and settings.model not in ("graph", "similarity")
-        else settings.model
+    blocks = math.ceil(len(tasks) / _PHOTOS_PER_BLOCK)
+    workers = max(1, min(blocks, int(ray.cluster_resources().get("CPU", 0)) // (settings.threads or 1)))
+    rows = ray.data.from_items([{"task": json.dumps(asdict(task))} for task in tasks], override_num_blocks=blocks)
+    pool = ray.data.ActorPoolStrategy(min_size=1, max_size=workers, initial_size=workers)
+    answered = rows.map_batches(
+        _Actor, fn_constructor_args=(settings,), batch_size=None, compute=pool, num_cpus=settings.threads
     )
-    settings = replace(settings, model=model, phrases=settings.phrases and settings.phrases.resolve(), threads=threads)
-    try:
-        ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
-        context = ray.data.DataContext.get_current()
-        context.enable_progress_bars = context.print_on_execution_start = False
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
-        workers = max(1, int(ray.cluster_resources().get("CPU", 0)) // threads)
-        while some := [{"task": json.dumps(asdict(task))} for task in itertools.islice(tasks, _PHOTOS_PER_ROUND)]:
-            blocks = -(-len(some) // _PHOTOS_PER_BLOCK)
-            answered = ray.data.from_items(some, override_num_blocks=blocks).map_batches(
-                _Actor,
-                fn_constructor_args=(settings,),
-                batch_size=None,
-                compute=ray.data.ActorPoolStrategy(
-                    min_size=1, max_size=min(workers, blocks), initial_size=min(workers, blocks)
-                ),
-                num_cpus=threads,
-            )
-            for batch in answered.iter_batches(batch_size=None, prefetch_batches=0):
-                yield from ([Answer(**fields) for fields in json.loads(text)] for text in batch["answers"])
-    except (ray.exceptions.RayError, ConnectionError, ValueError) as error:
-        raise SetupError(f"Ray at {address}: {str(error).strip().splitlines()[-1]}") from None
-    finally:
-        ray.shutdown()
+    for batch in answered.iter_batches(batch_size=None, prefetch_batches=0):
+        yield from ([Answer(**fields) for fields in json.loads(text)] for text in batch["answers"])
 
 
 class _Actor:
