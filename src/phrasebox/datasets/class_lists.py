@@ -69,7 +69,7 @@ def read_yaml(path: Path) -> Any:
 def _from_cells(cells: dict[str, str]) -> dict[str, Any]:
     return {
         "name": cells["name"],
-        "id": int(cells["id"]) if cells.get("id") else None,
+        "id": int(cells["id"].removesuffix(".0")) if cells.get("id") else None,
         "synonyms": _split(re.sub("[,;]", "|", cells.get("synonyms", ""))),
         "threshold": float(cells["threshold"].replace(",", ".")) if cells.get("threshold") else None,
     }

@@ -64,8 +64,11 @@ def read(path: Path, tasks: list[Any], split: str, photos: Path | None) -> Datas
 
 def _rectangles(review: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     for region in review["result"]:
-        if region["type"] == _RECTANGLE:
-            yield from ((label, region["value"]) for label in region["value"][_RECTANGLE])
+        value = region.get("value", {})
+        if other := value.keys() & {"polygonlabels", "brushlabels", "ellipselabels"}:
+            raise PhraseboxError(f"it has {other.pop()}, and only rectangles are read")
+        if "width" in value:
+            yield from ((label, value) for label in value.get(_RECTANGLE) or value.get("labels", ()))
 
 
 def _photo_name(data: dict[str, Any]) -> str:
