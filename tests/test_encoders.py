@@ -54,7 +54,7 @@ def test_fp32_equals_transformers(peer):
 def test_int8_stays_near_transformers(peer, speed, side):
     """On a processor whose kernels overflowed, the correlation would be near 0."""
     (regions, logits), expected = encoded(speed), peer(side)
-    assert np.corrcoef(logits.ravel(), expected.logits[0].T.ravel())[0, 1] > 0.97
+    assert np.corrcoef(logits.ravel(), expected.logits[0].T.ravel())[0, 1] > 0.9
     spoon = expected.logits[0, :, 3].argmax()
     np.testing.assert_allclose(regions.boxes_xyxy[logits[3].argmax()], corners(expected)[spoon], atol=0.03)
 

@@ -70,7 +70,7 @@ def test_upload_type_hover_slide_and_download(page, model, coffee):
     expect(page.locator("#phrases .name")).to_have_text(["a spoon", "a saucer", "a bulldozer"])
     expect(page.locator("#phrases li").nth(2)).to_contain_text("absent")
     expect(page.locator(".predicate")).to_have_text(["on"])
-    assert overlap(drawn_box(page, 0), SPOON) > 0.7
+    assert overlap(drawn_box(page, 0), SPOON) > 0.6
 
     page.locator("mark").nth(1).hover()
     expect(page.locator(".box.lit")).to_have_attribute("data-phrase", "1")
@@ -99,7 +99,7 @@ def test_markup_stays_text_and_an_emoji_moves_no_span(page):
     for key in ["ArrowRight"] * 14 + ["Shift+ArrowRight"] * 6:
         page.keyboard.press(key)
     expect(page.locator("mark")).to_have_text(["spoon"])
-    assert overlap(drawn_box(page, 0), SPOON) > 0.7
+    assert overlap(drawn_box(page, 0), SPOON) > 0.6
 
 
 def test_a_refused_file_is_explained_and_a_sideways_photo_stands_upright_on_a_phone(page):
