@@ -194,6 +194,7 @@ def test_similarity_with_spans_needs_no_weights_trained_on_flickr(coffee, monkey
     monkeypatch.setattr(loading, "SHIPPED", tmp_path)
     bare = phrasebox.load("similarity")
     assert overlap(bare.ground(coffee, "a spoon", spans=[(0, 7)]).phrases[0].box, SPOON) > 0.6
+    assert overlap(bare.detect(coffee, ["spoon"]).phrases[0].box, SPOON) > 0.6
     with pytest.raises(PhraseboxError, match="not a model folder"):
         bare.ground(coffee, "a spoon")
 
