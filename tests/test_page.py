@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from helpers import EXAMPLES, SPOON, example, overlap, saved, served
+from helpers import EXAMPLES, SAUCER, SPOON, example, overlap, saved, served
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
@@ -108,8 +108,8 @@ def test_a_refused_file_is_explained_and_a_sideways_photo_stands_upright_on_a_ph
     expect(page.get_by_role("alert")).to_contain_text("not a photo")
     exif = Image.Exif()
     exif[0x0112] = 6
-    upload(page, saved(example("coffee").rotate(90, expand=True), "JPEG", exif=exif), "a spoon")
-    assert overlap(drawn_box(page, 0), SPOON) > 0.6
+    upload(page, saved(example("coffee").rotate(90, expand=True), "JPEG", exif=exif), "a saucer")
+    assert overlap(drawn_box(page, 0), SAUCER) > 0.7
     assert page.evaluate("[photo.naturalWidth, photo.naturalHeight]") == [600, 400]
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     expect(page.locator("#problem")).to_be_empty()

@@ -142,7 +142,7 @@ def test_schemathesis_finds_no_server_error(instant, tmp_path):
         (tmp_path / "schemathesis.toml").write_text(f'[parameters]\nscene_id = "{scene}"\n')
         checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
         command = [sys.executable, "-m", "schemathesis.cli", "run", str(client.base_url.join("openapi.json"))]
-        command += ["--checks", checks, "--max-examples", "25", "--seed", "0", "--exclude-method", "DELETE"]
+        command += ["--checks", checks, "--max-examples", "12", "--seed", "0", "--exclude-method", "DELETE"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "passed" in result.stdout

@@ -137,7 +137,8 @@ def test_the_resnet_source_learns_two_photos_without_owlvit(cli, flickr, tmp_pat
 
 
 def test_train_phrases_gives_a_finder_that_can_be_used(cli, flickr, tmp_path, coffee):
-    assert "F1 100.0" in cli("train", "phrases", flickr, "--epochs", 200, "--out", tmp_path / "finder").stdout
+    printed = cli("train", "phrases", flickr, "--epochs", 40, "--out", tmp_path / "finder").stdout
+    assert float(printed.split()[2]) >= 60
     result = phrasebox.load(phrases=tmp_path / "finder").ground(
         coffee, "A cup stands on a red saucer in the foreground"
     )

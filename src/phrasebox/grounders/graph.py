@@ -1,6 +1,6 @@
 """The context graph grounder: runs the network, then decides among its candidates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +9,16 @@ from phrasebox.grounders.choice import Outputs, choose_candidates, voted_box
 from phrasebox.grounders.graph_inputs import EncodeWords, text_inputs
 from phrasebox.grounders.grounder import Estimate, Ranked, sigmoid, softmax
 from phrasebox.grounders.instances import pick_instances
-from phrasebox.values.boxes import enclosing, share_inside, suppress_overlaps
+from phrasebox.language.mentions import singular
+from phrasebox.values.boxes import enclosing, iou, share_inside, suppress_overlaps
 from phrasebox.values.phrase_graph import PhraseGraph
 from phrasebox.values.scene import Regions
 from phrasebox.vision.source import RegionSource
 
 KIND = "graph"
 _MIN_INSTANCE_SHARE = 0.45
+# The training photos that a noun needs before the network beats the detector on it: alone, and in a relation.
+WELL_KNOWN, KNOWN = 100, 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Decision:
     presence_intercept: float = 0.0
     score_slope: float = 1.0
     score_intercept: float = 0.0
+    familiar: Mapping[str, int] | None = None
+    """For each noun, the number of training photos that had it. With None the network answers for every noun."""
 
     def presence(self, logit: float) -> float:
         return float(sigmoid(self.presence_slope * logit + self.presence_intercept))
@@ -54,15 +59,28 @@ def decide(outputs: Outputs, graph: PhraseGraph, decision: Decision, top_k: int)
     """From the network's outputs for one caption to an estimate for each phrase."""
     chosen = choose_candidates(outputs, graph, decision.beta, decision.worn_weight)
     return [
-        _estimate(outputs, index, choice, mention.count, decision, top_k)
+        _estimate(outputs, index, choice, mention.count, _is_unfamiliar(graph, index, decision), decision, top_k)
         for index, (choice, mention) in enumerate(zip(chosen, graph.mentions, strict=True))
     ]
 
 
-def _estimate(outputs: Outputs, index: int, choice: int, count: int | None, decision: Decision, top_k: int) -> Estimate:
+def _is_unfamiliar(graph: PhraseGraph, index: int, decision: Decision) -> bool:
+    """A single thing that training hardly named, where the network's habits would only spoil the detector's box."""
+    mention = graph.mentions[index]
+    if decision.familiar is None or mention.count != 1 or mention.places:
+        return False
+    is_related = any(index in (link.subject, link.object) for link in graph.relations)
+    return decision.familiar.get(singular(mention.noun), 0) < (KNOWN if is_related else WELL_KNOWN)
+
+
+def _estimate(
+    outputs: Outputs, index: int, choice: int, count: int | None, unfamiliar: bool, decision: Decision, top_k: int
+) -> Estimate:
     boxes_xyxy, proposals_xyxy = outputs["boxes"][index], outputs["proposal_boxes"][index]
     scores = sigmoid(decision.score_slope * outputs["right_logits"][index] + decision.score_intercept)
     box, score = voted_box(boxes_xyxy, outputs["node_logits"][index], choice), scores[choice]
+    if unfamiliar:
+        box, score = proposals_xyxy[0], scores[iou(proposals_xyxy[0], boxes_xyxy).argmax()]
     instances = Ranked(box[None], score[None])
     if count != 1:
         instances = _instances(box, proposals_xyxy, sigmoid(outputs["instance_logits"][index]), count) or instances

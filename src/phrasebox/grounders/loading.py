@@ -53,10 +53,14 @@ def open_graph_folder(model: PathLike) -> ModelFolder:
 
 def decision_of(folder: ModelFolder) -> graph.Decision:
     with reading(folder.path / SETTINGS_FILE):
-        figures = {name: float(value) for name, value in folder.settings["decision"].items()}
+        stored = dict(folder.settings["decision"])
+        counts = stored.pop("familiar", None)
+        figures = {name: float(value) for name, value in stored.items()}
         if not all(map(math.isfinite, figures.values())):
             raise PhraseboxError("a figure under 'decision' is not finite")
-        return graph.Decision(**figures)
+        return graph.Decision(
+            **figures, familiar=None if counts is None else {noun: int(n) for noun, n in counts.items()}
+        )
 
 
 def open_classes_folder(folder: ModelFolder) -> ModelFolder | None:

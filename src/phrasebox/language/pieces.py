@@ -20,8 +20,8 @@ class PieceReader:
         self._tokenizer = Tokenizer.from_str(tokenizer_json)
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        names = ("[CLS]", "[SEP]", "[MASK]", "[UNK]")
-        self._start, self._end, self.mask_id, self._unknown = map(self._tokenizer.token_to_id, names)
+        ids: dict[str, int] = self._tokenizer.get_vocab()
+        self._start, self._end, self.mask_id, self._unknown = ids["[CLS]"], ids["[SEP]"], ids["[MASK]"], ids["[UNK]"]
         self.pieces = lru_cache(maxsize=100_000)(self._pieces)
 
     def _pieces(self, text: str) -> list[int]:

@@ -8,12 +8,13 @@ from torch import nn
 
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
 from phrasebox.files import reading
-from phrasebox.grounders.graph import Decision, decide
+from phrasebox.grounders.graph import WELL_KNOWN, Decision, decide
 from phrasebox.grounders.loading import decision_of, fingerprint
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.training.checkpoint import load_weights
+from phrasebox.training.graph_data import noun_counts
 from phrasebox.training.graph_task import GraphTask, Recipe
 from phrasebox.training.loop import Schedule
 from phrasebox.values.boxes import enclosing, iou
@@ -61,10 +62,14 @@ def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tune
     tuning = _Tuning(task.train, task.val, task.batcher, recipe, decision_of(start))
     original, network = _open_network(start), _open_network(start)
     before = tuning.marks(original)
+    start_decision = tuning.decision
+    if start_decision.familiar is not None:
+        taught = dict.fromkeys(sorted(noun_counts(task.train)), WELL_KNOWN)
+        tuning.decision = replace(start_decision, familiar={**start_decision.familiar, **taught})
     tuning.train_network(network, out, seed, {"start": fingerprint(start.path)})
     after = tuning.marks(network)
     if after.right.sum() < before.right.sum():
-        return Tuned(original, tuning.decision, before, before)
+        return Tuned(original, start_decision, before, before)
     return Tuned(network, tuning.decision, before, after)
 
 

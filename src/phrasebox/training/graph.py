@@ -9,7 +9,7 @@ import numpy as np
 
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.evaluation.statistics import mean_with_interval
-from phrasebox.grounders.graph import KIND, Decision
+from phrasebox.grounders.graph import KIND, KNOWN, Decision
 from phrasebox.grounders.loading import CLASSES_FOLDER, PROPOSALS_FOLDER, open_classes_folder, open_finder, open_source
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.export import export_context_graph
@@ -21,7 +21,7 @@ from phrasebox.training.checkpoint import check_out_folder, finish, on_first_pro
 from phrasebox.training.classes import train_classes
 from phrasebox.training.expressions import class_caption
 from phrasebox.training.fine_tuning import fine_tune
-from phrasebox.training.graph_data import Batcher, PhotoItem, read_photos
+from phrasebox.training.graph_data import Batcher, PhotoItem, noun_counts, read_photos
 from phrasebox.training.graph_task import GraphTask, Recipe, correctness, labelled_photo_ids
 from phrasebox.training.proposals import trained_resnet_source
 from phrasebox.training.splits import spread, without
@@ -77,6 +77,9 @@ def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
         _carry_over(job.start, job.out, [PROPOSALS_FOLDER] if val.classes else [PROPOSALS_FOLDER, CLASSES_FOLDER])
     else:
         network, decision = task.fit(job.out, job.seed)
+        if network.architecture.query_width:
+            counts = sorted(noun_counts(task.train).items())
+            decision = replace(decision, familiar={noun: count for noun, count in counts if count >= KNOWN})
         answers, _ = task.answers(network, task.val)
         accuracy = mean_with_interval(correctness(answers, decision), labelled_photo_ids(answers))
         figures = [f"Accuracy on {place}, merged boxes: {accuracy}"]

@@ -1,5 +1,6 @@
 """Annotated photos, parsed and encoded once, and the batches that the context graph network learns from."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -205,6 +206,12 @@ class Batcher:
 
     def _query_vectors(self, texts: Iterable[str]) -> np.ndarray:
         return np.array([self._queries[text] for text in texts])
+
+
+def noun_counts(items: Iterable[PhotoItem]) -> Counter[str]:
+    """For each noun, the number of photos in which it has a box."""
+    photos = {item.path: {singular(mention.noun) for mention in _boxed(item)} for item in items}
+    return Counter(noun for nouns in photos.values() for noun in nouns)
 
 
 def _boxed(item: PhotoItem) -> list[Mention]:
