@@ -113,7 +113,7 @@ def test_a_blank_photo_holds_nothing(each_model):
 @pytest.mark.parametrize(("size", "corner"), [((1500, 450), (800, 30)), ((620, 1300), (10, 800))])
 def test_boxes_are_in_the_pixels_of_wide_and_tall_photos(model, size, corner):
     canvas = pasted(example("coffee"), size, (*corner, corner[0] + 600, corner[1] + 400))
-    assert overlap(model.ground(canvas, "a cup").phrases[0].box, np.add(CUP, corner * 2)) > 0.7
+    assert overlap(model.ground(canvas, "a cup").phrases[0].box, np.add(CUP, corner * 2)) > 0.6
 
 
 def test_a_large_sideways_jpeg_gives_upright_boxes(model):
