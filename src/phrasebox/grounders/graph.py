@@ -17,7 +17,7 @@ from phrasebox.vision.source import RegionSource
 
 KIND = "graph"
 _MIN_INSTANCE_SHARE = 0.45
-# The training photos that a noun needs before the network beats the detector on it: alone, and in a relation.
+# The training photos that a noun needs before the network beats the detector on it: alone, and in a sentence.
 WELL_KNOWN, KNOWN = 100, 5
 
 
@@ -69,8 +69,10 @@ def _is_unfamiliar(graph: PhraseGraph, index: int, decision: Decision) -> bool:
     mention = graph.mentions[index]
     if decision.familiar is None or mention.count != 1 or mention.places:
         return False
-    is_related = any(index in (link.subject, link.object) for link in graph.relations)
-    return decision.familiar.get(singular(mention.noun), 0) < (KNOWN if is_related else WELL_KNOWN)
+    is_alone = mention.words in graph.passages and all(
+        index not in (own.subject, own.object) for own in graph.relations
+    )
+    return decision.familiar.get(singular(mention.noun), 0) < (WELL_KNOWN if is_alone else KNOWN)
 
 
 def _estimate(
