@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from safetensors.numpy import save
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_bytes, read_json, reading, write_bytes, write_json
+from phrasebox.files import cache_folder, read_bytes, read_json, reading, write_bytes, write_json
 from phrasebox.runtime.session import Compute, Session
 
 FORMAT_VERSION = 1
@@ -19,6 +19,7 @@ SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 GRAPH_FILE = "graph.onnx"
 CARD_FILE = "README.md"
+_MAX_CACHED_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -48,20 +49,32 @@ class ModelFolder:
 
     def runner(self, compute: Compute) -> Callable[..., dict[str, np.ndarray]]:
         """A function from the network's inputs to its outputs, both by name."""
-        import onnx
-
-        from phrasebox.runtime.binding import bind, read_weights
-
         with self.blamed("opened"):
-            model = onnx.load_from_string(read_bytes(self.path / GRAPH_FILE))
-            bind(model, read_weights(model, self.path / WEIGHTS_FILE))
-            session = Session(model.SerializeToString(), compute)
+            session = self._session(compute)
 
         def run(**inputs: np.ndarray) -> dict[str, np.ndarray]:
             with self.blamed("run"):
                 return session.run(**inputs)
 
         return run
+
+    def _session(self, compute: Compute) -> Session:
+        """A small network is cached with its weights bound, because importing onnx can take over a second."""
+        digest = hashlib.sha256(read_bytes(self.path / GRAPH_FILE) + read_bytes(self.path / WEIGHTS_FILE)).hexdigest()
+        cached = cache_folder() / "prepared" / "bound-v1" / f"{digest[:32]}.onnx"
+        with suppress(Exception):  # Missing or damaged, it is made again.
+            return Session(cached.read_bytes(), compute)
+        import onnx
+
+        from phrasebox.runtime.binding import bind, read_weights
+
+        model = onnx.load_from_string(read_bytes(self.path / GRAPH_FILE))
+        bind(model, read_weights(model, self.path / WEIGHTS_FILE))
+        bound = model.SerializeToString()
+        if len(bound) <= _MAX_CACHED_BYTES:
+            with suppress(OSError):
+                write_bytes(cached, bound)
+        return Session(bound, compute)
 
     @contextmanager
     def blamed(self, action: str) -> Iterator[None]:
