@@ -6,23 +6,39 @@ Usage: python benchmarks/aligned_tables.py SAMPLES_FOLDER --out FOLDER
 
 import argparse
 import json
-import shutil
-import subprocess
-import sys
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from phrasebox.datasets.formats import read_dataset
-from phrasebox.evaluation.statistics import Figure, mean_with_interval
-from phrasebox.files import write_bytes, write_json
+from phrasebox.evaluation.statistics import mean_with_interval
+from phrasebox.files import ASSETS, write_json
+from phrasebox.grounders.loading import open_finder
+from phrasebox.labelling.rows import open_input
+from phrasebox.language.parser import parse_text
+from phrasebox.language.word_states import WordEncoder
 from phrasebox.runtime.session import Compute
-from phrasebox.training.aligned.extraction import boxed_cases, photo_ids, right_by_layer
-from phrasebox.training.aligned.model import Inputs, Start, open_aligned
-from phrasebox.training.aligned.probe import linear_probe
+from phrasebox.training.aligned.captions import Captioned, read_captions
+from phrasebox.training.aligned.extraction import Case, boxed_cases, photo_ids, right_by_layer
+from phrasebox.training.aligned.figures import draw_heat_maps, draw_layers
+from phrasebox.training.aligned.model import Aligned, Inputs, open_aligned
+from phrasebox.training.aligned.presets import PRESETS, Recipe
+from phrasebox.training.aligned.probe import linear_probe, probe_layers
+from phrasebox.training.aligned.regions import RegionSupply, common_nouns
+from phrasebox.training.aligned.train import train_on_boxes, train_on_captions
+from phrasebox.training.aligned.transfer import compare, read_questions, transfer
 
+FIGURE_CAPTION = "a smiling woman in an orange suit with a helmet beside a flag and a rocket"
+# Each task's folder, its training and test split, and the most test photos.
+TRANSFER_DATA = {
+    "retrieval": ("flickr30k", "train", "test", 50),
+    "snli-ve": ("snli-ve", "dev", "test", None),
+    "vqa": ("vqa", "train", "val", None),
+}
 OURS = "mlm,mrm,olp,bao"
 SPLITS = {
     "Flickr val": ("flickr30k", "val"),
@@ -58,52 +74,74 @@ TABLE_5 = {
 }
 
 
+@dataclass(frozen=True)
+class SharedInputs(Inputs):
+    """Every row has the same regions, so they are chosen and labelled once."""
+
+    supplies: dict[int, RegionSupply] = field(default_factory=dict)
+
+    def supply(self, labels: Callable[[], Sequence[str]], count: int) -> RegionSupply:
+        if count not in self.supplies:
+            self.supplies[count] = super().supply(labels, count)
+        return self.supplies[count]
+
+
 class Tables:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self.samples, self.flickr, self.threads = arguments.samples, arguments.samples / "flickr30k", arguments.threads
-        self.steps, self.photos = arguments.steps, arguments.photos
-        self.out = arguments.out / f"{self.photos}-photos-{self.steps}-steps"
-        self.opened = cache(
-            lambda folder: open_aligned(str(folder), Inputs(Compute(threads=self.threads)), Start(), list)
+        self.samples, self.photos, self.recipe = arguments.samples, arguments.photos, PRESETS[arguments.preset]
+        self.out = arguments.out / f"{arguments.preset}-{self.photos}-photos"
+        self.inputs = SharedInputs(compute := Compute(threads=arguments.threads))
+        self.find = cache(lambda: open_finder(WordEncoder(compute), compute))
+        self.cases = cache(self._cases)
+
+    @cached_property
+    def captions(self) -> list[Captioned]:
+        return read_captions(open_input(self.samples / "flickr30k", captions=True, split="train"), True, self.photos)
+
+    def open(self, name: object, architecture: str = "visualbert") -> Aligned:
+        torch.manual_seed(0)
+        start = replace(self.recipe.start, architecture=architecture, label_words=False)
+        return open_aligned(
+            str(name),
+            self.inputs,
+            start,
+            lambda: common_nouns([" ".join(own.words) for own in self.captions], self.find),
         )
 
-    def command(self, *arguments: object) -> str:
-        threads = ["--threads", self.threads] * bool(self.threads)
-        return subprocess.check_output(
-            [sys.executable, "-m", "phrasebox", *map(str, [*arguments, *threads])], text=True
-        )
+    def _cases(self, name: str, split: str) -> list[Case]:
+        return boxed_cases(read_dataset(self.samples / name, split), self.open(self.recipe.checkpoint), self.photos)
 
-    def trained(self, name: str, dataset: Path, *options: object) -> Path:
+    def on_captions(self, name: str, start: Callable[[], Aligned], recipe: Recipe) -> Path:
         if not (self.out / name / "model.json").exists():
-            paper_input = ["--no-label-words", "--no-detector", "--max-photos", self.photos]
-            self.command("train", "aligned", dataset, "--out", self.out / name, *paper_input, *options)
+            recipe = replace(recipe, with_detector=False).with_steps(agreement=0)
+            train_on_captions(
+                start(), self.captions, self.cases("flickr30k", "val"), self.out / name, recipe, self.find, 0
+            )
         return self.out / name
 
     def pretrained(self, architecture: str = "visualbert") -> Path:
-        return self.trained(
-            architecture, self.flickr, "--architecture", architecture, "--pretrain-steps", self.steps, "--steps", 0
-        )
+        recipe = self.recipe.with_steps(alignment=0)
+        return self.on_captions(architecture, lambda: self.open(self.recipe.checkpoint, architecture), recipe)
 
     def aligned(self, objectives: str = OURS) -> Path:
         """α is the paper's 0.1 in every row, so that rows differ in their objectives alone."""
-        options = ["--model", self.pretrained(), "--objectives", objectives, "--alpha", 0.1, "--steps", self.steps]
-        return self.trained(objectives, self.flickr, *options)
+        recipe = replace(self.recipe, objectives=tuple(objectives.split(",")), alphas=(0.1,)).with_steps(pretraining=0)
+        return self.on_captions(objectives, lambda: self.open(self.pretrained()), recipe)
 
     def supervised(self, start: Path, split: str) -> Path:
         """The samples have no RefCOCO+ training split, so RefCOCO's stands in."""
-        dataset = self.flickr if "Flickr" in split else self.samples / "refcoco/refcoco"
-        return self.trained(
-            f"{start.name}-on-{dataset.name}", dataset, "--model", start, "--supervised", "--steps", self.steps
-        )
+        name = "flickr30k" if "Flickr" in split else "refcoco/refcoco"
+        out, recipe = self.out / f"{start.name}-on-{Path(name).name}", replace(self.recipe, with_detector=False)
+        if not (out / "model.json").exists():
+            train_on_boxes(self.open(start), self.cases(name, "train"), self.cases(name, "val"), out, recipe, 0)
+        return out
 
     def right(self, folder: Path, split: str, probe: bool = False) -> tuple[np.ndarray, list[str]]:
         """Whether each phrase is right, at the layer that the data set's val chooses, and its photo."""
         path = folder / f"{split}{'-probe' * probe}.json"
         if not path.exists():
-            model, (name, part) = self.opened(folder), SPLITS[split]
-            cases = boxed_cases(read_dataset(self.samples / name, part), model)
-            if probe:
-                train = boxed_cases(read_dataset(self.samples / "refcoco/refcoco", "train"), model)
+            model, cases = self.open(folder), self.cases(*SPLITS[split])
+            train = self.cases("refcoco/refcoco", "train") if probe else []
             right = linear_probe(model, train, cases)[None] if probe else right_by_layer(model, cases)
             write_json(path, {"right": right.astype(int).tolist(), "photos": photo_ids(cases)})
         found, val = json.loads(path.read_text()), "Flickr val" if "Flickr" in split else "RefCOCO+ val"
@@ -170,30 +208,43 @@ class Tables:
         ]
         return [["Training", "Flickr val", "Paired gain over more mlm,itm"], *rows]
 
+    def transferred(self, task: str) -> dict:
+        if not (path := self.out / f"{task}.json").exists():
+            name, *splits, most = TRANSFER_DATA[task]
+            train, test = (
+                read_questions(task, self.samples / name, split, most=own)
+                for split, own in zip(splits, (self.photos, most), strict=True)
+            )
+            scored = [
+                transfer(self.open(own), task, train, test, self.out / task / own.name, self.recipe, 0)
+                for own in (self.aligned(), self.pretrained())
+            ]
+            figures = {role: str(next(iter(own.values()))) for role, own in compare(*scored).items()}
+            write_json(path, figures | {"chance": f"{100 * scored[0].chance:.1f}"})
+        return json.loads(path.read_text())
+
     def table_4(self) -> list[list[str]]:
-        data = {
-            "retrieval": [self.flickr, "--max-photos", self.photos, "--max-test-photos", 50],
-            "snli-ve": [self.samples / "snli-ve", "--split", "dev"],
-            "vqa": [self.samples / "vqa"],
-        }
         rows = [["Task", "Chance", "VisualBERT", "Aligned", "Paired gain"]]
         for task, (before, after) in TABLE_4.items():
-            path, models = self.out / f"{task}.json", ["--model", self.aligned(), "--baseline", self.pretrained()]
-            if not path.exists():
-                options = ["--steps", self.steps, "--out", self.out / "transfer", "--json"]
-                write_bytes(path, self.command("transfer", task, *data[task], *models, *options).encode())
-            summary = json.loads(path.read_text())
-            first = [Figure(**next(iter(summary[role].values()))) for role in ("baseline", "model", "gain")]
+            own = self.transferred(task)
             rows.append(
-                [task, f"{summary['chance']:.1f}", f"{first[0]} / {before}", f"{first[1]} / {after}", str(first[2])]
+                [task, own["chance"], f"{own['baseline']} / {before:.1f}", f"{own['model']} / {after:.1f}", own["gain"]]
             )
         return rows
 
-    def figure(self, name: str, dataset: Path, folders: list[Path], picture: str) -> list[list[str]]:
-        if not (self.out / name).exists():
-            self.command("probe", dataset, *(f"--model={folder}" for folder in folders), "--out", self.out / "probe")
-            shutil.copy(self.out / "probe" / picture, self.out / name)
-        return [["File"], [str(self.out / name)]]
+    def figure_1(self) -> list[list[str]]:
+        folders, path = (self.pretrained(), self.aligned()), self.out / "figure-1.png"
+        layers = [json.loads((folder / "model.json").read_text())["settings"]["layer"] for folder in folders]
+        photo, graph = ASSETS / "examples/astronaut.jpg", parse_text(FIGURE_CAPTION, self.find())
+        case = Case("astronaut", photo, graph, np.zeros((0, 4)), np.zeros((0, 4)))
+        draw_heat_maps(list(zip(map(self.open, folders), layers, strict=True)), case, path)
+        return [["File"], [path.name]]
+
+    def figure_2(self) -> list[list[str]]:
+        cases, path = self.cases(*SPLITS["RefCOCO+ val"]), self.out / "figure-2.png"
+        probes = [probe_layers(self.open(self.pretrained(name)), cases, None) for name in TABLE_1]
+        draw_layers(probes, "RefCOCO+ val, after pre-training", path)
+        return [["File"], [path.name]]
 
 
 SECTIONS = {
@@ -203,12 +254,8 @@ SECTIONS = {
     "Table 3": lambda tables: tables.ablation(TABLE_3),
     "Table 4": Tables.table_4,
     "Table 5": lambda tables: tables.ablation(TABLE_5),
-    "Figure 1": lambda tables: tables.figure(
-        "figure-1.png", tables.flickr, [tables.pretrained(), tables.aligned()], "heat-map.png"
-    ),
-    "Figure 2": lambda tables: tables.figure(
-        "figure-2.png", tables.samples / "refcoco/refcoco+", list(map(tables.pretrained, TABLE_1)), "layers.png"
-    ),
+    "Figure 1": Tables.figure_1,
+    "Figure 2": Tables.figure_2,
 }
 
 
@@ -217,7 +264,7 @@ def main() -> None:
     parser.add_argument("samples", type=Path, help="holds flickr30k, refcoco, snli-ve and vqa")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--photos", type=int, default=1100, help="training photos for each row")
-    parser.add_argument("--steps", type=int, default=600, help="of each phase")
+    parser.add_argument("--preset", choices=PRESETS, default="tiny")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--threads", type=int, default=0)
     arguments = parser.parse_args()

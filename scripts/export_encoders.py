@@ -10,14 +10,14 @@ from transformers import AutoModel, OwlViTForObjectDetection
 from phrasebox.networks.export import export_graph
 from phrasebox.networks.pretrained import OwlImageTower, OwlTextTower, WordTower
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.source import square_pixels
+from phrasebox.vision.owlvit import tower_inputs
 
 ASSETS = Path(__file__).parents[1] / "src/phrasebox/assets"
 GRAPHS = ASSETS / "graphs"
 WORD_LAYERS = 3
 
 
-def channel_peaks(owlvit: OwlViTForObjectDetection, side: int) -> dict[str, np.ndarray]:
+def channel_peaks(owlvit: OwlViTForObjectDetection) -> dict[str, np.ndarray]:
     """The largest magnitude in each channel after each of the image encoder's layer norms, on the example photos."""
     peaks: dict[str, np.ndarray] = {}
 
@@ -31,7 +31,8 @@ def channel_peaks(owlvit: OwlViTForObjectDetection, side: int) -> dict[str, np.n
     ]
     with torch.no_grad():
         for path in sorted((ASSETS / "examples").glob("*.jpg")):
-            OwlImageTower(owlvit, side)(torch.tensor(square_pixels(open_photo(path), side)))
+            for size in ((768, 576), (448, 448)):
+                OwlImageTower(owlvit)(*map(torch.tensor, tower_inputs(open_photo(path).pixels(size)).values()))
     for hook in hooks:
         hook.remove()
     return peaks
@@ -40,15 +41,14 @@ def channel_peaks(owlvit: OwlViTForObjectDetection, side: int) -> dict[str, np.n
 def main() -> None:
     owlvit = OwlViTForObjectDetection.from_pretrained("google/owlvit-base-patch32")
     minilm = AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
-    three = torch.arange(3)
+    three, regions = torch.arange(3), ["features", "boxes_cxcywh", "embeddings", "logit_shift", "logit_scale"]
     networks = {
-        f"owlvit-image-{side}": (
-            OwlImageTower(owlvit, side),
-            {"pixels": torch.zeros(side, side, 3, dtype=torch.uint8)},
-            ["features", "boxes_cxcywh", "embeddings", "logit_shift", "logit_scale"],
-            {},
+        "owlvit-image": (
+            OwlImageTower(owlvit),
+            {"patches": torch.zeros(5, 3, 32, 32, dtype=torch.uint8), "cells": torch.arange(5)},
+            regions,
+            {name: {0: "R"} for name in ("patches", "cells", *regions)},
         )
-        for side in (512, 768)
     }
     networks["owlvit-text"] = (
         OwlTextTower(owlvit),
@@ -64,8 +64,7 @@ def main() -> None:
     )
     for name, arguments in networks.items():
         (GRAPHS / f"{name}.onnx").write_bytes(export_graph(*arguments, strip_prefix="hub."))
-    for side in (512, 768):
-        save_file(channel_peaks(owlvit, side), GRAPHS / f"owlvit-image-{side}.peaks.safetensors")
+    save_file(channel_peaks(owlvit), GRAPHS / "owlvit-image.peaks.safetensors")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,9 +19,11 @@ from phrasebox.datasets.bottom_up import BottomUpFile
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.evaluation.vqa import vqa_accuracy
 from phrasebox.runtime.session import Compute
+from phrasebox.training.aligned.agreement import agreed_labels
 from phrasebox.training.aligned.extraction import batch_of, boxed_cases
 from phrasebox.training.aligned.model import Inputs, Start, open_aligned
-from phrasebox.training.aligned.transfer import SCHEDULES, retrieval_ranks
+from phrasebox.training.aligned.presets import PRESETS
+from phrasebox.training.aligned.transfer import retrieval_ranks
 from phrasebox.training.loop import Schedule
 
 
@@ -34,7 +37,7 @@ def bert(tmp_path_factory):
 @pytest.fixture
 def train(cli, bert, tmp_path):
     def run(dataset, name, *options):
-        steps = ["--pretrain-steps", 2, "--steps", 3, "--alpha", 0.1]
+        steps = ["--pretrain-steps", 2, "--steps", 3, "--agreement-steps", 2, "--alpha", 0.1]
         result = cli("train", "aligned", dataset, "--model", bert, *steps, "--out", tmp_path / name, *options)
         assert result.returncode == 0, result.stderr
         return tmp_path / name, result.stdout
@@ -90,6 +93,15 @@ def test_a_table_of_captions_gives_a_model_that_runs_without_torch_and_knows_abs
     )
 
 
+def test_agreement_follows_a_like_phrase_of_another_caption_only():
+    votes, same_size = np.array([[0.5, 0.5], [0, 1], [1, 0], [1, 0]]), np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 1]])
+    man, dog = np.eye(2)
+    labels = agreed_labels(votes, np.array([man, man, man, dog]), np.array([0, 1, 0, 2]), same_size)
+    np.testing.assert_allclose(labels[0], [0.1 / 1.2, 1.1 / 1.2], atol=1e-4)
+    alone = agreed_labels(votes[:1], man[None], np.array([0]), np.array([[0, 0, 1, 1], [0, 0, 1, 1 / 32]]))
+    np.testing.assert_allclose(alone, [[2 / 3, 1 / 3]], atol=1e-4)
+
+
 def write_tsv(path, columns):
     def packed(values, kind=np.float32):
         return base64.b64encode(np.asarray(values, kind).tobytes()).decode()
@@ -140,7 +152,7 @@ def test_a_saved_lxmert_is_probed_and_aligned_on_its_own_features(cli, flickr, t
 
 
 def test_transfer_learns_what_the_text_gives_away(cli, bert, flickr, tmp_path, monkeypatch):
-    monkeypatch.setitem(SCHEDULES["cpu"], "snli-ve", Schedule(60, 3, 5e-3, 0))
+    monkeypatch.setitem(PRESETS, "cpu", replace(PRESETS["cpu"], transfer=Schedule(60, 3, 5e-3, 0)))
     labels = {"a cup": "entailment", "a cat stares": "neutral", "a woman sits by": "contradiction"}
     for split, names in (("train", ["coffee", "astronaut"]), ("test", ["cat"])):
         lines = [

@@ -19,7 +19,6 @@ from phrasebox.language.word_states import WordEncoder
 from phrasebox.progress import log
 
 if TYPE_CHECKING:
-    from phrasebox.datasets.questions import Question
     from phrasebox.training.aligned.model import Aligned, Inputs
 
 _ENCODER = "A folder from `train aligned`, or a VisualBERT or LXMERT by hub name or folder."
@@ -69,18 +68,8 @@ def probe(
     present = len({case.photo_id for case in cases})
     title = f"{examples.name} ({examples.split}), {present:,} of {examples.photo_count:,} photos"
     if as_json:
-        print(
-            json.dumps(
-                {
-                    "format_version": 1,
-                    "dataset": examples.name,
-                    "split": examples.split,
-                    "photos": present,
-                    "models": probes,
-                },
-                default=asdict,
-            )
-        )
+        facts = {"dataset": examples.name, "split": examples.split, "photos": present}
+        print(json.dumps({"format_version": 1, **facts, "models": probes}, default=asdict))
     else:
         print(printable(f"{title}; given spans, merged boxes, IoU >= 0.5. In brackets: 95% intervals over photos."))
         for own in probes:
@@ -125,45 +114,32 @@ def transfer(
 ) -> None:
     """Fine-tune an encoder for another task, to see what alignment costs or gains there. Needs the train extra."""
     compute = start_training(device, threads)
-    from phrasebox.evaluation.statistics import mean_with_interval
     from phrasebox.training.aligned import transfer as tasks
     from phrasebox.training.aligned.model import Inputs
+    from phrasebox.training.aligned.presets import PRESETS
 
     check_choice("task", task, tasks.TASKS)
-    check_choice("preset", preset, tasks.SCHEDULES)
-    schedule = replace(tasks.SCHEDULES[preset][task], steps=steps or tasks.SCHEDULES[preset][task].steps)
+    check_choice("preset", preset, PRESETS)
+    recipe = PRESETS[preset].with_steps(transfer=steps or None, retrieval=steps or None)
     test_split = test_split or ("val" if task == tasks.VQA else "test")
     train, test = (
-        _questions(task, dataset, own, photos, not features, most)
+        tasks.read_questions(task, dataset, own, photos, not features, most)
         for own, most in ((split, max_photos), (test_split, max_test_photos))
     )
     scored = {}
     for role, name in {"model": model, "baseline": baseline}.items():
         if name:
             encoder = _open(name, Inputs(compute, speed, features, labels), [own.text for own in train])
-            encoder.network.embeddings.words.requires_grad_(preset == "paper")
-            scored[role] = tasks.transfer(encoder, task, train, test, out / task / role, schedule, seed)
+            scored[role] = tasks.transfer(encoder, task, train, test, out / task / role, recipe, seed)
 
-    own = scored["model"]
-    values = {role: result.measures for role, result in scored.items()}
-    if baseline:
-        values["gain"] = {name: 1.0 * part - values["baseline"][name] for name, part in own.measures.items()}
-    figures = {
-        role: {name: mean_with_interval(part, own.photo_ids) for name, part in parts.items()}
-        for role, parts in values.items()
-    }
+    own, figures = scored["model"], tasks.compare(**scored)
     facts = {"task": task, "split": test_split, "photos": len(set(own.photo_ids)), "chance": round(100 * own.chance, 2)}
     if as_json:
         print(json.dumps({"format_version": 1, **facts, **figures}, default=asdict))
     else:
-        print(
-            printable(
-                "{task} ({split}), {photos:,} photos; chance is {chance}. In brackets: 95% intervals.".format(**facts)
-            )
-        )
-        print(
-            table([("", *figures), *((name, *(str(part[name]) for part in figures.values())) for name in own.measures)])
-        )
+        title = "{task} ({split}), {photos:,} photos; chance is {chance}. In brackets: 95% intervals.".format(**facts)
+        rows = [(name, *(str(part[name]) for part in figures.values())) for name in own.measures]
+        print(printable(title), table([("", *figures), *rows]), sep="\n")
 
 
 def _open(name: str, inputs: "Inputs", texts: Sequence[str]) -> "Aligned":
@@ -178,23 +154,3 @@ def _open(name: str, inputs: "Inputs", texts: Sequence[str]) -> "Aligned":
     model = open_aligned(name, inputs, Start(), lambda: common_nouns(texts, find))
     model.network.to(PartialState().device)
     return model
-
-
-def _questions(
-    task: str, path: Path, split: str, photos: Path | None, need_photos: bool, most: int | None
-) -> list["Question"]:
-    from phrasebox.datasets.formats import read_dataset
-    from phrasebox.datasets.questions import Question, read_snli_ve, read_vqa
-    from phrasebox.training.splits import spread
-
-    if task == "retrieval":
-        questions = [
-            Question(own.photo_id, own.photo, own.caption, ()) for own in read_dataset(path, split, photos).examples
-        ]
-    else:
-        questions = (read_vqa if task == "vqa" else read_snli_ve)(path, split, photos)
-    ids = sorted({own.photo_id for own in questions if own.photo or not need_photos})
-    if not ids:
-        raise PhraseboxError(f"{path}: none of the photos of {split!r} is here; --photos names their folder")
-    kept = set(spread(ids, most))
-    return [own for own in questions if own.photo_id in kept]

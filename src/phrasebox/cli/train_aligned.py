@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,13 +12,10 @@ from phrasebox.cli.train import Out, Seed, Split, report, start_training
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.grounders.loading import open_finder
 from phrasebox.language.word_states import WordEncoder
-from phrasebox.progress import log
 
-if TYPE_CHECKING:
-    from phrasebox.labelling.rows import Input
-    from phrasebox.training.aligned.tasks import Captioned
-
-Preset = Annotated[str, typer.Option(metavar="NAME", help="cpu, or paper for the published sizes and schedule.")]
+Preset = Annotated[
+    str, typer.Option(metavar="NAME", help="cpu; paper for the published settings; tiny for those, small.")
+]
 Features = Annotated[Path | None, typer.Option(metavar="FILE", help="Regions from a bottom-up-attention TSV file.")]
 Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="The names of that file's label numbers.")]
 Steps = Annotated[int | None, typer.Option(metavar="N", min=0, help="Steps of training.  [default: the preset's]")]
@@ -45,6 +42,10 @@ def aligned(
     pretrain_steps: Annotated[
         int | None,
         typer.Option(metavar="N", min=0, help="Steps of mlm and itm first.  [default: the preset's, for a BERT]"),
+    ] = None,
+    agreement_steps: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Steps on the detector's own matches last.  [default: the preset's]"),
     ] = None,
     label_words: Annotated[
         bool | None, typer.Option(help="Add its labels' words to a region's input.  [default: with cpu]")
@@ -78,18 +79,20 @@ def aligned(
     from phrasebox.networks.aligned.network import OBJECTIVES
     from phrasebox.networks.aligned.settings import ARCHITECTURES
     from phrasebox.training.aligned import train
+    from phrasebox.training.aligned.captions import hold_out, read_captions
     from phrasebox.training.aligned.extraction import boxed_cases
     from phrasebox.training.aligned.model import Inputs, open_aligned
+    from phrasebox.training.aligned.presets import PRESETS
     from phrasebox.training.aligned.regions import common_nouns
     from phrasebox.training.checkpoint import check_out_folder
     from phrasebox.training.splits import boxed_val, val_part, without
 
-    check_choice("preset", preset, train.PRESETS)
+    check_choice("preset", preset, PRESETS)
     check_choice("architecture", architecture, ARCHITECTURES)
     chosen = tuple(dict.fromkeys(name.strip().lower() for name in objectives.split(",")))
     for name in chosen:
         check_choice("objective", name, OBJECTIVES)
-    recipe = train.PRESETS[preset]
+    recipe = PRESETS[preset]
     start = replace(
         recipe.start,
         architecture=architecture,
@@ -97,7 +100,7 @@ def aligned(
     )
     check_out_folder(out)
     names = {"photo": photo_column, "caption": caption_column}
-    captions = captioned(
+    captions = read_captions(
         open_input(dataset, captions=True, split=split, photos=photos, names=names), not features, max_photos
     )
     find = cache(lambda: open_finder(WordEncoder(compute), compute))
@@ -108,15 +111,12 @@ def aligned(
         start,
         lambda: common_nouns([" ".join(own.words) for own in captions], find),
     )
-    usual_pretraining = 0 if encoder.has_seen_regions else recipe.pretraining.steps
-    recipe = replace(
-        recipe,
-        pretraining=replace(recipe.pretraining, steps=usual_pretraining if pretrain_steps is None else pretrain_steps),
-        alignment=replace(recipe.alignment, steps=recipe.alignment.steps if steps is None else steps),
-        supervision=replace(recipe.supervision, steps=steps or recipe.supervision.steps),
-        objectives=chosen,
-        alphas=tuple(alpha or recipe.alphas),
-        with_detector=recipe.with_detector if detector is None else detector,
+    recipe = replace(recipe, objectives=chosen, alphas=tuple(alpha or recipe.alphas))
+    recipe = replace(recipe, with_detector=recipe.with_detector if detector is None else detector).with_steps(
+        pretraining=0 if pretrain_steps is None and encoder.has_seen_regions else pretrain_steps,
+        alignment=steps,
+        agreement=agreement_steps,
+        supervision=steps or None,
     )
 
     checked_on = read_dataset(val, val_split or "val", photos) if val else None
@@ -132,34 +132,5 @@ def aligned(
         held = {case.photo or case.photo_id for case in cases}
         captions = encoder.supply.readable(own for own in captions if (own.photo or own.photo_id) not in held)
     else:
-        captions, cases = train.hold_out(encoder.supply.readable(captions), find())
-    return report(out, train.train_on_captions(encoder, captions, cases, out, recipe, seed))
-
-
-def captioned(source: "Input", need_photos: bool, max_photos: int | None) -> list["Captioned"]:
-    """Each usable row's photo and words, and nothing else of it. Past `max_photos`, an even spread of the photos."""
-    from phrasebox.language.checks import check_english
-    from phrasebox.language.pieces import MAX_WORDS
-    from phrasebox.language.words import split_words
-    from phrasebox.training.aligned.tasks import Captioned
-    from phrasebox.training.splits import spread
-
-    captions, faults = [], []
-    for row in source.rows:
-        try:
-            words, photo = split_words(row.caption or ""), source.photos.find(row.image)
-            check_english(words)
-            if row.fault or not words or (need_photos and not photo):
-                raise PhraseboxError(row.fault or (f"no photo {row.image}" if words else "the caption has no word"))
-            texts = tuple(word.text for word in words)
-            captions += [
-                Captioned(row.image, photo, texts[first:][:MAX_WORDS]) for first in range(0, len(texts), MAX_WORDS)
-            ]
-        except PhraseboxError as error:
-            faults.append(f"{row.place}: {error}")
-    if not captions:
-        raise PhraseboxError(f"no row has a photo and a caption{f'. The first: {faults[0]}' if faults else ''}")
-    if faults:
-        log.warning(f"Skipped {len(faults):,} rows. The first: {faults[0]}")
-    kept = set(spread(sorted({own.photo_id for own in captions}), max_photos))
-    return [own for own in captions if own.photo_id in kept]
+        captions, cases = hold_out(encoder.supply.readable(captions), find())
+    return report(out, train.train_on_captions(encoder, captions, cases, out, recipe, find, seed))

@@ -31,7 +31,7 @@ def draw_grounding(result: Grounding, photo: Photo) -> Image.Image:
     overlay = marks.image.resize((width, height), Image.Resampling.BOX)
     caption = draw_caption(result, width, round(1.15 * text_size))
     picture = Image.new("RGB", (width, height + caption.height), PAPER)
-    picture.paste(photo.decode(min_side=min(size)).resize(size, Image.Resampling.LANCZOS), corner)
+    picture.paste(photo.decode(min_size=size).resize(size, Image.Resampling.LANCZOS), corner)
     picture.paste(overlay, (0, 0), overlay)
     picture.paste(caption, (0, height))
     return picture

@@ -78,13 +78,13 @@ class Worker:
     def answers(self, tasks: Iterable[Task]) -> Iterator[list[Answer]]:
         """Those of each photo in turn."""
         source = self._pipeline.grounder.source
-        for task, prepared in ahead(tasks, lambda task: decode(task.photo, source.side)):
+        for task, prepared in ahead(tasks, lambda task: decode(task.photo, source)):
             try:
                 decoded = prepared.result()
             except PhraseboxError as error:
                 yield [Answer(question.key, fault=str(error)) for question in task.questions]
                 continue
-            regions = source.encode(decoded.square)
+            regions = source.encode(decoded.resized)
             yield self._answer(decoded.photo, regions, task.questions)
 
     def _answer(self, photo: Photo, regions: Regions, questions: list[Question]) -> list[Answer]:

@@ -53,40 +53,37 @@ def _clip_layers(layers: nn.ModuleList, states: Tensor, mix: Callable[..., Tenso
 
 
 class OwlImageTower(nn.Module):
-    """OWL-ViT's image encoder with its box and class heads, for square inputs of `side` pixels."""
+    """OWL-ViT's image encoder with its box and class heads, for any of the cells of its 24 × 24 canvas."""
 
-    def __init__(self, hub: Any, side: int) -> None:
+    def __init__(self, hub: Any) -> None:
         super().__init__()
         self.hub = hub
-        self.grid = side // hub.config.vision_config.patch_size
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        """Encode (side, side, 3) uint8 RGB into R = grid² regions, row by row.
+    def forward(self, patches: Tensor, cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """Encode (R, 3, 32, 32) uint8 RGB patches, which lie in the (R,) cells, counted row by row.
 
-        Returns features (R, 768), boxes_cxcywh (R, 4) as fractions of the photo, unit embeddings (R, 512), and
+        Returns features (R, 768), boxes_cxcywh (R, 4) as fractions of the canvas, unit embeddings (R, 512), and
         each region's logit shift (R,) and scale (R,).
         """
         vision, head = self.hub.owlvit.vision_model, self.hub.class_head
-        states = _clip_layers(vision.encoder.layers, vision.pre_layernorm(self._embed(pixels)))
+        states = _clip_layers(vision.encoder.layers, vision.pre_layernorm(self._embed(patches, cells)))
         states = vision.post_layernorm(states)
         features = self.hub.layer_norm(states[1:] * states[:1])
-        boxes_cxcywh = (self.hub.box_head(features) + self.hub.compute_box_bias(self.grid, self.grid)).sigmoid()
+        box_bias = self.hub.compute_box_bias(self.hub.num_patches_height, self.hub.num_patches_width)
+        boxes_cxcywh = (self.hub.box_head(features) + box_bias[cells]).sigmoid()
         embeddings = functional.normalize(head.dense0(features), dim=-1)
         scale = functional.elu(head.logit_scale(features)) + 1
         return features, boxes_cxcywh, embeddings, head.logit_shift(features).squeeze(1), scale.squeeze(1)
 
-    def _embed(self, pixels: Tensor) -> Tensor:
+    def _embed(self, patches: Tensor, cells: Tensor) -> Tensor:
         embeddings = self.hub.owlvit.vision_model.embeddings
-        grid, patch = self.grid, embeddings.patch_size
-        mean = torch.tensor([0.48145466, 0.4578275, 0.40821073]).repeat_interleave(patch * patch) * 255
-        deviation = torch.tensor([0.26862954, 0.26130258, 0.27577711]).repeat_interleave(patch * patch) * 255
+        pixels = embeddings.patch_size**2
+        mean = torch.tensor([0.48145466, 0.4578275, 0.40821073]).repeat_interleave(pixels) * 255
+        deviation = torch.tensor([0.26862954, 0.26130258, 0.27577711]).repeat_interleave(pixels) * 255
         # A convolution whose stride is its size is a matrix product, and runs faster as one.
-        patches = pixels.reshape(grid, patch, grid, patch, 3).permute(0, 2, 4, 1, 3).reshape(grid * grid, -1)
-        tokens = functional.linear((patches.float() - mean) / deviation, embeddings.patch_embedding.weight.flatten(1))
-        tokens = torch.cat([embeddings.class_embedding[None], tokens])
-        if grid * grid == embeddings.num_patches:
-            return tokens + embeddings.position_embedding.weight
-        return tokens + embeddings.interpolate_pos_encoding(tokens[None], grid * patch, grid * patch).squeeze(0)
+        weight, places = embeddings.patch_embedding.weight.flatten(1), embeddings.position_embedding.weight
+        tokens = functional.linear((patches.flatten(1).float() - mean) / deviation, weight) + places[cells + 1]
+        return torch.cat([embeddings.class_embedding + places[:1], tokens])
 
 
 class OwlTextTower(nn.Module):

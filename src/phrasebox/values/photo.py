@@ -36,19 +36,26 @@ class Photo:
             return hashlib.sha256(self.content).hexdigest()
         return hashlib.sha256(f"{self.width}x{self.height}".encode() + self.content.tobytes()).hexdigest()
 
-    def decode(self, min_side: int | None = None) -> Image.Image:
-        """A new RGB image. Given `min_side`, a large JPEG is decoded at a smaller scale, which is much faster."""
+    def decode(self, min_size: tuple[int, int] | None = None) -> Image.Image:
+        """A new RGB image. Given `min_size`, a large JPEG is decoded at a smaller scale, which is much faster."""
         if not isinstance(self.content, bytes):
             return self.content.copy()
         with _decoding(self.name):
             image = _open(self.content, self.name)
-            if min_side:
-                image.draft("RGB", (min_side, min_side))
+            if min_size:
+                is_upright = image.size == (self.width, self.height)
+                image.draft("RGB", min_size if is_upright else (min_size[1], min_size[0]))
             ImageOps.exif_transpose(image, in_place=True)
             return _to_rgb(image)
 
+    def pixels(self, size: tuple[int, int]) -> np.ndarray:
+        """The photo stretched to `size` (width, height), as (height, width, 3) uint8."""
+        # A little under that is allowed, so that a phone's 4032×3024 can be decoded at a quarter of its size or less.
+        image = self.decode(min_size=(size[0] * 15 // 16, size[1] * 15 // 16))
+        return np.asarray(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
+
     def thumbnail(self, max_side: int) -> Image.Image:
-        image = self.decode(min_side=max_side // 2)
+        image = self.decode(min_size=(max_side // 2, max_side // 2))
         image.thumbnail((max_side, max_side))
         return image
 

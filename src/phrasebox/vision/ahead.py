@@ -13,7 +13,7 @@ from PIL import Image
 from phrasebox.errors import PhraseboxError
 from phrasebox.values.photo import Photo, PhotoSource, open_photo
 from phrasebox.values.scene import Scene
-from phrasebox.vision.source import RegionSource, square_pixels
+from phrasebox.vision.source import RegionSource
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -24,13 +24,14 @@ _DEPTH = 3
 @dataclass(frozen=True)
 class Decoded:
     photo: Photo
-    square: Photo
+    resized: Photo
     """A copy at the encoder's size, which gives the same regions with nothing left to decode."""
 
 
-def decode(source: PhotoSource, side: int) -> Decoded:
-    photo = open_photo(source)
-    return Decoded(photo, replace(photo, width=side, height=side, content=Image.fromarray(square_pixels(photo, side))))
+def decode(given: PhotoSource, source: RegionSource) -> Decoded:
+    photo = open_photo(given)
+    image = Image.fromarray(photo.pixels(source.input_size(photo)))
+    return Decoded(photo, replace(photo, width=image.width, height=image.height, content=image))
 
 
 def ahead(items: Iterable[Item], work: Callable[[Item], Done]) -> Iterator[tuple[Item, Future[Done]]]:
@@ -49,13 +50,13 @@ def encode_pairs(source: RegionSource, pairs: Iterable[Pair]) -> Iterator[tuple[
 
     def prepare(entry: tuple[PhotoSource | Scene, str, bool]) -> Decoded | Scene | None:
         photo, _, is_new = entry
-        return None if not is_new else photo if isinstance(photo, Scene) else decode(photo, source.side)
+        return None if not is_new else photo if isinstance(photo, Scene) else decode(photo, source)
 
     scene: Scene | PhraseboxError
     for (_, caption, _), prepared in ahead(_marked_if_new(pairs), prepare):
         try:
             if isinstance(ready := prepared.result(), Decoded):
-                scene = Scene(source.name, ready.photo, source.encode(ready.square))
+                scene = Scene(source.name, ready.photo, source.encode(ready.resized))
             elif ready:
                 scene = ready
         except PhraseboxError as error:

@@ -1,7 +1,12 @@
-"""OWL-ViT as a region source: one box, feature and text-space embedding for each patch of the photo."""
+"""OWL-ViT as a region source: one box, feature and text-space embedding for each patch of the photo.
+
+OWL-ViT was trained on photos in the corner of a padded square. The faster settings put the photo there too, and leave
+the padding out. That keeps boxes much tighter than stretching the position embeddings over a smaller input does.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,28 +18,49 @@ from phrasebox.values.boxes import cxcywh_to_xyxy
 from phrasebox.values.photo import Photo
 from phrasebox.values.scene import Regions
 from phrasebox.vision.queries import QueryEncoder
-from phrasebox.vision.source import square_pixels
 
-# The side of the input in pixels, and whether the tower runs in int8.
-SPEEDS = {"accurate": (768, False), "balanced": (768, True), "fast": (512, True)}
+_PATCH = 32
+_CANVAS = 24
+
+
+class Speed(NamedTuple):
+    grids: tuple[tuple[int, int], ...]
+    """Patches along the photo's long and short side. A photo is stretched to the nearest of these shapes."""
+    int8: bool
+
+
+SPEEDS = {
+    "accurate": Speed(((24, 24),), int8=False),
+    "balanced": Speed(((24, 19), (21, 21)), int8=True),
+    "fast": Speed(((17, 11), (16, 12), (14, 14)), int8=True),
+}
 
 
 class OwlVit:
     def __init__(self, speed: str, compute: Compute) -> None:
         check_choice("speed", speed, SPEEDS)
-        self.side, int8 = SPEEDS[speed]
+        self._grids, int8 = SPEEDS[speed]
         # GPU providers have no kernel for the integer layers, and are fast without them.
-        tower = Pretrained(f"owlvit-image-{self.side}", OWLVIT, int8=int8 and not compute.on_gpu)
-        self.name = tower.name
+        tower = Pretrained("owlvit-image", OWLVIT, int8=int8 and not compute.on_gpu)
+        self.name = "{}-{}x{}".format(tower.name, *self._grids[0])
         self._tower = Session(tower.folder() / GRAPH_FILE, compute)
         self._queries = QueryEncoder(compute)
 
+    def input_size(self, photo: Photo) -> tuple[int, int]:
+        shape = abs(math.log(photo.width / photo.height))
+        long, short = (
+            _PATCH * side for side in min(self._grids, key=lambda own: abs(math.log(own[0] / own[1]) - shape))
+        )
+        return (long, short) if photo.width >= photo.height else (short, long)
+
     def encode(self, photo: Photo) -> Regions:
-        outputs = self._tower.run(pixels=square_pixels(photo, self.side))
-        grid = math.isqrt(len(outputs["features"]))
+        pixels = photo.pixels(self.input_size(photo))
+        rows, columns = (side // _PATCH for side in pixels.shape[:2])
+        outputs = self._tower.run(**tower_inputs(pixels))
+        boxes_xyxy = cxcywh_to_xyxy(outputs["boxes_cxcywh"]) * np.float32(_CANVAS) / np.float32([columns, rows] * 2)
         return Regions(
-            boxes_xyxy=cxcywh_to_xyxy(outputs["boxes_cxcywh"]).clip(0, 1),
-            feature_map=outputs["features"].astype(np.float16).reshape(grid, grid, -1),
+            boxes_xyxy=boxes_xyxy.clip(0, 1),
+            feature_map=outputs["features"].astype(np.float16).reshape(rows, columns, -1),
             embeddings=outputs["embeddings"].astype(np.float16),
             logit_shift=outputs["logit_shift"],
             logit_scale=outputs["logit_scale"],
@@ -42,3 +68,11 @@ class OwlVit:
 
     def queries(self, texts: Sequence[str]) -> np.ndarray:
         return self._queries.encode(texts)
+
+
+def tower_inputs(pixels: np.ndarray) -> dict[str, np.ndarray]:
+    """(height, width, 3) pixels as the patches of the canvas's top left corner."""
+    rows, columns = (side // _PATCH for side in pixels.shape[:2])
+    patches = pixels.reshape(rows, _PATCH, columns, _PATCH, 3).transpose(0, 2, 4, 1, 3).reshape(-1, 3, _PATCH, _PATCH)
+    cells = _CANVAS * np.arange(rows, dtype=np.int64)[:, None] + np.arange(columns)
+    return {"patches": patches, "cells": cells.ravel()}

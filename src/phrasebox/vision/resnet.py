@@ -17,7 +17,7 @@ from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import suppress_overlaps
 from phrasebox.values.photo import Photo
 from phrasebox.values.scene import Regions
-from phrasebox.vision.source import RegionSource, square_pixels
+from phrasebox.vision.source import RegionSource
 
 KIND = "proposals"
 PROPOSALS = 100
@@ -38,13 +38,16 @@ class ResNetMap:
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         layers = torch.nn.Sequential(network.embedder, *network.encoder.stages[:3])
         self._layers = layers.eval().to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.side = side
+        self._side = side
         self.name = f"resnet-{side}-{_short_hash(hub_name.encode())}"
+
+    def input_size(self, photo: Photo) -> tuple[int, int]:
+        return self._side, self._side
 
     def encode(self, photo: Photo) -> Regions:
         import torch
 
-        pixels = (square_pixels(photo, self.side) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+        pixels = (photo.pixels(self.input_size(photo)) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
         with torch.inference_mode():
             inputs = torch.tensor(pixels, dtype=torch.float32, device=self._device)[None].permute(0, 3, 1, 2)
             feature_map = self._layers(inputs)[0].permute(1, 2, 0).half().contiguous().cpu().numpy()
@@ -57,9 +60,12 @@ class ResNetMap:
 
 class ResNetRegions:
     def __init__(self, backbone: RegionSource, folder: ModelFolder, compute: Compute) -> None:
-        self._backbone, self.side = backbone, backbone.side
+        self._backbone = backbone
         self._propose = folder.runner(compute.on_cpu())
         self.name = f"{backbone.name}-{_short_hash(read_bytes(folder.path / WEIGHTS_FILE))}"
+
+    def input_size(self, photo: Photo) -> tuple[int, int]:
+        return self._backbone.input_size(photo)
 
     def encode(self, photo: Photo) -> Regions:
         bare = self._backbone.encode(photo)

@@ -84,8 +84,11 @@ class StoredSource:
     """A region source that looks in the store first."""
 
     def __init__(self, source: RegionSource, store: SceneStore) -> None:
-        self.name, self.side = source.name, source.side
+        self.name = source.name
         self._source, self._store = source, store
+
+    def input_size(self, photo: Photo) -> tuple[int, int]:
+        return self._source.input_size(photo)
 
     def encode(self, photo: Photo) -> Regions:
         return self._store.regions(self._source, photo)

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from phrasebox.networks.context_graph.backbone import mlp
 from phrasebox.networks.context_graph.geometry import area
-from phrasebox.networks.context_graph.proposals import PhotoTensors, detector_scores, fineness
+from phrasebox.networks.context_graph.proposals import PhotoTensors, detector_scores
 
 _TOP = 4
-_EVIDENCE_WIDTH = 2 * (2 * _TOP + 5)
+_EVIDENCE_WIDTH = 2 * (2 * _TOP + 4)
 _MATCH_WIDTH = 32
 
 
@@ -22,7 +22,6 @@ def evidence(photo: PhotoTensors, queries: Tensor) -> Tensor:
     mean = cosines.mean(2)
     spread = (cosines - mean[..., None]).square().mean(2).sqrt()
     overall = [10 * cosines.amax(2), 10 * mean, 30 * spread, area(photo.boxes_xyxy[indices[..., 0]]).sqrt()]
-    overall.append(fineness(photo).expand_as(mean))
     figures = torch.cat([(best + 4) / 2, 10 * cosines.gather(2, indices), torch.stack(overall, dim=2)], dim=2)
     region = photo.embeddings[indices[:, 0, 0]]
     return torch.cat([figures.flatten(1), region, photo.embeddings.mean(0).expand_as(region), queries.mean(1)], dim=1)

@@ -15,7 +15,7 @@ from phrasebox.networks.context_graph.messages import ends, incidence
 from phrasebox.networks.context_graph.settings import Architecture
 
 _GROUP_SIZES = (2, 3, 4, 5, 7, 10)
-CUE_WIDTH = 37
+CUE_WIDTH = 36
 _NEIGHBOURS = 4
 
 
@@ -40,8 +40,6 @@ class Shortlist(NamedTuple):
     """(N, M): the score that they are sorted by, less the best one's."""
     claimed: Tensor
     """(N, M, 2): how far the passage's other phrases want the region: against their own best, and against this one."""
-    fineness: Tensor
-    """(N, M): the photo's."""
 
 
 class Proposals(NamedTuple):
@@ -73,12 +71,7 @@ def shortlist(photo: PhotoTensors, queries: Tensor, passages: Tensor, count: int
         -3, 3
     )
     boxes_xyxy = photo.boxes_xyxy[indices]
-    return Shortlist(indices, boxes_xyxy, chosen, rank - rank[:, :1], claimed, fineness(photo).expand_as(rank))
-
-
-def fineness(photo: PhotoTensors) -> Tensor:
-    """0 at OWL-ViT's full 576 regions and less for a smaller input, whose logits mean something else."""
-    return (torch.ones_like(photo.logit_shift).sum() / 576).log()
+    return Shortlist(indices, boxes_xyxy, chosen, rank - rank[:, :1], claimed)
 
 
 def propose(best: Shortlist, edges: Tensor, architecture: Architecture) -> Proposals:
@@ -105,7 +98,7 @@ def propose(best: Shortlist, edges: Tensor, architecture: Architecture) -> Propo
     cues = [
         (logits + 4) / 2,
         (logits - best.logits.amax(1, keepdim=True)) / 2,
-        shares @ torch.stack([repeat, (order + 1).log().expand_as(repeat) / 2, best.fineness], dim=2),
+        shares @ torch.stack([repeat, (order + 1).log().expand_as(repeat) / 2], dim=2),
         torch.stack([weakest / 2, next_best / 2, sizes.log(), is_group], dim=2),
         _shape(boxes_xyxy),
         _standing(boxes_xyxy, best, distinct),

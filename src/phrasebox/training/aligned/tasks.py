@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,20 +10,12 @@ from torch.nn import functional
 
 from phrasebox.networks.aligned.network import AlignedEncoder
 from phrasebox.networks.context_graph.losses import soft_labels
+from phrasebox.training.aligned.captions import Captioned
 from phrasebox.training.aligned.extraction import Case, batch_of, overlaps_of, recognised_by_layer, right_by_layer
 from phrasebox.training.aligned.model import Aligned
 
 _MASKED_SHARE = 0.15
 _REGION_OBJECTIVES = {"mrm", "mrr", "mrc"}
-
-
-@dataclass(frozen=True)
-class Captioned:
-    """All that caption-only training sees of an example. It has no place for a box or a span."""
-
-    photo_id: str
-    photo: Path | None
-    words: tuple[str, ...]
 
 
 def layer_figures(model: Aligned, val: Sequence[Case]) -> np.ndarray:

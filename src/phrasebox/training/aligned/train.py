@@ -1,8 +1,8 @@
-"""`phrasebox train aligned`: pre-training, then alignment for each α; or the supervised setting."""
+"""`phrasebox train aligned`: pre-training, alignment for each α, then agreement; or the supervised setting."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +10,26 @@ import numpy as np
 from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.grounders.aligned import KIND
-from phrasebox.language.parser import FindPhrases, parse_text
+from phrasebox.language.parser import FindPhrases
 from phrasebox.progress import log
-from phrasebox.training.aligned.extraction import MIXES, Case, photo_ids, right_by_layer, right_by_mix
-from phrasebox.training.aligned.model import Aligned, Start
-from phrasebox.training.aligned.tasks import Aligning, Captioned, Supervising, layer_figures
+from phrasebox.training.aligned.agreement import Agreeing, find_matches
+from phrasebox.training.aligned.captions import Captioned
+from phrasebox.training.aligned.extraction import (
+    MIXES,
+    Case,
+    photo_ids,
+    recognised_by_layer,
+    right_by_layer,
+    right_by_mix,
+)
+from phrasebox.training.aligned.model import Aligned
+from phrasebox.training.aligned.presets import Recipe
+from phrasebox.training.aligned.tasks import Aligning, Supervising, layer_figures
 from phrasebox.training.checkpoint import CHECKPOINT_FILE, data_digest, on_first_process, round_to_stored
 from phrasebox.training.loop import Schedule, Task, fit
-from phrasebox.training.splits import spread
 
 PRETRAINING = {"mlm": 1.0, "itm": 1.0}
-_MIX_WITHOUT_BOXES = 0.1
-_MOST_HELD_OUT = 200
+_MIX_WITHOUT_BOXES = 0.2  # What Flickr30k's val chose.
 _CARD = """# Aligned embeddings grounder
 
 - Method: Dou and Peng, "Improving Pre-trained Vision-and-Language Embeddings for Phrase Grounding" (EMNLP 2021).
@@ -33,60 +41,14 @@ Val also chose the weights and the settings, so these figures are a little high.
 """
 
 
-@dataclass(frozen=True)
-class Recipe:
-    checkpoint: str
-    start: Start
-    pretraining: Schedule
-    alignment: Schedule
-    supervision: Schedule
-    objectives: tuple[str, ...] = ("mlm", "mrm", "olp", "bao")
-    alphas: tuple[float, ...] = (0.1, 0.25, 0.5, 1.0)
-    whole_vocabulary: bool = True
-    """Without it the word embeddings are frozen, and word logits range over the data's own pieces."""
-    with_detector: bool = False
-
-
-PRESETS = {
-    "cpu": Recipe(
-        "sentence-transformers/all-MiniLM-L6-v2",
-        Start(depth=4, region_count=36, label_words=True),
-        pretraining=Schedule(300, 32, 2e-4, weight_decay=0.01, validations=1),
-        alignment=Schedule(400, 32, 2e-4, weight_decay=0.01, validations=2),
-        supervision=Schedule(600, 32, 2e-4, weight_decay=0.01, validations=2),
-        alphas=(0.1, 1.0),
-        whole_vocabulary=False,
-        with_detector=True,
-    ),
-    "paper": Recipe(
-        "google-bert/bert-base-uncased",
-        Start(region_count=64),
-        pretraining=Schedule(11_000, 480, 5e-5, weight_decay=0.01, validations=1),
-        alignment=Schedule(11_000, 480, 5e-5, weight_decay=0.01),
-        supervision=Schedule(20_000, 32, 2e-5, weight_decay=0.01),
-    ),
-}
-
-
-def hold_out(captions: Sequence[Captioned], find: FindPhrases) -> tuple[list[Captioned], list[Case]]:
-    """The captions to train on, and a tenth of the photos as a val without boxes."""
-    photos = list(dict.fromkeys(own.photo_id for own in captions))
-    if len(photos) < 3:
-        raise PhraseboxError("training without --val needs three photos or more")
-    held = set(spread(photos, int(np.clip(len(photos) // 10, 2, _MOST_HELD_OUT))))
-    graphs = [(own, parse_text(" ".join(own.words), find)) for own in captions if own.photo_id in held]
-    val = [
-        Case(own.photo_id, own.photo, graph, np.zeros((0, 4)), np.zeros((0, 4)))
-        for own, graph in graphs
-        if graph.mentions
-    ]
-    if not val:
-        raise PhraseboxError("no caption of the photos that are held out names a visible thing")
-    return [own for own in captions if own.photo_id not in held], val
-
-
 def train_on_captions(
-    model: Aligned, train: Sequence[Captioned], val: Sequence[Case], out: Path, recipe: Recipe, seed: int
+    model: Aligned,
+    train: Sequence[Captioned],
+    val: Sequence[Case],
+    out: Path,
+    recipe: Recipe,
+    find: Callable[[], FindPhrases],
+    seed: int,
 ) -> list[str]:
     """Write a model folder, with the pre-trained model in `pretrained/` inside it, and return the figures in words."""
     if not model.supply.labels and (needing := sorted({"olp", "mrc"} & set(recipe.objectives))):
@@ -120,7 +82,14 @@ def train_on_captions(
         tried.append((layer_figures(own, val).max(), alpha, own))
     _, alpha, best = max(tried or [(0, 0, model)], key=lambda entry: entry[0])
     layer, words = _best_layer(best, val)
-    figures.append(f"After alignment with {', '.join(recipe.objectives)} (α = {alpha:g}): {words}")
+    if tried:
+        figures.append(f"After alignment with {', '.join(recipe.objectives)} (α = {alpha:g}): {words}")
+
+    if recipe.agreement.steps and model.supply.source:
+        agreeing = Agreeing(best, find_matches(best, train, find()), val)
+        _fit(best, agreeing, recipe.agreement, phases / "agreement", seed, facts | {"alpha": alpha})
+        layer, words = _best_layer(best, val, only_last=True)
+        figures.append(f"After agreement: {words}")
     return _finish(best, val, layer, out, recipe, data, figures)
 
 
@@ -149,15 +118,13 @@ def _fit(model: Aligned, task: Task, schedule: Schedule, folder: Path, seed: int
     round_to_stored(model.network)
 
 
-def _best_layer(model: Aligned, val: Sequence[Case]) -> tuple[int, str]:
-    if not len(val[0].truth_xyxy):
-        figures = layer_figures(model, val)
-        return int(
-            figures.argmax()
-        ), f"layer {figures.argmax()} tells a phrase's photo from another {figures.max():.1f}% of the time"
-    right = right_by_layer(model, val)
-    layer = int(right.mean(axis=1).argmax())
-    return layer, f"accuracy {mean_with_interval(right[layer], photo_ids(val))} by extraction at layer {layer}"
+def _best_layer(model: Aligned, val: Sequence[Case], only_last: bool = False) -> tuple[int, str]:
+    has_boxes = len(val[0].truth_xyxy) > 0
+    right = (right_by_layer if has_boxes else recognised_by_layer)(model, val)
+    layer = len(right) - 1 if only_last else int(right.mean(axis=1).argmax())
+    if has_boxes:
+        return layer, f"accuracy {mean_with_interval(right[layer], photo_ids(val))} by extraction at layer {layer}"
+    return layer, f"layer {layer} tells a phrase's photo from another {100 * right[layer].mean():.1f}% of the time"
 
 
 def _finish(
@@ -167,10 +134,8 @@ def _finish(
     if mix and len(val[0].truth_xyxy):
         right = right_by_mix(model, val, layer).astype(int)
         best = int(right.mean(axis=1).argmax())
-        mix, (accuracy, gain) = (
-            MIXES[best],
-            (mean_with_interval(own, photo_ids(val)) for own in (right[best], right[best] - right[0])),
-        )
+        mix = MIXES[best]
+        accuracy, gain = (mean_with_interval(own, photo_ids(val)) for own in (right[best], right[best] - right[0]))
         figures.append(
             f"Added to the detector's score with weight {mix:g}: accuracy {accuracy}, {gain} over similarity"
         )

@@ -10,23 +10,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from phrasebox.datasets.questions import Question
+from phrasebox.datasets.formats import read_dataset
+from phrasebox.datasets.questions import Question, read_snli_ve, read_vqa
 from phrasebox.errors import PhraseboxError
+from phrasebox.evaluation.statistics import Figure, mean_with_interval
 from phrasebox.evaluation.vqa import vqa_accuracy
 from phrasebox.language.pieces import MAX_WORDS
 from phrasebox.language.words import split_words
 from phrasebox.networks.aligned.network import AlignedEncoder, Batch
 from phrasebox.training.aligned.model import Aligned
+from phrasebox.training.aligned.presets import Recipe
 from phrasebox.training.checkpoint import data_digest
-from phrasebox.training.loop import Schedule, fit
+from phrasebox.training.loop import fit
+from phrasebox.training.splits import spread
 
 RETRIEVAL, ENTAILMENT, VQA = TASKS = ("retrieval", "snli-ve", "vqa")
-SCHEDULES = {
-    "cpu": dict.fromkeys(TASKS, Schedule(400, 32, 1e-4, 0.01, validations=2))
-    | {RETRIEVAL: Schedule(400, 8, 1e-4, 0.01, validations=2)},
-    # Retrieval's steps are 20 epochs of Flickr30k.
-    "paper": dict.fromkeys(TASKS, Schedule(60_000, 480, 5e-5, 0.01)) | {RETRIEVAL: Schedule(11_330, 256, 1e-4, 0.01)},
-}
 _WRONG_PHOTOS = 3
 _ANSWERS = 3129
 _PAIRS_PER_BATCH = 64
@@ -42,13 +40,41 @@ class Scored:
     """Of the first measure: a random ranking's, or that of always giving training's commonest answer."""
 
 
+def read_questions(
+    task: str, path: Path, split: str, photos: Path | None = None, need_photos: bool = True, most: int | None = None
+) -> list[Question]:
+    """Those of at most `most` photos. For retrieval a question is a caption."""
+    if task == RETRIEVAL:
+        examples = read_dataset(path, split, photos).examples
+        questions = [Question(own.photo_id, own.photo, own.caption, ()) for own in examples]
+    else:
+        questions = (read_vqa if task == VQA else read_snli_ve)(path, split, photos)
+    ids = sorted({own.photo_id for own in questions if own.photo or not need_photos})
+    if not ids:
+        raise PhraseboxError(f"{path}: none of the photos of {split!r} is here; --photos names their folder")
+    kept = set(spread(ids, most))
+    return [own for own in questions if own.photo_id in kept]
+
+
+def compare(model: Scored, baseline: Scored | None = None) -> dict[str, dict[str, Figure]]:
+    """Each measure of the model, and of the baseline with the paired gain over it."""
+    values = {"model": model.measures}
+    if baseline:
+        gains = {name: 1.0 * own - baseline.measures[name] for name, own in model.measures.items()}
+        values |= {"baseline": baseline.measures, "gain": gains}
+    return {
+        role: {name: mean_with_interval(own, model.photo_ids) for name, own in measures.items()}
+        for role, measures in values.items()
+    }
+
+
 def transfer(
     model: Aligned,
     task: str,
     train: Sequence[Question],
     test: Sequence[Question],
     out: Path,
-    schedule: Schedule,
+    recipe: Recipe,
     seed: int,
 ) -> Scored:
     """Some of `train`'s photos choose the weights. `out` keeps the checkpoint, so a second call only scores."""
@@ -62,6 +88,8 @@ def transfer(
     held = set(photos[::10][:_MOST_HELD_OUT])
     answers = [answer for answer, _ in Counter(one for own in train for one in own.answers).most_common(_ANSWERS)]
     torch.manual_seed(seed)
+    model.network.embeddings.words.requires_grad_(recipe.whole_vocabulary)
+    schedule = recipe.retrieval if task == RETRIEVAL else recipe.transfer
     network = _WithHead(model.network, len(answers))
     parts = ([own for own in train if (own.photo_id in held) == side] for side in (False, True))
     job = _Transferring(model, task, answers, *parts)

@@ -1,0 +1,82 @@
+"""Beyond the paper: learn from the matches on which the detector and a photo's several captions agree.
+
+The detector reads one phrase alone. "A man" is more likely the man whom the other captions describe, and captions
+name what is large. An encoder trained on matches weighed so learns which thing people mean, still without a box.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn import functional
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.grounders.grounder import softmax
+from phrasebox.language.parser import FindPhrases
+from phrasebox.networks.aligned.network import AlignedEncoder
+from phrasebox.progress import progress
+from phrasebox.training.aligned.captions import Captioned, unboxed_cases
+from phrasebox.training.aligned.extraction import Case, batch_of
+from phrasebox.training.aligned.model import Aligned
+from phrasebox.training.aligned.tasks import layer_figures
+from phrasebox.values.boxes import area, iou
+from phrasebox.values.photo import open_photo
+
+_SHARPNESS = 2
+_LIKENESS = 20
+_DOUBT = 0.1  # What a region keeps that no other caption points to.
+_SIZE_POWER = 0.2
+
+Match = tuple[Case, np.ndarray]
+
+
+def agreed_labels(votes: np.ndarray, queries: np.ndarray, captions: np.ndarray, boxes_xyxy: np.ndarray) -> np.ndarray:
+    """(N, R) soft labels for one photo, from the detector's (N, R) votes and each phrase's query and caption number."""
+    is_other = captions[:, None] != captions
+    likeness = is_other * np.exp(_LIKENESS * (queries @ queries.T - 1))
+    support = likeness @ votes / np.maximum(likeness.sum(axis=1, keepdims=True), 1e-9)
+    weights = votes * (_DOUBT + support) * area(boxes_xyxy) ** _SIZE_POWER + 1e-9
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def find_matches(model: Aligned, train: Sequence[Captioned], find: FindPhrases) -> list[Match]:
+    source, photos, matches = model.supply.source, dict[str, list[Captioned]](), list[Match]()
+    assert source is not None
+    for own in train:
+        photos.setdefault(own.photo_id, []).append(own)
+    for captions in progress(photos.values(), "Matching", unit="photo"):
+        if not (cases := unboxed_cases(captions, find)):
+            continue
+        regions, chosen_xyxy = source.encode(open_photo(cases[0].photo)), model.supply.regions(cases[0]).boxes_xyxy
+        queries = source.queries([mention.query for case in cases for mention in case.graph.mentions])
+        numbers = np.repeat(np.arange(len(cases)), [len(case.graph.mentions) for case in cases])
+        # Each of the detector's regions votes for those of the encoder that it overlaps.
+        overlaps = iou(regions.boxes_xyxy[:, None], chosen_xyxy)
+        votes = softmax(_SHARPNESS * regions.logits(queries)) @ (overlaps * (overlaps > 0.5)) ** 3
+        labels = agreed_labels(votes, queries, numbers, chosen_xyxy)
+        matches += [(case, labels[numbers == number]) for number, case in enumerate(cases)]
+    if not matches:
+        raise PhraseboxError("no training caption names a visible thing")
+    return matches
+
+
+@dataclass
+class Agreeing:
+    model: Aligned
+    train: Sequence[Match]
+    val: Sequence[Case]
+
+    @property
+    def size(self) -> int:
+        return len(self.train)
+
+    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
+        cases, labels = zip(*(self.train[index] for index in items), strict=True)
+        scores = network(AlignedEncoder.scores, batch_of(self.model, cases))[-1]
+        padded = np.vstack([np.pad(own, ((0, 0), (0, scores.shape[1] - own.shape[1]))) for own in labels])
+        logits = scores / self.model.network.layout.width**0.5
+        return {"agreement": functional.cross_entropy(logits, scores.new_tensor(padded))}
+
+    def validate(self, network: nn.Module) -> dict[str, float]:
+        return {"last_layer": float(layer_figures(self.model, self.val)[-1])}

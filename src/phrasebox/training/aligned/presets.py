@@ -1,0 +1,70 @@
+"""The sizes and schedules of `train aligned` and `transfer`."""
+
+from dataclasses import dataclass, replace
+
+from phrasebox.training.aligned.model import Start
+from phrasebox.training.loop import Schedule
+
+
+@dataclass(frozen=True)
+class Recipe:
+    checkpoint: str
+    start: Start
+    pretraining: Schedule
+    alignment: Schedule
+    agreement: Schedule
+    supervision: Schedule
+    transfer: Schedule
+    retrieval: Schedule
+    """Each caption of its batch is read with four photos."""
+    objectives: tuple[str, ...] = ("mlm", "mrm", "olp", "bao")
+    alphas: tuple[float, ...] = (0.1, 0.25, 0.5, 1.0)
+    whole_vocabulary: bool = False
+    """Without it the word embeddings are frozen, and word logits range over the data's own pieces."""
+    with_detector: bool = False
+
+    def with_steps(self, **steps: int | None) -> "Recipe":
+        """The named schedules at these lengths. None leaves one as it is."""
+        changed = {name: replace(getattr(self, name), steps=own) for name, own in steps.items() if own is not None}
+        return replace(self, **changed)
+
+
+def _schedule(steps: int, batch_size: int, learning_rate: float, validations: int = 1) -> Schedule:
+    return Schedule(steps, batch_size, learning_rate, weight_decay=0.01, validations=validations)
+
+
+PRESETS = {
+    "cpu": Recipe(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        Start(depth=2, label_words=True),
+        pretraining=_schedule(100, 32, 4e-4),
+        alignment=_schedule(100, 32, 4e-4),
+        agreement=_schedule(400, 32, 4e-4),
+        supervision=_schedule(600, 32, 4e-4, 2),
+        transfer=_schedule(400, 32, 2e-4, 2),
+        retrieval=_schedule(400, 8, 2e-4, 2),
+        alphas=(0.1, 1.0),
+        with_detector=True,
+    ),
+    "tiny": Recipe(
+        "google/bert_uncased_L-2_H-128_A-2",
+        Start(),
+        pretraining=_schedule(600, 32, 1e-3),
+        alignment=_schedule(600, 32, 1e-3),
+        agreement=_schedule(0, 32, 1e-3),
+        supervision=_schedule(600, 32, 1e-3, 2),
+        transfer=_schedule(400, 32, 5e-4, 2),
+        retrieval=_schedule(600, 8, 5e-4, 2),
+    ),
+    "paper": Recipe(
+        "google-bert/bert-base-uncased",
+        Start(region_count=64),
+        pretraining=_schedule(11_000, 480, 5e-5),
+        alignment=_schedule(11_000, 480, 5e-5, 4),
+        agreement=_schedule(0, 480, 5e-5),
+        supervision=_schedule(20_000, 32, 2e-5, 4),
+        transfer=_schedule(60_000, 480, 5e-5, 4),
+        retrieval=_schedule(11_330, 256, 1e-4, 4),  # 20 epochs of Flickr30k.
+        whole_vocabulary=True,
+    ),
+}
