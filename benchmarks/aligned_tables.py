@@ -96,7 +96,11 @@ class Tables:
 
     @cached_property
     def captions(self) -> list[Captioned]:
-        return read_captions(open_input(self.samples / "flickr30k", captions=True, split="train"), True, self.photos)
+        return read_captions(
+            open_input(self.samples / "flickr30k", captions=True, split="train", photos=None, names={}),
+            True,
+            self.photos,
+        )
 
     def open(self, name: object, architecture: str = "visualbert") -> Aligned:
         torch.manual_seed(0)

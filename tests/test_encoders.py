@@ -9,7 +9,7 @@ from transformers import AutoModel, AutoTokenizer, OwlViTForObjectDetection, Owl
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.runtime.hub import MINILM, OWLVIT
 from phrasebox.runtime.session import Compute
-from phrasebox.values.photo import open_photo
+from phrasebox.values.photo import Photo, open_photo
 from phrasebox.vision.owlvit import OwlVit
 
 TEXTS = ["a cup", "a cup of coffee", "The barista's crêpe-pan, no. 12", "spoon"]
@@ -22,12 +22,16 @@ def peer():
         OwlViTProcessor.from_pretrained(OWLVIT.name),
     )
 
-    def run(side):
-        inputs = processor(
-            text=[TEXTS], images=example("coffee"), size={"height": side, "width": side}, return_tensors="pt"
-        )
+    embeddings = network.owlvit.vision_model.embeddings
+    first, canvas = embeddings.position_embedding.weight.split([1, 576])
+
+    def run(width, height):
+        corner = canvas.reshape(24, 24, -1)[: height // 32, : width // 32].flatten(0, 1)
+        embeddings.interpolate_pos_encoding = lambda *_: torch.cat([first, corner])[None]
+        size = {"height": height, "width": width}
+        inputs = processor(text=[TEXTS], images=example("coffee"), size=size, return_tensors="pt")
         with torch.no_grad():
-            return network(**inputs, interpolate_pos_encoding=side != 768)
+            return network(**inputs, interpolate_pos_encoding=(width, height) != (768, 768))
 
     return run
 
@@ -44,19 +48,30 @@ def corners(output):
 
 
 def test_fp32_equals_transformers(peer):
-    (regions, logits), expected = encoded("accurate"), peer(768)
+    (regions, logits), expected = encoded("accurate"), peer(768, 768)
     np.testing.assert_allclose(regions.boxes_xyxy, corners(expected), atol=1e-3)
     np.testing.assert_allclose(logits, expected.logits[0].T, atol=0.02)
     np.testing.assert_allclose(regions.feature_map, expected.image_embeds[0], atol=0.02)
 
 
-@pytest.mark.parametrize(("speed", "side"), [("balanced", 768), ("fast", 512)])
-def test_int8_stays_near_transformers(peer, speed, side):
+@pytest.mark.parametrize(("speed", "size"), [("balanced", (768, 608)), ("fast", (544, 352))])
+def test_int8_stays_near_transformers(peer, speed, size):
     """On a processor whose kernels overflowed, the correlation would be near 0."""
-    (regions, logits), expected = encoded(speed), peer(side)
+    (regions, logits), expected = encoded(speed), peer(*size)
     assert np.corrcoef(logits.ravel(), expected.logits[0].T.ravel())[0, 1] > 0.9
-    spoon = expected.logits[0, :, 3].argmax()
-    np.testing.assert_allclose(regions.boxes_xyxy[logits[3].argmax()], corners(expected)[spoon], atol=0.03)
+    whole = peer(768, 768)
+    spoon = whole.logits[0, :, 3].argmax()
+    np.testing.assert_allclose(regions.boxes_xyxy[logits[3].argmax()], corners(whole)[spoon], atol=0.03)
+
+
+@pytest.mark.parametrize("speed", ["balanced", "fast"])
+def test_a_photo_at_the_input_size_keeps_it(speed):
+    """Photos are resized ahead of the encoder, on other threads, and must not be resized again."""
+    source = OwlVit(speed, Compute())
+    for size in np.random.default_rng(0).integers(1, 5000, (200, 2)).tolist():
+        resized = source.input_size(Photo("", *size, b""))
+        assert source.input_size(Photo("", *resized, b"")) == resized
+        assert resized[0] == resized[1] or (resized[0] > resized[1]) == (size[0] > size[1])
 
 
 def test_a_query_is_the_same_alone_as_packed_and_a_long_one_is_read_to_its_end():

@@ -49,6 +49,8 @@ class AlignedGrounder:
 def open_grounder(folder: ModelFolder, source: RegionSource, compute: Compute) -> AlignedGrounder:
     with reading(folder.path / SETTINGS_FILE):
         count, mix = int(folder.settings["regions"]["count"]), folder.settings["mix"]
+        if folder.settings["regions"]["source"] == "tsv":
+            raise PhraseboxError("the model reads features from a TSV file, not photos: use `probe` or `transfer`")
         if count < 1 or not (mix is None or 0 <= mix < math.inf):
             raise PhraseboxError("the count of regions or the mix is out of range")
     with folder.blamed("opened"):

@@ -41,7 +41,6 @@ class Detector:
 
     def find(self, regions: Regions, classes: Sequence[ObjectClass]) -> list[Ranked]:
         """For each class its instances down to MIN_SCORE, and the best one in any case."""
-        self.check_source()
         logits = self.priors(regions, classes)
         boxes_xyxy = [regions.boxes_xyxy] * len(classes)
         if self.learned:

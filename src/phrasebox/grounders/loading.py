@@ -38,7 +38,7 @@ def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLi
     if model == Similarity.name:
         grounder = Similarity(OwlVit(speed, compute))
     elif (folder := ModelFolder.open(_model_path(model), graph.KIND, aligned.KIND)).kind == aligned.KIND:
-        grounder = aligned.open_grounder(folder, open_source(folder, speed, compute), compute)
+        grounder = aligned.open_grounder(folder, OwlVit(speed, compute), compute)
     else:
         decision, source = decision_of(folder), open_source(folder, speed, compute)
         grounder = graph.GraphGrounder(folder.name, source, words().encode, folder.runner(compute.on_cpu()), decision)
@@ -99,8 +99,6 @@ def _model_path(model: object) -> Path:
 def open_source(folder: ModelFolder, speed: str, compute: Compute) -> RegionSource:
     with reading(folder.path / SETTINGS_FILE):
         name = folder.settings["regions"]["source"]
-        if name == "tsv":
-            raise PhraseboxError("the model reads features from a TSV file, not photos: use `probe` or `transfer`")
         check_choice("region source", name, ("owlvit", "resnet"))
     if name == "owlvit":
         return OwlVit(speed, compute)

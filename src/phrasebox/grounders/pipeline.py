@@ -75,7 +75,8 @@ class Pipeline:
         threshold: float | None,
         tile: bool = False,
     ) -> Grounding:
-        regions = with_tiles(self.grounder.source, photo, regions) if tile and regions.embeddings.size else regions
+        self.detector.check_source()
+        regions = with_tiles(self.grounder.source, photo, regions) if tile else regions
         threshold = THRESHOLD if threshold is None else threshold
         caption, spans = listed(kind.name for kind in classes)
         phrases = []

@@ -12,14 +12,14 @@ from safetensors.numpy import save
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import cache_folder, read_bytes, read_json, reading, write_bytes, write_json
-from phrasebox.runtime.session import Compute, Session
+from phrasebox.runtime.session import RUNTIME_VERSION, Compute, Session, optimised
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 GRAPH_FILE = "graph.onnx"
 CARD_FILE = "README.md"
-_MAX_CACHED_BYTES = 20_000_000
+_MAX_CACHED_BYTES = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class ModelFolder:
     kind: str
     name: str
     settings: Mapping[str, Any]
+    digest: str
+    """Of the weights and the graph."""
 
     @classmethod
     def open(cls, path: Path, *kinds: str) -> "ModelFolder":
@@ -41,7 +43,8 @@ class ModelFolder:
             if header["kind"] not in kinds:
                 raise PhraseboxError(f"this is a {header['kind']!r} model, and a {kinds[0]!r} model is needed here")
             digests = {name: header["sha256"][name] for name in (WEIGHTS_FILE, GRAPH_FILE)}
-            folder = cls(path, header["kind"], str(header["name"]), dict(header["settings"]))
+            joined = "".join(own[:16] for own in digests.values())
+            folder = cls(path, header["kind"], str(header["name"]), dict(header["settings"]), joined)
         for name, digest in digests.items():
             if hashlib.sha256(read_bytes(path / name)).hexdigest() != digest:
                 raise PhraseboxError(f"{path / name}: damaged, or from another model: its hash is not the recorded one")
@@ -59,22 +62,25 @@ class ModelFolder:
         return run
 
     def _session(self, compute: Compute) -> Session:
-        """A small network is cached with its weights bound, because importing onnx can take over a second."""
-        digest = hashlib.sha256(read_bytes(self.path / GRAPH_FILE) + read_bytes(self.path / WEIGHTS_FILE)).hexdigest()
-        cached = cache_folder() / "prepared" / "bound-v1" / f"{digest[:32]}.onnx"
+        """A small network is cached ready to run, because importing onnx and optimising take over a second."""
+        if compute.on_gpu or (self.path / WEIGHTS_FILE).stat().st_size > _MAX_CACHED_BYTES:
+            return Session(self._bound(), compute).opened()
+        cached = cache_folder() / "prepared" / f"bound-{RUNTIME_VERSION}" / f"{self.digest}.onnx"
         with suppress(Exception):  # Missing or damaged, it is made again.
-            return Session(cached.read_bytes(), compute)
+            return Session(cached.read_bytes(), compute, is_optimised=True).opened()
+        graph = optimised(self._bound())
+        with suppress(OSError):
+            write_bytes(cached, graph)
+        return Session(graph, compute, is_optimised=True).opened()
+
+    def _bound(self) -> bytes:
         import onnx
 
         from phrasebox.runtime.binding import bind, read_weights
 
         model = onnx.load_from_string(read_bytes(self.path / GRAPH_FILE))
         bind(model, read_weights(model, self.path / WEIGHTS_FILE))
-        bound = model.SerializeToString()
-        if len(bound) <= _MAX_CACHED_BYTES:
-            with suppress(OSError):
-                write_bytes(cached, bound)
-        return Session(bound, compute)
+        return model.SerializeToString()
 
     @contextmanager
     def blamed(self, action: str) -> Iterator[None]:

@@ -6,6 +6,7 @@ import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from phrasebox.errors import SetupError
 from phrasebox.files import ASSETS, cache_folder, write_json
@@ -24,15 +25,15 @@ class Pretrained:
 
     graph: str
     source: HubModel
-    int8: bool = False
+    precision: Literal["fp32", "int8", "int8-rows"] = "fp32"
 
     @property
     def name(self) -> str:
         """Changes with anything that changes the network's results."""
         digest = hashlib.sha256(f"{_RECIPE_VERSION} {self.source.revision}".encode())
-        for path in [self._graph_path, self._peaks_path] if self.int8 else [self._graph_path]:
+        for path in [self._graph_path, self._peaks_path] if self.precision == "int8" else [self._graph_path]:
             digest.update(path.read_bytes())
-        return f"{self.graph}-{'int8' if self.int8 else 'fp32'}-{digest.hexdigest()[:8]}"
+        return f"{self.graph}-{self.precision}-{digest.hexdigest()[:8]}"
 
     def folder(self) -> Path:
         """The folder with the graph and the tokenizer's files. It is built on first use, by one process at a time."""
@@ -76,9 +77,11 @@ class Pretrained:
             model = onnx.load(self._graph_path)
             weights = binding.read_weights(model, files.pop("model.safetensors"))
             bar.update()
-            if self.int8:
+            if self.precision == "int8":
                 quantise.smooth(model, weights, load_file(self._peaks_path))
                 quantise.quantise(model, weights)
+            elif self.precision == "int8-rows":
+                quantise.quantise_by_row(model, weights)
             binding.bind(model, weights)
             bar.update()
             # Weights in a file of their own are memory-mapped when the graph is opened.

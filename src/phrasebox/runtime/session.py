@@ -1,6 +1,8 @@
 """ONNX Runtime sessions, and the choice of device and threads."""
 
 import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,7 @@ _CPU = "CPUExecutionProvider"
 _GPU_PROVIDERS = {"cuda": "CUDAExecutionProvider", "directml": "DmlExecutionProvider"}
 DEVICES = ("auto", "cpu", *_GPU_PROVIDERS)
 MAX_THREADS = 1024
+RUNTIME_VERSION = onnxruntime.__version__
 
 
 @dataclass(frozen=True)
@@ -46,28 +49,51 @@ class Compute:
 
 
 class Session:
-    """One network, ready to run. Safe to call from several threads."""
+    """One network. It opens on a thread of its own, beside the others, and is safe to call from several threads."""
 
-    def __init__(self, graph: Path | bytes, compute: Compute) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = compute.threads
-        options.log_severity_level = 4  # Failures are raised; they need not be printed too.
-        # Several sessions take turns on the same cores, so one that has finished must not spin.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.enable_mem_pattern = False  # Sizes change from call to call, and DirectML does not allow it.
+    def __init__(self, graph: Path | bytes, compute: Compute, is_optimised: bool = False) -> None:
+        options = _options(compute)
+        if is_optimised:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         providers = [compute.provider, _CPU] if compute.on_gpu else [_CPU]
-        self._session = onnxruntime.InferenceSession(graph, options, providers)
-        self.input_names = [value.name for value in self._session.get_inputs()]
-        self._output_names = [value.name for value in self._session.get_outputs()]
+        opener = ThreadPoolExecutor(1)
+        self._opening = opener.submit(onnxruntime.InferenceSession, graph, options, providers)
+        opener.shutdown(wait=False)
+
+    def opened(self) -> "Session":
+        """Wait until it is open, and raise its error if it cannot be."""
+        self._opening.result()
+        return self
 
     @property
     def provider(self) -> str:
-        return self._session.get_providers()[0]
+        return self._opening.result().get_providers()[0]
 
     def run(self, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         """Outputs by name. An input that the export dropped, because nothing reads it, is passed over."""
-        outputs = self._session.run(None, {name: inputs[name] for name in self.input_names})
-        return dict(zip(self._output_names, outputs, strict=True))
+        session = self._opening.result()
+        outputs = session.run(None, {value.name: inputs[value.name] for value in session.get_inputs()})
+        return {value.name: output for value, output in zip(session.get_outputs(), outputs, strict=True)}
+
+
+def optimised(graph: bytes) -> bytes:
+    """The graph as this version of ONNX Runtime rewrites it for any CPU. Opening a small one is mostly that work."""
+    options = _options(Compute(threads=1))
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    with tempfile.TemporaryDirectory() as folder:
+        options.optimized_model_filepath = str(path := Path(folder, "graph.onnx"))
+        onnxruntime.InferenceSession(graph, options, [_CPU])
+        return path.read_bytes()
+
+
+def _options(compute: Compute) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = compute.threads
+    options.log_severity_level = 4  # Failures are raised; they need not be printed too.
+    # Several sessions take turns on the same cores, so one that has finished must not spin.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.enable_mem_pattern = False  # Sizes change from call to call, and DirectML does not allow it.
+    return options
 
 
 def _allowed_cores() -> int:

@@ -28,6 +28,7 @@ from phrasebox.training.checkpoint import (
     round_to_stored,
 )
 from phrasebox.training.loop import Schedule, as_tensors, fit
+from phrasebox.training.splits import has_box
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.photo import open_photo
 from phrasebox.vision.source import RegionSource
@@ -47,9 +48,8 @@ def train_classes(
     known = class_names(start) if start else ()
     names = tuple(dict.fromkeys([*known, *(kind.name.lower() for _, classes in train for kind in classes)]))
     readable = [own[0] for own in val.by_photo() if _is_readable(own[0], source)]
-    task = _Detecting(
-        [item for item in train if _is_readable(item[0], source)], readable, val.classes, names, Detector(source)
-    )
+    items = [item for item in train if _is_readable(item[0], source)]
+    task = _Detecting(items, readable, val.classes, names, Detector(source))
     before = task.precision(LearnedClasses(known, start.runner(Compute())) if start else None)
 
     torch.manual_seed(seed)
@@ -120,7 +120,7 @@ class _Detecting:
             found.append(
                 {kind.name.lower(): Ranked(one.boxes_xyxy * (example.frame * 2), one.scores) for kind, one in pairs}
             )
-        if not any(target.boxes_xyxy for example in self.val for target in example.targets):
+        if not has_box(self.val):
             raise PhraseboxError("no val photo with a box could be read")
         matches = [match_class(kind, self.val, found) for kind in self.val_classes]
         return 100 * float(mean_precisions(matches, np.ones(len(self.val))).mean())

@@ -8,16 +8,15 @@ from torch import nn
 
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
 from phrasebox.files import reading
-from phrasebox.grounders.graph import WELL_KNOWN, Decision, decide
+from phrasebox.grounders.graph import WELL_KNOWN, Decision
 from phrasebox.grounders.loading import decision_of, fingerprint
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.training.checkpoint import load_weights, round_to_stored
 from phrasebox.training.graph_data import noun_counts
-from phrasebox.training.graph_task import GraphTask, Recipe
+from phrasebox.training.graph_task import GraphTask, Recipe, judged
 from phrasebox.training.loop import Schedule
-from phrasebox.values.boxes import enclosing, iou
 
 RECIPE = Recipe(
     schedule=Schedule(0, batch_size=6, learning_rate=4e-4, weight_decay=0, validations=6), epochs=None, first_stage=0
@@ -93,12 +92,10 @@ class _Tuning(GraphTask):
                 (item.photo_id, self.decision.presence(logit) < self.decision.threshold, False)
                 for logit in absent_logits
             ]
-            for answer in answers:
-                estimates = decide(answer.outputs, answer.caption.graph, self.decision, top_k=1)
-                for estimate, truth in zip(estimates, answer.caption.boxes_xyxy, strict=True):
-                    if len(truth):
-                        fits = bool(iou(estimate.candidates.boxes_xyxy[0], enclosing(truth)) >= 0.5)
-                        cases.append((item.photo_id, fits and estimate.presence >= self.decision.threshold, True))
+            cases += [
+                (item.photo_id, fits and presence >= self.decision.threshold, True)
+                for fits, presence in judged(answers, self.decision)
+            ]
         photo_ids, right, is_present = zip(*cases, strict=True)
         return Marks(list(photo_ids), np.array(right), np.array(is_present))
 

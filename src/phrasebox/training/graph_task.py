@@ -132,14 +132,16 @@ class GraphTask:
 
 def correctness(answers: Sequence[Answer], decision: Decision) -> list[bool]:
     """For each labelled phrase in turn, whether the grounder's box is right."""
-    return [
-        bool(iou(estimate.candidates.boxes_xyxy[0], enclosing(truth)) >= 0.5)
-        for answer in answers
-        for estimate, truth in zip(
-            decide(answer.outputs, answer.caption.graph, decision, top_k=1), answer.caption.boxes_xyxy, strict=True
-        )
-        if len(truth)
-    ]
+    return [fits for fits, _ in judged(answers, decision)]
+
+
+def judged(answers: Sequence[Answer], decision: Decision) -> Iterator[tuple[bool, float]]:
+    """Each labelled phrase's correctness and presence."""
+    for answer in answers:
+        estimates = decide(answer.outputs, answer.caption.graph, decision, top_k=1)
+        for estimate, truth in zip(estimates, answer.caption.boxes_xyxy, strict=True):
+            if len(truth):
+                yield bool(iou(estimate.candidates.boxes_xyxy[0], enclosing(truth)) >= 0.5), estimate.presence
 
 
 def labelled_photo_ids(answers: Sequence[Answer]) -> list[str]:

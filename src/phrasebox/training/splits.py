@@ -1,11 +1,12 @@
 """A data set's training part and its val part, which is held out by photo where it has none."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from phrasebox.datasets.example import Dataset, MissingSplit
+from phrasebox.datasets.example import Dataset, Example, MissingSplit
 from phrasebox.datasets.formats import find_dataset, read_dataset
 from phrasebox.errors import PhraseboxError
 from phrasebox.progress import log
@@ -34,7 +35,11 @@ def boxed_val(path: Path, split: str | None, photos: Path | None) -> Dataset | N
         if split:
             raise
         return None
-    return val if val and any(target.boxes_xyxy for example in val.examples for target in example.targets) else None
+    return val if val and has_box(val.examples) else None
+
+
+def has_box(examples: Iterable[Example]) -> bool:
+    return any(target.boxes_xyxy for example in examples for target in example.targets)
 
 
 def spread(items: list[Item], most: int | None) -> list[Item]:
@@ -47,12 +52,11 @@ def held_out(dataset: Dataset) -> Dataset:
     photos = sorted(
         dataset.by_photo(), key=lambda own: hashlib.sha256(own[0].photo_id.encode(errors="replace")).digest()
     )
-    boxed = [own for own in photos if any(target.boxes_xyxy for example in own for target in example.targets)]
+    boxed, empty = ([own for own in photos if has_box(own) == wanted] for wanted in (True, False))
     if len(boxed) < 2:
         raise PhraseboxError(
             f"{dataset.name}: training needs two photos with boxes, one to learn from and one to check"
         )
-    empty = [own for own in photos if not any(target.boxes_xyxy for example in own for target in example.targets)]
     share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(photos))
     chosen = boxed[: max(1, round(share * len(boxed)))] + empty[: round(share * len(empty))]
     log.info(f"{dataset.name} has no val split, so {len(chosen):,} of its {len(photos):,} photos are held out")

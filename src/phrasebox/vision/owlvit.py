@@ -41,10 +41,11 @@ class OwlVit:
         check_choice("speed", speed, SPEEDS)
         self._grids, int8 = SPEEDS[speed]
         # GPU providers have no kernel for the integer layers, and are fast without them.
-        tower = Pretrained("owlvit-image", OWLVIT, int8=int8 and not compute.on_gpu)
+        int8 = int8 and not compute.on_gpu
+        tower = Pretrained("owlvit-image", OWLVIT, "int8" if int8 else "fp32")
         self.name = "{}-{}x{}".format(tower.name, *self._grids[0])
         self._tower = Session(tower.folder() / GRAPH_FILE, compute)
-        self._queries = QueryEncoder(compute)
+        self._queries = QueryEncoder(compute, int8)
 
     def input_size(self, photo: Photo) -> tuple[int, int]:
         shape = abs(math.log(photo.width / photo.height))

@@ -19,8 +19,8 @@ _REMEMBERED = 8192
 
 
 class QueryEncoder:
-    def __init__(self, compute: Compute) -> None:
-        folder = Pretrained("owlvit-text", OWLVIT).folder()
+    def __init__(self, compute: Compute, int8: bool) -> None:
+        folder = Pretrained("owlvit-text", OWLVIT, "int8-rows" if int8 else "fp32").folder()
         self._tower = Session(folder / GRAPH_FILE, compute)
         self._tokenizer = _clip_tokenizer(folder)
         self._memo = Memo(self._encode_new, _REMEMBERED)

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from phrasebox.errors import PhraseboxError, require_extra
-from phrasebox.files import read_bytes, reading
-from phrasebox.runtime.folder import SETTINGS_FILE, WEIGHTS_FILE, ModelFolder
+from phrasebox.files import reading
+from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import suppress_overlaps
 from phrasebox.values.photo import Photo
@@ -62,7 +62,7 @@ class ResNetRegions:
     def __init__(self, backbone: RegionSource, folder: ModelFolder, compute: Compute) -> None:
         self._backbone = backbone
         self._propose = folder.runner(compute.on_cpu())
-        self.name = f"{backbone.name}-{_short_hash(read_bytes(folder.path / WEIGHTS_FILE))}"
+        self.name = f"{backbone.name}-{folder.digest[:8]}"
 
     def input_size(self, photo: Photo) -> tuple[int, int]:
         return self._backbone.input_size(photo)

@@ -14,7 +14,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.aligned import mixed_estimates
 from phrasebox.language.parser import parse_spans
 from phrasebox.training.aligned.model import Aligned
-from phrasebox.training.splits import spread
+from phrasebox.training.splits import has_box, spread
 from phrasebox.values.boxes import iou
 from phrasebox.values.photo import open_photo
 from phrasebox.values.phrase_graph import PhraseGraph
@@ -40,7 +40,7 @@ class Case:
 def boxed_cases(dataset: Dataset, model: Aligned, max_photos: int | None = None) -> list[Case]:
     photos: dict[str, list[Example]] = {}
     for example in dataset.examples:
-        if any(target.boxes_xyxy for target in example.targets) and (example.photo or not model.supply.source):
+        if has_box([example]) and (example.photo or not model.supply.source):
             photos.setdefault(example.photo_id, []).append(example)
     if not photos:
         raise PhraseboxError(
