@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from fuzzing import refusals
 from helpers import CUP, EXAMPLES, SAUCER, SPOON, save_tiny
 from PIL import Image
 
@@ -199,3 +200,8 @@ def test_the_official_metrics():
     assert vqa_accuracy("the dog, isnt it", ["Dog isn't it?"] * 9 + ["cat"]) == 1
     assert vqa_accuracy("two", ["2"] * 10) == 0
     assert retrieval_ranks(np.array([[3, 1, 2], [3, 1, 2], [0, 0, 0]]), np.array([0, 2, 1])).tolist() == [1, 2, 3]
+
+
+def test_a_damaged_tsv_file_is_refused_or_read(tmp_path):
+    path = write_tsv(tmp_path / "features.tsv", 10)
+    assert refusals([path], lambda: BottomUpFile(path).regions("coffee"), 100)

@@ -5,10 +5,12 @@ import shutil
 import zipfile
 
 import pytest
+from fuzzing import refusals
 from helpers import CUP, HELMET, SUIT
 
 from phrasebox import PhraseboxError
 from phrasebox.datasets.formats import read_dataset
+from phrasebox.datasets.questions import read_snli_ve, read_vqa
 
 
 def annotations(dataset):
@@ -109,3 +111,25 @@ def test_a_refs_file_cannot_run_code(tmp_path):
 def test_the_benchmarks_own_counts(samples, split, count):
     examples = read_dataset(samples / "flickr30k", split).examples
     assert sum(bool(target.boxes_xyxy) for example in examples for target in example.targets) == count
+
+
+def test_damaged_flickr_files_are_refused_or_read(flickr, tmp_path):
+    copy = shutil.copytree(flickr, tmp_path / "copy")
+    files = [copy / "train.txt", *copy.glob("*/coffee.xml"), *copy.glob("*/coffee.txt")]
+    assert refusals(files, lambda: read_dataset(copy, "train"), 100)
+
+
+def test_damaged_questions_are_refused_or_read(tmp_path):
+    contents = {
+        "snli_ve_val.jsonl": {"Flickr30K_ID": "1", "sentence2": "a cat", "gold_label": "neutral"},
+        "v2_val2014_questions.json": {"questions": [{"question_id": 1, "image_id": 9, "question": "What?"}]},
+        "v2_val2014_annotations.json": {"annotations": [{"question_id": 1, "answers": [{"answer": "cat"}]}]},
+    }
+    for name, content in contents.items():
+        (tmp_path / name).write_text(json.dumps(content))
+
+    def use():
+        return [own.answers for read in (read_snli_ve, read_vqa) for own in read(tmp_path, "val", None)]
+
+    assert use() == [("neutral",), ("cat",)]
+    assert refusals(list(tmp_path.iterdir()), use, 100)

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import supervision
+from fuzzing import refusals
 from helpers import EXAMPLES
 from label_studio_sdk.label_interface import LabelInterface
 from pycocotools.coco import COCO
@@ -246,3 +247,31 @@ def test_class_files(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     classes = [(kind.id, kind.name, kind.synonyms) for kind in read_classes(tmp_path / name)]
     assert classes == [(0, "sofa", ("couch", "settee")), (1, "lamp", ())]
+
+
+@pytest.mark.parametrize("kind", ["grounded", "detected"])
+@pytest.mark.parametrize("name", ["jsonl", "mdetr", "coco", "odvg", "label-studio", "yolo"])
+def test_a_damaged_file_is_refused_or_read_as_sound_examples(request, convert, kind, name):
+    out = convert(request.getfixturevalue(kind), name)
+    if name == "label-studio":
+        tasks = json.loads(out.read_text())
+        out.write_text(json.dumps([task | {"annotations": task.pop("predictions")} for task in tasks]))
+
+    def use():
+        for example in read_dataset(out, "train").examples:
+            for target in example.targets:
+                assert 0 <= target.span[0] < target.span[1] <= len(example.caption)
+                assert np.isfinite(example.fractions(np.reshape(target.boxes_xyxy, (-1, 4)))).all()
+
+    use()
+    assert refusals([out / "data.yaml", *out.glob("labels/*")] if out.is_dir() else [out], use, 60)
+
+
+def test_damaged_results_are_refused_or_exported(grounded, cli):
+    def use():
+        for name in ("mdetr", "coco", "label-studio", "csv"):
+            result = cli("convert", grounded, "--format", name, "--out", grounded.with_name("out"), "--overwrite")
+            if result.returncode:
+                raise PhraseboxError(result.stderr)
+
+    assert refusals([grounded], use, 15)

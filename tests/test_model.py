@@ -1,7 +1,9 @@
 """The Python interface, on real photos."""
 
+import contextlib
 import dataclasses
 import json
+import random
 import shutil
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fuzzing import SCALE, refusals
 from helpers import (
     CUP,
     EXAMPLES,
@@ -231,3 +234,29 @@ def test_a_photo_of_any_shape_is_drawn_at_a_legible_size(model, coffee, size):
     phrases = tuple(dataclasses.replace(phrase, box=tuple(phrase.box * scale)) for phrase in result.phrases)
     picture = dataclasses.replace(result, phrases=phrases, _photo=open_photo(Image.new("RGB", size))).draw()
     assert 640 <= picture.width <= 1600
+
+
+def test_damaged_settings_are_refused_or_give_a_sound_result(model, coffee, tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "OwlVit", lambda *_: model._source)  # Only to save opening it in each round.
+    folder = shutil.copytree(loading.SHIPPED / "graph", tmp_path / "model")
+
+    def use():
+        result = phrasebox.load(folder).ground(coffee, "a cup on two saucers", threshold=0)
+        assert all(0 <= phrase.score <= 1 and 0 <= phrase.presence <= 1 for phrase in result.phrases)
+
+    assert refusals([folder / "model.json"], use, 12)
+
+
+def test_any_caption_is_refused_or_its_spans_hold(model, coffee):
+    pieces = "a two the no without and of left cup cups man 's - , . ( \" \n \0 \u202e \ud800 é 🎉 İ 猫 3 1e9 ½".split(
+        " "
+    )
+    rng, answered = random.Random(0), 0
+    for _ in range(60 * SCALE):
+        caption = "".join(rng.choice(pieces) + rng.choice(["", " ", " "]) for _ in range(rng.randrange(12)))
+        for job in (model.ground, lambda scene, text: model.detect(scene, [text])):
+            with contextlib.suppress(phrasebox.PhraseboxError):
+                result = job(coffee, caption)
+                assert all(result.caption[slice(*phrase.span)] == phrase.text for phrase in result.phrases)
+                answered += bool(json.dumps(result.to_dict(), allow_nan=False))
+    assert answered > 30

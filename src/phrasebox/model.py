@@ -126,7 +126,7 @@ def load(
     """Open a model. The first call on a machine downloads and prepares the pre-trained encoders.
 
     Args:
-        model: "graph", "similarity", or a folder from `phrasebox train graph`.
+        model: "graph", "similarity", or a folder from `phrasebox train`.
         speed: "accurate", "balanced" or "fast".
         device: "auto" (a GPU if ONNX Runtime has one), "cpu", "cuda" or "directml".
         threads: CPU threads for each call. By default, one for each physical core.

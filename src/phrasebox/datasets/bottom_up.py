@@ -44,21 +44,23 @@ class BottomUpFile:
             raise PhraseboxError(f"{path}: the file is empty")
         first = next(iter(self._places))
         self.has_labels = "labels" in self._cells(first)[1]
-        self.feature_width = self.regions(first).features.shape[1]
-
-    def __contains__(self, photo_id: str) -> bool:
-        return _key(photo_id) in self._places
+        self.feature_width = self._regions(first).features.shape[1]
 
     def regions(self, photo_id: str) -> LabelledRegions:
-        place, cells = self._cells(_key(photo_id))
+        if _key(photo_id) not in self._places:
+            raise PhraseboxError(f"{photo_id}: not in {self._path}")
+        return self._regions(_key(photo_id))
+
+    def _regions(self, key: str) -> LabelledRegions:
+        place, cells = self._cells(key)
         with reading(place):
             count, frame = int(cells["count"]), checked_frame(cells["width"].decode(), cells["height"].decode())
             boxes, features = (_decoded(cells[name], np.float32).reshape(count, -1) for name in ("boxes", "features"))
             labels = (
                 _decoded(cells["labels"], np.int64).reshape(count) if "labels" in cells else np.zeros(count, np.int64)
             )
-            if not (np.isfinite(features).all() and np.isfinite(boxes).all()) or labels.min() < 0:
-                raise PhraseboxError("a feature or a box is not finite, or a label is negative")
+            if not (np.abs(features).max() < np.finfo(np.float16).max and np.isfinite(boxes).all()) or labels.min() < 0:
+                raise PhraseboxError("a feature, a box or a label is out of range")
             fractions = (boxes.reshape(count, 4) / np.array(frame * 2, np.float32)).clip(0, 1)
         return LabelledRegions(
             features.astype(np.float16), fractions, labels, labels[:, None], np.ones((count, 1), np.float32)

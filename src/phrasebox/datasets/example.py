@@ -1,6 +1,5 @@
 """One caption of one photo, with its annotated phrases."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,8 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.values.boxes import Box, as_box, enclosing
 from phrasebox.values.classes import ObjectClass, listed
 from phrasebox.values.phrase_graph import Span
+
+_LARGEST_COORDINATE = 1e9
 
 
 @dataclass(frozen=True)
@@ -114,13 +115,13 @@ def box_from_xywh(values: Sequence[float]) -> Box:
 
 def checked_box(values: Sequence[float]) -> Box:
     left, top, right, bottom = box = as_box(values)
-    if not all(map(math.isfinite, box)) or right < left or bottom < top:
+    if not all(abs(side) < _LARGEST_COORDINATE for side in box) or right < left or bottom < top:
         raise PhraseboxError(f"{list(box)} is not a box [left, top, right, bottom]")
     return box
 
 
 def checked_frame(width: str | float | None, height: str | float | None) -> tuple[int, int]:
     frame = int(float(width or 0)), int(float(height or 0))
-    if min(frame) < 1:
+    if min(frame) < 1 or max(frame) >= _LARGEST_COORDINATE:
         raise PhraseboxError(f"the photo's size is given as {width}×{height}")
     return frame

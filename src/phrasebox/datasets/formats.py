@@ -52,7 +52,9 @@ def first_line(path: Path) -> tuple[str, Any]:
 
 def _read_file(path: Path, split: str, photos: Path | None) -> Dataset | None:
     line, content = first_line(path)
-    if content is None and line.startswith(("{", "[")) and path.suffix.lower() == ".json":
+    if not line:
+        raise PhraseboxError(f"{path}: the file is empty")
+    if content is None and path.suffix.lower() == ".json":
         content = read_json(path)
     if isinstance(content, list):
         return label_studio.read(path, content, split, photos) if _first_has(content, "data") else None

@@ -90,9 +90,10 @@ def _frame(data: dict[str, Any], review: dict[str, Any]) -> tuple[int, int]:
 
 def _box(value: dict[str, Any], frame: tuple[int, int]) -> Box:
     """A rectangle turns about its top left corner. The box is the upright one around it."""
-    corner, sides = (
-        np.array([float(value[key]) for key in keys]) * frame / 100 for keys in ("xy", ("width", "height"))
-    )
+    percents = np.array([float(value[key]) for key in ("x", "y", "width", "height")])
+    if not (np.abs(percents) < 1000).all():
+        raise PhraseboxError(f"{percents.tolist()} is not a rectangle in percent")
+    corner, sides = percents.reshape(2, 2) * frame / 100
     angle = math.radians(float(value.get("rotation") or 0))
     turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
     corners = corner + (sides * [[0, 0], [1, 0], [0, 1], [1, 1]]) @ turn
@@ -185,9 +186,9 @@ def _task(record: Record, labels: Labels) -> dict[str, Any]:
     path = (labels.photos.find(record.image) or labels.photos.path / record.image).absolute()
     base = labels.photos.path.absolute()
     inside = path.relative_to(base).as_posix() if path.is_relative_to(base) else path.name
-    prefix = f"{_LOCAL_FILES}{quote(root.name)}/" if labels.url_prefix is None else labels.url_prefix
+    prefix = f"{_LOCAL_FILES}{quote(root.name, errors='replace')}/" if labels.url_prefix is None else labels.url_prefix
     data = {
-        "image": prefix + quote(inside),
+        "image": prefix + quote(inside, errors="replace"),
         "file_name": record.image,
         "photos": str(root),
         "width": result.width,

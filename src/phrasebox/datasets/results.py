@@ -1,6 +1,7 @@
 """Our own JSONL: on each line a result, and the `image` that it is of."""
 
 import json
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -79,7 +80,7 @@ def _phrase(fields: dict[str, Any], caption: str) -> Phrase:
     if fields.get("text", caption[slice(*span)]) != caption[slice(*span)]:
         raise PhraseboxError(f"span {list(span)} holds {caption[slice(*span)]!r}, not {fields['text']!r}")
     box = None if fields["box"] is None else checked_box(fields["box"])
-    presence, score = float(fields.get("presence", box is not None)), float(fields.get("score", 1))
+    presence, score = _score(fields.get("presence", box is not None)), _score(fields.get("score", 1))
     instances = tuple(map(_scored, fields.get("instances", [{"box": box, "score": score}]))) if box else ()
     return Phrase(
         text=caption[slice(*span)],
@@ -95,7 +96,13 @@ def _phrase(fields: dict[str, Any], caption: str) -> Phrase:
 
 
 def _scored(fields: dict[str, Any]) -> ScoredBox:
-    return ScoredBox(checked_box(fields["box"]), float(fields.get("score", 1)))
+    return ScoredBox(checked_box(fields["box"]), _score(fields.get("score", 1)))
+
+
+def _score(value: Any) -> float:
+    if not math.isfinite(number := float(value)):
+        raise PhraseboxError(f"{value!r} is not a score")
+    return number
 
 
 def _target(phrase: Phrase) -> Target:

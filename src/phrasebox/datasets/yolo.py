@@ -37,6 +37,8 @@ def read(file: Path, split: str, photos: Path | None) -> Dataset:
     else:
         settings = read_yaml(file)
     with reading(file):
+        if not settings:
+            raise PhraseboxError("the file is empty")
         classes = {kind.id: kind for kind in checked_classes(class_entries(settings["names"]))}
         places = settings.get(split) or []
         paths = [

@@ -67,8 +67,6 @@ class RegionSupply:
             if photo is None:
                 raise PhraseboxError(f"{photo_id}: the photo is missing")
             return label_regions(self._origin.encode(open_photo(photo)), self.label_queries, self.count)
-        if photo_id not in self._origin:
-            raise PhraseboxError(f"{photo_id}: not in the file of features")
         regions = self._origin.regions(photo_id)[: self.count]
         if regions.features.shape[1] != self.feature_width or (
             self.labels and regions.labels.max() >= len(self.labels)
