@@ -4,6 +4,8 @@ Usage: python benchmarks/speed.py [--threads N]
 """
 
 import argparse
+import compileall
+import io
 import itertools
 import os
 import platform
@@ -38,13 +40,27 @@ def seconds(job: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def loaded(threads: int, rounds: int) -> None:
-    """Each round times every contender once, so that a change in the machine's pace touches them all."""
+def phone_photos() -> dict[str, bytes]:
+    """One photo as a phone writes it, with a sensor's noise to make the file as large, and its 640-pixel copy."""
+    import numpy as np
+    from PIL import Image
+
+    pixels = np.asarray(Image.open(PHOTOS[2]).resize((4032, 3024)))
+    noise = np.random.default_rng(0).normal(0, 5, (3024, 4032, 1)).astype(np.float32)
+    large, files = Image.fromarray((pixels + noise).clip(0, 255).astype(np.uint8)), {}
+    for name, image in (("12 megapixels", large), ("640 pixels", large.resize((640, 480)))):
+        image.save(buffer := io.BytesIO(), "JPEG", quality=92)
+        files[name] = buffer.getvalue()
+    return files
+
+
+def loaded(threads: int, rounds: int = 7) -> dict[tuple[str, str], float]:
+    """Median seconds by contender and job. Each round times them all, so a change in the machine's pace is shared."""
     from peer import Peer
 
     import phrasebox
 
-    peer = Peer(threads)
+    peer, phone = Peer(threads), phone_photos()
     settings = [("similarity", "balanced"), *(("graph", speed) for speed in ("accurate", "balanced", "fast"))]
     models = {
         f"{name}, {speed}": phrasebox.load(name, speed=speed, threads=threads, device="cpu") for name, speed in settings
@@ -58,19 +74,22 @@ def loaded(threads: int, rounds: int) -> None:
         for name, model in models.items():
             jobs[name, "new"] = partial(model.ground, photo, first)
             jobs[name, "further"] = partial(model.ground, scenes[name], second)
+            jobs |= {(name, size): partial(model.ground, content, first) for size, content in phone.items()}
         for key, job in jobs.items():
             time.sleep(0.2)  # The threads of the contender before stop spinning.
             times.setdefault(key, []).append(seconds(job))
 
     median = {key: statistics.median(values[1:]) for key, values in times.items()}  # The first round warms up.
-    print("| Model loaded | New photo and caption | A further caption |\n|---|---|---|")
-    print(f"| peer | {median['peer', 'new'] * 1000:.0f} ms | the same |")
+    large = f"12 megapixels, {len(phone['12 megapixels']) / 1e6:.1f} MB, against 640 pixels"
+    print(f"| Model loaded | New photo and caption | A further caption | {large} |\n|---|---|---|---|")
+    print(f"| peer | {median['peer', 'new'] * 1000:.0f} ms | the same | |")
     for name in models:
         cells = [
             f"{median[name, job] * 1000:.0f} ms ({median['peer', 'new'] / median[name, job]:.1f}×)"
             for job in ("new", "further")
         ]
-        print(f"| {name} | {' | '.join(cells)} |")
+        print(f"| {name} | {' | '.join(cells)} | {median[name, '12 megapixels'] / median[name, '640 pixels']:.2f}× |")
+    return median
 
 
 def whole_commands(threads: int, rounds: int) -> None:
@@ -127,10 +146,12 @@ def main() -> None:
     print(f"{processor()}, {threads} threads\n")
     subprocess.run([sys.executable, "-m", "phrasebox", "download", "--device", "cpu"], check=True)
     subprocess.run([sys.executable, str(Path(__file__).with_name("peer.py")), "1", PHOTOS[0], "a"], capture_output=True)
+    # pip compiles what it installs, such as the peer, but not a checkout.
+    compileall.compile_dir(ASSETS.parent, quiet=1)
     # First, while this process is small: a child's peak memory starts from its parent's.
     whole_commands(threads, rounds=3)
     print()
-    loaded(threads, rounds=7)
+    loaded(threads)
 
 
 if __name__ == "__main__":

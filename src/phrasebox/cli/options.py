@@ -8,7 +8,7 @@ import typer
 from phrasebox.errors import PhraseboxError
 
 ModelName = Annotated[str, typer.Option("--model", metavar="NAME", help="graph, similarity, or a model's folder.")]
-Speed = Annotated[str, typer.Option(metavar="NAME", help="accurate (fp32), balanced (int8) or fast (int8, 512 px).")]
+Speed = Annotated[str, typer.Option(metavar="NAME", help="accurate, balanced or fast: how closely it looks.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or directml.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="CPU threads.  [default: one for each core]")]
 Phrases = Annotated[Path | None, typer.Option(metavar="FOLDER", help="A phrase finder from `train phrases`.")]

@@ -1,0 +1,93 @@
+"""Accuracy on full-size photos against time, for each `--speed` and the peer, with a chart. Run it on an idle machine.
+
+Usage: python benchmarks/trade_off.py FLICKR_FOLDER --out FOLDER. What is right and wrong is kept there, and reused.
+"""
+
+import argparse
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure as Chart
+from speed import loaded, processor
+
+from phrasebox.datasets.example import Dataset
+from phrasebox.datasets.formats import read_dataset
+from phrasebox.evaluation.predictions import encoded_photos
+from phrasebox.evaluation.statistics import Figure, mean_with_interval
+from phrasebox.files import write_json
+from phrasebox.grounders.loading import load_pipeline
+from phrasebox.runtime.session import Compute
+from phrasebox.values.boxes import iou
+
+CONTENDERS = ("peer", "similarity, balanced", "graph, accurate", "graph, balanced", "graph, fast")
+
+
+def judge(name: str, dataset: Dataset) -> dict[str, list]:
+    """The peer's answer is its best box for the phrase. `accurate` gives the peer's boxes and scores, and is stored."""
+    pipeline = load_pipeline(*("similarity, accurate" if name == "peer" else name).split(", "), Compute())
+    right, photo_ids = [], []
+    for examples, photo, regions in encoded_photos(pipeline, dataset):
+        for example in examples:
+            if not (targets := [target for target in example.targets if target.boxes_xyxy]):
+                continue
+            if name == "peer":
+                queries = pipeline.grounder.source.queries([example.caption[slice(*own.span)] for own in targets])
+                boxes_xyxy = regions.boxes_xyxy[regions.logits(queries).argmax(axis=1)]
+            else:
+                graph = pipeline.parse(example.caption, [own.span for own in example.targets])
+                phrases = zip(example.targets, pipeline.ground(photo, regions, graph, 0, None).phrases, strict=True)
+                boxes_xyxy = np.array([found.box for own, found in phrases if own.boxes_xyxy]) / (
+                    [photo.width, photo.height] * 2
+                )
+            right += (iou(boxes_xyxy, example.fractions([own.merged_xyxy for own in targets])) >= 0.5).tolist()
+            photo_ids += [example.photo_id] * len(targets)
+    return {"right": right, "photo_ids": photo_ids}
+
+
+def judged(name: str, dataset: Dataset, out: Path) -> dict[str, list]:
+    if not (path := out / f"{name}.json").exists():
+        write_json(path, judge(name, dataset))
+    return json.loads(path.read_text())
+
+
+def draw(points: dict[str, tuple[float, Figure]], path: Path) -> None:
+    chart = Chart((7, 3.8), layout="constrained")
+    axes = chart.subplots()
+    for name, (seconds, own) in points.items():
+        colour = "C0" if name.startswith("graph") else "dimgrey" if name == "peer" else "C1"
+        errors = [[own.value - own.low], [own.high - own.value]]
+        axes.errorbar(1000 * seconds, own.value, errors, fmt="o", color=colour, capsize=3)
+        label = "OWL-ViT in\ntransformers" if name == "peer" else name.replace(", ", "\n")
+        axes.annotate(label, (1000 * seconds, own.value), (8, 0), textcoords="offset points", va="center", color=colour)
+    axes.set_xlim(0, 1200 * max(seconds for seconds, _ in points.values()))
+    axes.set(
+        xlabel=f"Milliseconds for a new photo and caption ({processor()})", ylabel="Accuracy on full-size photos, %"
+    )
+    axes.spines[["top", "right"]].set_visible(False)
+    chart.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("flickr", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    arguments = parser.parse_args()
+    dataset = read_dataset(arguments.flickr, "sharp")
+    marks = {name: judged(name, dataset, arguments.out) for name in CONTENDERS}
+    right, ids = {name: np.array(own["right"], int) for name, own in marks.items()}, marks["peer"]["photo_ids"]
+    print("| | Accuracy | Paired gain over the peer | Over `accurate` |\n|---|---|---|---|")
+    for name, own in right.items():
+        cells = (mean_with_interval(own - other, ids) for other in (0, right["peer"], right["graph, accurate"]))
+        print(f"| {name} | {' | '.join(str(cell) if cell.low < cell.high else '' for cell in cells)} |")
+    print()
+    times = loaded(os.cpu_count())
+    draw(
+        {name: (times[name, "new"], mean_with_interval(right[name], ids)) for name in right},
+        arguments.out / "speed.png",
+    )
+
+
+if __name__ == "__main__":
+    main()
