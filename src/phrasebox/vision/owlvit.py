@@ -1,7 +1,7 @@
 """OWL-ViT as a region source: one box, feature and text-space embedding for each patch of the photo.
 
-OWL-ViT was trained on photos in the corner of a padded square. The faster settings put the photo there too, and leave
-the padding out. That keeps boxes much tighter than stretching the position embeddings over a smaller input does.
+The faster settings lay a smaller photo in the corner of OWL-ViT's 24 × 24 canvas, and leave the rest of it out.
+That detects better than stretching the position embeddings over a smaller input does.
 """
 
 import math

@@ -13,6 +13,7 @@ from phrasebox.datasets.example import Dataset, Example
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.aligned import mixed_estimates
 from phrasebox.language.parser import parse_spans
+from phrasebox.progress import log
 from phrasebox.training.aligned.model import Aligned
 from phrasebox.training.splits import has_box, spread
 from phrasebox.values.boxes import iou
@@ -46,14 +47,20 @@ def boxed_cases(dataset: Dataset, model: Aligned, max_photos: int | None = None)
         raise PhraseboxError(
             f"{dataset.name} ({dataset.split}): no photo with a boxed phrase is in {dataset.photo_folder}"
         )
-    cases = []
+    cases, faults = [], []
     for examples in spread([photos[name] for name in sorted(photos)], max_photos):
         boxed = [[target for target in example.targets if target.boxes_xyxy] for example in examples]
         truths = [examples[0].fractions(np.array([target.merged_xyxy for target in own])) for own in boxed]
         annotated = np.unique(np.vstack(truths), axis=0)
         for example, targets, truth in zip(examples, boxed, truths, strict=True):
-            graph = parse_spans(example.caption, [target.span for target in targets])
+            try:
+                graph = parse_spans(example.caption, [target.span for target in targets])
+            except PhraseboxError as error:
+                faults.append(f"{example.photo_id}: {error}")
+                continue
             cases.append(Case(example.photo_id, example.photo, graph, truth, annotated))
+    if faults:
+        log.warning(f"Skipped {len(faults):,} captions. The first is of {faults[0]}")
     return model.supply.readable(cases)
 
 
