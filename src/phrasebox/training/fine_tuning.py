@@ -60,7 +60,7 @@ def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tune
     if recipe.epochs is None:
         recipe = replace(recipe, epochs=float(np.clip(_PHOTOS_SEEN / task.size, *_EPOCHS)))
     tuning = _Tuning(task.train, task.val, task.batcher, recipe, decision_of(start))
-    original, network = _open_network(start), _open_network(start)
+    original, network = open_network(start), open_network(start)
     before = tuning.marks(original)
     start_decision = tuning.decision
     if start_decision.familiar is not None:
@@ -100,7 +100,7 @@ class _Tuning(GraphTask):
         return Marks(list(photo_ids), np.array(right), np.array(is_present))
 
 
-def _open_network(folder: ModelFolder) -> ContextGraph:
+def open_network(folder: ModelFolder) -> ContextGraph:
     with reading(folder.path / SETTINGS_FILE):
         network = ContextGraph(Architecture(**folder.settings["architecture"]))
     load_weights(network, folder)

@@ -94,7 +94,7 @@ class GraphTask:
         torch.manual_seed(seed)
         network = ContextGraph(self.recipe.architecture)
         self.train_network(network, out, seed, {})
-        return network, _calibrate(*self.answers(network, self.val), _WORN_WEIGHT * network.architecture.cues)
+        return network, calibrate(*self.answers(network, self.val), _WORN_WEIGHT * network.architecture.cues)
 
     def train_network(self, network: ContextGraph, out: Path, seed: int, facts: Mapping[str, str]) -> None:
         recipe, schedule = self.recipe, self.recipe.schedule
@@ -165,7 +165,7 @@ def _split(items: Sequence[PhotoItem], outputs: Outputs) -> Iterator[Answer]:
             yield Answer(item.photo_id, caption, own)
 
 
-def _calibrate(answers: list[Answer], absent_logits: np.ndarray, worn_weight: float) -> Decision:
+def calibrate(answers: list[Answer], absent_logits: np.ndarray, worn_weight: float) -> Decision:
     betas = _BETAS if "edge_logits" in answers[0].outputs else _BETAS[:1]
     results = {beta: correctness(answers, Decision(beta, worn_weight)) for beta in betas}
     beta = max(results, key=lambda value: sum(results[value]))
