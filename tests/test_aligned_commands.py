@@ -94,6 +94,12 @@ def test_a_table_of_captions_gives_a_model_that_runs_without_torch_and_knows_abs
     )
 
 
+def test_writing_a_model_does_not_switch_its_dropout_on(bert, tmp_path):
+    model = open_aligned(str(bert), Inputs(Compute()), Start(), lambda: ["cup"])
+    model.write(tmp_path, 1, None, "")
+    assert not any(part.training for part in model.network.modules())
+
+
 def test_agreement_follows_a_like_phrase_of_another_caption_only():
     votes, same_size = np.array([[0.5, 0.5], [0, 1], [1, 0], [1, 0]]), np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 1]])
     man, dog = np.eye(2)

@@ -16,6 +16,7 @@ from phrasebox.training.aligned.probe import word_region_cosines
 from phrasebox.values.photo import open_photo
 
 _REGIONS_SHOWN = 10
+_TAG_SIDE = 0.05
 
 
 def draw_layers(probes: Sequence[dict[str, Any]], title: str, path: Path) -> None:
@@ -51,8 +52,12 @@ def _draw_regions(axes: Axes, case: Case, boxes_xyxy: np.ndarray) -> None:
     if case.photo:
         photo = open_photo(case.photo)
         axes.imshow(photo.thumbnail(800), extent=(0, 1, 1, 0), aspect=photo.height / photo.width)
+    taken: list[tuple[float, float]] = []
     for number, (left, top, right, bottom) in enumerate(boxes_xyxy.tolist()):
         axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=f"C{number}", linewidth=2))
+        while any(abs(left - x) < _TAG_SIDE and abs(top - y) < _TAG_SIDE for x, y in taken):
+            left += _TAG_SIDE / 2
+        taken.append((left, top))
         axes.text(
             left, top, str(number), va="top", color="white", weight="bold", bbox={"color": f"C{number}", "pad": 1}
         )
