@@ -87,7 +87,7 @@ def test_a_body_without_a_stated_length_is_limited_too(client):
 
 
 def test_old_scenes_leave_the_cache_and_used_ones_stay(instant):
-    with served(instant, cache_mb=4) as client:
+    with served(instant, cache_mb=3) as client:
         first, second = (client.post("/v1/scenes", files=COFFEE).json()["id"] for _ in range(2))
         client.get(f"/v1/scenes/{first}/photo")
         client.post("/v1/scenes", files=COFFEE)

@@ -9,12 +9,15 @@ from phrasebox.grounders.grounder import softmax
 from phrasebox.language import lexicon
 from phrasebox.values.boxes import iou, share_inside
 from phrasebox.values.phrase_graph import PhraseGraph, Relation
+from phrasebox.values.scene import Regions
 
 Outputs = Mapping[str, np.ndarray]
 _WEARING = lexicon.WEARING | {"in", "with", "wear", "wears", "has", "have"}
 _VOTES = (0.8, 0.65, 0.5, 0.35)
 _FITS = (0.4, 0.85)  # The IoUs between which a box goes from surely wrong to surely right.
 _ON = 0.5
+_ELSEWHERE = 0.2
+_COLOUR_WEIGHT, _MOST_LEAD = 3, 2
 
 
 def choose_candidates(outputs: Outputs, graph: PhraseGraph, beta: float, worn_weight: float) -> list[int]:
@@ -30,6 +33,26 @@ def choose_candidates(outputs: Outputs, graph: PhraseGraph, beta: float, worn_we
         if scores.any():
             edges.append((link.subject, link.object, scores))
     return best_assignment(node_scores, edges) if edges else node_scores.argmax(axis=1).tolist()
+
+
+def with_colour_evidence(outputs: Outputs, graph: PhraseGraph, regions: Regions, queries: np.ndarray) -> Outputs:
+    """Beyond the paper: where the detector sees "a green jacket" in one place only, favour that place and its wearer.
+
+    Captions mostly name the most striking person, so the network leans that way more than a colour should allow.
+    """
+    node_logits = outputs["node_logits"].copy()
+    for link in graph.relations:
+        wearer, garment = graph.mentions[link.subject], graph.mentions[link.object]
+        if wearer.count == 1 and _is_worn(link, graph) and not lexicon.COLOURS.isdisjoint(garment.query.split()):
+            (logits,) = regions.logits(queries[link.object][None])
+            best_xyxy = regions.boxes_xyxy[logits.argmax()]
+            elsewhere = logits[iou(best_xyxy, regions.boxes_xyxy) < _ELSEWHERE]
+            lead = min(logits.max() - elsewhere.max(initial=-np.inf), _MOST_LEAD)
+            for index in (link.subject, link.object):
+                is_there = iou(best_xyxy, outputs["boxes"][index]) >= _ELSEWHERE
+                is_there |= share_inside(best_xyxy, outputs["boxes"][index]) > _ON
+                node_logits[index] -= _COLOUR_WEIGHT * lead * ~is_there
+    return {**outputs, "node_logits": node_logits}
 
 
 def voted_box(boxes_xyxy: np.ndarray, logits: np.ndarray, choice: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phrasebox.grounders.choice import Outputs, choose_candidates, voted_box
+from phrasebox.grounders.choice import Outputs, choose_candidates, voted_box, with_colour_evidence
 from phrasebox.grounders.graph_inputs import EncodeWords, text_inputs
 from phrasebox.grounders.grounder import Estimate, Ranked, sigmoid, softmax
 from phrasebox.grounders.instances import pick_instances
@@ -51,7 +51,10 @@ class GraphGrounder:
         self.threshold = self.decision.threshold
 
     def estimate(self, regions: Regions, graph: PhraseGraph, top_k: int) -> list[Estimate]:
-        outputs = self.run(**regions.arrays(), **text_inputs([graph], self.words, self.source.queries))
+        text = text_inputs([graph], self.words, self.source.queries)
+        outputs = self.run(**regions.arrays(), **text)
+        if regions.embeddings.size and self.decision.worn_weight:
+            outputs = with_colour_evidence(outputs, graph, regions, text["queries"][:, 0])
         return decide(outputs, graph, self.decision, top_k)
 
 
