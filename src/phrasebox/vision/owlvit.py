@@ -58,7 +58,9 @@ class OwlVit:
         pixels = photo.pixels(self.input_size(photo))
         rows, columns = (side // _PATCH for side in pixels.shape[:2])
         outputs = self._tower.run(**tower_inputs(pixels))
-        boxes_xyxy = cxcywh_to_xyxy(outputs["boxes_cxcywh"]) * np.float32(_CANVAS) / np.float32([columns, rows] * 2)
+        boxes_xyxy = (
+            cxcywh_to_xyxy(outputs["boxes_cxcywh"]) * np.float32(_CANVAS) / np.array([columns, rows] * 2, np.float32)
+        )
         return Regions(
             boxes_xyxy=boxes_xyxy.clip(0, 1),
             feature_map=outputs["features"].astype(np.float16).reshape(rows, columns, -1),
