@@ -42,6 +42,10 @@ def test_the_table_marks_absence_and_keeps_control_codes_out(cli):
         (["ground", "cat.jpg", "a cat", "--draw", "notes.txt/out.png"], "not a folder"),
         (["ground", "cat.jpg", "a cat", "--model", "."], "not a model folder"),
         (["download", "--speed", "max"], "accurate, balanced, fast"),
+        (["ground", "cat.jpg"], "`phrasebox ground --help`"),
+        (["ground", "cat.jpg", "a cat", "--top-k", "many"], "--top-k"),
+        (["train", "graph", "nowhere"], "--out"),
+        (["grund"], "No such command"),
         (["evaluate", "nowhere"], "no such file or folder"),
     ],
 )
@@ -53,3 +57,12 @@ def test_bad_input_gets_one_line_and_exit_2(cli, tmp_path, monkeypatch, argument
     result = cli(*arguments)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert cause in result.stderr
+
+
+def test_ctrl_c_gets_exit_130_and_no_traceback(cli, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("phrasebox.cli.ground.load", interrupt)
+    result = cli("ground", "example:cat", "a cat")
+    assert (result.returncode, result.stdout, result.stderr.strip()) == (130, "", "phrasebox: interrupted")

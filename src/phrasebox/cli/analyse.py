@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from phrasebox.cli import options
 from phrasebox.cli.terminal import printable, table
-from phrasebox.cli.train import Seed, start_training
-from phrasebox.cli.train_aligned import Features, Labels, Preset, Steps
+from phrasebox.cli.train import start_training
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.grounders.loading import open_finder
 from phrasebox.language.word_states import WordEncoder
@@ -24,25 +23,41 @@ if TYPE_CHECKING:
 _ENCODER = "A folder from `train aligned`, or a VisualBERT or LXMERT by hub name or folder."
 
 
+@click.command()
+@click.argument("dataset", type=options.PATH)
+@options.name("--model", "models", multiple=True, required=True, help=f"{_ENCODER} Repeatable.")
+@options.folder("--out", help="Write layers.png and heat-map.png here.")
+@options.file("--linear", metavar="DATASET", help="Also fit a linear probe, on this set's train split.")
+@options.count("--example", default=1, help="The caption that the heat map shows.")
+@options.measured_split
+@options.max_photos
+@options.features
+@options.labels
+@options.photos
+@options.as_json
+@options.speed
+@options.device
+@options.threads
 def probe(
-    dataset: Annotated[Path, typer.Argument(help="A data set with boxed phrases.")],
-    models: Annotated[list[str], typer.Option("--model", metavar="NAME", help=f"{_ENCODER} Repeatable.")],
-    out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Write layers.png and heat-map.png here.")] = None,
-    linear: Annotated[
-        Path | None, typer.Option(metavar="DATASET", help="Also fit a linear probe, on this set's train split.")
-    ] = None,
-    example: Annotated[int, typer.Option(metavar="N", min=1, help="The caption that the heat map shows.")] = 1,
-    split: Annotated[str, typer.Option(metavar="NAME", help="The split to measure on.")] = "val",
-    max_photos: options.MaxPhotos = None,
-    features: Features = None,
-    labels: Labels = None,
-    photos: options.Photos = None,
-    as_json: options.AsJson = False,
-    speed: options.Speed = "balanced",
-    device: options.Device = "auto",
-    threads: options.Threads = None,
+    dataset: Path,
+    models: tuple[str, ...],
+    out: Path | None,
+    linear: Path | None,
+    example: int,
+    split: str,
+    max_photos: int | None,
+    features: Path | None,
+    labels: Path | None,
+    photos: Path | None,
+    as_json: bool,
+    speed: str,
+    device: str,
+    threads: int | None,
 ) -> None:
-    """Measure the grounding in each layer of a vision-and-language encoder. Needs the train extra."""
+    """Measure the grounding in each layer of an encoder.
+
+    DATASET has boxed phrases. Needs the train extra.
+    """
     compute = start_training(device, threads)
     from phrasebox.datasets.formats import read_dataset
     from phrasebox.training.aligned.extraction import boxed_cases
@@ -85,34 +100,56 @@ def probe(
         log.info(f"Wrote layers.png and heat-map.png in {out}")
 
 
+@click.command()
+@click.argument("task")
+@click.argument("dataset", type=options.PATH)
+@options.name("--model", required=True, help=_ENCODER)
+@options.folder("--out", required=True, help="For checkpoints. The same command resumes a run.")
+@options.name("--baseline", help="An encoder to compare with, such as MODEL/pretrained.")
+@options.aligned_preset
+@options.count("--steps", help="Steps of training.  [default: the preset's]")
+@options.train_split
+@options.name("--test-split", help="The split to measure on.  [default: test; val for vqa]")
+@options.max_photos
+@options.count(
+    "--max-test-photos",
+    type=click.IntRange(min=2),
+    help="Measure on at most N photos. Retrieval's time grows with the square of N.",
+)
+@options.features
+@options.labels
+@options.photos
+@options.as_json
+@options.seed
+@options.speed
+@options.device
+@options.threads
 def transfer(
-    task: Annotated[str, typer.Argument(help="retrieval, snli-ve or vqa.")],
-    dataset: Annotated[Path, typer.Argument(help="For retrieval a data set with captions; else the task's folder.")],
-    model: Annotated[str, typer.Option(metavar="NAME", help=_ENCODER)],
-    out: Annotated[Path, typer.Option(metavar="FOLDER", help="For checkpoints. The same command resumes a run.")],
-    baseline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="An encoder to compare with, such as MODEL/pretrained.")
-    ] = None,
-    preset: Preset = "cpu",
-    steps: Steps = None,
-    split: Annotated[str, typer.Option(metavar="NAME", help="The split to train on.")] = "train",
-    test_split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The split to measure on.  [default: test; val for vqa]")
-    ] = None,
-    max_photos: options.MaxPhotos = None,
-    max_test_photos: Annotated[
-        int | None, typer.Option(metavar="N", min=2, help="Retrieval's time grows with its square.")
-    ] = None,
-    features: Features = None,
-    labels: Labels = None,
-    photos: options.Photos = None,
-    as_json: options.AsJson = False,
-    seed: Seed = 0,
-    speed: options.Speed = "balanced",
-    device: options.Device = "auto",
-    threads: options.Threads = None,
+    task: str,
+    dataset: Path,
+    model: str,
+    out: Path,
+    baseline: str | None,
+    preset: str,
+    steps: int | None,
+    split: str,
+    test_split: str | None,
+    max_photos: int | None,
+    max_test_photos: int | None,
+    features: Path | None,
+    labels: Path | None,
+    photos: Path | None,
+    as_json: bool,
+    seed: int,
+    speed: str,
+    device: str,
+    threads: int | None,
 ) -> None:
-    """Fine-tune an encoder for another task, to see what alignment costs or gains there. Needs the train extra."""
+    """Measure what alignment costs or gains on another task.
+
+    It fine-tunes an encoder for TASK: retrieval, snli-ve or vqa. DATASET is any with captions for retrieval, and else
+    the task's own folder. Needs the train extra.
+    """
     compute = start_training(device, threads)
     from phrasebox.training.aligned import transfer as tasks
     from phrasebox.training.aligned.model import Inputs
@@ -120,7 +157,7 @@ def transfer(
 
     check_choice("task", task, tasks.TASKS)
     check_choice("preset", preset, PRESETS)
-    recipe = PRESETS[preset].with_steps(transfer=steps or None, retrieval=steps or None)
+    recipe = PRESETS[preset].with_steps(transfer=steps, retrieval=steps)
     test_split = test_split or ("val" if task == tasks.VQA else "test")
     train, test = (
         tasks.read_questions(task, dataset, own, photos, not features, most)

@@ -3,9 +3,9 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from phrasebox.cli import options
 from phrasebox.cli.terminal import printable, table
@@ -16,33 +16,43 @@ from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
 
 
+@click.command()
+@click.argument("dataset", type=options.PATH)
+@options.measured_split
+@options.file("--predictions", help="Score this JSONL file. No model or photo is needed.")
+@options.flag("--end-to-end", help="Find the phrases in plain text, in place of the annotated spans.")
+@options.name("--baseline", help="A model or predictions file to compare with, on the same photos.")
+@options.file("--report", help="Write an HTML page with the errors.")
+@options.file("--save-predictions", help="Write the model's predictions as JSONL.")
+@options.tile
+@options.as_json
+@options.photos
+@options.model
+@options.speed
+@options.device
+@options.threads
+@options.phrases
 def evaluate(
-    dataset: Annotated[Path, typer.Argument(help="A data set with boxes. Its format is recognised from its files.")],
-    split: Annotated[str, typer.Option(metavar="NAME", help="The split to measure on.")] = "val",
-    predictions: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Score this JSONL file. No model or photo is needed.")
-    ] = None,
-    end_to_end: Annotated[
-        bool, typer.Option("--end-to-end", help="Find the phrases in plain text, in place of the annotated spans.")
-    ] = False,
-    baseline: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="A model or predictions file to compare with, on the same photos."),
-    ] = None,
-    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page with the errors.")] = None,
-    save_predictions: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the model's predictions as JSONL.")
-    ] = None,
-    tile: options.Tile = False,
-    as_json: options.AsJson = False,
-    photos: options.Photos = None,
-    model: options.ModelName = DEFAULT_MODEL,
-    speed: options.Speed = "balanced",
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    phrases: options.Phrases = None,
+    dataset: Path,
+    split: str,
+    predictions: Path | None,
+    end_to_end: bool,
+    baseline: str | None,
+    report: Path | None,
+    save_predictions: Path | None,
+    tile: bool,
+    as_json: bool,
+    photos: Path | None,
+    model: str,
+    speed: str,
+    device: str,
+    threads: int | None,
+    phrases: Path | None,
 ) -> None:
-    """Measure a model, or anyone's predictions, on an annotated data set."""
+    """Measure a model, or anyone's predictions, on a data set.
+
+    DATASET is a file or folder with boxes. Its format is recognised from its files.
+    """
     from phrasebox.datasets.formats import read_dataset
     from phrasebox.evaluation import detection
     from phrasebox.evaluation.predictions import read_run, run_model

@@ -2,15 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from phrasebox.cli import options
 from phrasebox.cli.terminal import printable, table
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import ASSETS, atomic_file, cache_folder
-from phrasebox.grounders.loading import DEFAULT_MODEL
 from phrasebox.grounders.pipeline import check_options
 from phrasebox.language.checks import check_caption
 from phrasebox.model import load
@@ -22,22 +20,35 @@ _PICTURE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WE
 _EXAMPLE = "example:"
 
 
+@click.command()
+@click.argument("photo")
+@click.argument("captions", metavar="CAPTION...", nargs=-1, required=True)
+@options.file("--draw", help="Write a picture. With several captions, they are numbered.")
+@options.as_json
+@options.threshold
+@options.count("--top-k", type=int, help="Add N ranked candidates to the JSON.")
+@options.model
+@options.speed
+@options.device
+@options.threads
+@options.phrases
 def ground(
-    photo: Annotated[str, typer.Argument(help="A photo's path, or example:coffee, example:astronaut or example:cat.")],
-    captions: Annotated[list[str], typer.Argument(help="One or more English captions, each in quotes.")],
-    draw: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a picture. With several captions, they are numbered.")
-    ] = None,
-    as_json: options.AsJson = False,
-    threshold: options.Threshold = None,
-    top_k: Annotated[int | None, typer.Option(metavar="N", help="Add N ranked candidates to the JSON.")] = None,
-    model: options.ModelName = DEFAULT_MODEL,
-    speed: options.Speed = "balanced",
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    phrases: options.Phrases = None,
+    photo: str,
+    captions: tuple[str, ...],
+    draw: Path | None,
+    as_json: bool,
+    threshold: float | None,
+    top_k: int | None,
+    model: str,
+    speed: str,
+    device: str,
+    threads: int | None,
+    phrases: Path | None,
 ) -> None:
-    """Find each thing that the captions mention in a photo."""
+    """Find each thing that the captions mention in a photo.
+
+    PHOTO is a path, or example:coffee, example:astronaut or example:cat. Each CAPTION is English text, in quotes.
+    """
     # All that can be checked at once is checked before the model loads.
     path = _photo_path(photo)
     opened = open_photo(path)
@@ -59,9 +70,11 @@ def ground(
         log.info(f"Wrote {picture}")
 
 
-def download(
-    model: options.ModelName = DEFAULT_MODEL, speed: options.Speed = "balanced", device: options.Device = "auto"
-) -> None:
+@click.command()
+@options.model
+@options.speed
+@options.device
+def download(model: str, speed: str, device: str) -> None:
     """Prepare a model ahead of time, so that it runs offline."""
     load(model, speed=speed, device=device).ground(_photo_path(f"{_EXAMPLE}cat"), "a cat")
     log.info(f"Ready. To use it on another machine, copy {cache_folder() / 'prepared'}")

@@ -4,9 +4,9 @@ import errno
 import io
 import logging
 import sys
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
 import phrasebox
 from phrasebox.cli import analyse, evaluate, ground, label, serve, train, train_aligned
@@ -14,39 +14,33 @@ from phrasebox.cli.terminal import printable
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.progress import log
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120, "show_default": True})
+@click.version_option(phrasebox.__version__, message="phrasebox %(version)s")
+def app() -> None:
+    """Phrase grounding: a photo and a sentence in, a box for each thing mentioned out.
+
+    To start: phrasebox ground example:coffee "a spoon beside a cup"
+    """
+
+
+_TRAIN = click.Group(
+    "train",
+    [train.graph, train_aligned.aligned, train.phrases],
+    help="Train a grounder or the phrase finder. Needs the train extra.",
 )
-training = typer.Typer(help="Train a model. Needs the train extra.", no_args_is_help=True, rich_markup_mode=None)
-app.command()(ground.ground)
-app.command()(label.label)
-app.command()(label.convert)
-app.command()(evaluate.evaluate)
-app.command()(analyse.probe)
-app.command()(analyse.transfer)
-app.command()(serve.serve)
-app.command()(ground.download)
-training.command()(train.graph)
-training.command()(train_aligned.aligned)
-training.command()(train.phrases)
-app.add_typer(training, name="train")
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"phrasebox {phrasebox.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    _version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    """Phrase grounding: a photo and a sentence in, a box for each thing mentioned out."""
+for command in (
+    ground.ground,
+    ground.download,
+    label.label,
+    label.convert,
+    evaluate.evaluate,
+    _TRAIN,
+    analyse.probe,
+    analyse.transfer,
+    serve.serve,
+):
+    app.add_command(command)
 
 
 class _Messages(logging.Handler):
@@ -62,7 +56,17 @@ def main() -> None:
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)
     try:
-        app(label.with_ray_address(sys.argv[1:]), prog_name="phrasebox")
+        # A caption with "?" or "*" in it is no pattern of file names.
+        raise SystemExit(app.main(prog_name="phrasebox", standalone_mode=False, windows_expand_args=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        raise SystemExit(2) from None
+    except click.UsageError as error:
+        _fail(f"{error.format_message()} See `{error.ctx.command_path if error.ctx else 'phrasebox'} --help`.", 2)
+    except click.Abort as error:
+        if not isinstance(error.__cause__, KeyboardInterrupt):
+            raise
+        _fail("interrupted", 130)
     except PhraseboxError as error:
         _fail(str(error), 1 if isinstance(error, SetupError) else 2)
     except OSError as error:

@@ -1,30 +1,47 @@
 """Options that mean the same in every command."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from phrasebox.errors import PhraseboxError
+from phrasebox.grounders.loading import DEFAULT_MODEL
 
-ModelName = Annotated[str, typer.Option("--model", metavar="NAME", help="graph, similarity, or a model's folder.")]
-Speed = Annotated[str, typer.Option(metavar="NAME", help="accurate, balanced or fast: how closely it looks.")]
-Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or directml.")]
-Threads = Annotated[int | None, typer.Option(metavar="N", help="CPU threads.  [default: one for each core]")]
-Phrases = Annotated[Path | None, typer.Option(metavar="FOLDER", help="A phrase finder from `train phrases`.")]
-Photos = Annotated[Path | None, typer.Option(metavar="FOLDER", help="The photos, if they are not with the data set.")]
-Threshold = Annotated[
-    float | None, typer.Option(metavar="P", help="The least presence that gets a box.  [default: the model's]")
-]
-Tile = Annotated[bool, typer.Option("--tile", help="With classes: also look at tiles, for small things.")]
-PhotoColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column or key of the photo.")]
-CaptionColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column or key of the caption.")]
-MaxPhotos = Annotated[int | None, typer.Option(metavar="N", min=1, help="Use at most N photos of each data set.")]
-Val = Annotated[Path | None, typer.Option(metavar="DATASET", help="Take val from this data set.")]
-ValSplit = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The split that chooses the weights.  [default: val]")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
+# Whether a path can be read is left to the reader, whose message names the cause.
+PATH = click.Path(path_type=Path, readable=False)
+name = partial(click.option, metavar="NAME")
+file = partial(click.option, metavar="FILE", type=PATH)
+folder = partial(click.option, metavar="FOLDER", type=PATH)
+count = partial(click.option, metavar="N", type=click.IntRange(min=1))
+flag = partial(click.option, is_flag=True)
+
+model = name("--model", default=DEFAULT_MODEL, help="graph, similarity, or a model's folder.")
+speed = name("--speed", default="balanced", help="accurate, balanced or fast: how closely it looks.")
+device = name("--device", default="auto", help="auto, cpu, cuda or directml.")
+threads = count("--threads", type=int, help="CPU threads.  [default: one for each core]")
+phrases = folder("--phrases", help="A phrase finder from `train phrases`.")
+threshold = click.option(
+    "--threshold", metavar="P", type=float, help="The least presence that gets a box.  [default: the model's]"
+)
+tile = flag("--tile", help="With classes: also look at tiles, for small things.")
+as_json = flag("--json", "as_json", help="Print JSON in place of a table.")
+
+photos = folder("--photos", help="The photos, if they are not with the data set.")
+photo_column = name("--photo-column", help="The column or key of the photo.")
+caption_column = name("--caption-column", help="The column or key of the caption.")
+max_photos = count("--max-photos", help="Use at most N photos of each data set.")
+measured_split = name("--split", default="val", help="The split to measure on.")
+
+model_out = folder("--out", required=True, help="Where the model goes. The same command resumes a run.")
+train_split = name("--split", default="train", help="The split to train on.")
+val = file("--val", metavar="DATASET", help="Take val from this data set.")
+val_split = name("--val-split", help="The split that chooses the weights.  [default: val]")
+seed = count("--seed", type=click.IntRange(0, 2**32), default=0, help="Fixes all that is random.")
+
+aligned_preset = name("--preset", default="cpu", help="cpu; paper for the published settings; tiny for those, small.")
+features = file("--features", help="Regions from a bottom-up-attention TSV file.")
+labels = file("--labels", help="The names of that file's label numbers.")
 
 
 def check_output(path: Path | None, *inputs: Path | None) -> None:

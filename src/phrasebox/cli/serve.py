@@ -2,46 +2,55 @@
 
 import re
 import socket
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
 from phrasebox.cli import options
 from phrasebox.errors import PhraseboxError, require_extra
-from phrasebox.grounders.loading import DEFAULT_MODEL
 from phrasebox.model import load
 from phrasebox.progress import log
 from phrasebox.server.settings import Settings
 from phrasebox.values.photo import MAX_PIXELS
 
 
+@click.command()
+@click.option("--host", metavar="ADDRESS", default=Settings.host, help="The address to listen on.")
+@options.count("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
+@click.option(
+    "--token", metavar="SECRET", envvar="PHRASEBOX_TOKEN", show_envvar=True, help="Require this bearer token."
+)
+@options.name("--allow-host", multiple=True, help="A host name that clients use. Repeatable.")
+@click.option("--cors-origin", metavar="ORIGIN", multiple=True, help="A web app that may call the API. Repeatable.")
+@options.count("--max-upload-mb", default=Settings.max_upload_mb, help="The largest request.")
+@options.count(
+    "--max-megapixels",
+    type=click.IntRange(1, MAX_PIXELS // 10**6),
+    default=Settings.max_megapixels,
+    help="The largest photo.",
+)
+@options.count("--cache-mb", default=Settings.cache_mb, help="Memory for uploaded scenes.")
+@options.count("--queue", default=Settings.queue, help="Photos in hand at once; more get a 503.")
+@options.model
+@options.speed
+@options.device
+@options.threads
+@options.phrases
 def serve(
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = Settings.host,
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8000,
-    token: Annotated[
-        str | None, typer.Option(metavar="SECRET", envvar="PHRASEBOX_TOKEN", help="Require this bearer token.")
-    ] = None,
-    allow_host: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A host name that clients use. Repeatable.")
-    ] = None,
-    cors_origin: Annotated[
-        list[str] | None, typer.Option(metavar="ORIGIN", help="A web app that may call the API. Repeatable.")
-    ] = None,
-    max_upload_mb: Annotated[
-        int, typer.Option(metavar="N", min=1, help="The largest request.")
-    ] = Settings.max_upload_mb,
-    max_megapixels: Annotated[
-        int, typer.Option(metavar="N", min=1, max=MAX_PIXELS // 10**6, help="The largest photo.")
-    ] = Settings.max_megapixels,
-    cache_mb: Annotated[int, typer.Option(metavar="N", min=1, help="Memory for uploaded scenes.")] = Settings.cache_mb,
-    queue: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Photos in hand at once; more get a 503.")
-    ] = Settings.queue,
-    model: options.ModelName = DEFAULT_MODEL,
-    speed: options.Speed = "balanced",
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    phrases: options.Phrases = None,
+    host: str,
+    port: int,
+    token: str | None,
+    allow_host: tuple[str, ...],
+    cors_origin: tuple[str, ...],
+    max_upload_mb: int,
+    max_megapixels: int,
+    cache_mb: int,
+    queue: int,
+    model: str,
+    speed: str,
+    device: str,
+    threads: int | None,
+    phrases: Path | None,
 ) -> None:
     """Serve the HTTP API and a web page. Needs the serve extra."""
     require_extra("serve", "serving")
@@ -51,8 +60,8 @@ def serve(
 
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise PhraseboxError("the token must be one or more ASCII characters, without spaces")
-    origins = tuple(map(_checked_origin, cors_origin or ()))
-    settings = Settings(host, tuple(allow_host or ()), origins, token, max_upload_mb, max_megapixels, cache_mb, queue)
+    origins = tuple(map(_checked_origin, cors_origin))
+    settings = Settings(host, allow_host, origins, token, max_upload_mb, max_megapixels, cache_mb, queue)
     with _listen(host, port) as listener:
         loaded = load(model, speed=speed, device=device, threads=threads, phrases=phrases)
         if settings.is_exposed and not token:

@@ -4,9 +4,8 @@ import logging
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from phrasebox.cli import options
 from phrasebox.cli.terminal import printable
@@ -16,42 +15,44 @@ from phrasebox.grounders.similarity import Similarity
 from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
 
-Out = Annotated[Path, typer.Option(metavar="FOLDER", help="Where the model goes. The same command resumes a run.")]
-Split = Annotated[str, typer.Option(metavar="NAME", help="The split to train on.")]
-Seed = Annotated[int, typer.Option(metavar="N", min=0, max=2**32, help="Fixes all that is random.")]
 
-
+@click.command()
+@click.argument("datasets", metavar="DATASET...", type=options.PATH, nargs=-1, required=True)
+@options.model_out
+@options.name("--model", default=DEFAULT_MODEL, help="The model to start from: graph, or a folder.")
+@options.flag("--from-scratch", help="Start from random weights. It takes thousands of photos.")
+@options.name("--preset", help="From scratch: cpu, or paper for the published sizes and schedule.")
+@options.name("--regions", help="From scratch: owlvit, or a ResNet's hub name such as microsoft/resnet-50.")
+@options.count("--epochs", type=float, help="Passes over the data.  [default: by the preset or the data's size]")
+@options.max_photos
+@options.train_split
+@options.val_split
+@options.val
+@options.photos
+@options.seed
+@options.device
+@options.threads
 def graph(
-    datasets: Annotated[list[Path], typer.Argument(help="One or more data sets with boxes. The first gives val.")],
-    out: Out,
-    model: Annotated[
-        str, typer.Option(metavar="NAME", help="The model to start from: graph, or a folder.")
-    ] = DEFAULT_MODEL,
-    from_scratch: Annotated[
-        bool, typer.Option("--from-scratch", help="Start from random weights. It takes thousands of photos.")
-    ] = False,
-    preset: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="From scratch: cpu, or paper for the published sizes and schedule."),
-    ] = None,
-    regions: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="From scratch: owlvit, or a ResNet's hub name such as microsoft/resnet-50."),
-    ] = None,
-    epochs: Annotated[
-        float | None,
-        typer.Option(metavar="N", help="Passes over the data.  [default: by the preset or the data's size]"),
-    ] = None,
-    max_photos: options.MaxPhotos = None,
-    split: Split = "train",
-    val_split: options.ValSplit = None,
-    val: options.Val = None,
-    photos: options.Photos = None,
-    seed: Seed = 0,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
+    datasets: tuple[Path, ...],
+    out: Path,
+    model: str,
+    from_scratch: bool,
+    preset: str | None,
+    regions: str | None,
+    epochs: float | None,
+    max_photos: int | None,
+    split: str,
+    val_split: str | None,
+    val: Path | None,
+    photos: Path | None,
+    seed: int,
+    device: str,
+    threads: int | None,
 ) -> None:
-    """Fine-tune the context graph model on photos with boxed phrases or classes, or train it from scratch."""
+    """Fine-tune the graph model on boxes, or train it from scratch.
+
+    Each DATASET holds photos with boxed phrases or classes. The first gives val.
+    """
     compute = start_training(device, threads)
     from phrasebox.datasets.formats import read_dataset
     from phrasebox.training import fine_tuning
@@ -76,18 +77,31 @@ def graph(
     report(out, train_graph(train, checked_on, job))
 
 
+@click.command()
+@click.argument("dataset", type=options.PATH)
+@options.model_out
+@options.count("--epochs", default=4, help="Passes over the data.")
+@options.count("--max-captions", default=60_000, help="Use at most N captions.")
+@options.train_split
+@options.val_split
+@options.seed
+@options.device
+@options.threads
 def phrases(
-    dataset: Annotated[Path, typer.Argument(help="Flickr30k Entities. Its photos are not needed.")],
-    out: Out,
-    epochs: Annotated[int, typer.Option(metavar="N", min=1, help="Passes over the data.")] = 4,
-    max_captions: Annotated[int, typer.Option(metavar="N", min=1, help="Use at most N captions.")] = 60_000,
-    split: Split = "train",
-    val_split: options.ValSplit = None,
-    seed: Seed = 0,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
+    dataset: Path,
+    out: Path,
+    epochs: int,
+    max_captions: int,
+    split: str,
+    val_split: str | None,
+    seed: int,
+    device: str,
+    threads: int | None,
 ) -> None:
-    """Train the phrase finder on captions with marked phrases."""
+    """Train the phrase finder on captions with marked phrases.
+
+    DATASET is Flickr30k Entities. Its photos are not needed.
+    """
     compute = start_training(device, threads)
     from phrasebox.datasets.formats import read_dataset
     from phrasebox.training.phrases import train_phrases
@@ -104,7 +118,7 @@ def start_training(device: str, threads: int | None) -> Compute:
 
     compute = Compute.choose(device, threads)
     # Accelerate joins several processes on CPUs only when it is told that there is no other device.
-    if device == "cpu" or not torch.accelerator.is_available():
+    if compute.only_cpu or not torch.accelerator.is_available():
         os.environ["ACCELERATE_USE_CPU"] = "true"
     if not PartialState(cpu=os.environ.get("ACCELERATE_USE_CPU") == "true").is_main_process:
         log.setLevel(logging.ERROR)

@@ -1,76 +1,91 @@
 """`phrasebox train aligned`."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from phrasebox.cli import options
-from phrasebox.cli.train import Out, Seed, Split, report, start_training
+from phrasebox.cli.train import report, start_training
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.grounders.loading import open_finder
 from phrasebox.language.word_states import WordEncoder
 
-Preset = Annotated[
-    str, typer.Option(metavar="NAME", help="cpu; paper for the published settings; tiny for those, small.")
-]
-Features = Annotated[Path | None, typer.Option(metavar="FILE", help="Regions from a bottom-up-attention TSV file.")]
-Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="The names of that file's label numbers.")]
-Steps = Annotated[int | None, typer.Option(metavar="N", min=0, help="Steps of training.  [default: the preset's]")]
+_steps = partial(options.count, type=click.IntRange(min=0))
 
 
+@click.command()
+@click.argument("dataset", type=options.PATH)
+@options.model_out
+@options.aligned_preset
+@options.name("--model", help="A BERT, VisualBERT or LXMERT by hub name or folder, or an aligned model.")
+@options.name(
+    "--architecture", default="visualbert", help="From a BERT: visualbert, uniter, vl-bert, vilbert or lxmert."
+)
+@click.option(
+    "--objectives", metavar="LIST", default="mlm,mrm,olp,bao", help="Any of mlm, mrm, olp, bao, mrr, mrc, itm and ot."
+)
+@click.option(
+    "--alpha", metavar="X", type=click.FloatRange(0, 1000), multiple=True, help="A weight of bao to try. Repeatable."
+)
+@_steps("--steps", help="Steps of training.  [default: the preset's]")
+@_steps("--pretrain-steps", help="Steps of mlm and itm first.  [default: the preset's, for a BERT]")
+@_steps("--agreement-steps", help="Steps on the detector's own matches last.  [default: the preset's]")
+@click.option(
+    "--label-words/--no-label-words",
+    default=None,
+    help="Add its labels' words to a region's input.  [default: with cpu]",
+)
+@click.option(
+    "--detector/--no-detector", default=None, help="Add the detector's score to the encoder's.  [default: with cpu]"
+)
+@options.flag("--supervised", help="Train a linear head on the data set's boxes.")
+@options.features
+@options.labels
+@options.max_photos
+@options.train_split
+@options.val_split
+@options.val
+@options.photos
+@options.photo_column
+@options.caption_column
+@options.seed
+@options.speed
+@options.device
+@options.threads
 def aligned(
-    dataset: Annotated[Path, typer.Argument(help="Photos with captions, in any form that `label` takes.")],
-    out: Out,
-    preset: Preset = "cpu",
-    model: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="A BERT, VisualBERT or LXMERT by hub name or folder, or an aligned model."),
-    ] = None,
-    architecture: Annotated[
-        str, typer.Option(metavar="NAME", help="From a BERT: visualbert, uniter, vl-bert, vilbert or lxmert.")
-    ] = "visualbert",
-    objectives: Annotated[
-        str, typer.Option(metavar="LIST", help="Any of mlm, mrm, olp, bao, mrr, mrc, itm and ot.")
-    ] = "mlm,mrm,olp,bao",
-    alpha: Annotated[
-        list[float] | None, typer.Option(metavar="X", min=0, max=1000, help="A weight of bao to try. Repeatable.")
-    ] = None,
-    steps: Steps = None,
-    pretrain_steps: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=0, help="Steps of mlm and itm first.  [default: the preset's, for a BERT]"),
-    ] = None,
-    agreement_steps: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=0, help="Steps on the detector's own matches last.  [default: the preset's]"),
-    ] = None,
-    label_words: Annotated[
-        bool | None, typer.Option(help="Add its labels' words to a region's input.  [default: with cpu]")
-    ] = None,
-    detector: Annotated[
-        bool | None, typer.Option(help="Add the detector's score to the encoder's.  [default: with cpu]")
-    ] = None,
-    supervised: Annotated[
-        bool, typer.Option("--supervised", help="Train a linear head on the data set's boxes.")
-    ] = False,
-    features: Features = None,
-    labels: Labels = None,
-    max_photos: options.MaxPhotos = None,
-    split: Split = "train",
-    val_split: options.ValSplit = None,
-    val: options.Val = None,
-    photos: options.Photos = None,
-    photo_column: options.PhotoColumn = None,
-    caption_column: options.CaptionColumn = None,
-    seed: Seed = 0,
-    speed: options.Speed = "balanced",
-    device: options.Device = "auto",
-    threads: options.Threads = None,
+    dataset: Path,
+    out: Path,
+    preset: str,
+    model: str | None,
+    architecture: str,
+    objectives: str,
+    alpha: tuple[float, ...],
+    steps: int | None,
+    pretrain_steps: int | None,
+    agreement_steps: int | None,
+    label_words: bool | None,
+    detector: bool | None,
+    supervised: bool,
+    features: Path | None,
+    labels: Path | None,
+    max_photos: int | None,
+    split: str,
+    val_split: str | None,
+    val: Path | None,
+    photos: Path | None,
+    photo_column: str | None,
+    caption_column: str | None,
+    seed: int,
+    speed: str,
+    device: str,
+    threads: int | None,
 ) -> None:
-    """Train the aligned embeddings grounder on photos and captions, with no boxes."""
+    """Train the aligned embeddings grounder on captions alone.
+
+    DATASET holds photos with captions, in any form that `label` takes.
+    """
     compute = start_training(device, threads)
     import torch
 
@@ -111,7 +126,7 @@ def aligned(
         start,
         lambda: common_nouns([" ".join(own.words) for own in captions], find),
     )
-    recipe = replace(recipe, objectives=chosen, alphas=tuple(alpha or recipe.alphas))
+    recipe = replace(recipe, objectives=chosen, alphas=alpha or recipe.alphas)
     recipe = replace(recipe, with_detector=recipe.with_detector if detector is None else detector).with_steps(
         pretraining=0 if pretrain_steps is None and encoder.has_seen_regions else pretrain_steps,
         alignment=steps,
