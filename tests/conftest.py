@@ -7,7 +7,7 @@ import pytest
 from helpers import EXAMPLES, THREE_PLACES, example, pasted, write_flickr
 from hypothesis import settings
 
-import phrasebox
+import phrasebox  # Before any test imports ONNX Runtime, so that its telemetry is off.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from PIL import Image
 
 from phrasebox import PhraseboxError
+from phrasebox.files import cache_folder
 from phrasebox.runtime import prepared
 from phrasebox.runtime.hub import MINILM, OWLVIT
 from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
@@ -75,6 +77,36 @@ def test_offline_with_nothing_cached_says_what_to_download(cache):
     assert result.stderr.count("\n") == 1
     assert OWLVIT.name in result.stderr
     assert "phrasebox download" in result.stderr
+
+
+def test_onnx_runtime_keeps_no_device_id_and_no_queue_of_usage_events(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "PHRASEBOX_CACHE": str(cache_folder())}
+    WORDS.folder()
+    script = "from phrasebox.language.word_states import *; WordEncoder(Compute()).encode([('dog',)])"
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_calls_on_a_gpu_take_turns(monkeypatch):
+    inside, most = [], []
+
+    class Counting:
+        def __init__(self, *_):
+            self.get_inputs = self.get_outputs = list
+
+        def run(self, *_):
+            inside.append(self)
+            time.sleep(0.01)
+            most.append(len(inside))
+            inside.pop()
+            return []
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", Counting)
+    sessions = [Session(b"", Compute("DmlExecutionProvider")) for _ in range(2)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(Session.run, sessions * 4))
+    assert most == [1] * 8
 
 
 def test_a_listed_gpu_provider_that_cannot_start_is_not_chosen(monkeypatch):

@@ -2,8 +2,11 @@
 
 import os
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,8 @@ _GPU_PROVIDERS = {"cuda": "CUDAExecutionProvider", "directml": "DmlExecutionProv
 DEVICES = ("auto", "cpu", *_GPU_PROVIDERS)
 MAX_THREADS = 1024
 RUNTIME_VERSION = onnxruntime.__version__
+# DirectML takes one call at a time, even across sessions, and on any GPU two calls would only contend.
+_GPU_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class Compute:
 
     provider: str = _CPU
     threads: int = 0
+    only_cpu: bool = False
+    """The user asked for the CPU, so torch may not take a GPU that ONNX Runtime lacks."""
 
     @classmethod
     def choose(cls, device: str = "auto", threads: int | None = None) -> "Compute":
@@ -37,7 +44,7 @@ class Compute:
         if device in _GPU_PROVIDERS:
             package = "onnxruntime-gpu" if device == "cuda" else "onnxruntime-directml"
             raise PhraseboxError(f"device {device!r} is not available: it needs a GPU, and {package} for onnxruntime")
-        return cls(_CPU, threads)
+        return cls(_CPU, threads, only_cpu=device == "cpu")
 
     @property
     def on_gpu(self) -> bool:
@@ -45,7 +52,7 @@ class Compute:
 
     def on_cpu(self) -> "Compute":
         """For small networks, which finish on a CPU before a GPU has its inputs."""
-        return Compute(_CPU, self.threads)
+        return replace(self, provider=_CPU)
 
 
 class Session:
@@ -56,8 +63,14 @@ class Session:
         if is_optimised:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         providers = [compute.provider, _CPU] if compute.on_gpu else [_CPU]
+        self._turn = _GPU_LOCK if compute.on_gpu else nullcontext()
+
+        def open_session() -> onnxruntime.InferenceSession:
+            with self._turn:
+                return onnxruntime.InferenceSession(graph, options, providers)
+
         opener = ThreadPoolExecutor(1)
-        self._opening = opener.submit(onnxruntime.InferenceSession, graph, options, providers)
+        self._opening = opener.submit(open_session)
         opener.shutdown(wait=False)
 
     def opened(self) -> "Session":
@@ -71,9 +84,15 @@ class Session:
 
     def run(self, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         """Outputs by name. An input that the export dropped, because nothing reads it, is passed over."""
+        input_names, output_names = self._names
+        with self._turn:
+            outputs = self._opening.result().run(output_names, {name: inputs[name] for name in input_names})
+        return dict(zip(output_names, outputs, strict=True))
+
+    @cached_property
+    def _names(self) -> tuple[list[str], list[str]]:
         session = self._opening.result()
-        outputs = session.run(None, {value.name: inputs[value.name] for value in session.get_inputs()})
-        return {value.name: output for value, output in zip(session.get_outputs(), outputs, strict=True)}
+        return [value.name for value in session.get_inputs()], [value.name for value in session.get_outputs()]
 
 
 def optimised(graph: bytes) -> bytes:

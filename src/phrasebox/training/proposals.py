@@ -39,7 +39,7 @@ def trained_resnet_source(
     train: Photos, val: Photos, out: Path, *, backbone: str, side: int, seed: int, compute: Compute
 ) -> RegionSource:
     """The source whose proposal network is in `out`, which is trained first unless it is there already."""
-    maps = StoredSource(resnet.ResNetMap(backbone, side), SceneStore())
+    maps = StoredSource(resnet.ResNetMap(backbone, side, compute), SceneStore())
     settings = {"backbone": backbone, "side": side}
     if not (out / SETTINGS_FILE).exists():
         task = _Proposing(maps, _boxed(train, maps), _boxed(val, maps))

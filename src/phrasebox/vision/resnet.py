@@ -27,7 +27,7 @@ _BEFORE_SUPPRESSION = 1000
 class ResNetMap:
     """The feature map alone, without regions. `hub_name` is any ResNet of transformers, by name or folder."""
 
-    def __init__(self, hub_name: str, side: int) -> None:
+    def __init__(self, hub_name: str, side: int, compute: Compute) -> None:
         import torch
         from transformers import ResNetModel
 
@@ -35,7 +35,7 @@ class ResNetMap:
             network = ResNetModel.from_pretrained(hub_name, use_safetensors=True)
         except Exception as error:  # transformers passes on the errors of several libraries.
             raise PhraseboxError(f"{hub_name}: cannot be loaded as a ResNet: {str(error).splitlines()[0]}") from None
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._device = "cuda" if torch.cuda.is_available() and not compute.only_cpu else "cpu"
         layers = torch.nn.Sequential(network.embedder, *network.encoder.stages[:3])
         self._layers = layers.eval().to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._side = side
@@ -96,7 +96,7 @@ def open_resnet_source(path: Path, compute: Compute) -> ResNetRegions:
     folder = ModelFolder.open(path, KIND)
     with reading(path / SETTINGS_FILE):
         hub_name, side = str(folder.settings["backbone"]), int(folder.settings["side"])
-    return ResNetRegions(ResNetMap(hub_name, side), folder, compute)
+    return ResNetRegions(ResNetMap(hub_name, side, compute), folder, compute)
 
 
 def _short_hash(content: bytes) -> str:
