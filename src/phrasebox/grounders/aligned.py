@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from safetensors.numpy import load_file
 
-from phrasebox.errors import PhraseboxError
+from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import read_text, reading
 from phrasebox.grounders.grounder import Estimate
 from phrasebox.grounders.similarity import Similarity, estimate_from_logits
@@ -18,6 +18,7 @@ from phrasebox.values.boxes import iou
 from phrasebox.values.phrase_graph import PhraseGraph
 from phrasebox.values.scene import Regions
 from phrasebox.vision.labelled import label_regions, stack_regions
+from phrasebox.vision.owlvit import OwlVit
 from phrasebox.vision.queries import QUERY_WIDTH
 from phrasebox.vision.source import RegionSource
 
@@ -46,13 +47,15 @@ class AlignedGrounder:
         return mixed_estimates(regions.boxes_xyxy, logits, chosen.boxes_xyxy, scores, graph, self.mix, top_k)
 
 
-def open_grounder(folder: ModelFolder, source: RegionSource, compute: Compute) -> AlignedGrounder:
+def open_grounder(folder: ModelFolder, speed: str, compute: Compute) -> AlignedGrounder:
     with reading(folder.path / SETTINGS_FILE):
         count, mix = int(folder.settings["regions"]["count"]), folder.settings["mix"]
         if folder.settings["regions"]["source"] == "tsv":
             raise PhraseboxError("the model reads features from a TSV file, not photos: use `probe` or `transfer`")
+        check_choice("region source", folder.settings["regions"]["source"], ("owlvit",))
         if count < 1 or not (mix is None or 0 <= mix < math.inf):
             raise PhraseboxError("the count of regions or the mix is out of range")
+    source = OwlVit(speed, compute)
     with folder.blamed("opened"):
         reader = PieceReader(read_text(folder.path / TOKENIZER_FILE))
         label_queries = load_file(folder.path / LABELS_FILE)["queries"].reshape(-1, QUERY_WIDTH)

@@ -38,7 +38,7 @@ def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLi
     if model == Similarity.name:
         grounder = Similarity(OwlVit(speed, compute))
     elif (folder := ModelFolder.open(_model_path(model), graph.KIND, aligned.KIND)).kind == aligned.KIND:
-        grounder = aligned.open_grounder(folder, OwlVit(speed, compute), compute)
+        grounder = aligned.open_grounder(folder, speed, compute)
     else:
         decision, source = decision_of(folder), open_source(folder, speed, compute)
         grounder = graph.GraphGrounder(folder.name, source, words().encode, folder.runner(compute.on_cpu()), decision)

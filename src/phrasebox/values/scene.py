@@ -32,7 +32,9 @@ class Regions:
     def logits(self, queries: np.ndarray) -> np.ndarray:
         """The detector's own (Q, R) logits for (Q, E) queries."""
         # Not a BLAS product: its threads would go on spinning against ONNX Runtime's.
-        cosines = np.einsum("qe,re->qr", queries, self.embeddings.astype(np.float32))
+        return self.logits_of(np.einsum("qe,re->qr", queries, self.embeddings.astype(np.float32)))
+
+    def logits_of(self, cosines: np.ndarray) -> np.ndarray:
         return (cosines + self.logit_shift) * self.logit_scale
 
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TypeVar
@@ -70,13 +71,17 @@ def _marked_if_new(pairs: Iterable[Pair]) -> Iterator[tuple[PhotoSource | Scene,
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise PhraseboxError(f"each item is a pair (photo, caption), not {pair!r:.60}")
         photo, caption = pair
-        if isinstance(photo, np.ndarray):
-            # A caller may fill one array again and again, as with a video's frames, so its pixels are taken now.
-            photo = photo.copy()
-            is_same = isinstance(before, np.ndarray) and np.array_equal(photo, before)
-        else:
-            is_same = photo is before or (
-                isinstance(photo, str | bytes | PathLike) and type(photo) is type(before) and photo == before
-            )
-        yield photo, caption, not is_same
+        # A caller may refill an array with a video's next frame, or close an image, so their pixels are taken now.
+        if isinstance(photo, np.ndarray | Image.Image):
+            with suppress(PhraseboxError):  # A bad one fails again in its turn.
+                photo = open_photo(photo)
+        yield photo, caption, not _is_same(photo, before)
         before = photo
+
+
+def _is_same(photo: object, before: object) -> bool:
+    if isinstance(photo, Photo) and isinstance(before, Photo):
+        return photo.content == before.content
+    return photo is before or (
+        isinstance(photo, str | bytes | PathLike) and type(photo) is type(before) and photo == before
+    )

@@ -30,7 +30,7 @@ class LabelledRegions:
 def label_regions(regions: Regions, label_queries: np.ndarray, count: int) -> LabelledRegions:
     """The `count` distinct regions that best fit any of the labels, whose (V, E) queries are given."""
     # As `Regions.logits`, but with BLAS, which is worth its threads for hundreds of queries.
-    logits = (label_queries @ regions.embeddings.astype(np.float32).T + regions.logit_shift) * regions.logit_scale
+    logits = regions.logits_of(label_queries @ regions.embeddings.astype(np.float32).T)
     kept = suppress_overlaps(regions.boxes_xyxy, logits.max(axis=0), 0.7, count)
     odds = np.exp(logits[:, kept].astype(np.float64))
     strengths = (odds * odds / odds.sum(axis=1, keepdims=True)).T

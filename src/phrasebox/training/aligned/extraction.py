@@ -118,6 +118,15 @@ def recognised_by_layer(model: Aligned, cases: Sequence[Case]) -> np.ndarray:
     return own > foreign
 
 
+def has_boxes(cases: Sequence[Case]) -> bool:
+    return len(cases[0].truth_xyxy) > 0
+
+
+def judged_by_layer(model: Aligned, val: Sequence[Case]) -> np.ndarray:
+    """(layers, phrases), by the best measure that val allows."""
+    return (right_by_layer if has_boxes(val) else recognised_by_layer)(model, val)
+
+
 @torch.no_grad()
 def right_by_mix(model: Aligned, cases: Sequence[Case], layer: int) -> np.ndarray:
     """(len(MIXES), phrases): whether the grounder's box fits. The first row is `similarity`'s."""

@@ -17,8 +17,9 @@ from phrasebox.training.aligned.captions import Captioned
 from phrasebox.training.aligned.extraction import (
     MIXES,
     Case,
+    has_boxes,
+    judged_by_layer,
     photo_ids,
-    recognised_by_layer,
     right_by_layer,
     right_by_mix,
 )
@@ -59,7 +60,8 @@ def train_on_captions(
     task = Aligning(model, train, val, PRETRAINING, _vocabulary(model, train, recipe))
     facts = {"start": model.name, "data": data_digest((own.photo_id, own.words) for own in train)}
     phases = out / "phases"
-    figures = [f"At the start: {_best_layer(model, val)[1]}"]
+    layer, words = _best_layer(model, val)
+    figures = [f"At the start: {words}"]
     if recipe.pretraining.steps:
         _fit(model, task, recipe.pretraining, phases / "pretraining", seed, facts)
         layer, words = _best_layer(model, val)
@@ -81,8 +83,8 @@ def train_on_captions(
         )
         tried.append((layer_figures(own, val).max(), alpha, own))
     _, alpha, best = max(tried or [(0, 0, model)], key=lambda entry: entry[0])
-    layer, words = _best_layer(best, val)
     if tried:
+        layer, words = _best_layer(best, val)
         figures.append(f"After alignment with {', '.join(recipe.objectives)} (α = {alpha:g}): {words}")
 
     if recipe.agreement.steps and model.supply.source:
@@ -119,10 +121,9 @@ def _fit(model: Aligned, task: Task, schedule: Schedule, folder: Path, seed: int
 
 
 def _best_layer(model: Aligned, val: Sequence[Case], only_last: bool = False) -> tuple[int, str]:
-    has_boxes = len(val[0].truth_xyxy) > 0
-    right = (right_by_layer if has_boxes else recognised_by_layer)(model, val)
+    right = judged_by_layer(model, val)
     layer = len(right) - 1 if only_last else int(right.mean(axis=1).argmax())
-    if has_boxes:
+    if has_boxes(val):
         return layer, f"accuracy {mean_with_interval(right[layer], photo_ids(val))} by extraction at layer {layer}"
     return layer, f"layer {layer} tells a phrase's photo from another {100 * right[layer].mean():.1f}% of the time"
 
@@ -131,7 +132,7 @@ def _finish(
     model: Aligned, val: Sequence[Case], layer: int, out: Path, recipe: Recipe, data: str, figures: list[str]
 ) -> list[str]:
     mix = _MIX_WITHOUT_BOXES if recipe.with_detector and model.supply.source else None
-    if mix and len(val[0].truth_xyxy):
+    if mix and has_boxes(val):
         right = right_by_mix(model, val, layer).astype(int)
         best = int(right.mean(axis=1).argmax())
         mix = MIXES[best]
