@@ -9,7 +9,6 @@ from phrasebox.grounders.grounder import softmax
 from phrasebox.language import lexicon
 from phrasebox.values.boxes import iou, share_inside
 from phrasebox.values.phrase_graph import PhraseGraph, Relation
-from phrasebox.values.scene import Regions
 
 Outputs = Mapping[str, np.ndarray]
 _WEARING = lexicon.WEARING | {"in", "with", "wear", "wears", "has", "have"}
@@ -35,7 +34,7 @@ def choose_candidates(outputs: Outputs, graph: PhraseGraph, beta: float, worn_we
     return best_assignment(node_scores, edges) if edges else node_scores.argmax(axis=1).tolist()
 
 
-def with_colour_evidence(outputs: Outputs, graph: PhraseGraph, regions: Regions, queries: np.ndarray) -> Outputs:
+def with_colour_evidence(outputs: Outputs, graph: PhraseGraph) -> Outputs:
     """Beyond the paper: where the detector sees "a green jacket" in one place only, favour that place and its wearer.
 
     Captions mostly name the most striking person, so the network leans that way more than a colour should allow.
@@ -44,9 +43,10 @@ def with_colour_evidence(outputs: Outputs, graph: PhraseGraph, regions: Regions,
     for link in graph.relations:
         wearer, garment = graph.mentions[link.subject], graph.mentions[link.object]
         if wearer.count == 1 and _is_worn(link, graph) and not lexicon.COLOURS.isdisjoint(garment.query.split()):
-            (logits,) = regions.logits(queries[link.object][None])
-            best_xyxy = regions.boxes_xyxy[logits.argmax()]
-            elsewhere = logits[iou(best_xyxy, regions.boxes_xyxy) < _ELSEWHERE]
+            logits = outputs["detector_logits"][link.object]
+            regions_xyxy = outputs["proposal_boxes"][link.object, : len(logits)]
+            best_xyxy = regions_xyxy[logits.argmax()]
+            elsewhere = logits[iou(best_xyxy, regions_xyxy) < _ELSEWHERE]
             lead = min(logits.max() - elsewhere.max(initial=-np.inf), _MOST_LEAD)
             for index in (link.subject, link.object):
                 is_there = iou(best_xyxy, outputs["boxes"][index]) >= _ELSEWHERE

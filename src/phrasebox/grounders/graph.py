@@ -52,19 +52,23 @@ class GraphGrounder:
 
     def estimate(self, regions: Regions, graph: PhraseGraph, top_k: int) -> list[Estimate]:
         text = text_inputs([graph], self.words, self.source.queries)
-        outputs = self.run(**regions.arrays(), **text)
-        if regions.embeddings.size and self.decision.worn_weight:
-            outputs = with_colour_evidence(outputs, graph, regions, text["queries"][:, 0])
-        return decide(outputs, graph, self.decision, top_k)
+        return decide(self.run(**regions.arrays(), **text), graph, self.decision, top_k)
 
 
 def decide(outputs: Outputs, graph: PhraseGraph, decision: Decision, top_k: int) -> list[Estimate]:
     """From the network's outputs for one caption to an estimate for each phrase."""
-    chosen = choose_candidates(outputs, graph, decision.beta, decision.worn_weight)
+    outputs, chosen = choose(outputs, graph, decision)
     return [
         _estimate(outputs, index, choice, mention.count, _is_unfamiliar(graph, index, decision), decision, top_k)
         for index, (choice, mention) in enumerate(zip(chosen, graph.mentions, strict=True))
     ]
+
+
+def choose(outputs: Outputs, graph: PhraseGraph, decision: Decision) -> tuple[Outputs, list[int]]:
+    """The outputs with the rules' evidence added, and the index of each phrase's candidate."""
+    if decision.worn_weight and "detector_logits" in outputs:
+        outputs = with_colour_evidence(outputs, graph)
+    return outputs, choose_candidates(outputs, graph, decision.beta, decision.worn_weight)
 
 
 def _is_unfamiliar(graph: PhraseGraph, index: int, decision: Decision) -> bool:

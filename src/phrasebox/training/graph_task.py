@@ -11,8 +11,8 @@ from accelerate import PartialState
 from torch import Tensor, nn
 
 from phrasebox.evaluation.statistics import balanced_weights, fit_logistic
-from phrasebox.grounders.choice import Outputs, choose_candidates
-from phrasebox.grounders.graph import KIND, Decision, decide
+from phrasebox.grounders.choice import Outputs
+from phrasebox.grounders.graph import KIND, Decision, choose, decide
 from phrasebox.grounders.grounder import sigmoid
 from phrasebox.networks.context_graph.losses import LossWeights, graph_losses
 from phrasebox.networks.context_graph.network import ContextGraph
@@ -175,7 +175,7 @@ def calibrate(answers: list[Answer], absent_logits: np.ndarray, worn_weight: flo
         for answer in answers
         for logits, choice in zip(
             answer.outputs["right_logits"],
-            choose_candidates(answer.outputs, answer.caption.graph, beta, worn_weight),
+            choose(answer.outputs, answer.caption.graph, Decision(beta, worn_weight))[1],
             strict=True,
         )
     ]

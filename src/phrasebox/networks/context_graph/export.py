@@ -10,7 +10,7 @@ from phrasebox.networks.context_graph.proposals import PhotoTensors
 from phrasebox.networks.export import export_graph
 
 _OUTPUTS = ("boxes", "node_logits", "right_logits", "proposal_boxes", "proposal_logits", "instance_logits")
-_OPTIONAL_OUTPUTS = ("edge_logits", "presence_logits")
+_OPTIONAL_OUTPUTS = ("edge_logits", "presence_logits", "detector_logits")
 
 
 class _OnePhoto(nn.Module):

@@ -64,12 +64,16 @@ class ContextGraph(nn.Module):
 
         Returns, for the proposals: proposal_boxes, proposal_logits, proposal_offsets, refined_boxes and
         instance_logits. For the K candidates: candidate_boxes, graph_logits, offsets, and the final boxes, node_logits
-        and right_logits. With an object graph, edge_logits (E, K, K); with a text-reading source, presence_logits.
+        and right_logits. With an object graph, edge_logits (E, K, K); with a text-reading source, presence_logits,
+        and detector_logits (N, M) for the single regions, which are the first proposals.
         """
         phrases, relations = self._read(text)
         maps = [self.objects.project(self._thinned(photo.feature_map)) for photo in photos]
         queries, passages = (per_photo(part, phrase_counts) for part in (text["queries"], text["phrase_places"][:, 0]))
-        proposals, extra = self._propose(photos, maps, queries, passages, text["edges"])
+        lists = list(map(partial(shortlist, count=self.architecture.proposals), photos, queries, passages))
+        best = Shortlist(*map(torch.cat, zip(*lists, strict=True)))
+        proposals = propose(best, text["edges"], self.architecture)
+        extra = self._extra(proposals, lists, maps)
 
         predicted, hidden = self.prune(phrases, self.objects(maps, proposals.boxes_xyxy, phrase_counts, extra))
         logits = predicted[..., 0]
@@ -83,7 +87,10 @@ class ContextGraph(nn.Module):
             "proposal_offsets": predicted[..., 1:5],
             "refined_boxes": apply_offsets(proposals.boxes_xyxy, predicted[..., 1:5]),
             "instance_logits": predicted[..., 5] + proposals.prior,
-        } | self._presence(photos, queries, text.get("absent_queries"))
+        }
+        if self.architecture.query_width:
+            outputs["detector_logits"] = best.logits[..., 0]
+            outputs |= self._presence(photos, queries, text.get("absent_queries"))
 
         kept_logits, kept = logits.topk(self.architecture.candidates)
         boxes_xyxy = take(outputs["refined_boxes"], kept).detach()
@@ -123,28 +130,17 @@ class ContextGraph(nn.Module):
             phrases, relations = self.phrase_graph(phrases, relations, text["edges"])
         return self.phrase_norm(phrases), relations
 
-    def _propose(
-        self,
-        photos: Sequence[PhotoTensors],
-        maps: Sequence[Tensor],
-        queries: Sequence[Tensor],
-        passages: Sequence[Tensor],
-        edges: Tensor,
-    ) -> tuple[Proposals, Tensor]:
-        """The proposals, and what is known of each beyond the paper's features: (N, M', D)."""
-        lists = list(map(partial(shortlist, count=self.architecture.proposals), photos, queries, passages))
-        proposals = propose(Shortlist(*map(torch.cat, zip(*lists, strict=True))), edges, self.architecture)
+    def _extra(self, proposals: Proposals, lists: Sequence[Shortlist], maps: Sequence[Tensor]) -> Tensor:
+        """What is known of each proposal beyond the paper's features: (N, M', D)."""
         extra = torch.zeros_like(proposals.prior)[..., None] if proposals.cues is None else self.cues(proposals.cues)
         if self.architecture.query_width:
             # Such a detector has one region for each cell of its map, and describes the region in that cell.
             cells = [self.own_token(feature_map.flatten(0, 1)) for feature_map in maps]
             tokens = [nn.functional.embedding(best.indices, own) for best, own in zip(lists, cells, strict=True)]
             extra = extra + proposals.members @ torch.cat(tokens)
-        return proposals, extra
+        return extra
 
     def _presence(self, photos: Sequence[PhotoTensors], queries: Sequence[Tensor], absent: Tensor | None) -> Tensors:
-        if not self.architecture.query_width:
-            return {}
         asked = {"presence_logits": queries} | ({} if absent is None else {"absent_logits": absent.unbind()})
         return {name: self.presence(torch.cat(list(map(evidence, photos, own)))) for name, own in asked.items()}
 
