@@ -54,7 +54,7 @@ def main() -> None:
         OwlTextTower(owlvit),
         {"tokens": three, "positions": three.clone(), "paths": torch.zeros(3, 16).long(), "ends": torch.tensor([1, 2])},
         ["queries"],
-        {"tokens": {0: "T"}, "positions": {0: "T"}, "paths": {0: "T"}, "ends": {0: "Q"}, "queries": {0: "Q"}},
+        {"tokens": {0: "T"}, "positions": {0: "T"}, "paths": {0: "T", 1: "L"}, "ends": {0: "Q"}, "queries": {0: "Q"}},
     )
     networks["minilm-words"] = (
         WordTower(minilm, WORD_LAYERS),

@@ -8,6 +8,7 @@ from transformers import AutoModel, AutoTokenizer, OwlViTForObjectDetection, Owl
 
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.runtime.hub import MINILM, OWLVIT
+from phrasebox.runtime.prune import drop_neurons
 from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import Photo, open_photo
 from phrasebox.vision.owlvit import OwlVit
@@ -54,7 +55,7 @@ def test_fp32_equals_transformers(peer):
     np.testing.assert_allclose(regions.feature_map, expected.image_embeds[0], atol=0.02)
 
 
-@pytest.mark.parametrize(("speed", "size"), [("balanced", (768, 608)), ("fast", (544, 352))])
+@pytest.mark.parametrize(("speed", "size"), [("balanced", (768, 576)), ("fast", (544, 352))])
 def test_int8_stays_near_transformers(peer, speed, size):
     """On a processor whose kernels overflowed, the correlation would be near 0."""
     (regions, logits), expected = encoded(speed), peer(*size)
@@ -79,6 +80,21 @@ def test_a_query_is_the_same_alone_as_packed_and_a_long_one_is_read_to_its_end()
     together = OwlVit("fast", Compute()).queries([*TEXTS, long + "kite", long + "dog"])
     np.testing.assert_array_equal(together[:2], alone)
     assert together[-1] @ together[-2] < 0.99
+
+
+def test_dropping_neurons_equals_holding_them_at_their_means():
+    rng = np.random.default_rng(0)
+    shapes = {"fc1.weight": (6, 4), "fc1.bias": 6, "fc2.weight": (4, 6), "fc2.bias": 4}
+    weights = {f"block.{name}": rng.normal(size=shape) for name, shape in shapes.items()}
+    states, dropped, means = rng.normal(size=(3, 4)), np.array([1, 4]), np.array([0.5, -2.0])
+    hidden = np.tanh(states @ weights["block.fc1.weight"].T + weights["block.fc1.bias"])
+    hidden[:, dropped] = means
+    expected = hidden @ weights["block.fc2.weight"].T + weights["block.fc2.bias"]
+
+    drop_neurons(weights, {"block.dropped": dropped, "block.means": means})
+    hidden = np.tanh(states @ weights["block.fc1.weight"].T + weights["block.fc1.bias"])
+    assert hidden.shape == (3, 4)
+    np.testing.assert_allclose(hidden @ weights["block.fc2.weight"].T + weights["block.fc2.bias"], expected)
 
 
 def test_word_states_equal_transformers():

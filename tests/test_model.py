@@ -201,8 +201,8 @@ def test_a_copied_model_folder_works_and_a_damaged_one_is_named(model, coffee, t
 def test_similarity_with_spans_needs_no_weights_trained_on_flickr(coffee, monkeypatch, tmp_path):
     monkeypatch.setattr(loading, "SHIPPED", tmp_path)
     bare = phrasebox.load("similarity")
-    assert overlap(bare.ground(coffee, "a spoon", spans=[(0, 7)]).phrases[0].box, SPOON) > 0.6
-    assert overlap(bare.detect(coffee, ["spoon"]).phrases[0].box, SPOON) > 0.6
+    assert overlap(bare.ground(coffee, "a cup", spans=[(0, 5)]).phrases[0].box, CUP) > 0.7
+    assert overlap(bare.detect(coffee, ["cup"]).phrases[0].box, CUP) > 0.7
     with pytest.raises(PhraseboxError, match="not a model folder"):
         bare.ground(coffee, "a spoon")
 

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+Mix = Callable[[Tensor, Tensor, Tensor, int], Tensor]
+
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
     """Multi-head attention over one sequence. The inputs and the result are (T, D)."""
@@ -17,31 +19,33 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
     return (logits.softmax(-1) @ value).transpose(0, 1).reshape(-1, width)
 
 
-def _attend_along(paths: Tensor, bias: Tensor, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
-    """Each token attends to the tokens in its row of `paths`, so its sums are the same whatever else is packed."""
-    width = int(query.shape[1])
-    query, key, value = (part.reshape(-1, heads, width // heads).transpose(0, 1) for part in (query, key, value))
-    logits = (key[:, paths] * (query * (width // heads) ** -0.5)[:, :, None]).sum(3) + bias
-    return (logits.softmax(-1)[:, :, None] @ value[:, paths]).transpose(0, 1).reshape(-1, width)
-
-
 class _FusedAttention(torch.autograd.Function):
-    """`attend`, exported as ONNX Runtime's fused operator, which never stores the T×T weights."""
+    """ONNX Runtime's fused attention over a batch, which never stores the weights. `lengths` counts real keys."""
 
     @staticmethod
-    def forward(_context: Any, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
-        return attend(query[0], key[0], value[0], heads)[None]
+    def forward(_context: Any, query: Tensor, key: Tensor, value: Tensor, heads: int, lengths: Tensor | None) -> Tensor:
+        stops = [None] * len(query) if lengths is None else lengths.tolist()
+        return torch.stack([attend(query[n], key[n, :stop], value[n, :stop], heads) for n, stop in enumerate(stops)])
 
     @staticmethod
-    def symbolic(graph: Any, query: Any, key: Any, value: Any, heads: int) -> Any:
-        return graph.op("com.microsoft::MultiHeadAttention", query, key, value, num_heads_i=heads).setType(query.type())
+    def symbolic(graph: Any, query: Any, key: Any, value: Any, heads: int, lengths: Any) -> Any:
+        inputs = [query, key, value]
+        if lengths is not None:
+            no_bias = graph.op("prim::Constant").setType(torch.OptionalType.ofTensor())
+            inputs += [no_bias, lengths]
+        return graph.op("com.microsoft::MultiHeadAttention", *inputs, num_heads_i=heads).setType(query.type())
 
 
 def _attend_fused(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
-    return _FusedAttention.apply(query[None], key[None], value[None], heads).squeeze(0)
+    return _FusedAttention.apply(query[None], key[None], value[None], heads, None).squeeze(0)
 
 
-def _clip_layers(layers: nn.ModuleList, states: Tensor, mix: Callable[..., Tensor] = _attend_fused) -> Tensor:
+def _attend_along(paths: Tensor, lengths: Tensor, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+    """Each token attends to the tokens in its row of `paths`, so its sums are the same whatever else is packed."""
+    return _FusedAttention.apply(query[:, None], key[paths], value[paths], heads, lengths).squeeze(1)
+
+
+def _clip_layers(layers: nn.ModuleList, states: Tensor, mix: Mix) -> Tensor:
     layer: Any
     for layer in layers:
         attention = layer.self_attn
@@ -55,9 +59,10 @@ def _clip_layers(layers: nn.ModuleList, states: Tensor, mix: Callable[..., Tenso
 class OwlImageTower(nn.Module):
     """OWL-ViT's image encoder with its box and class heads, for any of the cells of its 24 × 24 canvas."""
 
-    def __init__(self, hub: Any) -> None:
+    def __init__(self, hub: Any, mix: Mix = _attend_fused) -> None:
+        """The fused attention has no gradient, and `attend` has."""
         super().__init__()
-        self.hub = hub
+        self.hub, self.mix = hub, mix
 
     def forward(self, patches: Tensor, cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         """Encode (R, 3, 32, 32) uint8 RGB patches, which lie in the (R,) cells, counted row by row.
@@ -66,7 +71,7 @@ class OwlImageTower(nn.Module):
         each region's logit shift (R,) and scale (R,).
         """
         vision, head = self.hub.owlvit.vision_model, self.hub.class_head
-        states = _clip_layers(vision.encoder.layers, vision.pre_layernorm(self._embed(patches, cells)))
+        states = _clip_layers(vision.encoder.layers, vision.pre_layernorm(self._embed(patches, cells)), self.mix)
         states = vision.post_layernorm(states)
         features = self.hub.layer_norm(states[1:] * states[:1])
         box_bias = self.hub.compute_box_bias(self.hub.num_patches_height, self.hub.num_patches_width)
@@ -94,11 +99,10 @@ class OwlTextTower(nn.Module):
         self.hub = hub
 
     def forward(self, tokens: Tensor, positions: Tensor, paths: Tensor, ends: Tensor) -> Tensor:
-        """`paths` (T, 16) lists each token's own query up to itself, then anything. Returns (Q, 512) at `ends`."""
+        """`paths` (T, L) lists each token's own query up to itself, then anything. Returns (Q, 512) at `ends`."""
         text = self.hub.owlvit.text_model
         states = text.embeddings.token_embedding(tokens) + text.embeddings.position_embedding(positions)
-        bias = -1e9 * (torch.arange(int(paths.shape[1])) > positions[:, None]).float()
-        states = _clip_layers(text.encoder.layers, states, partial(_attend_along, paths, bias))
+        states = _clip_layers(text.encoder.layers, states, partial(_attend_along, paths, (positions + 1).int()))
         states = text.final_layer_norm(states[ends])
         return functional.normalize(self.hub.owlvit.text_projection(states), dim=-1)
 

@@ -16,6 +16,7 @@ from phrasebox.runtime.hub import HubModel
 # Raise it when the same graph and weights would be prepared differently.
 _RECIPE_VERSION = 1
 _MANIFEST = "manifest.json"
+_PEAKS, _NEURONS = "peaks.safetensors", "neurons.safetensors"
 GRAPH_FILE = "graph.onnx"
 
 
@@ -31,8 +32,8 @@ class Pretrained:
     def name(self) -> str:
         """Changes with anything that changes the network's results."""
         digest = hashlib.sha256(f"{_RECIPE_VERSION} {self.source.revision}".encode())
-        for path in [self._graph_path, self._peaks_path] if self.precision == "int8" else [self._graph_path]:
-            digest.update(path.read_bytes())
+        for suffix in ("onnx", _PEAKS, _NEURONS) if self.precision == "int8" else ("onnx",):
+            digest.update(self._asset(suffix).read_bytes())
         return f"{self.graph}-{self.precision}-{digest.hexdigest()[:8]}"
 
     def folder(self) -> Path:
@@ -58,27 +59,23 @@ class Pretrained:
             ) from None
         return folder
 
-    @property
-    def _graph_path(self) -> Path:
-        return ASSETS / "graphs" / f"{self.graph}.onnx"
-
-    @property
-    def _peaks_path(self) -> Path:
-        return ASSETS / "graphs" / f"{self.graph}.peaks.safetensors"
+    def _asset(self, suffix: str) -> Path:
+        return ASSETS / "graphs" / f"{self.graph}.{suffix}"
 
     def _build(self, folder: Path) -> None:
         import onnx
         from safetensors.numpy import load_file
 
-        from phrasebox.runtime import binding, quantise
+        from phrasebox.runtime import binding, prune, quantise
 
         files = {name: self.source.file(name) for name in self.source.sha256}
         with progress(None, f"Preparing {self.graph} (once)", unit="step", total=3) as bar:
-            model = onnx.load(self._graph_path)
+            model = onnx.load(self._asset("onnx"))
             weights = binding.read_weights(model, files.pop("model.safetensors"))
             bar.update()
             if self.precision == "int8":
-                quantise.smooth(model, weights, load_file(self._peaks_path))
+                prune.drop_neurons(weights, load_file(self._asset(_NEURONS)))
+                quantise.smooth(model, weights, load_file(self._asset(_PEAKS)))
                 quantise.quantise(model, weights)
             elif self.precision == "int8-rows":
                 quantise.quantise_by_row(model, weights)

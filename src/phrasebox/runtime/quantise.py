@@ -47,36 +47,40 @@ def quantise(model: onnx.ModelProto, weights: Weights) -> None:
 
 def quantise_by_row(model: onnx.ModelProto, weights: Weights) -> None:
     """The same with a scale for each token. It takes more steps, and no token's result depends on the others."""
-    linears, make = {node.output[0] for node in encoder_linears(model)}, helper.make_node
+    readers: dict[str, list[onnx.NodeProto]] = {}
+    for linear in encoder_linears(model):
+        readers.setdefault(linear.input[0], []).append(linear)
+    replacements: dict[str, list[onnx.NodeProto]] = {}
+    for first, *others in readers.values():
+        replacements[first.output[0]] = _joined_by_row([first, *others], weights)
+        replacements |= {other.output[0]: [] for other in others}
     weights |= {"step": np.array(1 / 127, np.float32), "zero": np.array(128, np.uint8)}
-    nodes, scaled = [], set()
-    for node in model.graph.node:
-        if node.output[0] not in linears:
-            nodes.append(node)
-            continue
-        (states, name, bias), (output,) = node.input, node.output
-        if states not in scaled:
-            scaled.add(states)
-            nodes += [
-                make("Abs", [states], [f"{states}.size"]),
-                make("ReduceMax", [f"{states}.size"], [f"{states}.peak"], axes=[1]),
-                make("Div", [states, f"{states}.peak"], [f"{states}.unit"]),
-                make("QuantizeLinear", [f"{states}.unit", "step", "zero"], [f"{states}.int8"]),
-            ]
-        matrix, scales = _as_integers(weights, name)
-        nodes += [
-            make(
-                "MatMulIntegerToFloat",
-                [f"{states}.int8", matrix, "step", scales, "zero"],
-                [f"{name}.unit"],
-                domain=_ORT,
-            ),
-            make("Mul", [f"{name}.unit", f"{states}.peak"], [f"{name}.product"]),
-            make("Add", [f"{name}.product", bias], [output]),
-        ]
+    nodes = [new for node in model.graph.node for new in replacements.get(node.output[0], [node])]
     del model.graph.node[:]
     model.graph.node.extend(nodes)
-    model.opset_import.append(helper.make_opsetid(_ORT, 1))
+
+
+def _joined_by_row(linears: list[onnx.NodeProto], weights: Weights) -> list[onnx.NodeProto]:
+    """Layers of one width that read the same states, such as query, key and value, as one integer product."""
+    states, name, bias = linears[0].input
+    for place in (1, 2):
+        weights[linears[0].input[place]] = np.concatenate([weights.pop(own.input[place]) for own in linears])
+    (matrix, scales), outputs, make = _as_integers(weights, name), [own.output[0] for own in linears], helper.make_node
+    nodes = [
+        make("Abs", [states], [f"{name}.size"]),
+        make("ReduceMax", [f"{name}.size"], [f"{name}.peak"], axes=[1]),
+        make("Div", [states, f"{name}.peak"], [f"{name}.unit"]),
+        make("QuantizeLinear", [f"{name}.unit", "step", "zero"], [f"{name}.bytes"]),
+        make("MatMulIntegerToFloat", [f"{name}.bytes", matrix, "step", scales, "zero"], [f"{name}.sum"], domain=_ORT),
+        make("Mul", [f"{name}.sum", f"{name}.peak"], [f"{name}.product"]),
+    ]
+    if len(outputs) == 1:
+        return [*nodes, make("Add", [f"{name}.product", bias], outputs)]
+    return [
+        *nodes,
+        make("Add", [f"{name}.product", bias], [f"{name}.all"]),
+        make("Split", [f"{name}.all"], outputs, axis=1),
+    ]
 
 
 def _as_integers(weights: Weights, name: str) -> tuple[str, str]:

@@ -126,8 +126,8 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
     words = WordEncoder(job.compute)
     find, rng = open_finder(words, job.compute), np.random.default_rng(job.seed)
     sources = [
-        # Every second photo of a large set is encoded small: that saves time, and teaches the network `--speed fast`.
-        (own, other if number % 2 and len(part) >= _MANY_PHOTOS else usual)
+        # Every third photo of a large set is encoded small: that saves time, and teaches the network `--speed fast`.
+        (own, other if number % 3 == 2 and len(part) >= _MANY_PHOTOS else usual)
         for part in parts
         for number, own in enumerate(part)
     ]
@@ -138,7 +138,7 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
 
 
 def _sources(train: Photos, val: Photos, job: Job) -> list[RegionSource]:
-    """The usual one, and the one for every second photo."""
+    """The usual one, and the one for every third photo."""
     speeds = ("balanced", "fast") if len(train) >= _MANY_PHOTOS else ("balanced",)
     sources: list[RegionSource]
     if job.start:

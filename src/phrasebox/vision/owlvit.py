@@ -31,7 +31,7 @@ class Speed(NamedTuple):
 
 SPEEDS = {
     "accurate": Speed(((24, 24),), int8=False),
-    "balanced": Speed(((24, 19), (21, 21)), int8=True),
+    "balanced": Speed(((24, 18),), int8=True),
     "fast": Speed(((17, 11), (16, 12), (14, 14)), int8=True),
 }
 
@@ -43,7 +43,7 @@ class OwlVit:
         # GPU providers have no kernel for the integer layers, and are fast without them.
         int8 = int8 and not compute.on_gpu
         tower = Pretrained("owlvit-image", OWLVIT, "int8" if int8 else "fp32")
-        self.name = "{}-{}x{}".format(tower.name, *self._grids[0])
+        self.name = "-".join([tower.name, *(f"{long}x{short}" for long, short in self._grids)])
         self._tower = Session(tower.folder() / GRAPH_FILE, compute)
         self._queries = QueryEncoder(compute, int8)
 
@@ -52,7 +52,8 @@ class OwlVit:
         long, short = (
             _PATCH * side for side in min(self._grids, key=lambda own: abs(math.log(own[0] / own[1]) - shape))
         )
-        return (long, short) if photo.width >= photo.height else (short, long)
+        # A square goes upright, which measures better than on its side.
+        return (long, short) if photo.width > photo.height else (short, long)
 
     def encode(self, photo: Photo) -> Regions:
         pixels = photo.pixels(self.input_size(photo))

@@ -1,5 +1,6 @@
 """Texts to unit vectors in OWL-ViT's text space."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,7 +34,7 @@ class QueryEncoder:
         windows, owners = [], []
         for owner, text in enumerate(texts):
             tokens = self._tokenizer.encode(text).ids
-            for part in np.array_split(tokens, max(1, -(-len(tokens) // _WINDOW))):
+            for part in np.array_split(tokens, max(1, math.ceil(len(tokens) / _WINDOW))):
                 windows.append([_START, *part.tolist(), _END])
                 owners.append(owner)
         sums = np.zeros((len(texts), QUERY_WIDTH), dtype=np.float32)
@@ -49,7 +50,8 @@ def _pack(windows: list[list[int]]) -> dict[str, np.ndarray]:
     paths = [
         [nodes.setdefault(tuple(window[: depth + 1]), len(nodes)) for depth in range(len(window))] for window in windows
     ]
-    own_paths = np.zeros((len(nodes), _WINDOW + 2), dtype=np.int64)
+    # Whole vector registers, so that the padding adds exact zeros to each sum and never changes its order.
+    own_paths = np.zeros((len(nodes), 8 * math.ceil(max(map(len, paths)) / 8)), dtype=np.int64)
     for path in paths:
         own_paths[path, : len(path)] = path
     return {
