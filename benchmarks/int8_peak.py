@@ -3,18 +3,22 @@
 Usage: python benchmarks/int8_peak.py
 """
 
+import math
 import os
 from functools import partial
 
 import numpy as np
+import onnx
 from onnx import TensorProto, helper, numpy_helper
 from speed import PHOTOS, processor, seconds
 
+from phrasebox.runtime.hub import OWLVIT
+from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
 from phrasebox.runtime.session import Compute, Session
 from phrasebox.values.photo import open_photo
 from phrasebox.vision.owlvit import OwlVit
 
-SHAPES = ((456, 768, 768), (456, 768, 3072), (456, 3072, 768), (2048, 2048, 2048))
+SHAPES = ((433, 768, 768), (433, 768, 3072), (433, 3072, 768), (2048, 2048, 2048))
 LAYERS, WIDTH = 12, 768
 
 
@@ -38,7 +42,9 @@ def main() -> None:
     source = OwlVit("balanced", compute)
     tokens = len(source.encode(photo).boxes_xyxy) + 1
     taken = min(seconds(partial(source.encode, photo)) for _ in range(7))
-    integer, attention = 2 * LAYERS * tokens * 12 * WIDTH**2, 4 * LAYERS * tokens**2 * WIDTH
+    graph = onnx.load(Pretrained("owlvit-image", OWLVIT, "int8").folder() / GRAPH_FILE, load_external_data=False).graph
+    weights = sum(math.prod(own.dims) for own in graph.initializer if own.data_type == TensorProto.INT8)
+    integer, attention = 2 * tokens * weights, 4 * LAYERS * tokens**2 * WIDTH
     print(f"{processor()}, {compute.threads} threads: {peak / 1e9:.0f} billion int8 operations a second")
     print(f"Encoding takes {taken * 1000:.0f} ms for {integer / 1e9:.0f} billion of them: {integer / taken / peak:.0%}")
     print(f"Its attention is {attention / 1e9:.0f} billion more, in fp32")

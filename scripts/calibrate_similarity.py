@@ -26,7 +26,7 @@ def main(flickr: Path) -> None:
     source = StoredSource(OwlVit("balanced", Compute()), SceneStore())
     present, absent, right = [], [], []
     photos = sorted(read_dataset(flickr, "train").by_photo(), key=lambda examples: str(examples[0].photo))
-    for examples in photos[::2][:PHOTOS]:
+    for examples in photos[::3][:PHOTOS]:
         regions = source.encode(open_photo(examples[0].photo))
         absent += list(regions.logits(source.queries(absent_phrases(examples)[0])).max(axis=1))
         for example in examples:

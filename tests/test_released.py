@@ -1,0 +1,81 @@
+"""What a release promised still holds. Add to the files in released/ with each release, and never change one."""
+
+import dataclasses
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import click
+import torch
+from helpers import CUP, overlap
+
+import phrasebox
+from phrasebox.cli.main import app
+from phrasebox.grounders.loading import open_graph_folder
+from phrasebox.server.app import create_app
+from phrasebox.server.settings import Settings
+from phrasebox.training.checkpoint import Checkpoint
+from phrasebox.training.fine_tuning import open_network
+
+RELEASED = Path(__file__).parent / "released"
+
+
+def python_names(owner, path):
+    if inspect.isfunction(owner) or dataclasses.is_dataclass(owner):
+        for place, part in enumerate(inspect.signature(owner).parameters.values()):
+            if part.name != "self" and not part.name.startswith("_"):
+                yield f"{path}({part.name})" if part.kind == part.KEYWORD_ONLY else f"{path}({place}: {part.name})"
+    yield path
+    for name, member in vars(owner).items() if inspect.isclass(owner) else ():
+        if not name.startswith("_"):
+            yield from python_names(member, f"{path}.{name}")
+
+
+def command_names(command, path):
+    yield path
+    yield from (
+        f"{path} {flag}"
+        for part in command.params
+        if isinstance(part, click.Option)
+        for flag in part.opts + part.secondary_opts
+    )
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from command_names(inner, f"{path} {name}")
+
+
+def interface(model):
+    paths = create_app(model, Settings()).openapi()["paths"]
+    return {
+        *(line for name in phrasebox.__all__ for line in python_names(getattr(phrasebox, name), name)),
+        *command_names(app, "phrasebox"),
+        *(f"{method.upper()} {path}" for path, methods in paths.items() for method in methods),
+    }
+
+
+def test_every_released_name_argument_option_and_route_is_kept(model):
+    assert set((RELEASED / "interface.txt").read_text().splitlines()) - interface(model) == set()
+
+
+def test_a_model_folder_of_version_1_grounds_and_can_be_fine_tuned(coffee):
+    folder = RELEASED / "model-1"
+    cup, _ = phrasebox.load(folder).ground(coffee, "a cup on a saucer", threshold=0).phrases
+    assert overlap(cup.box, CUP) > 0.7
+    assert open_network(open_graph_folder(folder)).architecture.width == 4
+
+
+def test_results_and_a_run_of_version_1_open_whole(cli, tmp_path):
+    folder = shutil.copytree(RELEASED / "run-1", tmp_path / "run")
+    expected = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
+    for name in ("results.jsonl", "results.csv"):  # The second is read from its run's journal.
+        assert cli("convert", folder / name, "--out", tmp_path / "out.jsonl", "--overwrite").returncode == 0
+        assert [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()] == expected
+
+
+def test_a_checkpoint_of_version_1_is_resumed():
+    network = torch.nn.Linear(2, 1, bias=False)
+    optimiser = torch.optim.SGD(network.parameters(), momentum=0.9)
+    checkpoint = Checkpoint(RELEASED / "checkpoint-1.safetensors", {"seed": 0})
+    assert checkpoint.restore(network, optimiser)
+    assert (checkpoint.step, network.weight.tolist(), checkpoint.best["weight"].tolist()) == (1, [[1, 2]], [[1, 2]])
+    assert optimiser.state[network.weight]["momentum_buffer"].tolist() == [[3, 4]]
