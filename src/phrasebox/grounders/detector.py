@@ -18,7 +18,7 @@ KIND = "classes"
 THRESHOLD = 0.2
 MIN_SCORE = 0.005
 # The slope and intercept that make a logit the odds that an instance is right, from scripts/calibrate_detector.py.
-_SCORE = (1.7, 1.9)
+_SCORE = (1.89, 2.51)
 _RIVALRY = 1.0
 
 

@@ -10,8 +10,8 @@ from phrasebox.values.scene import Regions
 from phrasebox.vision.source import RegionSource
 
 # Slopes and intercepts that turn the best logit into probabilities, from scripts/calibrate_similarity.py.
-_PRESENCE = (1.5533, 5.3638)
-_SCORE = (0.4613, 2.1511)
+_PRESENCE = (1.457, 5.2562)
+_SCORE = (0.426, 2.1572)
 _MIN_INSTANCE_SHARE = 0.5
 
 

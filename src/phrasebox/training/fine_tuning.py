@@ -22,7 +22,7 @@ RECIPE = Recipe(
     schedule=Schedule(0, batch_size=6, learning_rate=4e-4, weight_decay=0, validations=6), epochs=None, first_stage=0
 )
 _PHOTOS_SEEN = 2000
-_SHARE_KEPT = 0.7
+_SHARE_KEPT = 0.6
 _EPOCHS = (3, 20)
 
 
