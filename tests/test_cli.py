@@ -66,3 +66,8 @@ def test_ctrl_c_gets_exit_130_and_no_traceback(cli, monkeypatch):
     monkeypatch.setattr("phrasebox.cli.ground.load", interrupt)
     result = cli("ground", "example:cat", "a cat")
     assert (result.returncode, result.stdout, result.stderr.strip()) == (130, "", "phrasebox: interrupted")
+
+
+def test_a_sentence_without_quotes_gets_a_hint(cli):
+    assert "in quotes" in cli("ground", "example:cat", "a", "cat", "--speed", "fast").stderr
+    assert cli("ground", "example:cat", "cat", "whiskers", "--speed", "fast").stderr == ""

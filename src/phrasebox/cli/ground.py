@@ -11,6 +11,7 @@ from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import ASSETS, atomic_file, cache_folder
 from phrasebox.grounders.pipeline import check_options
 from phrasebox.language.checks import check_caption
+from phrasebox.language.lexicon import ARTICLES
 from phrasebox.model import load
 from phrasebox.progress import log
 from phrasebox.values.grounding import Grounding
@@ -55,6 +56,8 @@ def ground(
     check_options(threshold, top_k)
     for caption in captions:
         check_caption(caption)
+    if len(captions) > 1 and any(caption.lower() in ARTICLES for caption in captions):
+        log.warning("Each word was taken for a caption of its own. Put a sentence in quotes.")
     pictures = _picture_paths(draw, len(captions), Path(path)) if draw else []
 
     loaded = load(model, speed=speed, device=device, threads=threads, phrases=phrases)

@@ -20,6 +20,8 @@ def read_weights(model: onnx.ModelProto, path: Path) -> Weights:
 
 def bind(model: onnx.ModelProto, weights: Weights) -> None:
     """Turn the graph's weight inputs into constants. `weights` is emptied on the way, so that none is held twice."""
+    for number, node in enumerate(model.graph.node):
+        node.name = f"node{number}"  # Older ONNX Runtimes give nodes that they fuse from nameless ones the same name.
     used = {name for node in model.graph.node for name in node.input}
     real_inputs = [value for value in model.graph.input if value.name in used and value.name not in weights]
     del model.graph.input[:]
