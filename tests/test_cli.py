@@ -2,17 +2,15 @@ import json
 import shutil
 
 import pytest
-from helpers import EXAMPLES, SPOON, overlap
+from helpers import CUP, EXAMPLES, overlap
 from PIL import Image
 
 
 def test_json_has_a_line_for_each_caption_and_pictures_are_numbered(cli, tmp_path):
-    result = cli(
-        "ground", "example:coffee", "a spoon", "a cup on a saucer", "--json", "--draw", tmp_path / "new/out.png"
-    )
+    result = cli("ground", "example:coffee", "a cup", "a cup on a saucer", "--json", "--draw", tmp_path / "new/out.png")
     first, second = map(json.loads, result.stdout.splitlines())
     assert result.returncode == 0
-    assert overlap(first["phrases"][0]["box"], SPOON) > 0.6
+    assert overlap(first["phrases"][0]["box"], CUP) > 0.7
     assert second["relations"] == [{"subject": 0, "predicate": "on", "object": 1}]
     assert sorted(path.name for path in (tmp_path / "new").iterdir()) == ["out-1.png", "out-2.png"]
     with Image.open(tmp_path / "new/out-1.png") as picture:

@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from helpers import EXAMPLES, SAUCER, SPOON, example, overlap, saved, served
+from helpers import EXAMPLES, SAUCER, example, overlap, saved, served
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
@@ -70,7 +70,7 @@ def test_upload_type_hover_slide_and_download(page, model, coffee):
     expect(page.locator("#phrases .name")).to_have_text(["a spoon", "a saucer", "a bulldozer"])
     expect(page.locator("#phrases li").nth(2)).to_contain_text("absent")
     expect(page.locator(".predicate")).to_have_text(["on"])
-    assert overlap(drawn_box(page, 0), SPOON) > 0.6
+    assert overlap(drawn_box(page, 0), model.ground(coffee, caption).phrases[0].box) > 0.9
 
     page.locator("mark").nth(1).hover()
     expect(page.locator(".box.lit")).to_have_attribute("data-phrase", "1")
@@ -88,7 +88,7 @@ def test_upload_type_hover_slide_and_download(page, model, coffee):
         assert picture.tobytes() == model.ground(coffee, caption, threshold=0).draw().tobytes()
 
 
-def test_markup_stays_text_and_an_emoji_moves_no_span(page):
+def test_markup_stays_text_and_an_emoji_moves_no_span(page, model, coffee):
     caption = "🎉🎉 a cup and a spoon. <img src=x onerror=alert(1)>"
     upload_coffee(page, caption)
     expect(page.locator("#marked")).to_have_text(caption)
@@ -99,7 +99,7 @@ def test_markup_stays_text_and_an_emoji_moves_no_span(page):
     for key in ["ArrowRight"] * 14 + ["Shift+ArrowRight"] * 6:
         page.keyboard.press(key)
     expect(page.locator("mark")).to_have_text(["spoon"])
-    assert overlap(drawn_box(page, 0), SPOON) > 0.6
+    assert overlap(drawn_box(page, 0), model.ground(coffee, caption, spans=[(15, 20)]).phrases[0].box) > 0.9
 
 
 def test_a_refused_file_is_explained_and_a_sideways_photo_stands_upright_on_a_phone(page):

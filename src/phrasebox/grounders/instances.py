@@ -3,7 +3,7 @@
 import numpy as np
 
 from phrasebox.grounders.grounder import Ranked
-from phrasebox.values.boxes import area, intersection
+from phrasebox.values.boxes import area, intersection, share_inside
 
 MAX_INSTANCES = 100
 _SAME, _SAME_IF_NESTED = 0.5, 0.3
@@ -36,4 +36,10 @@ def pick_instances(found: Ranked, count: int | None, min_share: float) -> Ranked
         return found[found.scores.argmax(axis=0, keepdims=True)]
     floor = found.scores.max() * (min_share / 4 if count else min_share)
     distinct = distinct_instances(found[found.scores >= floor])
-    return distinct[distinct.scores >= floor][: count or MAX_INSTANCES]
+    distinct = distinct[distinct.scores >= floor]
+    if count and len(distinct.scores) > count:
+        members = distinct[1 : count + 1]
+        # The detector may score the whole group above each of its members.
+        if (share_inside(members.boxes_xyxy, distinct.boxes_xyxy[0]) > _NESTED).all():
+            return members
+    return distinct[: count or MAX_INSTANCES]

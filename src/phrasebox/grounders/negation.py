@@ -6,12 +6,14 @@ import numpy as np
 
 from phrasebox.grounders.conditions import chance_met
 from phrasebox.grounders.grounder import Estimate, Grounder, Ranked
+from phrasebox.grounders.instances import pick_instances
 from phrasebox.language.descriptions import Condition, condition
-from phrasebox.values.boxes import enclosing
-from phrasebox.values.phrase_graph import PhraseGraph
+from phrasebox.values.boxes import enclosing, share_inside, suppress_overlaps
+from phrasebox.values.phrase_graph import Mention, PhraseGraph
 from phrasebox.values.scene import Regions
 
 _CANDIDATES = 10
+_RIVAL_SHARE = 0.15
 
 
 def estimate_with_negation(grounder: Grounder, regions: Regions, graph: PhraseGraph, top_k: int) -> list[Estimate]:
@@ -24,17 +26,35 @@ def estimate_with_negation(grounder: Grounder, regions: Regions, graph: PhraseGr
     for link in graph.relations:
         if link.object in denied and regions.embeddings.size:
             lacks = condition(graph.mentions[link.object], link.predicate.split(), wanted=False)
-            choose = _best_who_meets if graph.mentions[link.subject].count == 1 else _all_who_meet
-            estimates[link.subject] = choose(grounder, regions, estimates[link.subject], lacks)
+            subject, own = graph.mentions[link.subject], estimates[link.subject]
+            if subject.count == 1:
+                own = _best_who_meets(grounder, regions, _with_others(grounder, regions, own, subject), lacks)
+            else:
+                own = _all_who_meet(grounder, regions, own, lacks)
+            estimates[link.subject] = own
     return [
         Estimate(0 if index in denied else own.presence, own.candidates[:top_k], own.instances)
         for index, own in enumerate(estimates)
     ]
 
 
+def _with_others(grounder: Grounder, regions: Regions, estimate: Estimate, subject: Mention) -> Estimate:
+    """A grounder's candidates may all lie on its favourite, so the detector's others of that kind join them."""
+    own, (logits,) = estimate.candidates, regions.logits(grounder.source.queries([subject.query]))
+    seen = pick_instances(Ranked(regions.boxes_xyxy, np.exp(logits - logits.max())), None, _RIVAL_SHARE)
+    boxes_xyxy = np.vstack([own.boxes_xyxy, seen.boxes_xyxy])
+    scores = np.concatenate([own.scores, own.scores[0] * seen.scores / 2])
+    kept = suppress_overlaps(boxes_xyxy, scores, max_iou=0.7, limit=len(scores))
+    return replace(estimate, candidates=Ranked(boxes_xyxy, scores)[kept])
+
+
 def _best_who_meets(grounder: Grounder, regions: Regions, estimate: Estimate, wanted: Condition) -> Estimate:
     candidates = estimate.candidates
     chances = chance_met(grounder.source, regions, candidates, wanted)
+    # A stray box on a part of a likely subject has whatever that subject has.
+    is_part = share_inside(candidates.boxes_xyxy[:, None], candidates.boxes_xyxy) > 0.85
+    is_part &= candidates.scores[:, None] < _RIVAL_SHARE * candidates.scores
+    chances = np.minimum(chances, np.where(is_part, chances, 1).min(axis=1))
     # The grounder is often sure of one of several equals, so its scores count for less than the condition.
     order = np.argsort(-np.sqrt(candidates.scores) * chances, kind="stable")
     scores = np.minimum.accumulate(np.maximum(candidates.scores, candidates.scores[0] / 2)[order] * chances[order])
