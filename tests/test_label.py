@@ -95,7 +95,7 @@ def test_a_folder_with_classes_and_a_conversion_from_any_format(cli, table, tmp_
     )
     assert [(out / f"yolo/labels/{name}.txt").read_text()[0] for name in ("cat", "coffee")] == ["0", "1"]
     assert cli("convert", out / "yolo", "--out", out / "run.jsonl").returncode == 0
-    assert overlap(lines(out / "run.jsonl")[1]["phrases"][1]["box"], SPOON) > 0.6
+    assert overlap(lines(out / "run.jsonl")[1]["phrases"][1]["instances"][0]["box"], SPOON) > 0.6
 
 
 @pytest.fixture(scope="module")

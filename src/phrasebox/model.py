@@ -81,7 +81,7 @@ class Model:
         Args:
             photo: A scene, or anything that `encode` takes.
             classes: Nouns, or descriptions such as "worker without a helmet".
-            threshold: The least score of an instance, for classes without their own. By default 0.2.
+            threshold: The least score of an instance, for classes without their own. By default 0.25.
             tile: Also look at up to 25 tiles of a large photo, which finds small things and takes as many times longer.
         """
         check_options(threshold)

@@ -15,7 +15,7 @@ from phrasebox.values.scene import Regions
 from phrasebox.vision.source import RegionSource
 
 KIND = "classes"
-THRESHOLD = 0.2
+THRESHOLD = 0.25  # Near the best F1 on COCO.
 MIN_SCORE = 0.005
 # The slope and intercept that make a logit the odds that an instance is right, from scripts/calibrate_detector.py.
 _SCORE = (1.89, 2.51)

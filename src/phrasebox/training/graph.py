@@ -21,7 +21,7 @@ from phrasebox.training.checkpoint import check_out_folder, finish, on_first_pro
 from phrasebox.training.classes import train_classes
 from phrasebox.training.expressions import class_caption
 from phrasebox.training.fine_tuning import fine_tune
-from phrasebox.training.graph_data import Batcher, PhotoItem, may_mean_its_wearer, noun_counts, read_photos
+from phrasebox.training.graph_data import Batcher, PhotoItem, noun_counts, read_photos
 from phrasebox.training.graph_task import GraphTask, Recipe, correctness, labelled_photo_ids
 from phrasebox.training.proposals import trained_resnet_source
 from phrasebox.training.splits import spread, without
@@ -125,19 +125,14 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
     usual, other = _sources([own for part in parts for own in part], val, job)
     words = WordEncoder(job.compute)
     find, rng = open_finder(words, job.compute), np.random.default_rng(job.seed)
-
-    def kept(own: list[Example]) -> list[Example]:
-        # Fine-tuning follows its data's own convention.
-        return [example for example in own if job.start or not may_mean_its_wearer(example, find)]
-
     sources = [
         # Every third photo of a large set is encoded small: that saves time, and teaches the network `--speed fast`.
-        (kept(own), other if number % 3 == 2 and len(part) >= _MANY_PHOTOS else usual)
+        (own, other if number % 3 == 2 and len(part) >= _MANY_PHOTOS else usual)
         for part in parts
         for number, own in enumerate(part)
     ]
     train_items = read_photos(sources, find, rng if job.recipe.augment else None)
-    val_items = read_photos([(kept(own), usual) for own in val], find, None)
+    val_items = read_photos([(own, usual) for own in val], find, None)
     batcher = Batcher(train_items, val_items, words)
     return GraphTask(_repeat_small_sets(train_items, parts), val_items, batcher, _sized_for(job.recipe, train_items[0]))
 

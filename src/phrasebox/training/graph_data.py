@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -71,7 +70,7 @@ def read_photos(
 ) -> list[PhotoItem]:
     """Encode each photo into its source's store and parse its captions. With `rng`, made-up captions are added."""
     items, faults = [], []
-    for examples, source in progress([own for own in photos if own[0]], "Encoding", unit="photo"):
+    for examples, source in progress(photos, "Encoding", unit="photo"):
         first = examples[0]
         assert first.photo is not None
         try:
@@ -89,14 +88,6 @@ def read_photos(
     if not any(map(_boxed, items)):
         raise PhraseboxError("no photo with a boxed phrase could be read")
     return items
-
-
-def may_mean_its_wearer(example: Example, find: FindPhrases) -> bool:
-    """In RefCOCO "red shirt" means its wearer. A model that learns that puts a lone shirt's box around a person."""
-    with suppress(PhraseboxError):  # `read_photos` reports it.
-        if example.referring and (graph := parse_text(example.caption, find)).main is not None:
-            return graph.mentions[graph.main].type in ("clothing", "bodyparts")
-    return False
 
 
 def _captions(
@@ -125,7 +116,8 @@ def _caption(example: Example, find: FindPhrases) -> Caption | None:
         pairs = zip(graph.mentions, example.targets, strict=True)
         return Caption(graph, tuple(boxes), tuple(own for own, target in pairs if target.absent and not own.negated))
     graph = parse_text(example.caption, find)
-    if graph.main is None:
+    # In RefCOCO "red shirt" means its wearer. Learning that would put every shirt's box around a person.
+    if graph.main is None or graph.mentions[graph.main].type in ("clothing", "bodyparts"):
         return None
     return Caption(graph, tuple(boxes[0][: int(index == graph.main)] for index in range(len(graph.mentions))))
 
