@@ -31,7 +31,7 @@ BLOCK = 64  # The kernels are fastest on widths that are multiples of this.
 
 
 def view(path: Path, number: int) -> np.ndarray:
-    """In turn as `balanced` sees a photo, as it sees a blurred thumbnail, and as `fast` sees it."""
+    """In turn the photo large, large but blurred as an enlarged thumbnail is, and small."""
     photo = open_photo(path)
     long, short = (512, 384) if number % 3 == 2 else (768, 608)
     size = (long, short) if photo.width >= photo.height else (short, long)

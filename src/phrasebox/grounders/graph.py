@@ -18,7 +18,7 @@ from phrasebox.vision.source import RegionSource
 KIND = "graph"
 _MIN_INSTANCE_SHARE = 0.45
 # The training photos that a noun needs before the network beats the detector on it: alone, and in a sentence.
-WELL_KNOWN, KNOWN = 100, 5
+WELL_KNOWN, KNOWN = 300, 5
 
 
 @dataclass(frozen=True)

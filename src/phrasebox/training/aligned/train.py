@@ -30,7 +30,7 @@ from phrasebox.training.checkpoint import CHECKPOINT_FILE, data_digest, on_first
 from phrasebox.training.loop import Schedule, Task, fit
 
 PRETRAINING = {"mlm": 1.0, "itm": 1.0}
-_MIX_WITHOUT_BOXES = 0.2  # On Flickr30k's val, 0.2 to 0.5 gain about a point. This is the safe end.
+_MIX_WITHOUT_BOXES = 0.2  # What Flickr30k's val chooses.
 _CARD = """# Aligned embeddings grounder
 
 - Method: Dou and Peng, "Improving Pre-trained Vision-and-Language Embeddings for Phrase Grounding" (EMNLP 2021).
