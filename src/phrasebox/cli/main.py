@@ -1,6 +1,8 @@
 """The entry point: the commands, and what becomes of an error."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import sys
@@ -51,6 +53,7 @@ class _Messages(logging.Handler):
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Python's last search for garbage would add a tenth to a short command's time.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log.handlers, log.propagate = [_Messages()], False
