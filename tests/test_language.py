@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from phrasebox import PhraseboxError
 from phrasebox.grounders.loading import open_finder
+from phrasebox.language.mentions import plural, singular
 from phrasebox.language.parser import parse_spans, parse_text
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.runtime.session import Compute
@@ -184,3 +185,18 @@ def test_any_text_and_spans_give_a_consistent_graph_or_a_clear_error(parse, capt
         except PhraseboxError:
             continue
         check_consistent(graph)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    ["pie pies", "puppy puppies", "lens lenses", "canvas canvases", "menu menus", "shoe shoes", "knife knives"],
+)
+def test_a_noun_goes_to_its_plural_and_back(pair):
+    one, several = pair.split()
+    assert (plural(one), singular(several), singular(one)) == (several, one, one)
+
+
+def test_a_noun_that_only_looks_plural_names_one_thing():
+    graph = marked("[a canvas], [the ramen] and [a thermos] by [the bookshelves] and [some kiwis]")
+    assert [mention.count for mention in graph.mentions] == [1, 1, 1, None, None]
+    assert singular(graph.mentions[3].noun) == "bookshelf"

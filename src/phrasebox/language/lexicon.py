@@ -45,6 +45,21 @@ IRREGULAR_PLURALS = {
     "mice": "mouse",
     "oxen": "ox",
     "cattle": "cow",
+    "cacti": "cactus",
+    "buses": "bus",
+    "lenses": "lens",
+    "canvases": "canvas",
+}
+# These only add an s, though their plurals look like "puppies", "beaches" or "tennis".
+IRREGULAR_PLURALS |= {
+    f"{noun}s": noun
+    for noun in (
+        "beanie bowtie brownie collie cookie hippie hoodie movie necktie pie selfie smoothie tie veggie zombie"
+        " axe moustache mustache quiche bikini kiwi menu ski taxi tutu"
+    ).split()
+}
+# Endings that a compound shares, as in "bookshelves".
+IRREGULAR_ENDINGS = {
     "knives": "knife",
     "leaves": "leaf",
     "shelves": "shelf",
@@ -52,15 +67,14 @@ IRREGULAR_PLURALS = {
     "scarves": "scarf",
     "calves": "calf",
     "loaves": "loaf",
-    "buses": "bus",
-    "skis": "ski",
-    "taxis": "taxi",
-    "cookies": "cookie",
-    "hoodies": "hoodie",
-    "ties": "tie",
+    "hooves": "hoof",
     "tomatoes": "tomato",
     "potatoes": "potato",
+    "mangoes": "mango",
+    "dominoes": "domino",
+    "heroes": "hero",
 }
+FALSE_PLURALS = _set("abdomen atlas canvas christmas lens omen ramen series species specimen thermos")
 # Plural in form, but one thing.
 PAIRED = _set(
     "jeans pants shorts trousers trunks overalls glasses sunglasses eyeglasses goggles headphones scissors binoculars"

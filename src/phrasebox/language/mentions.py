@@ -7,6 +7,14 @@ from phrasebox.language import lexicon
 from phrasebox.language.words import COMMA, join_words
 from phrasebox.values.phrase_graph import Mention, Span
 
+_REGULAR_ENDINGS = {"men": "man", "ies": "y", "ches": "ch", "shes": "sh", "sses": "ss", "xes": "x", "s": ""}
+_ENDINGS = lexicon.IRREGULAR_ENDINGS | _REGULAR_ENDINGS
+_PLURALS = {
+    one: several
+    for several, one in (lexicon.IRREGULAR_PLURALS | lexicon.IRREGULAR_ENDINGS).items()
+    if several != "cattle"
+}
+
 
 def describe(span: Span, words: range, texts: Sequence[str], phrase_type: str | None = None) -> Mention:
     """`texts` are the phrase's words. Without a type from the phrase finder, the noun's entry in the lexicon serves."""
@@ -17,18 +25,16 @@ def describe(span: Span, words: range, texts: Sequence[str], phrase_type: str | 
 def singular(noun: str) -> str:
     if noun in lexicon.IRREGULAR_PLURALS:
         return lexicon.IRREGULAR_PLURALS[noun]
-    if noun in lexicon.PAIRED or len(noun) < 4 or noun.endswith(("ss", "us", "is", "specimen")):
+    if noun in lexicon.PAIRED or noun in lexicon.FALSE_PLURALS or len(noun) < 4 or noun.endswith(("ss", "us", "is")):
         return noun
-    endings = {"men": "man", "ies": "y", "ches": "ch", "shes": "sh", "sses": "ss", "xes": "x", "s": ""}
-    return next((noun.removesuffix(old) + new for old, new in endings.items() if noun.endswith(old)), noun)
+    return next((noun.removesuffix(old) + new for old, new in _ENDINGS.items() if noun.endswith(old)), noun)
 
 
 def plural(name: str) -> str:
     """Of a noun, or of the last word of a name such as "wine glass"."""
     start, _, noun = name.lower().rpartition(" ")
-    irregular = {one: several for several, one in lexicon.IRREGULAR_PLURALS.items() if several != "cattle"}
-    if noun in irregular:
-        noun = irregular[noun]
+    if noun in _PLURALS:
+        noun = _PLURALS[noun]
     elif singular(noun) == noun and noun not in lexicon.PAIRED:
         noun = re.sub(r"(?<=[^aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
     return f"{start} {noun}".strip()
