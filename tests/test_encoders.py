@@ -55,7 +55,7 @@ def test_fp32_equals_transformers(peer):
     np.testing.assert_allclose(regions.feature_map, expected.image_embeds[0], atol=0.02)
 
 
-@pytest.mark.parametrize(("speed", "size"), [("balanced", (768, 576)), ("fast", (544, 352))])
+@pytest.mark.parametrize(("speed", "size"), [("balanced", (768, 576)), ("fast", (384, 256))])
 def test_int8_stays_near_transformers(peer, speed, size):
     """On a processor whose kernels overflowed, the correlation would be near 0."""
     (regions, logits), expected = encoded(speed), peer(*size)

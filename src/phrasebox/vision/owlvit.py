@@ -32,7 +32,7 @@ class Speed(NamedTuple):
 SPEEDS = {
     "accurate": Speed(((24, 24),), int8=False),
     "balanced": Speed(((24, 18),), int8=True),
-    "fast": Speed(((17, 11), (16, 12), (14, 14)), int8=True),
+    "fast": Speed(((12, 8), (11, 9), (10, 10)), int8=True),
 }
 
 
