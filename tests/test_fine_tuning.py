@@ -8,12 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import EXAMPLES, SAUCER, SPOON, example, overlap
+from helpers import EXAMPLES, HELMET, SAUCER, SPOON, WOMAN, example, overlap
 from safetensors.numpy import load_file
 
 import phrasebox
+from phrasebox.datasets.example import Example, Target
 from phrasebox.datasets.formats import read_dataset
-from phrasebox.grounders.loading import SHIPPED
+from phrasebox.grounders.loading import SHIPPED, load_pipeline
+from phrasebox.runtime.session import Compute
+from phrasebox.training.graph_data import read_photos
+from phrasebox.training.rehearsal import with_rehearsal
 from phrasebox.training.splits import val_part, without
 
 # A made-up word, which only training can tie to the spoon.
@@ -127,3 +131,19 @@ def test_accelerate_launch_fine_tunes_in_two_processes(photos, tmp_path):
     assert json.loads((tmp_path / "model/metrics.jsonl").read_text().splitlines()[-1])["step"] == 20
     (phrase,) = phrasebox.load(tmp_path / "model").ground(EXAMPLES / "coffee.jpg", "a teacup").phrases
     assert overlap(phrase.box, SAUCER) > 0.7
+
+
+def test_rehearsal_boxes_familiar_things_and_leaves_the_users_nouns_alone():
+    pipeline = load_pipeline("graph", "balanced", Compute())
+    own = Example("a", EXAMPLES / "astronaut.jpg", (512, 512), "a helmet", (Target((0, 8), (), (HELMET,)),))
+    items = read_photos([([own], pipeline.grounder.source)], pipeline.finder(), None)
+    boxes = {}
+    for item in with_rehearsal(items * 5, pipeline.grounder, np.random.default_rng(0)):
+        for caption, mirror in item.rehearsed:
+            for mention, plain, mirrored in zip(
+                caption.graph.mentions, caption.boxes_xyxy, mirror.boxes_xyxy, strict=True
+            ):
+                boxes.setdefault(mention.noun, []).extend(plain * 512)
+                np.testing.assert_allclose(mirrored[:, 0], 1 - plain[:, 2], atol=1e-6)
+    assert not {"helmet", "helmets"} & boxes.keys()
+    assert np.median([overlap(box, WOMAN) for box in boxes["woman"]]) > 0.7

@@ -19,7 +19,7 @@ _PLURALS = {
 def describe(span: Span, words: range, texts: Sequence[str], phrase_type: str | None = None) -> Mention:
     """`texts` are the phrase's words. Without a type from the phrase finder, the noun's entry in the lexicon serves."""
     noun = _noun(texts)
-    return Mention(span, phrase_type or _type(noun), words, join_words(texts), noun, _count(texts, noun))
+    return Mention(span, phrase_type or noun_type(noun), words, join_words(texts), noun, _count(texts, noun))
 
 
 def singular(noun: str) -> str:
@@ -76,7 +76,7 @@ def _count(texts: Sequence[str], noun: str) -> int | None:
     return None if plural or noun in lexicon.GROUPS or stated in ("many", "several") else 1
 
 
-def _type(noun: str) -> str:
+def noun_type(noun: str) -> str:
     name = singular(noun)
     listed = next((phrase_type for phrase_type, nouns in lexicon.NOUNS.items() if name in nouns), None)
     return listed or ("people" if name.endswith(("man", "ist", "person")) else "other")

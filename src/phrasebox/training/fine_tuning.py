@@ -13,16 +13,15 @@ from phrasebox.grounders.loading import decision_of, fingerprint
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
-from phrasebox.training.checkpoint import load_weights, round_to_stored
+from phrasebox.training.checkpoint import load_weights
 from phrasebox.training.graph_data import noun_counts
 from phrasebox.training.graph_task import GraphTask, Recipe, judged
 from phrasebox.training.loop import Schedule
 
 RECIPE = Recipe(
-    schedule=Schedule(0, batch_size=6, learning_rate=4e-4, weight_decay=0, validations=6), epochs=None, first_stage=0
+    schedule=Schedule(0, batch_size=6, learning_rate=6e-4, weight_decay=0, validations=6), epochs=None, first_stage=0
 )
 _PHOTOS_SEEN = 2000
-_SHARE_KEPT = 0.6
 _EPOCHS = (3, 20)
 
 
@@ -67,10 +66,6 @@ def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tune
         taught = dict.fromkeys(sorted(noun_counts(task.train)), WELL_KNOWN)
         tuning.decision = replace(start_decision, familiar={**start_decision.familiar, **taught})
     tuning.train_network(network, out, seed, {"start": fingerprint(start.path)})
-    # Part of the way back to the start keeps most of what was learned, and forgets much less (WiSE-FT).
-    learned = network.state_dict()
-    network.load_state_dict({name: own.lerp(learned[name], _SHARE_KEPT) for name, own in original.state_dict().items()})
-    round_to_stored(network)
     after = tuning.marks(network)
     if after.right.sum() < before.right.sum():
         return Tuned(original, start_decision, before, before)

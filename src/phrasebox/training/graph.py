@@ -10,7 +10,14 @@ import numpy as np
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.grounders.graph import KIND, KNOWN, Decision
-from phrasebox.grounders.loading import CLASSES_FOLDER, PROPOSALS_FOLDER, open_classes_folder, open_finder, open_source
+from phrasebox.grounders.loading import (
+    CLASSES_FOLDER,
+    PROPOSALS_FOLDER,
+    open_classes_folder,
+    open_finder,
+    open_graph_grounder,
+    open_source,
+)
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.export import export_context_graph
 from phrasebox.networks.context_graph.network import ContextGraph
@@ -24,6 +31,7 @@ from phrasebox.training.fine_tuning import fine_tune
 from phrasebox.training.graph_data import Batcher, PhotoItem, noun_counts, read_photos
 from phrasebox.training.graph_task import GraphTask, Recipe, correctness, labelled_photo_ids
 from phrasebox.training.proposals import trained_resnet_source
+from phrasebox.training.rehearsal import with_rehearsal
 from phrasebox.training.splits import spread, without
 from phrasebox.values.photo import open_photo
 from phrasebox.vision.owlvit import OwlVit
@@ -132,6 +140,8 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
         for number, own in enumerate(part)
     ]
     train_items = read_photos(sources, find, rng if job.recipe.augment else None)
+    if job.start:
+        train_items = with_rehearsal(train_items, open_graph_grounder(job.start, usual, words, job.compute), rng)
     val_items = read_photos([(own, usual) for own in val], find, None)
     batcher = Batcher(train_items, val_items, words)
     return GraphTask(_repeat_small_sets(train_items, parts), val_items, batcher, _sized_for(job.recipe, train_items[0]))

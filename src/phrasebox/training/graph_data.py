@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +50,8 @@ class PhotoItem:
     named: set[str]
     """Every word of the captions, in the singular."""
     plainly_absent: list[Mention]
+    rehearsed: list[tuple[Caption, Caption]] = field(default_factory=list)
+    """In fine-tuning: sentences that the starting model has boxed."""
 
     @property
     def annotated_absent(self) -> list[Mention]:
@@ -127,7 +129,8 @@ class Batcher:
 
     def __init__(self, train: Sequence[PhotoItem], val: Sequence[PhotoItem], words: WordEncoder) -> None:
         items = [*train, *val]
-        graphs = [caption.graph for item in items for pair in item.captions + item.made_up for caption in pair]
+        pairs = (pair for item in items for pair in item.captions + item.made_up + item.rehearsed)
+        graphs = [caption.graph for pair in pairs for caption in pair]
         passages = {graph.texts(passage) for graph in graphs for passage in graph.passages} | {("with",)}
         passages |= {tuple(relation.predicate.split()) for graph in graphs for relation in graph.relations}
         self._words = {texts: words.encode([texts])[0] for texts in progress(passages, "Reading", unit="sentence")}
@@ -147,6 +150,7 @@ class Batcher:
         captions = []
         for item, side in zip(items, sides, strict=True):
             extra = [item.made_up[index] for index in rng.permutation(len(item.made_up))[:_MADE_UP_PER_STEP]]
+            extra += [item.rehearsed[rng.integers(len(item.rehearsed))]] if item.rehearsed else []
             captions.append([pair[side] for pair in item.captions + extra])
         return self._batch(items, captions, sides, [self._absent(item, rng) for item in items])
 

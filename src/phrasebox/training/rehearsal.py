@@ -1,0 +1,71 @@
+"""Sentences about a photo's everyday things, boxed by the model that fine-tuning starts from.
+
+A user's data names few kinds of thing, and a network that sees nothing else forgets the rest. Learning its own earlier
+answers beside the new ones keeps them, and needs none of the data that it was first trained on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from phrasebox.grounders.graph import GraphGrounder
+from phrasebox.grounders.grounder import Estimate
+from phrasebox.language.mentions import noun_type, plural
+from phrasebox.language.parser import parse_spans
+from phrasebox.progress import progress
+from phrasebox.training.graph_data import Caption, PhotoItem
+from phrasebox.values.boxes import enclosing, iou, mirrored
+from phrasebox.values.photo import open_photo
+from phrasebox.values.phrase_graph import PhraseGraph
+from phrasebox.values.scene import Regions
+
+_COMMON_NOUNS, _SEEN_NOUNS = 200, 30
+_SENTENCES, _PHRASES = 6, 4
+_LEAST_SCORE = 0.3
+_WEARING = ("in", "wearing")
+_LINKS = ("with", "near", "on", "and", "stands in", "plays with", "sits by", "holding", "in front of")
+
+
+def with_rehearsal(items: Sequence[PhotoItem], teacher: GraphGrounder, rng: np.random.Generator) -> list[PhotoItem]:
+    """The items with `rehearsed` filled in. A teacher that has no counts of its nouns leaves it empty."""
+    counts = teacher.decision.familiar
+    if not counts:
+        return list(items)
+    common = sorted(counts, key=lambda noun: -counts[noun])[:_COMMON_NOUNS]
+    queries, filled = teacher.source.queries(common), []
+    for item in progress(items, "Recalling", unit="photo"):
+        regions = item.source.encode(open_photo(item.path))
+        likeliest = [common[index] for index in np.argsort(-regions.logits(queries).max(axis=1))[:_SEEN_NOUNS]]
+        # What the user's captions name, they may be correcting.
+        seen = {noun: counts[noun] for noun in likeliest if noun not in item.named}
+        graphs = [_sentence(seen, rng) for _ in range(_SENTENCES)] if seen else []
+        filled.append(replace(item, rehearsed=[_boxed_by(teacher, regions, graph) for graph in graphs]))
+    return filled
+
+
+def _sentence(counts: dict[str, int], rng: np.random.Generator) -> PhraseGraph:
+    """A few of these nouns, the commoner more often. It has the form of a caption, and need not make sense."""
+    weights = np.sqrt(list(counts.values()))
+    nouns = rng.choice(list(counts), min(_PHRASES, len(counts)), replace=False, p=weights / weights.sum()).tolist()
+    text, spans = "", []
+    for noun in sorted(nouns, key=lambda noun: noun_type(noun) not in ("people", "animals")):
+        if text:
+            text += f" {rng.choice(_WEARING if noun_type(noun) == 'clothing' else _LINKS)} "
+        phrase = rng.choice([f"a {noun}", f"the {noun}", plural(noun), f"two {plural(noun)}"], p=[0.5, 0.25, 0.15, 0.1])
+        spans.append((len(text), len(text) + len(phrase)))
+        text += str(phrase)
+    return parse_spans(text, spans)
+
+
+def _boxed_by(teacher: GraphGrounder, regions: Regions, graph: PhraseGraph) -> tuple[Caption, Caption]:
+    boxes_xyxy = tuple(_label(estimate).astype(np.float32) for estimate in teacher.estimate(regions, graph, top_k=1))
+    return Caption(graph, boxes_xyxy), Caption(graph, tuple(map(mirrored, boxes_xyxy)))
+
+
+def _label(estimate: Estimate) -> np.ndarray:
+    """(I, 4): no box for a doubtful answer, and a group's members where they fill its box."""
+    best, members_xyxy = estimate.candidates[:1], estimate.instances.boxes_xyxy
+    if best.scores[0] < _LEAST_SCORE:
+        return np.zeros((0, 4))
+    return members_xyxy if iou(enclosing(members_xyxy), best.boxes_xyxy[0]) > 0.8 else best.boxes_xyxy
