@@ -186,9 +186,13 @@ def test_ray_gives_the_same_output_though_a_worker_is_killed_and_stays_on_loopba
             for link in own.net_connections()
             if link.status == "LISTEN"
         ]
+        workers_at_once = sum("MapWorker" in title for title in titles.values())
         busy[0].kill()
+        while workers_at_once < 2 and driver.poll() is None:  # The first may be at work before the second has started.
+            time.sleep(0.1)
+            workers_at_once = sum("MapWorker" in title_of(own) for own in driver.children(recursive=True))
         assert driver.wait() == 0
-    assert sum("MapWorker" in title for title in titles.values()) >= 2
+    assert workers_at_once >= 2
     assert {address.removeprefix("::ffff:") for address in listening} <= {"127.0.0.1", "::1"}
     assert set((tmp_path / "hosts.txt").read_text().split()) <= {"127.0.0.1", "::1", "localhost"}
     assert out.read_bytes() == whole
