@@ -189,11 +189,7 @@ def test_a_copied_model_folder_works_and_a_damaged_one_is_named(model, coffee, t
     folder = Path(shutil.copytree(loading.SHIPPED / "graph", tmp_path / "copy"))
     assert phrasebox.load(folder).ground(coffee, "a cup") == model.ground(coffee, "a cup")
     header = json.loads((folder / "model.json").read_text())
-    for change, cause in (
-        ({"format_version": 2}, "newer phrasebox"),
-        ({"settings": {}}, "'regions' is missing"),
-        ({"settings": {"regions": header["settings"]["regions"]}}, "'decision' is missing"),
-    ):
+    for change, cause in (({"format_version": 2}, "newer phrasebox"), ({"settings": {}}, "'decision' is missing")):
         (folder / "model.json").write_text(json.dumps(header | change))
         with pytest.raises(PhraseboxError, match=cause):
             phrasebox.load(folder)

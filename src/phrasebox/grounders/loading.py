@@ -40,7 +40,8 @@ def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLi
     elif (folder := ModelFolder.open(_model_path(model), graph.KIND, aligned.KIND)).kind == aligned.KIND:
         grounder = aligned.open_grounder(folder, speed, compute)
     else:
-        grounder = open_graph_grounder(folder, open_source(folder, speed, compute), words(), compute)
+        decision, source = decision_of(folder), open_source(folder, speed, compute)
+        grounder = graph.GraphGrounder(folder.name, source, words().encode, folder.runner(compute.on_cpu()), decision)
         if classes := open_classes_folder(folder):
             learned = detector.LearnedClasses(class_names(classes), classes.runner(compute.on_cpu()))
     return Pipeline(grounder, finder, detector.Detector(grounder.source, learned))
@@ -48,12 +49,6 @@ def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLi
 
 def open_graph_folder(model: PathLike) -> ModelFolder:
     return ModelFolder.open(_model_path(model), graph.KIND)
-
-
-def open_graph_grounder(
-    folder: ModelFolder, source: RegionSource, words: WordEncoder, compute: Compute
-) -> graph.GraphGrounder:
-    return graph.GraphGrounder(folder.name, source, words.encode, folder.runner(compute.on_cpu()), decision_of(folder))
 
 
 def decision_of(folder: ModelFolder) -> graph.Decision:

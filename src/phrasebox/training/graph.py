@@ -9,13 +9,13 @@ import numpy as np
 
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.evaluation.statistics import mean_with_interval
-from phrasebox.grounders.graph import KIND, KNOWN, Decision
+from phrasebox.grounders.graph import KIND, KNOWN, Decision, GraphGrounder
 from phrasebox.grounders.loading import (
     CLASSES_FOLDER,
     PROPOSALS_FOLDER,
+    decision_of,
     open_classes_folder,
     open_finder,
-    open_graph_grounder,
     open_source,
 )
 from phrasebox.language.word_states import WordEncoder
@@ -141,7 +141,9 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
     ]
     train_items = read_photos(sources, find, rng if job.recipe.augment else None)
     if job.start:
-        train_items = with_rehearsal(train_items, open_graph_grounder(job.start, usual, words, job.compute), rng)
+        run = job.start.runner(job.compute.on_cpu())
+        teacher = GraphGrounder(job.start.name, usual, words.encode, run, decision_of(job.start))
+        train_items = with_rehearsal(train_items, teacher, rng)
     val_items = read_photos([(own, usual) for own in val], find, None)
     batcher = Batcher(train_items, val_items, words)
     return GraphTask(_repeat_small_sets(train_items, parts), val_items, batcher, _sized_for(job.recipe, train_items[0]))
