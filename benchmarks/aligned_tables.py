@@ -239,8 +239,8 @@ class Tables:
     def figure_1(self) -> list[list[str]]:
         folders, path = (self.pretrained(), self.aligned()), self.out / "figure-1.png"
         layers = [json.loads((folder / "model.json").read_text())["settings"]["layer"] for folder in folders]
-        photo, graph = ASSETS / "examples/astronaut.jpg", parse_text(FIGURE_CAPTION, self.find())
-        case = Case("astronaut", photo, graph, np.zeros((0, 4)), np.zeros((0, 4)))
+        photo, query = ASSETS / "examples/astronaut.jpg", parse_text(FIGURE_CAPTION, self.find())
+        case = Case("astronaut", photo, query, np.zeros((0, 4)), np.zeros((0, 4)))
         draw_heat_maps(list(zip(map(self.open, folders), layers, strict=True)), case, path)
         return [["File"], [path.name]]
 

@@ -19,15 +19,15 @@ import phrasebox
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.datasets.labels import Record
 from phrasebox.evaluation.detection import Detections, read_detections, summarise_detections
-from phrasebox.grounders.grounder import Ranked
 from phrasebox.values.boxes import cxcywh_to_xyxy
+from phrasebox.values.instances import Instances
 
 
-def peer_detections(peer: Peer, photo: Path, names: list[str], frame: tuple[int, int]) -> list[dict[str, Ranked]]:
+def peer_detections(peer: Peer, photo: Path, names: list[str], frame: tuple[int, int]) -> list[dict[str, Instances]]:
     """As transformers post-processes them, each region with its best class; and with every class for every region."""
     output = peer.run(str(photo), names)
     scores, boxes_xyxy = output.logits[0].sigmoid().numpy(), cxcywh_to_xyxy(output.pred_boxes[0].numpy()) * (frame * 2)
-    every = {name: Ranked(boxes_xyxy, column) for name, column in zip(names, scores.T, strict=True)}
+    every = {name: Instances(boxes_xyxy, column) for name, column in zip(names, scores.T, strict=True)}
     return [{name: every[name][scores.argmax(axis=1) == index] for index, name in enumerate(names)}, every]
 
 

@@ -42,10 +42,10 @@ def main(flickr: Path) -> None:
     given, plain = [], []
     for caption, spans, truth in labelled_relations():
         given.append((truth, {(link.subject, link.object) for link in parse_spans(caption, spans).relations}))
-        graph = parse_text(caption, find)
-        labelled = match_spans([mention.span for mention in graph.mentions], spans)
-        ends = [labelled.get(index, -1 - index) for index in range(len(graph.mentions))]
-        plain.append((truth, {(ends[link.subject], ends[link.object]) for link in graph.relations}))
+        query = parse_text(caption, find)
+        labelled = match_spans([mention.span for mention in query.mentions], spans)
+        ends = [labelled.get(index, -1 - index) for index in range(len(query.mentions))]
+        plain.append((truth, {(ends[link.subject], ends[link.object]) for link in query.relations}))
     print("Relations, given spans:", f1(given))
     print("Relations, from plain text:", f1(plain))
 

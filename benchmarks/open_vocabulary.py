@@ -12,12 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+import phrasebox
 from phrasebox.evaluation.statistics import mean_with_interval
-from phrasebox.grounders.loading import load_pipeline
-from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import iou
-from phrasebox.values.photo import open_photo
-from phrasebox.vision.store import SceneStore
 
 ABSENT_PER_PHOTO = 4
 
@@ -43,19 +40,17 @@ def photos(coco: Path) -> Iterator[tuple[Path, dict[str, np.ndarray], list[str]]
 
 
 def main(coco: Path, model: str = "graph") -> None:
-    store, results = SceneStore(), {}
+    results = {}
     for name in ("similarity", model):
-        pipeline = load_pipeline(name, "balanced", Compute())
+        loaded = phrasebox.load(name)
         found, kept, rejected = [], [], []
         for path, present, lacking in photos(coco):
-            photo = open_photo(path)
-            regions = store.regions(pipeline.grounder.source, photo)
+            scene = loaded.encode(path, cache=True)
             for thing in [*present, *lacking]:
                 caption = f"{'an' if thing[0] in 'aeiou' else 'a'} {thing}"
-                graph = pipeline.parse(caption, [(0, len(caption))])
-                (phrase,) = pipeline.ground(photo, regions, graph, None, 1).phrases
+                (phrase,) = loaded.ground(scene, caption, spans=[(0, len(caption))], top_k=1).phrases
                 if thing in present:
-                    box = np.divide(phrase.candidates[0].box, [photo.width, photo.height] * 2)
+                    box = np.divide(phrase.candidates[0].box, [scene.width, scene.height] * 2)
                     found.append((int(iou(box, present[thing]).max() >= 0.5), path.name))
                     kept.append((phrase.box is not None, path.name))
                 else:

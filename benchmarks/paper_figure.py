@@ -12,6 +12,7 @@ from phrasebox.files import atomic_file, write_bytes
 from phrasebox.grounders.pipeline import Pipeline
 from phrasebox.values.boxes import iou
 from phrasebox.values.photo import open_photo
+from phrasebox.values.scene import scene_of
 from phrasebox.vision.store import SceneStore
 
 SHOWN = {"mended": 3, "broken": 1}
@@ -21,14 +22,14 @@ def draw_figure(pipeline: Pipeline, dataset: Dataset, out: Path) -> str:
     """Write the first captions that relations mend and break, left without and right with. Returns the counts."""
     if (out / "counts.txt").exists():
         return (out / "counts.txt").read_text()
-    store, changes, photo_ids = SceneStore(), [], []
+    source, store, changes, photo_ids = pipeline.grounder.source, SceneStore(), [], []
     remaining = dict(SHOWN)
     for examples in dataset.by_photo():
         photo = open_photo(examples[0].photo)
-        regions = store.regions(pipeline.grounder.source, photo)
+        scene = scene_of(photo, source.name, store.layer(source, photo))
         for example in examples:
-            graph = pipeline.parse(example.caption, [target.span for target in example.targets])
-            both = [pipeline.ground(photo, regions, own, 0, None) for own in (replace(graph, relations=()), graph)]
+            query = pipeline.parse(example.caption, [target.span for target in example.targets])
+            both = [pipeline.ground(scene, asked, 0, None) for asked in (replace(query, relations=()), query)]
             size = [photo.width, photo.height] * 2
             own_changes = [
                 np.diff(

@@ -21,10 +21,11 @@ from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.files import write_json
 from phrasebox.grounders.graph import Decision
 from phrasebox.grounders.loading import load_pipeline
+from phrasebox.model import Model
 from phrasebox.runtime.session import Compute
-from phrasebox.training.graph import OWLVIT, Job, prepare_task, training_photos, write_graph_model
-from phrasebox.training.graph_task import GraphTask, Recipe, correctness, labelled_photo_ids
-from phrasebox.values.phrase_graph import PHRASE_TYPES
+from phrasebox.training.context_graph.task import GraphRecipe, GraphTask, correctness, labelled_photo_ids
+from phrasebox.training.context_graph.train import OWLVIT, Job, prepare_task, training_photos, write_graph_model
+from phrasebox.values.query import PHRASE_TYPES
 
 RESNET = "microsoft/resnet-50"
 
@@ -45,7 +46,7 @@ class Variant:
         words = [self.regions.split("/")[-1], *self.parts.split(), f"K{self.candidates}"]
         return "-".join(words + ["no-relations"] * (not self.relations) + ["extras"] * self.extras)
 
-    def recipe(self, base: Recipe) -> Recipe:
+    def recipe(self, base: GraphRecipe) -> GraphRecipe:
         parts = self.parts.split()
         architecture = replace(
             base.architecture,
@@ -121,7 +122,7 @@ class Tables:
     def _task(self, regions: str) -> GraphTask:
         vals = [read_dataset(self.flickr, split) for split in self.val_splits]
         train = training_photos(read_dataset(self.flickr, "train"), vals[0], self.photos)
-        recipe = Recipe(epochs=self.epochs, augment=False)
+        recipe = GraphRecipe(epochs=self.epochs, augment=False)
         recipe = replace(recipe, schedule=replace(recipe.schedule, validations=1))
         val = [own for dataset in vals for own in dataset.by_photo()]
         # The ResNet's proposal network lives in the folder of the full model, which Table 2 then runs.
@@ -167,7 +168,7 @@ class Tables:
             path = self.out / f"{self.test_split}-{name}.json"
             if not path.exists():
                 test = read_dataset(self.flickr, self.test_split)
-                run = run_model(load_pipeline(model, "balanced", self.compute), test, end_to_end=False)
+                run = run_model(Model(load_pipeline(model, "balanced", self.compute)), test, end_to_end=False)
                 write_json(path, json.loads(json.dumps(summarise(test, run, outcomes_of(run)), default=asdict)))
             summary = json.loads(path.read_text())
             figures = [summary["accuracy"], *(summary["categories"].get(kind) for kind in PHRASE_TYPES)]

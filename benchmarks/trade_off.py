@@ -12,35 +12,37 @@ import numpy as np
 from matplotlib.figure import Figure as Chart
 from speed import loaded, processor
 
+import phrasebox
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.evaluation.predictions import encoded_photos
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
 from phrasebox.files import write_json
-from phrasebox.grounders.loading import load_pipeline
 from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import iou
+from phrasebox.values.scene import regions_of
+from phrasebox.vision.text_tower import TextTower
 
 CONTENDERS = ("peer", "similarity, balanced", "graph, accurate", "graph, balanced", "graph, fast")
 
 
 def judge(name: str, dataset: Dataset) -> dict[str, list]:
     """The peer's answer is its best box for the phrase. `accurate` gives the peer's boxes and scores, and is stored."""
-    pipeline = load_pipeline(*("similarity, accurate" if name == "peer" else name).split(", "), Compute())
+    kind, speed = ("similarity, accurate" if name == "peer" else name).split(", ")
+    model, text_tower = phrasebox.load(kind, speed=speed), TextTower(Compute(), int8=False)
     right, photo_ids = [], []
-    for examples, photo, regions in encoded_photos(pipeline, dataset):
+    for examples, scene in encoded_photos(model, dataset):
         for example in examples:
             if not (targets := [target for target in example.targets if target.boxes_xyxy]):
                 continue
             if name == "peer":
-                queries = pipeline.grounder.source.queries([example.caption[slice(*own.span)] for own in targets])
-                boxes_xyxy = regions.boxes_xyxy[regions.logits(queries).argmax(axis=1)]
+                vectors = text_tower.encode([example.caption[slice(*target.span)] for target in targets])
+                pixels_xyxy = scene.region_boxes[regions_of(scene).logits(vectors).argmax(axis=1)]
             else:
-                graph = pipeline.parse(example.caption, [own.span for own in example.targets])
-                phrases = zip(example.targets, pipeline.ground(photo, regions, graph, 0, None).phrases, strict=True)
-                boxes_xyxy = np.array([found.box for own, found in phrases if own.boxes_xyxy]) / (
-                    [photo.width, photo.height] * 2
-                )
+                result = model.ground(scene, example.caption, spans=[one.span for one in example.targets], threshold=0)
+                pairs = zip(example.targets, result.phrases, strict=True)
+                pixels_xyxy = np.array([phrase.box for target, phrase in pairs if target.boxes_xyxy])
+            boxes_xyxy = pixels_xyxy / ([scene.width, scene.height] * 2)
             right += (iou(boxes_xyxy, example.fractions([own.merged_xyxy for own in targets])) >= 0.5).tolist()
             photo_ids += [example.photo_id] * len(targets)
     return {"right": right, "photo_ids": photo_ids}

@@ -28,12 +28,12 @@ def main(flickr: Path) -> None:
     photos = sorted(read_dataset(flickr, "train").by_photo(), key=lambda examples: str(examples[0].photo))
     for examples in photos[::3][:PHOTOS]:
         regions = source.encode(open_photo(examples[0].photo))
-        absent += list(regions.logits(source.queries(absent_phrases(examples)[0])).max(axis=1))
+        absent += list(regions.logits(source.embed(absent_phrases(examples)[0])).max(axis=1))
         for example in examples:
             if targets := [target for target in example.targets if target.boxes_xyxy]:
-                graph = parse_spans(example.caption, [target.span for target in targets])
-                present += list(regions.logits(source.queries([part.query for part in graph.mentions])).max(axis=1))
-                for target, estimate in zip(targets, Similarity(source).estimate(regions, graph, 1), strict=True):
+                query = parse_spans(example.caption, [target.span for target in targets])
+                present += list(regions.logits(source.embed([part.wording for part in query.mentions])).max(axis=1))
+                for target, estimate in zip(targets, Similarity(source).estimate(regions, query, 1), strict=True):
                     right.append(iou(estimate.candidates.boxes_xyxy[0], example.fractions(target.merged_xyxy)) >= 0.5)
     is_present = np.arange(len(present) + len(absent)) < len(present)
     print("_PRESENCE =", fit_logistic(np.array(present + absent), is_present, balanced_weights(is_present)))

@@ -23,7 +23,7 @@ from phrasebox.runtime.hub import OWLVIT
 from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import open_photo
 from phrasebox.vision.owlvit import tower_inputs
-from phrasebox.vision.queries import QueryEncoder
+from phrasebox.vision.text_tower import TextTower
 
 SHARE_DROPPED = 0.16
 NOUNS_PER_PHOTO = 30
@@ -78,7 +78,7 @@ def neurons_to_drop(mean_moments: np.ndarray) -> dict[str, np.ndarray]:
 def photo_moments(coco: Path, part: slice = slice(None)) -> list[Tensor]:
     dataset = read_dataset(coco, "train")
     nouns = sorted({kind.name for kind in dataset.classes}.union(*lexicon.NOUNS.values()))
-    queries = torch.tensor(QueryEncoder(Compute(), int8=False).encode(nouns))
+    queries = torch.tensor(TextTower(Compute(), int8=False).encode(nouns))
     hub = OwlViTForObjectDetection.from_pretrained(OWLVIT.name, revision=OWLVIT.revision)
     tower, found = OwlImageTower(hub.requires_grad_(False), attend), []
     paths = sorted(own[0].photo for own in dataset.by_photo())

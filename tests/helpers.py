@@ -14,7 +14,7 @@ from PIL import Image
 
 from phrasebox.files import ASSETS
 from phrasebox.server.app import create_app
-from phrasebox.server.settings import Settings
+from phrasebox.server.settings import ServerSettings
 
 EXAMPLES = ASSETS / "examples"
 CUP = (170, 18, 411, 305)
@@ -70,7 +70,7 @@ def recoloured_pair():
 @contextmanager
 def served(model, **settings):
     """A client of a real server on a free loopback port."""
-    server = uvicorn.Server(uvicorn.Config(create_app(model, Settings(**settings)), log_level="warning"))
+    server = uvicorn.Server(uvicorn.Config(create_app(model, ServerSettings(**settings)), log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

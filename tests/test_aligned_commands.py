@@ -72,7 +72,7 @@ def test_the_folder_picks_torchs_regions(train, flickr, coffee, options):
         )
     expected = model.supply.regions(case).boxes_xyxy[scores[-1].argmax(1)] * (600, 400, 600, 400)
     result = phrasebox.load(folder).ground(
-        coffee, case.graph.caption, spans=[own.span for own in case.graph.mentions], threshold=0
+        coffee, case.query.caption, spans=[own.span for own in case.query.mentions], threshold=0
     )
     np.testing.assert_allclose([phrase.box for phrase in result.phrases], expected, atol=0.1)
 

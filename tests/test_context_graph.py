@@ -21,7 +21,7 @@ from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.networks.recurrent import BiGru
 from phrasebox.runtime.folder import ModelFolder, write_model_folder
 from phrasebox.runtime.session import Compute, Session
-from phrasebox.training.graph_task import PRESETS
+from phrasebox.training.context_graph.task import PRESETS
 
 SMALL = Architecture(map_width=12, query_width=8, width=16, edge_width=8, hidden_width=16, proposals=12, candidates=4)
 PAPER = replace(PRESETS["paper"].architecture, map_width=12, query_width=0, width=16, edge_width=16, proposals=12)

@@ -7,9 +7,9 @@ from PIL import Image, ImageOps
 
 from phrasebox import ObjectClass, PhraseboxError
 from phrasebox.grounders.conditions import chance_met
-from phrasebox.grounders.grounder import Ranked
 from phrasebox.language.descriptions import read_description
-from phrasebox.values.scene import Regions
+from phrasebox.values.instances import Instances
+from phrasebox.values.regions import Regions, TextMatch
 
 
 def test_detect_gives_each_class_its_instances_and_ids(each_model, coffee):
@@ -104,19 +104,19 @@ def test_which_phrases_are_denied(model, caption, denied):
 )
 def test_descriptions(name, subject, conditions):
     description = read_description(name)
-    assert description.subject.query == subject
-    assert [(own.thing.query, own.wanted) for own in description.conditions] == conditions
+    assert description.subject.wording == subject
+    assert [(own.thing.wording, own.wanted) for own in description.conditions] == conditions
 
 
 def test_a_helmet_counts_for_the_one_whose_head_it_is_on():
     class Source:
-        def queries(self, texts):
+        def embed(self, texts):
             return np.ones((len(texts), 1), np.float32)
 
     helmets = np.array([[0.22, 0.1, 0.3, 0.2], [0.75, 0.6, 0.85, 0.7]], np.float32)
-    regions = Regions(helmets, np.zeros((1, 2, 1)), np.zeros((2, 1)), np.zeros(2), np.ones(2))
+    regions = Regions(helmets, np.zeros((1, 2, 1)), text_match=TextMatch(np.zeros((2, 1)), np.zeros(2), np.ones(2)))
     # The wearer, a neighbour whose box takes the helmet in too, and one who carries a helmet at the hip.
-    workers = Ranked(np.array([[0.15, 0.1, 0.37, 0.9], [0.22, 0.08, 0.55, 0.9], [0.7, 0.1, 0.9, 0.9]]), np.ones(3))
+    workers = Instances(np.array([[0.15, 0.1, 0.37, 0.9], [0.22, 0.08, 0.55, 0.9], [0.7, 0.1, 0.9, 0.9]]), np.ones(3))
     (bare,) = read_description("worker without a helmet").conditions
     assert list(chance_met(Source(), regions, workers, bare).round()) == [0, 1, 1]
 

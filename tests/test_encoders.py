@@ -40,7 +40,7 @@ def peer():
 def encoded(speed):
     source = OwlVit(speed, Compute())
     regions = source.encode(open_photo(EXAMPLES / "coffee.jpg"))
-    return regions, regions.logits(source.queries(TEXTS))
+    return regions, regions.logits(source.embed(TEXTS))
 
 
 def corners(output):
@@ -76,8 +76,8 @@ def test_a_photo_at_the_input_size_keeps_it(speed):
 
 def test_a_query_is_the_same_alone_as_packed_and_a_long_one_is_read_to_its_end():
     long = "a very " + "big and " * 10
-    alone = np.vstack([OwlVit("fast", Compute()).queries([text]) for text in TEXTS[:2]])
-    together = OwlVit("fast", Compute()).queries([*TEXTS, long + "kite", long + "dog"])
+    alone = np.vstack([OwlVit("fast", Compute()).embed([text]) for text in TEXTS[:2]])
+    together = OwlVit("fast", Compute()).embed([*TEXTS, long + "kite", long + "dog"])
     np.testing.assert_array_equal(together[:2], alone)
     assert together[-1] @ together[-2] < 0.99
 

@@ -16,8 +16,8 @@ from phrasebox.datasets.example import Example, Target
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.grounders.loading import SHIPPED, load_pipeline
 from phrasebox.runtime.session import Compute
-from phrasebox.training.graph_data import read_photos
-from phrasebox.training.rehearsal import with_rehearsal
+from phrasebox.training.context_graph.data import read_photos
+from phrasebox.training.context_graph.rehearsal import with_rehearsal
 from phrasebox.training.splits import val_part, without
 
 # A made-up word, which only training can tie to the spoon.
@@ -141,7 +141,7 @@ def test_rehearsal_boxes_familiar_things_and_leaves_the_users_nouns_alone():
     for item in with_rehearsal(items * 5, pipeline.grounder, np.random.default_rng(0)):
         for caption, mirror in item.rehearsed:
             for mention, plain, mirrored in zip(
-                caption.graph.mentions, caption.boxes_xyxy, mirror.boxes_xyxy, strict=True
+                caption.query.mentions, caption.boxes_xyxy, mirror.boxes_xyxy, strict=True
             ):
                 boxes.setdefault(mention.noun, []).extend(plain * 512)
                 np.testing.assert_allclose(mirrored[:, 0], 1 - plain[:, 2], atol=1e-6)

@@ -18,18 +18,18 @@ def parse():
     return lambda caption: parse_text(caption, find)
 
 
-def texts(graph):
-    return [graph.caption[slice(*mention.span)] for mention in graph.mentions]
+def texts(query):
+    return [query.caption[slice(*mention.span)] for mention in query.mentions]
 
 
 def marked(text):
-    """The graph of a caption whose phrases are in brackets."""
+    """The query of a caption whose phrases are in brackets."""
     found = enumerate(re.finditer(r"\[.*?\]", text))
     return parse_spans(re.sub(r"[\[\]]", "", text), [(m.start() - 2 * n, m.end() - 2 * n - 2) for n, m in found])
 
 
-def links(graph):
-    return [(relation.subject, relation.predicate, relation.object) for relation in graph.relations]
+def links(query):
+    return [(relation.subject, relation.predicate, relation.object) for relation in query.relations]
 
 
 @pytest.mark.parametrize(
@@ -68,13 +68,13 @@ def test_repeated_words_get_their_own_spans(parse):
     ],
 )
 def test_typed_text_reads_like_data_set_text(parse, caption):
-    graph = parse(caption)
-    assert [(mention.noun, mention.type) for mention in graph.mentions] == [
+    query = parse(caption)
+    assert [(mention.noun, mention.type) for mention in query.mentions] == [
         ("girl", "people"),
         ("hat", "clothing"),
         ("goats", "animals"),
     ]
-    assert links(graph) == [(0, "in", 1), (0, "feeds", 2)]
+    assert links(query) == [(0, "in", 1), (0, "feeds", 2)]
 
 
 @pytest.mark.parametrize("glue", [". ", " and ", " "])
@@ -130,15 +130,15 @@ def test_bad_spans_are_refused(spans):
     ],
 )
 def test_relations_and_the_main_phrase(text, expected, main):
-    graph = marked(text)
-    assert (links(graph), graph.main) == (expected, main)
+    query = marked(text)
+    assert (links(query), query.main) == (expected, main)
 
 
 def test_given_spans_keep_their_order_and_may_overlap():
-    graph = parse_spans("A girl feeds two goats", [(13, 22), (0, 6), (17, 22)])
-    assert texts(graph) == ["two goats", "A girl", "goats"]
-    assert [mention.type for mention in graph.mentions] == ["animals", "people", "animals"]
-    assert (links(graph), graph.main) == ([(1, "feeds", 0)], 1)
+    query = parse_spans("A girl feeds two goats", [(13, 22), (0, 6), (17, 22)])
+    assert texts(query) == ["two goats", "A girl", "goats"]
+    assert [mention.type for mention in query.mentions] == ["animals", "people", "animals"]
+    assert (links(query), query.main) == ([(1, "feeds", 0)], 1)
 
 
 @pytest.mark.parametrize(
@@ -165,15 +165,15 @@ PARTS = st.sampled_from(
 CAPTIONS = st.lists(PARTS | st.text(max_size=3), min_size=1, max_size=14).map(" ".join)
 
 
-def check_consistent(graph):
-    for mention in graph.mentions:
-        assert 0 <= mention.span[0] < mention.span[1] <= len(graph.caption)
-        assert sum(set(mention.words) <= set(passage) for passage in graph.passages) == 1
-    for relation in graph.relations:
+def check_consistent(query):
+    for mention in query.mentions:
+        assert 0 <= mention.span[0] < mention.span[1] <= len(query.caption)
+        assert sum(set(mention.words) <= set(passage) for passage in query.passages) == 1
+    for relation in query.relations:
         assert relation.predicate
         assert relation.subject != relation.object
-        assert {relation.subject, relation.object} <= set(range(len(graph.mentions)))
-    assert graph.main in (range(len(graph.mentions)) if graph.mentions else [None])
+        assert {relation.subject, relation.object} <= set(range(len(query.mentions)))
+    assert query.main in (range(len(query.mentions)) if query.mentions else [None])
 
 
 @given(CAPTIONS, st.data())
@@ -181,10 +181,10 @@ def test_any_text_and_spans_give_a_consistent_graph_or_a_clear_error(parse, capt
     spans = data.draw(st.lists(st.lists(st.integers(0, len(caption)), min_size=2, max_size=2).map(sorted), max_size=4))
     for attempt in (lambda: parse(caption), lambda: parse_spans(caption, spans)):
         try:
-            graph = attempt()
+            query = attempt()
         except PhraseboxError:
             continue
-        check_consistent(graph)
+        check_consistent(query)
 
 
 @pytest.mark.parametrize(
@@ -197,6 +197,6 @@ def test_a_noun_goes_to_its_plural_and_back(pair):
 
 
 def test_a_noun_that_only_looks_plural_names_one_thing():
-    graph = marked("[a canvas], [the ramen] and [a thermos] by [the bookshelves] and [some kiwis]")
-    assert [mention.count for mention in graph.mentions] == [1, 1, 1, None, None]
-    assert singular(graph.mentions[3].noun) == "bookshelf"
+    query = marked("[a canvas], [the ramen] and [a thermos] by [the bookshelves] and [some kiwis]")
+    assert [mention.count for mention in query.mentions] == [1, 1, 1, None, None]
+    assert singular(query.mentions[3].noun) == "bookshelf"

@@ -14,9 +14,9 @@ import phrasebox
 from phrasebox.cli.main import app
 from phrasebox.grounders.loading import open_graph_folder
 from phrasebox.server.app import create_app
-from phrasebox.server.settings import Settings
+from phrasebox.server.settings import ServerSettings
 from phrasebox.training.checkpoint import Checkpoint
-from phrasebox.training.fine_tuning import open_network
+from phrasebox.training.context_graph.fine_tuning import open_network
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -45,7 +45,7 @@ def command_names(command, path):
 
 
 def interface(model):
-    paths = create_app(model, Settings()).openapi()["paths"]
+    paths = create_app(model, ServerSettings()).openapi()["paths"]
     return {
         *(line for name in phrasebox.__all__ for line in python_names(getattr(phrasebox, name), name)),
         *command_names(app, "phrasebox"),

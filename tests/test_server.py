@@ -11,7 +11,7 @@ import pytest
 from helpers import EXAMPLES, saved, served
 from PIL import Image
 
-from phrasebox.server.settings import Settings
+from phrasebox.server.settings import ServerSettings
 
 COFFEE = {"image": (EXAMPLES / "coffee.jpg").read_bytes()}
 
@@ -129,7 +129,7 @@ def test_host_origin_and_token_are_checked(instant):
 
 
 def test_an_exposed_server_answers_to_addresses_but_not_to_unlisted_names():
-    exposed, local = Settings(host="0.0.0.0"), Settings()
+    exposed, local = ServerSettings(host="0.0.0.0"), ServerSettings()
     assert (exposed.is_exposed, local.is_exposed) == (True, False)
     assert [exposed.answers_to(name) for name in ("192.0.2.7", "localhost", "rebound.test")] == [True, True, False]
     assert [local.answers_to(name) for name in ("192.0.2.7", "::1", "")] == [False, True, False]

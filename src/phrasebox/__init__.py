@@ -7,7 +7,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.model import Model, load
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding, Phrase, ScoredBox
-from phrasebox.values.phrase_graph import Relation
+from phrasebox.values.query import Relation
 from phrasebox.values.scene import Scene
 
 __version__ = "0.1.0"

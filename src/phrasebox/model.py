@@ -1,18 +1,20 @@
-"""The public model."""
+"""The public model, which is also the only way in for the command line, the server, labelling and evaluation."""
 
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.loading import DEFAULT_MODEL, load_pipeline
 from phrasebox.grounders.pipeline import Pipeline, check_options
-from phrasebox.language.checks import check_class
 from phrasebox.runtime.session import Compute
-from phrasebox.values.classes import ObjectClass, checked_classes
+from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import PhotoSource, open_photo
-from phrasebox.values.scene import Scene
-from phrasebox.vision.ahead import encode_pairs
+from phrasebox.values.scene import Scene, scene_of
+from phrasebox.vision.ahead import encode_ahead
+from phrasebox.vision.store import SceneStore
 
 
 class Model:
@@ -34,16 +36,31 @@ class Model:
         """The `presence` below which a phrase gets no box, unless `ground` is given another."""
         return self._pipeline.grounder.threshold
 
-    def encode(self, photo: PhotoSource | Scene) -> Scene:
-        """The costly step. `photo` is a path, a file's bytes, a PIL image or a (height, width, 3) RGB array."""
+    @cached_property
+    def _store(self) -> SceneStore:
+        return SceneStore()
+
+    def encode(self, photo: PhotoSource | Scene, *, cache: bool = False) -> Scene:
+        """The costly step.
+
+        Args:
+            photo: A path, a file's bytes, a PIL image or a (height, width, 3) RGB array.
+            cache: Keep the scene on disk, so that no later call or process encodes this photo again.
+        """
         if not isinstance(photo, Scene):
             opened = open_photo(photo)
-            return Scene(self._source.name, opened, self._source.encode(opened))
+            if cache:
+                return scene_of(opened, self._source.name, self._store.layer(self._source, opened), self._store.layer)
+            return scene_of(opened, self._source.name, self._source.encode(opened))
         if photo.encoder != self._source.name:
             raise PhraseboxError(
                 f"the scene was encoded by {photo.encoder}, and this model uses {self._source.name}: encode it again"
             )
         return photo
+
+    def encode_many(self, photos: Iterable[PhotoSource | Scene]) -> Iterator[Scene | PhraseboxError]:
+        """A scene for each photo in turn, or the error of a bad one. Photos are decoded ahead of the encoder."""
+        return encode_ahead(self._source, photos)
 
     def ground(
         self,
@@ -64,9 +81,8 @@ class Model:
             top_k: Adds up to this many ranked `candidates` to each phrase.
         """
         check_options(threshold, top_k)
-        graph = self._pipeline.parse(caption, spans)
-        scene = self.encode(photo)
-        return self._pipeline.ground(scene._photo, scene._regions, graph, threshold, top_k)
+        query = self._pipeline.parse(caption, spans)
+        return self._pipeline.ground(self.encode(photo), query, threshold, top_k)
 
     def detect(
         self,
@@ -85,11 +101,12 @@ class Model:
             tile: Also look at up to 25 tiles of a large photo, which finds small things and takes as many times longer.
         """
         check_options(threshold)
-        checked = checked_classes(classes)
-        for kind in checked:
-            check_class(kind)
-        scene = self.encode(photo)
-        return self._pipeline.detect(scene._photo, scene._regions, checked, threshold, tile)
+        queries = self._pipeline.parse_classes(classes)
+        return self._pipeline.detect(self.encode(photo), queries, threshold, tile)
+
+    def explain(self, classes: Iterable[str | ObjectClass]) -> list[str]:
+        """How `detect` reads each class, in words: "person, without helmet" for "no-helmet"."""
+        return [kind.name for kind in self._pipeline.parse_classes(classes)]
 
     def ground_many(
         self,
@@ -103,16 +120,32 @@ class Model:
         `pairs` is read a few photos ahead of the encoder. Pairs in a row with the same photo share one encoding.
         """
         check_options(threshold, top_k)
+        return self._ground_many(pairs, threshold, top_k)
 
-        def answer(scene: Scene | PhraseboxError, caption: str) -> Grounding | PhraseboxError:
-            if isinstance(scene, PhraseboxError):
-                return scene
-            try:
-                return self.ground(scene, caption, threshold=threshold, top_k=top_k)
-            except PhraseboxError as error:
-                return error
+    def _ground_many(
+        self, pairs: Iterable[tuple[PhotoSource | Scene, str]], threshold: float | None, top_k: int | None
+    ) -> Iterator[Grounding | PhraseboxError]:
+        captions: deque[str | PhraseboxError] = deque()
 
-        return (answer(*pair) for pair in encode_pairs(self._source, pairs))
+        def photos() -> Iterator[PhotoSource | Scene]:
+            for pair in pairs:
+                is_pair = isinstance(pair, tuple | list) and len(pair) == 2
+                captions.append(
+                    pair[1] if is_pair else PhraseboxError(f"each item is a pair (photo, caption), not {pair!r:.60}")
+                )
+                yield pair[0] if is_pair else b""
+
+        for scene in self.encode_many(photos()):
+            caption = captions.popleft()
+            if isinstance(caption, PhraseboxError):
+                yield caption
+            elif isinstance(scene, PhraseboxError):
+                yield scene
+            else:
+                try:
+                    yield self.ground(scene, caption, threshold=threshold, top_k=top_k)
+                except PhraseboxError as error:
+                    yield error
 
 
 def load(

@@ -11,9 +11,9 @@ from phrasebox.cli import options
 from phrasebox.cli.terminal import printable, table
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import write_lines
-from phrasebox.grounders.loading import DEFAULT_MODEL, load_pipeline
+from phrasebox.grounders.loading import DEFAULT_MODEL
+from phrasebox.model import load
 from phrasebox.progress import log
-from phrasebox.runtime.session import Compute
 
 
 @click.command()
@@ -75,11 +75,11 @@ def evaluate(
         if file:
             return (detection.read_detections if examples.classes else read_run)(file, examples)
         examples.by_photo()  # Missing photos are reported before a model is loaded for them.
-        pipeline = load_pipeline(name, speed, Compute.choose(device, threads), phrases)
+        loaded = load(name, speed=speed, device=device, threads=threads, phrases=phrases)
         return (
-            detection.detect_dataset(pipeline, examples, tile)
+            detection.detect_dataset(loaded, examples, tile)
             if examples.classes
-            else run_model(pipeline, examples, end_to_end)
+            else run_model(loaded, examples, end_to_end)
         )
 
     baseline_run = run_of(baseline, baseline_file) if baseline else None

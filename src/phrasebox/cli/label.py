@@ -75,7 +75,7 @@ def label(
     from phrasebox.labelling import run
     from phrasebox.labelling.exports import choose_format
     from phrasebox.labelling.rows import open_input
-    from phrasebox.labelling.worker import Settings
+    from phrasebox.labelling.worker import LabelSettings
 
     if ray:
         require_extra("ray", "--ray")
@@ -95,7 +95,11 @@ def label(
     if tile and not kinds:
         raise PhraseboxError("--tile goes with --classes")
     run.label(
-        opened, list(captions), Settings(model, speed, device, threads, phrases, threshold, kinds, tile), output, ray
+        opened,
+        list(captions),
+        LabelSettings(model, speed, device, threads, phrases, threshold, kinds, tile),
+        output,
+        ray,
     )
 
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 import phrasebox
-from phrasebox.cli import analyse, evaluate, ground, label, serve, train, train_aligned
+from phrasebox.cli import analyse, detect, evaluate, ground, label, serve, train, train_aligned
 from phrasebox.cli.terminal import printable
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.progress import log
@@ -33,6 +33,7 @@ _TRAIN = click.Group(
 )
 for command in (
     ground.ground,
+    detect.detect,
     ground.download,
     label.label,
     label.convert,

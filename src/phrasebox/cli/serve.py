@@ -10,27 +10,27 @@ from phrasebox.cli import options
 from phrasebox.errors import PhraseboxError, require_extra
 from phrasebox.model import load
 from phrasebox.progress import log
-from phrasebox.server.settings import Settings
+from phrasebox.server.settings import ServerSettings
 from phrasebox.values.photo import MAX_PIXELS
 
 
 @click.command()
-@click.option("--host", metavar="ADDRESS", default=Settings.host, help="The address to listen on.")
+@click.option("--host", metavar="ADDRESS", default=ServerSettings.host, help="The address to listen on.")
 @options.count("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
 @click.option(
     "--token", metavar="SECRET", envvar="PHRASEBOX_TOKEN", show_envvar=True, help="Require this bearer token."
 )
 @options.name("--allow-host", multiple=True, help="A host name that clients use. Repeatable.")
 @click.option("--cors-origin", metavar="ORIGIN", multiple=True, help="A web app that may call the API. Repeatable.")
-@options.count("--max-upload-mb", default=Settings.max_upload_mb, help="The largest request.")
+@options.count("--max-upload-mb", default=ServerSettings.max_upload_mb, help="The largest request.")
 @options.count(
     "--max-megapixels",
     type=click.IntRange(1, MAX_PIXELS // 10**6),
-    default=Settings.max_megapixels,
+    default=ServerSettings.max_megapixels,
     help="The largest photo.",
 )
-@options.count("--cache-mb", default=Settings.cache_mb, help="Memory for uploaded scenes.")
-@options.count("--queue", default=Settings.queue, help="Photos in hand at once; more get a 503.")
+@options.count("--cache-mb", default=ServerSettings.cache_mb, help="Memory for uploaded scenes.")
+@options.count("--queue", default=ServerSettings.queue, help="Photos in hand at once; more get a 503.")
 @options.model
 @options.speed
 @options.device
@@ -61,7 +61,7 @@ def serve(
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise PhraseboxError("the token must be one or more ASCII characters, without spaces")
     origins = tuple(map(_checked_origin, cors_origin))
-    settings = Settings(host, allow_host, origins, token, max_upload_mb, max_megapixels, cache_mb, queue)
+    settings = ServerSettings(host, allow_host, origins, token, max_upload_mb, max_megapixels, cache_mb, queue)
     with _listen(host, port) as listener:
         loaded = load(model, speed=speed, device=device, threads=threads, phrases=phrases)
         if settings.is_exposed and not token:

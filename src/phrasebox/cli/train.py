@@ -55,9 +55,9 @@ def graph(
     """
     compute = start_training(device, threads)
     from phrasebox.datasets.formats import read_dataset
-    from phrasebox.training import fine_tuning
-    from phrasebox.training.graph import OWLVIT, Job, train_graph
-    from phrasebox.training.graph_task import PRESETS
+    from phrasebox.training.context_graph import fine_tuning
+    from phrasebox.training.context_graph.task import PRESETS
+    from phrasebox.training.context_graph.train import OWLVIT, Job, train_graph
     from phrasebox.training.splits import val_part
 
     check_choice("preset", preset or "cpu", PRESETS)

@@ -8,11 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.values.boxes import Box, as_box, enclosing
+from phrasebox.values.boxes import Box, checked_box, checked_frame, enclosing
 from phrasebox.values.classes import ObjectClass, listed
-from phrasebox.values.phrase_graph import Span
+from phrasebox.values.instances import Instances
+from phrasebox.values.query import Span
 
-_LARGEST_COORDINATE = 1e9
+__all__ = [
+    "Dataset",
+    "Example",
+    "MissingSplit",
+    "Target",
+    "Thing",
+    "box_from_xywh",
+    "checked_box",
+    "checked_frame",
+    "detection_example",
+]
 
 
 @dataclass(frozen=True)
@@ -28,8 +39,12 @@ class Target:
     """Areas full of the class, in which a detection counts neither for nor against."""
 
     @property
+    def instances(self) -> Instances:
+        return Instances.of(self.boxes_xyxy)
+
+    @property
     def merged_xyxy(self) -> np.ndarray:
-        return enclosing(np.array(self.boxes_xyxy))
+        return enclosing(self.instances.boxes_xyxy)
 
 
 @dataclass(frozen=True)
@@ -111,17 +126,3 @@ def detection_example(name: str, photo: Path | None, frame: tuple[int, int], thi
 def box_from_xywh(values: Sequence[float]) -> Box:
     left, top, width, height = map(float, values)
     return checked_box([left, top, left + width, top + height])
-
-
-def checked_box(values: Sequence[float]) -> Box:
-    left, top, right, bottom = box = as_box(values)
-    if not all(abs(side) < _LARGEST_COORDINATE for side in box) or right < left or bottom < top:
-        raise PhraseboxError(f"{list(box)} is not a box [left, top, right, bottom]")
-    return box
-
-
-def checked_frame(width: str | float | None, height: str | float | None) -> tuple[int, int]:
-    frame = int(float(width or 0)), int(float(height or 0))
-    if min(frame) < 1 or max(frame) >= _LARGEST_COORDINATE:
-        raise PhraseboxError(f"the photo's size is given as {width}×{height}")
-    return frame

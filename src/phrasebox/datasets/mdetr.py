@@ -13,7 +13,7 @@ from phrasebox.files import reading, write_lines
 from phrasebox.language.checks import checked_spans, checked_text
 from phrasebox.values.boxes import Box
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.phrase_graph import Span
+from phrasebox.values.query import Span
 
 
 def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -> Dataset:

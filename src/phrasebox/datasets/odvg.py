@@ -18,7 +18,7 @@ from phrasebox.files import read_json, read_json_lines, reading, write_json, wri
 from phrasebox.language.checks import checked_text
 from phrasebox.values.boxes import Box
 from phrasebox.values.classes import ObjectClass, checked_classes
-from phrasebox.values.phrase_graph import Span
+from phrasebox.values.query import Span
 
 _LABEL_MAP = "label_map.json"
 

@@ -1,20 +1,19 @@
 """Our own JSONL: on each line a result, and the `image` that it is of."""
 
 import json
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from phrasebox.datasets.example import Dataset, Example, Target, Thing, checked_box, checked_frame, detection_example
+from phrasebox.datasets.example import Dataset, Example, Target, Thing, detection_example
 from phrasebox.datasets.labels import Labels, Record
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_json_lines, reading, write_lines
-from phrasebox.language.checks import checked_spans, checked_text
+from phrasebox.language.checks import checked_text
 from phrasebox.values.classes import ObjectClass, checked_classes
-from phrasebox.values.grounding import FORMAT_VERSION, Grounding, Phrase, ScoredBox
-from phrasebox.values.phrase_graph import PHRASE_TYPES, Relation
+from phrasebox.values.grounding import Phrase, ScoredBox, read_result
+from phrasebox.values.query import PHRASE_TYPES
 
 
 def read(path: Path, split: str, photos: Path | None) -> Dataset:
@@ -50,22 +49,7 @@ def read_records(path: Path) -> Iterator[Record]:
 
 
 def parse_record(fields: dict[str, Any]) -> Record:
-    """What a person who writes or corrects a line may leave out is filled in."""
-    if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise PhraseboxError(f"format version {fields['format_version']!r} needs a newer phrasebox")
-    caption = checked_text(fields["caption"], "caption")
-    phrases = tuple(_phrase(own, caption) for own in fields["phrases"])
-    relations = tuple(
-        Relation(int(link["subject"]), str(link["predicate"]), int(link["object"]))
-        for link in fields.get("relations") or ()
-    )
-    main = fields.get("main", 0 if phrases else None)
-    ends = [end for link in relations for end in (link.subject, link.object)] + [main] * (main is not None)
-    if any(end not in range(len(phrases)) for end in ends):
-        raise PhraseboxError("main or a relation's end is not the index of a phrase")
-    width, height = checked_frame(fields["width"], fields["height"])
-    result = Grounding(str(fields.get("model", "")), width, height, caption, main, phrases, relations)
-    return Record(checked_text(fields["image"], "image"), result)
+    return Record(checked_text(fields["image"], "image"), read_result(fields))
 
 
 def scored_boxes(phrase: Phrase) -> tuple[ScoredBox, ...]:
@@ -73,36 +57,6 @@ def scored_boxes(phrase: Phrase) -> tuple[ScoredBox, ...]:
     if phrase.box and len(phrase.instances) < 2 and phrase.class_id is None:
         return (ScoredBox(phrase.box, phrase.score),)
     return phrase.instances
-
-
-def _phrase(fields: dict[str, Any], caption: str) -> Phrase:
-    (span,) = checked_spans(caption, [fields["span"]])
-    if fields.get("text", caption[slice(*span)]) != caption[slice(*span)]:
-        raise PhraseboxError(f"span {list(span)} holds {caption[slice(*span)]!r}, not {fields['text']!r}")
-    box = None if fields["box"] is None else checked_box(fields["box"])
-    presence, score = _score(fields.get("presence", box is not None)), _score(fields.get("score", 1))
-    instances = tuple(map(_scored, fields.get("instances", [{"box": box, "score": score}]))) if box else ()
-    return Phrase(
-        text=caption[slice(*span)],
-        span=span,
-        type=str(fields.get("type", "")),
-        presence=presence,
-        score=score,
-        box=box,
-        instances=instances,
-        candidates=tuple(map(_scored, fields["candidates"])) if "candidates" in fields else None,
-        class_id=int(fields["class_id"]) if "class_id" in fields else None,
-    )
-
-
-def _scored(fields: dict[str, Any]) -> ScoredBox:
-    return ScoredBox(checked_box(fields["box"]), _score(fields.get("score", 1)))
-
-
-def _score(value: Any) -> float:
-    if not math.isfinite(number := float(value)):
-        raise PhraseboxError(f"{value!r} is not a score")
-    return number
 
 
 def _target(phrase: Phrase) -> Target:

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from phrasebox.datasets.example import Example, Target
-from phrasebox.grounders.grounder import Ranked
 from phrasebox.values.boxes import iou, share_inside
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.instances import Instances
 
 MIN_IOUS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
 _MAX_DETECTIONS = 100
-_NOTHING = Ranked(np.zeros((0, 4)), np.zeros(0))
+_NOTHING = Instances.of([])
 
-Found = Mapping[str, Ranked]
+Found = Mapping[str, Instances]
 """One photo's detections, in the annotation's frame, by their class's name in lower case."""
 
 
@@ -48,7 +48,7 @@ def match_class(kind: ObjectClass, examples: Sequence[Example], found: Sequence[
     scores, photos, outcomes, things = [], [], [], []
     for number, (example, own) in enumerate(zip(examples, found, strict=True)):
         target = next((target for target in example.targets if target.class_id == kind.id), Target((0, 0), (), ()))
-        ranked = own.get(kind.name.lower(), _NOTHING).sorted()[:_MAX_DETECTIONS]
+        ranked = own.get(kind.name.lower(), _NOTHING).best_first()[:_MAX_DETECTIONS]
         scores.append(ranked.scores)
         photos.append(np.full(len(ranked.scores), number))
         outcomes.append(_match_photo(ranked.boxes_xyxy, target))
@@ -67,7 +67,7 @@ def mean_precisions(matches: Sequence[Matches], weights: np.ndarray) -> np.ndarr
 def _match_photo(boxes_xyxy: np.ndarray, target: Target) -> np.ndarray:
     """(2, 10, D): right and wrong. Each detection in turn takes the free thing that it overlaps most."""
     right = np.zeros((len(MIN_IOUS), len(boxes_xyxy)), dtype=bool)
-    overlaps = iou(boxes_xyxy[:, None], np.reshape(target.boxes_xyxy[::-1], (-1, 4)))  # Of equals, COCO takes the last.
+    overlaps = iou(boxes_xyxy[:, None], target.instances.boxes_xyxy[::-1])  # Of equals, COCO takes the last.
     taken = np.zeros((len(MIN_IOUS), overlaps.shape[1]), dtype=bool)
     for index in np.flatnonzero(overlaps.max(axis=1, initial=0) >= MIN_IOUS[0]):
         free = np.where(taken, 0, overlaps[index])

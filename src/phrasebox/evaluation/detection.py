@@ -17,9 +17,9 @@ from phrasebox.evaluation.average_precision import Found, Matches, match_class
 from phrasebox.evaluation.predictions import encoded_photos, photo_ids_by_name
 from phrasebox.evaluation.statistics import Figure
 from phrasebox.files import read_json, reading
-from phrasebox.grounders.grounder import Ranked
-from phrasebox.grounders.pipeline import Pipeline
-from phrasebox.values.grounding import Grounding
+from phrasebox.model import Model
+from phrasebox.values.grounding import Grounding, as_instances
+from phrasebox.values.instances import Instances
 
 _RESAMPLES = 200
 
@@ -32,12 +32,12 @@ class Detections:
     records: list[Record] = field(default_factory=list)
 
 
-def detect_dataset(pipeline: Pipeline, dataset: Dataset, tile: bool = False) -> Detections:
+def detect_dataset(model: Model, dataset: Dataset, tile: bool = False) -> Detections:
     photos, records = {}, []
-    for (example, *_), photo, regions in encoded_photos(pipeline, dataset):
-        records.append(Record(example.photo_id, pipeline.detect(photo, regions, dataset.classes, 0, tile)))
+    for (example, *_), scene in encoded_photos(model, dataset):
+        records.append(Record(example.photo_id, model.detect(scene, dataset.classes, threshold=0, tile=tile)))
         photos[example.photo_id] = _found(records[-1].result, example)
-    return Detections(pipeline.grounder.name, photos, records)
+    return Detections(model.name, photos, records)
 
 
 def read_detections(path: Path, dataset: Dataset) -> Detections:
@@ -60,7 +60,7 @@ def read_detections(path: Path, dataset: Dataset) -> Detections:
             row = [*box_from_xywh(own["bbox"]), float(own["score"])]
             rows[photo_ids[own["image_id"]]][names[own["category_id"]]].append(row)
     return Detections(
-        path.name, {key: {name: _ranked(part) for name, part in own.items()} for key, own in rows.items()}
+        path.name, {key: {name: _instances_of_rows(part) for name, part in own.items()} for key, own in rows.items()}
     )
 
 
@@ -128,14 +128,14 @@ def _figure(draws: np.ndarray, count: int) -> Figure:
 
 
 def _found(result: Grounding, example: Example) -> Found:
-    scale = np.tile(np.divide(example.frame, (result.width, result.height)), 2)
+    scale = np.divide(example.frame, (result.width, result.height))
     return {
-        phrase.text.lower(): _ranked([[*(one.box * scale), one.score] for one in phrase.instances])
+        phrase.text.lower(): as_instances(phrase.instances).scaled(*scale)
         for phrase in result.phrases
         if phrase.instances
     }
 
 
-def _ranked(rows: list[list[float]]) -> Ranked:
+def _instances_of_rows(rows: list[list[float]]) -> Instances:
     table = np.array(rows)
-    return Ranked(table[:, :4], table[:, 4])
+    return Instances(table[:, :4], table[:, 4])

@@ -1,27 +1,24 @@
 """Predictions in one form, whether a model just made them or another system wrote them to a file."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 
-from phrasebox.datasets.example import Dataset, Example, checked_box, checked_frame
+from phrasebox.datasets.example import Dataset, Example
 from phrasebox.datasets.photos import is_photo_name
-from phrasebox.errors import PhraseboxError
+from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.evaluation.absent import absent_phrases
 from phrasebox.files import read_json_lines, reading
-from phrasebox.grounders.pipeline import Pipeline
-from phrasebox.language.checks import checked_spans
-from phrasebox.progress import log, progress
+from phrasebox.model import Model
+from phrasebox.progress import Skipped, log, progress
 from phrasebox.values.classes import listed
-from phrasebox.values.grounding import FORMAT_VERSION
-from phrasebox.values.photo import Photo, open_photo
-from phrasebox.values.phrase_graph import Span
-from phrasebox.values.scene import Regions
-from phrasebox.vision.store import SceneStore
+from phrasebox.values.grounding import Phrase, as_instances, check_version, read_result
+from phrasebox.values.query import Span
+from phrasebox.values.scene import Scene
 
 RANKS = (1, 5, 10)
 
@@ -61,21 +58,14 @@ class Run:
     plausibly_absent: tuple[tuple[str, float], ...] = ()
 
 
-def encoded_photos(pipeline: Pipeline, dataset: Dataset) -> Iterator[tuple[list[Example], Photo, Regions]]:
-    """Each photo that is present and readable, with its examples."""
-    store, photos, faults = SceneStore(), dataset.by_photo(), []
-    for examples in progress(photos, f"Evaluating {pipeline.grounder.name}", unit="photo"):
-        try:
-            photo = open_photo(examples[0].photo)
-            regions = store.regions(pipeline.grounder.source, photo)
-        except PhraseboxError as error:
-            faults.append(error)
-            continue
-        yield examples, photo, regions
-    if len(faults) == len(photos):
-        raise PhraseboxError(f"none of the photos can be read. The first: {faults[0]}")
-    if faults:
-        log.warning(f"Skipped {len(faults):,} photos that cannot be read. The first: {faults[0]}")
+def encoded_photos(model: Model, dataset: Dataset) -> Iterator[tuple[list[Example], Scene]]:
+    """The examples and the scene of each photo that is present and readable."""
+    photos, skipped = dataset.by_photo(), Skipped("photos that cannot be read")
+    for examples in progress(photos, f"Evaluating {model.name}", unit="photo"):
+        assert examples[0].photo is not None
+        with skipped.on_fault():
+            yield examples, model.encode(examples[0].photo, cache=True)
+    skipped.report(is_any_left=skipped.count < len(photos), otherwise="none of the photos can be read")
 
 
 def photo_ids_by_name(dataset: Dataset) -> Callable[[str], str | None]:
@@ -92,31 +82,34 @@ def photo_ids_by_name(dataset: Dataset) -> Callable[[str], str | None]:
     return id_of
 
 
-def run_model(pipeline: Pipeline, dataset: Dataset, end_to_end: bool) -> Run:
+def run_model(model: Model, dataset: Dataset, end_to_end: bool) -> Run:
     """Ground every caption of the photos that are present, at threshold 0."""
-    grounder, predictions = pipeline.grounder, []
+    predictions = []
     absent: tuple[list[tuple[str, float]], ...] = ([], [])
-    for examples, photo, regions in encoded_photos(pipeline, dataset):
-        image = examples[0].photo_id if is_photo_name(examples[0].photo_id) else Path(photo.name).name
+    for examples, scene in encoded_photos(model, dataset):
+        first = examples[0]
+        image = first.photo_id if is_photo_name(first.photo_id) else Path(first.photo or "").name
+        regions_xyxy = scene.region_boxes / ((scene.width, scene.height) * 2)
         for example in examples:
             spans = None if end_to_end or example.referring else [target.span for target in example.targets]
             try:
-                graph = pipeline.parse(example.caption, spans)
+                result = model.ground(scene, example.caption, spans=spans, threshold=0, top_k=max(RANKS))
+            except SetupError:
+                raise
             except PhraseboxError as error:
                 log.warning(f"{image}: a caption is refused, and counts as wrong: {error}")
                 predictions.append(Prediction(example))
                 continue
-            record = {"image": image} | pipeline.ground(photo, regions, graph, 0, max(RANKS)).to_dict()
-            predictions.append(replace(_prediction(example, record), regions_xyxy=np.array(regions.boxes_xyxy)))
-        if not examples[0].referring:  # Expressions say too little about the rest of their photo.
+            prediction = _prediction(example, {"image": image} | result.to_dict())
+            predictions.append(replace(prediction, regions_xyxy=regions_xyxy))
+        if not first.referring:  # Expressions say too little about the rest of their photo.
             for found, texts in zip(absent, absent_phrases(examples), strict=True):
-                phrases = (
-                    pipeline.ground(photo, regions, pipeline.parse(*listed(texts)), 0, None).phrases if texts else ()
-                )
-                found += [(examples[0].photo_id, phrase.presence) for phrase in phrases]
+                caption, spans = listed(texts)
+                phrases = model.ground(scene, caption, spans=spans, threshold=0).phrases if texts else ()
+                found += [(first.photo_id, phrase.presence) for phrase in phrases]
     protocol = "through the main phrase" if dataset.examples[0].referring else "given spans"
     protocol = "end to end from plain text" if end_to_end and not dataset.examples[0].referring else protocol
-    return Run(grounder.name, protocol, predictions, grounder.threshold, *map(tuple, absent))
+    return Run(model.name, protocol, predictions, model.threshold, *map(tuple, absent))
 
 
 def read_run(path: Path, dataset: Dataset) -> Run:
@@ -127,8 +120,7 @@ def read_run(path: Path, dataset: Dataset) -> Run:
     photo_ids, unused = set(), 0
     for place, record in read_json_lines(path):
         with reading(place):
-            if record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-                raise PhraseboxError(f"format version {record['format_version']!r} needs a newer phrasebox")
+            check_version(record)
             key = (id_of(str(record["image"])) or "", record["caption"])
             photo_ids.add(key[0])
             if key not in examples:
@@ -150,25 +142,19 @@ def read_run(path: Path, dataset: Dataset) -> Run:
 
 
 def _prediction(example: Example, record: dict[str, Any]) -> Prediction:
+    """A record without a size is in the annotation's frame."""
     has_size = "width" in record or "height" in record
-    size = checked_frame(record["width"], record["height"]) if has_size else example.frame
+    result = read_result(record if has_size else record | dict(zip(("width", "height"), example.frame, strict=True)))
+    size = (result.width, result.height) * 2
 
-    def fractions(boxes: Iterable[Any]) -> np.ndarray:
-        return np.array([checked_box(box) for box in boxes]).reshape(-1, 4) / (size * 2)
+    def guess(phrase: Phrase, fields: dict[str, Any]) -> Guess:
+        others = [candidate.box for candidate in phrase.candidates or () if candidate.box != phrase.box]
+        ranked_xyxy = np.reshape([phrase.box, *others] if phrase.box else others, (-1, 4))
+        best_xyxy = as_instances(phrase.instances).best_first().boxes_xyxy if phrase.instances else ranked_xyxy
+        presence, score = (_probability(fields.get(name)) for name in ("presence", "score"))
+        return Guess(phrase.span, ranked_xyxy / size, best_xyxy[:1] / size, presence, score)
 
-    guesses = []
-    for phrase in record["phrases"]:
-        own = [] if phrase["box"] is None else [phrase["box"]]
-        ranked = own + [other["box"] for other in phrase.get("candidates") or [] if other["box"] != phrase["box"]]
-        instances = sorted(phrase.get("instances") or [], key=lambda instance: -float(instance.get("score", 0)))
-        (span,) = checked_spans(example.caption, [phrase["span"]])
-        best = [instance["box"] for instance in instances[:1]] or ranked[:1]
-        presence, score = (_probability(phrase.get(name)) for name in ("presence", "score"))
-        guesses.append(Guess(span, fractions(ranked), fractions(best), presence, score))
-    main = record.get("main", 0 if guesses else None)
-    if main is not None and main not in range(len(guesses)):
-        raise PhraseboxError(f"main is {main!r}, which is not the index of a phrase")
-    return Prediction(example, tuple(guesses), None if main is None else int(main), record)
+    return Prediction(example, tuple(map(guess, result.phrases, record["phrases"])), result.main, record)
 
 
 def _probability(value: Any) -> float | None:

@@ -11,7 +11,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation.predictions import RANKS, Guess, Prediction, Run
 from phrasebox.evaluation.statistics import Figure, balanced_weights, calibration_error, mean_with_interval
 from phrasebox.values.boxes import iou
-from phrasebox.values.phrase_graph import PHRASE_TYPES, Span
+from phrasebox.values.query import PHRASE_TYPES, Span
 
 MIN_IOU = 0.5
 CAUSES = ("phrase not found", "no good proposal", "pruned away", "ranked wrong", "box loose")

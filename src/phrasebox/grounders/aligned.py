@@ -15,12 +15,12 @@ from phrasebox.language.pieces import PieceReader
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import iou
-from phrasebox.values.phrase_graph import PhraseGraph
-from phrasebox.values.scene import Regions
+from phrasebox.values.query import Query
+from phrasebox.values.regions import Regions
 from phrasebox.vision.labelled import label_regions, stack_regions
 from phrasebox.vision.owlvit import OwlVit
-from phrasebox.vision.queries import QUERY_WIDTH
 from phrasebox.vision.source import RegionSource
+from phrasebox.vision.text_tower import TEXT_WIDTH
 
 KIND = "aligned"
 TOKENIZER_FILE = "tokenizer.json"
@@ -39,12 +39,12 @@ class AlignedGrounder:
     """The weight of the encoder's score beside the detector's. With None it stands alone, as in the paper."""
     threshold: float = Similarity.threshold
 
-    def estimate(self, regions: Regions, graph: PhraseGraph, top_k: int) -> list[Estimate]:
+    def estimate(self, regions: Regions, query: Query, top_k: int) -> list[Estimate]:
         chosen = label_regions(regions, self.label_queries, self.region_count)
-        text, owners = self.reader.phrases([graph])
+        text, owners = self.reader.phrases([query])
         scores = self.run(**text, **stack_regions([chosen] * len(owners)))["scores"]
-        logits = regions.logits(self.source.queries([mention.query for mention in graph.mentions]))
-        return mixed_estimates(regions.boxes_xyxy, logits, chosen.boxes_xyxy, scores, graph, self.mix, top_k)
+        logits = regions.logits(self.source.embed([mention.wording for mention in query.mentions]))
+        return mixed_estimates(regions.boxes_xyxy, logits, chosen.boxes_xyxy, scores, query, self.mix, top_k)
 
 
 def open_grounder(folder: ModelFolder, speed: str, compute: Compute) -> AlignedGrounder:
@@ -58,7 +58,7 @@ def open_grounder(folder: ModelFolder, speed: str, compute: Compute) -> AlignedG
     source = OwlVit(speed, compute)
     with folder.blamed("opened"):
         reader = PieceReader(read_text(folder.path / TOKENIZER_FILE))
-        label_queries = load_file(folder.path / LABELS_FILE)["queries"].reshape(-1, QUERY_WIDTH)
+        label_queries = load_file(folder.path / LABELS_FILE)["queries"].reshape(-1, TEXT_WIDTH)
     return AlignedGrounder(folder.name, source, reader, folder.runner(compute), label_queries, count, mix)
 
 
@@ -67,7 +67,7 @@ def mixed_estimates(
     logits: np.ndarray,
     chosen_xyxy: np.ndarray,
     scores: np.ndarray,
-    graph: PhraseGraph,
+    query: Query,
     mix: float | None,
     top_k: int,
 ) -> list[Estimate]:
@@ -84,5 +84,5 @@ def mixed_estimates(
     mixed = mixed + (logits.max(axis=1) - mixed.max(axis=1))[:, None]
     return [
         estimate_from_logits(boxes_xyxy, row, mention, top_k)
-        for row, mention in zip(mixed, graph.mentions, strict=True)
+        for row, mention in zip(mixed, query.mentions, strict=True)
     ]

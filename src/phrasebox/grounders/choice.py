@@ -8,7 +8,7 @@ from phrasebox.grounders.assignment import best_assignment
 from phrasebox.grounders.grounder import softmax
 from phrasebox.language import lexicon
 from phrasebox.values.boxes import iou, share_inside
-from phrasebox.values.phrase_graph import PhraseGraph, Relation
+from phrasebox.values.query import Query, Relation
 
 Outputs = Mapping[str, np.ndarray]
 _WEARING = lexicon.WEARING | {"in", "with", "wear", "wears", "has", "have"}
@@ -19,30 +19,30 @@ _ELSEWHERE = 0.2
 _COLOUR_WEIGHT, _MOST_LEAD = 3, 2
 
 
-def choose_candidates(outputs: Outputs, graph: PhraseGraph, beta: float, worn_weight: float) -> list[int]:
+def choose_candidates(outputs: Outputs, query: Query, beta: float, worn_weight: float) -> list[int]:
     """Eq. 12, on probabilities. Beyond the paper, a garment that is not on its wearer costs `worn_weight`."""
     boxes_xyxy, edges = outputs["boxes"], []
     node_scores = softmax(outputs["node_logits"])
-    for number, link in enumerate(graph.relations):
+    for number, link in enumerate(query.relations):
         scores = np.zeros(node_scores.shape[1:] * 2)
         if beta and "edge_logits" in outputs:
             scores += beta * softmax(outputs["edge_logits"][number].ravel()).reshape(scores.shape)
-        if worn_weight and _is_worn(link, graph):
+        if worn_weight and _is_worn(link, query):
             scores -= worn_weight * (share_inside(boxes_xyxy[link.object], boxes_xyxy[link.subject, :, None]) < _ON)
         if scores.any():
             edges.append((link.subject, link.object, scores))
     return best_assignment(node_scores, edges) if edges else node_scores.argmax(axis=1).tolist()
 
 
-def with_colour_evidence(outputs: Outputs, graph: PhraseGraph) -> Outputs:
+def with_colour_evidence(outputs: Outputs, query: Query) -> Outputs:
     """Beyond the paper: where the detector sees "a green jacket" in one place only, favour that place and its wearer.
 
     Captions mostly name the most striking person, so the network leans that way more than a colour should allow.
     """
     node_logits = outputs["node_logits"].copy()
-    for link in graph.relations:
-        wearer, garment = graph.mentions[link.subject], graph.mentions[link.object]
-        if wearer.count == 1 and _is_worn(link, graph) and not lexicon.COLOURS.isdisjoint(garment.query.split()):
+    for link in query.relations:
+        wearer, garment = query.mentions[link.subject], query.mentions[link.object]
+        if wearer.count == 1 and _is_worn(link, query) and not lexicon.COLOURS.isdisjoint(garment.wording.split()):
             logits = outputs["detector_logits"][link.object]
             regions_xyxy = outputs["proposal_boxes"][link.object, : len(logits)]
             best_xyxy = regions_xyxy[logits.argmax()]
@@ -65,7 +65,7 @@ def voted_box(boxes_xyxy: np.ndarray, logits: np.ndarray, choice: int) -> np.nda
     return means_xyxy[chances.argmax()]
 
 
-def _is_worn(link: Relation, graph: PhraseGraph) -> bool:
-    wearer, thing = graph.mentions[link.subject], graph.mentions[link.object]
+def _is_worn(link: Relation, query: Query) -> bool:
+    wearer, thing = query.mentions[link.subject], query.mentions[link.object]
     is_owned = not _WEARING.isdisjoint(link.predicate.split()[-2:]) and not thing.negated
     return wearer.type in ("people", "animals") and thing.type == "clothing" and is_owned and thing.count == 1

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phrasebox.grounders.grounder import Ranked, sigmoid
+from phrasebox.grounders.grounder import sigmoid
 from phrasebox.language import lexicon
 from phrasebox.language.descriptions import Condition
 from phrasebox.values.boxes import area, intersection, iou, share_inside, suppress_overlaps
-from phrasebox.values.scene import Regions
+from phrasebox.values.instances import Instances
+from phrasebox.values.regions import Regions
 from phrasebox.vision.source import RegionSource
 
 _COLOURS = sorted(lexicon.COLOURS - {"grey"} | {"orange"})
@@ -22,17 +23,17 @@ def phrase_logits(source: RegionSource, regions: Regions, texts: Sequence[str]) 
     """The detector's (len(texts), R) logits. It scores any vest well for "yellow vest", so other colours compete."""
     groups = [[text, *_recoloured(text)] for text in texts]
     names = [re.sub(r"^(an?|the) (?=.)", "", text) for group in groups for text in group]
-    queries = source.queries([wording.format(name) for name in names for wording in _WORDINGS])
+    queries = source.embed([wording.format(name) for name in names for wording in _WORDINGS])
     queries = queries.reshape(len(names), len(_WORDINGS), -1).sum(axis=1)
     logits = regions.logits(queries / np.linalg.norm(queries, axis=1, keepdims=True))
     rows = np.split(logits, np.cumsum([len(group) for group in groups])[:-1])
     return np.stack([own[0] - 2 * (own.max(axis=0) - own[0]) for own in rows])
 
 
-def chance_met(source: RegionSource, regions: Regions, subjects: Ranked, condition: Condition) -> np.ndarray:
+def chance_met(source: RegionSource, regions: Regions, subjects: Instances, condition: Condition) -> np.ndarray:
     """For each of the subjects, the probability that the condition holds."""
     thing = condition.thing
-    text = f"{thing.query} shirt" if thing.noun in lexicon.COLOURS else thing.query  # "a man in blue"
+    text = f"{thing.wording} shirt" if thing.noun in lexicon.COLOURS else thing.wording  # "a man in blue"
     (logits,) = phrase_logits(source, regions, [text])
     likely = np.flatnonzero(logits > _SEEN_LOGIT - 2)
     likely = likely[suppress_overlaps(regions.boxes_xyxy[likely], logits[likely], 0.5, _MAX_THINGS)]
@@ -41,7 +42,7 @@ def chance_met(source: RegionSource, regions: Regions, subjects: Ranked, conditi
     return has if condition.wanted else 1 - has
 
 
-def _attached(subjects: Ranked, things_xyxy: np.ndarray, condition: Condition) -> np.ndarray:
+def _attached(subjects: Instances, things_xyxy: np.ndarray, condition: Condition) -> np.ndarray:
     """(subjects, things): whether the thing is on or by the subject."""
     own, things = subjects.boxes_xyxy[:, None], things_xyxy[None]
     sides = np.maximum(own[..., 2:] - own[..., :2], 1e-6)

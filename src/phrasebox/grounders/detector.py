@@ -7,18 +7,19 @@ import numpy as np
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.conditions import chance_met, phrase_logits
-from phrasebox.grounders.grounder import Ranked, sigmoid
-from phrasebox.grounders.instances import distinct_instances
+from phrasebox.grounders.distinct import distinct_instances
+from phrasebox.grounders.grounder import sigmoid
 from phrasebox.language.descriptions import read_description
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.scene import Regions
+from phrasebox.values.instances import Instances
+from phrasebox.values.regions import Regions
 from phrasebox.vision.source import RegionSource
 
 KIND = "classes"
 THRESHOLD = 0.25  # Near the best F1 on COCO.
 MIN_SCORE = 0.005
 # The slope and intercept that make a logit the odds that an instance is right, from scripts/calibrate_detector.py.
-_SCORE = (1.89, 2.51)
+SCORE_LINE = (1.89, 2.51)
 _RIVALRY = 1.0
 
 
@@ -36,10 +37,10 @@ class Detector:
     learned: LearnedClasses | None = None
 
     def check_source(self) -> None:
-        if not self.source.queries([]).shape[1]:
+        if not self.source.reads_text:
             raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it cannot detect")
 
-    def find(self, regions: Regions, classes: Sequence[ObjectClass]) -> list[Ranked]:
+    def find(self, regions: Regions, classes: Sequence[ObjectClass]) -> list[Instances]:
         """For each class its instances down to MIN_SCORE, and the best one in any case."""
         logits = self.priors(regions, classes)
         boxes_xyxy = [regions.boxes_xyxy] * len(classes)
@@ -58,19 +59,19 @@ class Detector:
 
     def priors(self, regions: Regions, classes: Sequence[ObjectClass]) -> np.ndarray:
         """(len(classes), R) calibrated logits, each of the wording that fits the region best."""
-        groups = [[read_description(name).subject.query for name in (kind.name, *kind.synonyms)] for kind in classes]
+        groups = [[read_description(name).subject.wording for name in (kind.name, *kind.synonyms)] for kind in classes]
         logits = phrase_logits(self.source, regions, [text for group in groups for text in group])
         starts = np.cumsum([0] + [len(group) for group in groups[:-1]])
-        return _SCORE[0] * np.maximum.reduceat(logits, starts) + _SCORE[1]
+        return SCORE_LINE[0] * np.maximum.reduceat(logits, starts) + SCORE_LINE[1]
 
-    def _instances(self, regions: Regions, kind: ObjectClass, boxes_xyxy: np.ndarray, scores: np.ndarray) -> Ranked:
-        found = distinct_instances(Ranked(boxes_xyxy, scores)[scores >= min(MIN_SCORE, scores.max())])
+    def _instances(self, regions: Regions, kind: ObjectClass, boxes_xyxy: np.ndarray, scores: np.ndarray) -> Instances:
+        found = distinct_instances(Instances(boxes_xyxy, scores)[scores >= min(MIN_SCORE, scores.max())])
         scores = found.scores
         for condition in read_description(kind.name).conditions:
             scores = scores * chance_met(self.source, regions, found, condition)
-        return Ranked(found.boxes_xyxy, scores).sorted()[: max(1, int((scores >= MIN_SCORE).sum()))]
+        return Instances(found.boxes_xyxy, scores).best_first()[: max(1, int((scores >= MIN_SCORE).sum()))]
 
 
 def head_inputs(regions: Regions) -> dict[str, np.ndarray]:
-    features = regions.feature_map.reshape(len(regions.boxes_xyxy), -1)
-    return {"features": features, "embeddings": regions.embeddings, "boxes_xyxy": regions.boxes_xyxy}
+    embeddings = regions.matcher().embeddings
+    return {"features": regions.features(), "embeddings": embeddings, "boxes_xyxy": regions.boxes_xyxy}

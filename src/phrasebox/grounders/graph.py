@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from phrasebox.grounders.choice import Outputs, choose_candidates, voted_box, with_colour_evidence
-from phrasebox.grounders.graph_inputs import EncodeWords, text_inputs
-from phrasebox.grounders.grounder import Estimate, Ranked, sigmoid, softmax
-from phrasebox.grounders.instances import pick_instances
+from phrasebox.grounders.distinct import pick_instances
+from phrasebox.grounders.graph_inputs import EncodeWords, region_inputs, text_inputs
+from phrasebox.grounders.grounder import Estimate, sigmoid, softmax
 from phrasebox.language.mentions import singular
 from phrasebox.values.boxes import enclosing, iou, share_inside, suppress_overlaps
-from phrasebox.values.phrase_graph import PhraseGraph
-from phrasebox.values.scene import Regions
+from phrasebox.values.instances import Instances
+from phrasebox.values.query import Query
+from phrasebox.values.regions import Regions
 from phrasebox.vision.source import RegionSource
 
 KIND = "graph"
@@ -50,34 +51,34 @@ class GraphGrounder:
     def __post_init__(self) -> None:
         self.threshold = self.decision.threshold
 
-    def estimate(self, regions: Regions, graph: PhraseGraph, top_k: int) -> list[Estimate]:
-        text = text_inputs([graph], self.words, self.source.queries)
-        return decide(self.run(**regions.arrays(), **text), graph, self.decision, top_k)
+    def estimate(self, regions: Regions, query: Query, top_k: int) -> list[Estimate]:
+        text = text_inputs([query], self.words, self.source.embed)
+        return decide(self.run(**region_inputs(regions), **text), query, self.decision, top_k)
 
 
-def decide(outputs: Outputs, graph: PhraseGraph, decision: Decision, top_k: int) -> list[Estimate]:
+def decide(outputs: Outputs, query: Query, decision: Decision, top_k: int) -> list[Estimate]:
     """From the network's outputs for one caption to an estimate for each phrase."""
-    outputs, chosen = choose(outputs, graph, decision)
+    outputs, chosen = choose(outputs, query, decision)
     return [
-        _estimate(outputs, index, choice, mention.count, _is_unfamiliar(graph, index, decision), decision, top_k)
-        for index, (choice, mention) in enumerate(zip(chosen, graph.mentions, strict=True))
+        _estimate(outputs, index, choice, mention.count, _is_unfamiliar(query, index, decision), decision, top_k)
+        for index, (choice, mention) in enumerate(zip(chosen, query.mentions, strict=True))
     ]
 
 
-def choose(outputs: Outputs, graph: PhraseGraph, decision: Decision) -> tuple[Outputs, list[int]]:
+def choose(outputs: Outputs, query: Query, decision: Decision) -> tuple[Outputs, list[int]]:
     """The outputs with the rules' evidence added, and the index of each phrase's candidate."""
     if decision.worn_weight and "detector_logits" in outputs:
-        outputs = with_colour_evidence(outputs, graph)
-    return outputs, choose_candidates(outputs, graph, decision.beta, decision.worn_weight)
+        outputs = with_colour_evidence(outputs, query)
+    return outputs, choose_candidates(outputs, query, decision.beta, decision.worn_weight)
 
 
-def _is_unfamiliar(graph: PhraseGraph, index: int, decision: Decision) -> bool:
+def _is_unfamiliar(query: Query, index: int, decision: Decision) -> bool:
     """A single thing that training hardly named, where the network's habits would only spoil the detector's box."""
-    mention = graph.mentions[index]
+    mention = query.mentions[index]
     if decision.familiar is None or mention.count != 1 or mention.places:
         return False
-    is_alone = mention.words in graph.passages and all(
-        index not in (own.subject, own.object) for own in graph.relations
+    is_alone = mention.words in query.passages and all(
+        index not in (own.subject, own.object) for own in query.relations
     )
     return decision.familiar.get(singular(mention.noun), 0) < (WELL_KNOWN if is_alone else KNOWN)
 
@@ -90,12 +91,12 @@ def _estimate(
     box, score = voted_box(boxes_xyxy, outputs["node_logits"][index], choice), scores[choice]
     if unfamiliar:
         box, score = proposals_xyxy[0], scores[iou(proposals_xyxy[0], boxes_xyxy).argmax()]
-    instances = Ranked(box[None], score[None])
+    instances = Instances(box[None], score[None])
     if count != 1:
         instances = _instances(box, proposals_xyxy, sigmoid(outputs["instance_logits"][index]), count) or instances
     if count and count > 1 and len(instances.scores) == count:
         box = enclosing(instances.boxes_xyxy)
-    instances = Ranked(np.clip(instances.boxes_xyxy, np.tile(box[:2], 2), np.tile(box[2:], 2)), instances.scores)
+    instances = Instances(np.clip(instances.boxes_xyxy, np.tile(box[:2], 2), np.tile(box[2:], 2)), instances.scores)
 
     # Pruned proposals fill the list where candidates have moved onto the same box.
     fillers = scores.min() * softmax(outputs["proposal_logits"][index])
@@ -104,9 +105,11 @@ def _estimate(
     ranked = suppress_overlaps(choices_xyxy, choice_scores, max_iou=0.7, limit=top_k)
     # A source that reads no text gives no evidence of absence.
     presence = decision.presence(outputs["presence_logits"][index]) if "presence_logits" in outputs else 1.0
-    return Estimate(presence, Ranked(choices_xyxy[ranked], choice_scores[ranked]), instances)
+    return Estimate(presence, Instances(choices_xyxy[ranked], choice_scores[ranked]), instances)
 
 
-def _instances(box: np.ndarray, proposals_xyxy: np.ndarray, scores: np.ndarray, count: int | None) -> Ranked | None:
+def _instances(box: np.ndarray, proposals_xyxy: np.ndarray, scores: np.ndarray, count: int | None) -> Instances | None:
     inside = share_inside(proposals_xyxy, box) > 0.7
-    return pick_instances(Ranked(proposals_xyxy, scores)[inside], count, _MIN_INSTANCE_SHARE) if inside.any() else None
+    return (
+        pick_instances(Instances(proposals_xyxy, scores)[inside], count, _MIN_INSTANCE_SHARE) if inside.any() else None
+    )

@@ -1,4 +1,4 @@
-"""The text side of the context graph network's inputs. Training and grounding both build them here."""
+"""The context graph network's inputs. Training and grounding both build them here."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,33 +7,47 @@ import numpy as np
 from phrasebox.language import lexicon
 from phrasebox.language.mentions import places_among, singular
 from phrasebox.language.word_states import pad_states
-from phrasebox.values.phrase_graph import Mention, PhraseGraph
+from phrasebox.values.query import Mention, Query
+from phrasebox.values.regions import Regions, TextMatch
 
 _COUNTS = (None, 1, 2, 3, 4, 5)
 HINT_WIDTH = len(lexicon.PLACE_NAMES) + len(_COUNTS)
 NO_PHRASE = -1
 
 EncodeWords = Callable[[Sequence[tuple[str, ...]]], list[np.ndarray]]
-EncodeQueries = Callable[[Sequence[str]], np.ndarray]
+Embed = Callable[[Sequence[str]], np.ndarray]
 
 
-def text_inputs(graphs: Sequence[PhraseGraph], words: EncodeWords, queries: EncodeQueries) -> dict[str, np.ndarray]:
-    """Join graphs into one with P passages, N phrases and E edges. `ContextGraph.forward` gives the shapes.
+def region_inputs(regions: Regions) -> dict[str, np.ndarray]:
+    """Where a source describes each region in a cell of its map, the network takes them in the order of the cells."""
+    if regions.cells is not None:
+        regions = regions[np.argsort(regions.cells)]
+    text_match = regions.text_match
+    if text_match is None:
+        assert regions.objectness is not None
+        # With no text space, a region's logit for every phrase is its objectness.
+        no_embeddings = np.zeros((len(regions.objectness), 0), np.float16)
+        text_match = TextMatch(no_embeddings, regions.objectness, np.ones_like(regions.objectness))
+    return {"boxes_xyxy": regions.boxes_xyxy, "feature_map": regions.feature_map, **text_match.arrays()}
+
+
+def text_inputs(queries: Sequence[Query], words: EncodeWords, embed: Embed) -> dict[str, np.ndarray]:
+    """Join queries into one graph with P passages, N phrases and E edges. `ContextGraph.forward` has the shapes.
 
     A graph without relations gets one edge between no phrases, because ONNX Runtime cannot run on empty tensors.
     """
     passages: list[tuple[str, ...]] = []
     mentions: list[Mention] = []
     places, edges, predicates = [], [], []
-    for graph in graphs:
-        for mention in graph.mentions:
-            number, passage = next((n, run) for n, run in enumerate(graph.passages) if mention.words.start in run)
+    for query in queries:
+        for mention in query.mentions:
+            number, passage = next((n, run) for n, run in enumerate(query.passages) if mention.words.start in run)
             start = mention.words.start - passage.start
             places.append((len(passages) + number, start, start + len(mention.words)))
-        edges += [(len(mentions) + relation.subject, len(mentions) + relation.object) for relation in graph.relations]
-        predicates += [tuple(relation.predicate.split()) for relation in graph.relations]
-        passages += [graph.texts(passage) for passage in graph.passages]
-        mentions += graph.mentions
+        edges += [(len(mentions) + relation.subject, len(mentions) + relation.object) for relation in query.relations]
+        predicates += [tuple(relation.predicate.split()) for relation in query.relations]
+        passages += [query.texts(passage) for passage in query.passages]
+        mentions += query.mentions
     edges, predicates = edges or [(NO_PHRASE, NO_PHRASE)], predicates or [("with",)]
     states, lengths = pad_states(words(passages))
     predicate_states, predicate_lengths = pad_states(words(predicates))
@@ -41,7 +55,7 @@ def text_inputs(graphs: Sequence[PhraseGraph], words: EncodeWords, queries: Enco
         "words": states,
         "lengths": lengths,
         "phrase_places": np.array(places, dtype=np.int64),
-        "queries": query_pairs(mentions, queries),
+        "queries": query_pairs(mentions, embed),
         "hints": np.array([_hints(mention.places, mention.count) for mention in mentions], dtype=np.float32),
         "edges": np.array(edges, dtype=np.int64),
         "predicate_words": predicate_states,
@@ -50,20 +64,20 @@ def text_inputs(graphs: Sequence[PhraseGraph], words: EncodeWords, queries: Enco
     }
 
 
-def query_pairs(mentions: Sequence[Mention], queries: EncodeQueries) -> np.ndarray:
+def query_pairs(mentions: Sequence[Mention], embed: Embed) -> np.ndarray:
     """(N, 2, E): each phrase as a whole, and one of the things that it names."""
-    vectors = queries([text for mention in mentions for text in query_texts(mention)])
+    vectors = embed([text for mention in mentions for text in query_texts(mention)])
     return vectors.reshape(len(mentions), 2, vectors.shape[1])
 
 
 def query_texts(mention: Mention) -> tuple[str, str]:
     # Position words only confuse the detector. The network gets them as hints.
-    query = " ".join(word for word in mention.query.split() if word == mention.noun or word not in lexicon.PLACES)
+    wording = " ".join(word for word in mention.wording.split() if word == mention.noun or word not in lexicon.PLACES)
     if mention.noun in lexicon.COLOURS:  # "a man in blue"
-        return query, f"{mention.noun} shirt"
+        return wording, f"{mention.noun} shirt"
     if mention.noun in lexicon.PLACES and mention.type != "clothing":  # "far left"
-        return mention.query, "person"
-    return query, "person" if mention.noun in lexicon.CROWDS else singular(mention.noun)
+        return mention.wording, "person"
+    return wording, "person" if mention.noun in lexicon.CROWDS else singular(mention.noun)
 
 
 def _hints(places: frozenset[str], count: int | None) -> list[bool]:

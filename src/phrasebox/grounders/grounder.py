@@ -5,23 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from phrasebox.values.phrase_graph import PhraseGraph
-from phrasebox.values.scene import Regions
+from phrasebox.values.instances import Instances
+from phrasebox.values.query import Query
+from phrasebox.values.regions import Regions
 from phrasebox.vision.source import RegionSource
-
-
-@dataclass(frozen=True)
-class Ranked:
-    """Boxes as fractions of the photo, best first."""
-
-    boxes_xyxy: np.ndarray
-    scores: np.ndarray
-
-    def __getitem__(self, chosen: slice | np.ndarray) -> "Ranked":
-        return Ranked(self.boxes_xyxy[chosen], self.scores[chosen])
-
-    def sorted(self) -> "Ranked":
-        return self[np.argsort(-self.scores, kind="stable")]
 
 
 @dataclass(frozen=True)
@@ -29,9 +16,9 @@ class Estimate:
     """A grounder's answer for one phrase."""
 
     presence: float
-    candidates: Ranked
+    candidates: Instances
     """The first is the phrase's box."""
-    instances: Ranked
+    instances: Instances
 
 
 class Grounder(Protocol):
@@ -40,7 +27,7 @@ class Grounder(Protocol):
     threshold: float
     """The default threshold on `presence`."""
 
-    def estimate(self, regions: Regions, graph: PhraseGraph, top_k: int) -> list[Estimate]:
+    def estimate(self, regions: Regions, query: Query, top_k: int) -> list[Estimate]:
         """One estimate for each of the graph's phrases, of which there is at least one."""
 
 

@@ -5,28 +5,29 @@ from dataclasses import replace
 import numpy as np
 
 from phrasebox.grounders.conditions import chance_met
-from phrasebox.grounders.grounder import Estimate, Grounder, Ranked
-from phrasebox.grounders.instances import pick_instances
+from phrasebox.grounders.distinct import pick_instances
+from phrasebox.grounders.grounder import Estimate, Grounder
 from phrasebox.language.descriptions import Condition, condition
 from phrasebox.values.boxes import enclosing, share_inside, suppress_overlaps
-from phrasebox.values.phrase_graph import Mention, PhraseGraph
-from phrasebox.values.scene import Regions
+from phrasebox.values.instances import Instances
+from phrasebox.values.query import Mention, Query
+from phrasebox.values.regions import Regions
 
 _CANDIDATES = 10
 _RIVAL_SHARE = 0.15
 
 
-def estimate_with_negation(grounder: Grounder, regions: Regions, graph: PhraseGraph, top_k: int) -> list[Estimate]:
-    denied = {index for index, mention in enumerate(graph.mentions) if mention.negated}
+def estimate_with_negation(grounder: Grounder, regions: Regions, query: Query, top_k: int) -> list[Estimate]:
+    denied = {index for index, mention in enumerate(query.mentions) if mention.negated}
     if not denied:
-        return grounder.estimate(regions, graph, top_k)
+        return grounder.estimate(regions, query, top_k)
     # The grounders know only what draws two phrases together, so they are not shown these relations.
-    affirmed = tuple(link for link in graph.relations if not {link.subject, link.object} & denied)
-    estimates = grounder.estimate(regions, replace(graph, relations=affirmed), max(top_k, _CANDIDATES))
-    for link in graph.relations:
-        if link.object in denied and regions.embeddings.size:
-            lacks = condition(graph.mentions[link.object], link.predicate.split(), wanted=False)
-            subject, own = graph.mentions[link.subject], estimates[link.subject]
+    affirmed = tuple(link for link in query.relations if not {link.subject, link.object} & denied)
+    estimates = grounder.estimate(regions, replace(query, relations=affirmed), max(top_k, _CANDIDATES))
+    for link in query.relations:
+        if link.object in denied and grounder.source.reads_text:
+            lacks = condition(query.mentions[link.object], link.predicate.split(), wanted=False)
+            subject, own = query.mentions[link.subject], estimates[link.subject]
             if subject.count == 1:
                 own = _best_who_meets(grounder, regions, _with_others(grounder, regions, own, subject), lacks)
             else:
@@ -40,12 +41,12 @@ def estimate_with_negation(grounder: Grounder, regions: Regions, graph: PhraseGr
 
 def _with_others(grounder: Grounder, regions: Regions, estimate: Estimate, subject: Mention) -> Estimate:
     """A grounder's candidates may all lie on its favourite, so the detector's others of that kind join them."""
-    own, (logits,) = estimate.candidates, regions.logits(grounder.source.queries([subject.query]))
-    seen = pick_instances(Ranked(regions.boxes_xyxy, np.exp(logits - logits.max())), None, _RIVAL_SHARE)
+    own, (logits,) = estimate.candidates, regions.logits(grounder.source.embed([subject.wording]))
+    seen = pick_instances(Instances(regions.boxes_xyxy, np.exp(logits - logits.max())), None, _RIVAL_SHARE)
     boxes_xyxy = np.vstack([own.boxes_xyxy, seen.boxes_xyxy])
     scores = np.concatenate([own.scores, own.scores[0] * seen.scores / 2])
     kept = suppress_overlaps(boxes_xyxy, scores, max_iou=0.7, limit=len(scores))
-    return replace(estimate, candidates=Ranked(boxes_xyxy, scores)[kept])
+    return replace(estimate, candidates=Instances(boxes_xyxy, scores)[kept])
 
 
 def _best_who_meets(grounder: Grounder, regions: Regions, estimate: Estimate, wanted: Condition) -> Estimate:
@@ -58,7 +59,7 @@ def _best_who_meets(grounder: Grounder, regions: Regions, estimate: Estimate, wa
     # The grounder is often sure of one of several equals, so its scores count for less than the condition.
     order = np.argsort(-np.sqrt(candidates.scores) * chances, kind="stable")
     scores = np.minimum.accumulate(np.maximum(candidates.scores, candidates.scores[0] / 2)[order] * chances[order])
-    ranked = Ranked(candidates.boxes_xyxy[order], scores)
+    ranked = Instances(candidates.boxes_xyxy[order], scores)
     # Where every likely subject has the thing, only stray boxes meet the condition.
     is_likely = min(1, candidates.scores[order[0]] / candidates.scores[0] / 0.05)
     return Estimate(estimate.presence * float(chances[order[0]] * is_likely), ranked, ranked[:1])
@@ -68,4 +69,6 @@ def _all_who_meet(grounder: Grounder, regions: Regions, estimate: Estimate, want
     chances = chance_met(grounder.source, regions, estimate.instances, wanted)
     instances = estimate.instances[chances >= min(0.5, chances.max())]
     boxes_xyxy = np.vstack([enclosing(instances.boxes_xyxy), estimate.candidates.boxes_xyxy[1:]])
-    return Estimate(estimate.presence * float(chances.max()), Ranked(boxes_xyxy, estimate.candidates.scores), instances)
+    return Estimate(
+        estimate.presence * float(chances.max()), Instances(boxes_xyxy, estimate.candidates.scores), instances
+    )

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from phrasebox.grounders.grounder import Estimate, Ranked, sigmoid
-from phrasebox.grounders.instances import pick_instances
+from phrasebox.grounders.distinct import pick_instances
+from phrasebox.grounders.grounder import Estimate, sigmoid
 from phrasebox.values.boxes import enclosing, suppress_overlaps
-from phrasebox.values.phrase_graph import Mention, PhraseGraph
-from phrasebox.values.scene import Regions
+from phrasebox.values.instances import Instances
+from phrasebox.values.query import Mention, Query
+from phrasebox.values.regions import Regions
 from phrasebox.vision.source import RegionSource
 
 # Slopes and intercepts that turn the best logit into probabilities, from scripts/calibrate_similarity.py.
@@ -22,23 +23,23 @@ class Similarity:
     def __init__(self, source: RegionSource) -> None:
         self.source = source
 
-    def estimate(self, regions: Regions, graph: PhraseGraph, top_k: int) -> list[Estimate]:
-        logits = regions.logits(self.source.queries([mention.query for mention in graph.mentions]))
+    def estimate(self, regions: Regions, query: Query, top_k: int) -> list[Estimate]:
+        logits = regions.logits(self.source.embed([mention.wording for mention in query.mentions]))
         return [
             estimate_from_logits(regions.boxes_xyxy, row, mention, top_k)
-            for row, mention in zip(logits, graph.mentions, strict=True)
+            for row, mention in zip(logits, query.mentions, strict=True)
         ]
 
 
 def estimate_from_logits(boxes_xyxy: np.ndarray, logits: np.ndarray, mention: Mention, top_k: int) -> Estimate:
     best = logits.max()
     scores = sigmoid(_SCORE[0] * best + _SCORE[1]) * np.exp(logits - best)
-    instances = pick_instances(Ranked(boxes_xyxy, scores), mention.count, _MIN_INSTANCE_SHARE)
+    instances = pick_instances(Instances(boxes_xyxy, scores), mention.count, _MIN_INSTANCE_SHARE)
     choices_xyxy = np.vstack([enclosing(instances.boxes_xyxy), boxes_xyxy])
     choice_scores = np.concatenate([[scores.max()], scores])
     ranked = suppress_overlaps(choices_xyxy, choice_scores, max_iou=0.7, limit=top_k)
     return Estimate(
         presence=float(sigmoid(_PRESENCE[0] * best + _PRESENCE[1])),
-        candidates=Ranked(choices_xyxy[ranked], choice_scores[ranked]),
+        candidates=Instances(choices_xyxy[ranked], choice_scores[ranked]),
         instances=instances,
     )

@@ -15,14 +15,14 @@ from typing import Any
 from phrasebox.errors import SetupError
 from phrasebox.grounders.loading import DEFAULT_MODEL
 from phrasebox.grounders.similarity import Similarity
-from phrasebox.labelling.worker import Answer, Question, Settings, Task, Worker
+from phrasebox.labelling.worker import DoneRow, LabelSettings, PendingPhoto, PendingRow, Worker
 
 LOCAL = "local"
 _PHOTOS_PER_BLOCK = 4
 _PHOTOS_PER_ROUND = 20_000  # Bounds the driver's memory. The actors start again for each round.
 
 
-def answers_on_ray(tasks: Iterator[Task], settings: Settings, address: str) -> Iterator[list[Answer]]:
+def answers_on_ray(tasks: Iterator[PendingPhoto], settings: LabelSettings, address: str) -> Iterator[list[DoneRow]]:
     """In no fixed order. Ray starts a dead actor again and repeats its blocks."""
     if address == LOCAL:
         Worker(settings)  # The first download happens here, and a fault of the model is reported once, and plainly.
@@ -63,7 +63,7 @@ def _on_loopback() -> Iterator[None]:
             os.environ.update(before)
 
 
-def _for_workers(settings: Settings) -> Settings:
+def _for_workers(settings: LabelSettings) -> LabelSettings:
     """They have another working folder, and take one core each unless told otherwise."""
     model = (
         settings.model if settings.model in (DEFAULT_MODEL, Similarity.name) else str(Path(settings.model).resolve())
@@ -72,7 +72,7 @@ def _for_workers(settings: Settings) -> Settings:
     return replace(settings, model=model, phrases=phrases, threads=settings.threads or 1)
 
 
-def _one_round(tasks: list[Task], settings: Settings) -> Iterator[list[Answer]]:
+def _one_round(tasks: list[PendingPhoto], settings: LabelSettings) -> Iterator[list[DoneRow]]:
     import ray
 
     blocks = math.ceil(len(tasks) / _PHOTOS_PER_BLOCK)
@@ -83,14 +83,14 @@ def _one_round(tasks: list[Task], settings: Settings) -> Iterator[list[Answer]]:
         _Actor, fn_constructor_args=(settings,), batch_size=None, compute=pool, num_cpus=settings.threads
     )
     for batch in answered.iter_batches(batch_size=None, prefetch_batches=0):
-        yield from ([Answer(**fields) for fields in json.loads(text)] for text in batch["answers"])
+        yield from ([DoneRow(**fields) for fields in json.loads(text)] for text in batch["answers"])
 
 
 class _Actor:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: LabelSettings) -> None:
         self._worker = Worker(settings)
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:
         fields = map(json.loads, batch["task"])
-        tasks = (Task(own["photo"], [Question(**question) for question in own["questions"]]) for own in fields)
-        return {"answers": [json.dumps(list(map(asdict, answers))) for answers in self._worker.answers(tasks)]}
+        tasks = (PendingPhoto(photo["photo"], [PendingRow(**row) for row in photo["rows"]]) for photo in fields)
+        return {"answers": [json.dumps(list(map(asdict, answers))) for answers in self._worker.label(tasks)]}

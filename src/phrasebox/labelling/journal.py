@@ -16,7 +16,7 @@ from phrasebox.datasets.photos import RUN_SETTINGS_FILE, PhotoFolder
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.files import read_json, reading, write_json
 from phrasebox.labelling.rows import Row
-from phrasebox.labelling.worker import Answer, Question, Task
+from phrasebox.labelling.worker import DoneRow, PendingPhoto, PendingRow
 
 FORMAT_VERSION = 1
 JOURNAL_FILE = "journal.sqlite"
@@ -107,16 +107,16 @@ class Journal:
         )
         return pending, total
 
-    def tasks(self) -> Iterator[Task]:
+    def tasks(self) -> Iterator[PendingPhoto]:
         photo = ""
         while found := self._database.execute(
             f"SELECT photo {_PENDING} AND photo > ? ORDER BY photo LIMIT 1", [photo]
         ).fetchone():
             (photo,) = found
             rows = self._database.execute(f"SELECT DISTINCT key, question {_PENDING} AND photo = ?", [photo])
-            yield Task(json.loads(photo), [Question(key, *json.loads(question)) for key, question in rows])
+            yield PendingPhoto(json.loads(photo), [PendingRow(key, *json.loads(question)) for key, question in rows])
 
-    def keep(self, answers: list[Answer]) -> None:
+    def keep(self, answers: list[DoneRow]) -> None:
         with self._database:
             for answer in answers:
                 if answer.line:

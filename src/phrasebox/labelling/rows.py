@@ -14,7 +14,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.files import parse_json, read_json, read_lines, read_text, reading
 from phrasebox.language.checks import check_caption, checked_spans, checked_text
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.phrase_graph import Span
+from phrasebox.values.query import Span
 
 _PHOTO_NAMES = """image photo imagepath photopath filepath path filename file imagefile photofile imagefilename
     imagename photoname picture img imgpath imageid photoid"""

@@ -15,7 +15,7 @@ from phrasebox.files import write_lines
 from phrasebox.labelling.exports import check_replaceable, digest_of, export
 from phrasebox.labelling.journal import JOURNAL_FILE, Journal, open_journal
 from phrasebox.labelling.rows import Input, Row
-from phrasebox.labelling.worker import Settings, Worker
+from phrasebox.labelling.worker import LabelSettings, Worker
 from phrasebox.progress import log, progress
 
 FAILURES_FILE = "failed.jsonl"
@@ -29,7 +29,7 @@ class Output:
     overwrite: bool
 
 
-def label(source: Input, captions: list[str], settings: Settings, output: Output, ray: str | None) -> None:
+def label(source: Input, captions: list[str], settings: LabelSettings, output: Output, ray: str | None) -> None:
     """With `captions`, every photo gets those in place of its own. `ray` is an address, or "local"."""
     identity, folder = settings.identity(), run_folder(output.path)
     if not folder.exists():
@@ -60,7 +60,7 @@ def label(source: Input, captions: list[str], settings: Settings, output: Output
         log.warning(f"{folder / FAILURES_FILE} lists the failures. The first: {first}")
 
 
-def _work(journal: Journal, settings: Settings, ray: str | None) -> None:
+def _work(journal: Journal, settings: LabelSettings, ray: str | None) -> None:
     pending, total = journal.photo_counts()
     if pending < total:
         log.info(f"Resuming: {total - pending:,} of {total:,} photos are done")
@@ -71,7 +71,7 @@ def _work(journal: Journal, settings: Settings, ray: str | None) -> None:
 
         answered = answers_on_ray(journal.tasks(), settings, ray)
     else:
-        answered = Worker(settings).answers(journal.tasks())
+        answered = Worker(settings).label(journal.tasks())
     for answers in progress(answered, "Labelling", unit="photo", total=total, initial=total - pending):
         journal.keep(answers)
 

@@ -1,5 +1,6 @@
 """The work on one photo, which is the same in this process and on a Ray worker."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
@@ -9,18 +10,17 @@ from typing import Any
 
 from phrasebox.datasets.labels import Record
 from phrasebox.errors import PhraseboxError, SetupError, check_choice
-from phrasebox.grounders.loading import fingerprint, load_pipeline
+from phrasebox.grounders.loading import fingerprint
+from phrasebox.model import load
 from phrasebox.runtime.session import Compute
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.photo import Photo
-from phrasebox.values.phrase_graph import Span
-from phrasebox.values.scene import Regions
-from phrasebox.vision.ahead import ahead, decode
+from phrasebox.values.query import Span
+from phrasebox.values.scene import Scene
 from phrasebox.vision.owlvit import SPEEDS
 
 
 @dataclass(frozen=True)
-class Settings:
+class LabelSettings:
     model: str
     speed: str
     device: str
@@ -46,7 +46,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Question:
+class PendingRow:
     key: str
     image: str
     caption: str
@@ -54,13 +54,13 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Task:
+class PendingPhoto:
     photo: str
-    questions: list[Question]
+    rows: list[PendingRow]
 
 
 @dataclass(frozen=True)
-class Answer:
+class DoneRow:
     key: str
     line: str | None = None
     """Of our JSONL."""
@@ -68,38 +68,36 @@ class Answer:
 
 
 class Worker:
-    def __init__(self, settings: Settings) -> None:
-        compute = Compute.choose(settings.device, settings.threads)
+    def __init__(self, settings: LabelSettings) -> None:
         self._settings = settings
-        self._pipeline = load_pipeline(settings.model, settings.speed, compute, settings.phrases)
+        self._model = load(
+            settings.model,
+            speed=settings.speed,
+            device=settings.device,
+            threads=settings.threads,
+            phrases=settings.phrases,
+        )
         if settings.classes:
-            self._pipeline.detector.check_source()
+            self._model.explain(settings.classes)  # A fault of the classes is no row's, so it is raised here.
 
-    def answers(self, tasks: Iterable[Task]) -> Iterator[list[Answer]]:
-        """Those of each photo in turn."""
-        source = self._pipeline.grounder.source
-        for task, prepared in ahead(tasks, lambda task: decode(task.photo, source)):
-            try:
-                decoded = prepared.result()
-            except PhraseboxError as error:
-                yield [Answer(question.key, fault=str(error)) for question in task.questions]
-                continue
-            regions = source.encode(decoded.resized)
-            yield self._answer(decoded.photo, regions, task.questions)
+    def label(self, photos: Iterable[PendingPhoto]) -> Iterator[list[DoneRow]]:
+        """The rows of each photo in turn."""
+        in_turn, ahead = itertools.tee(photos)
+        for scene, pending in zip(self._model.encode_many(one.photo for one in ahead), in_turn, strict=True):
+            if isinstance(scene, PhraseboxError):
+                yield [DoneRow(row.key, fault=str(scene)) for row in pending.rows]
+            else:
+                yield [self._label_row(scene, row) for row in pending.rows]
 
-    def _answer(self, photo: Photo, regions: Regions, questions: list[Question]) -> list[Answer]:
-        settings, pipeline = self._settings, self._pipeline
-        answers = []
-        for question in questions:
-            try:
-                if settings.classes:
-                    result = pipeline.detect(photo, regions, settings.classes, settings.threshold, settings.tile)
-                else:
-                    graph = pipeline.parse(question.caption, question.spans)
-                    result = pipeline.ground(photo, regions, graph, settings.threshold, None)
-                answers.append(Answer(question.key, json.dumps(Record(question.image, result).to_dict())))
-            except SetupError:
-                raise  # No fault of the row's, and every other row would meet it too.
-            except PhraseboxError as error:
-                answers.append(Answer(question.key, fault=str(error)))
-        return answers
+    def _label_row(self, scene: Scene, row: PendingRow) -> DoneRow:
+        settings = self._settings
+        try:
+            if settings.classes:
+                result = self._model.detect(scene, settings.classes, threshold=settings.threshold, tile=settings.tile)
+            else:
+                result = self._model.ground(scene, row.caption, spans=row.spans, threshold=settings.threshold)
+        except SetupError:
+            raise  # No fault of the row's, and every other row would meet it too.
+        except PhraseboxError as error:
+            return DoneRow(row.key, fault=str(error))
+        return DoneRow(row.key, json.dumps(Record(row.image, result).to_dict()))

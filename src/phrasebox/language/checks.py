@@ -1,14 +1,15 @@
 """Refuse captions and spans that cannot be grounded, before any work is done on them."""
 
-import operator
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.language import lexicon
 from phrasebox.language.words import split_words
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.phrase_graph import Span, Word
+from phrasebox.values.query import Word
+from phrasebox.values.text import checked_spans as checked_spans
+from phrasebox.values.text import checked_text as checked_text
 
 MAX_CHARACTERS = 10_000
 MAX_PHRASES = 500
@@ -25,13 +26,6 @@ def check_caption(caption: object) -> None:
         caption.encode()
     except UnicodeEncodeError as error:
         raise PhraseboxError(f"the caption is not valid Unicode at character {error.start}") from None
-
-
-def checked_text(value: object, what: str) -> str:
-    """A field of a file that has to be a string."""
-    if not isinstance(value, str):
-        raise PhraseboxError(f"{what} must be text, not {value!r:.40}")
-    return value
 
 
 def check_english(words: Sequence[Word]) -> None:
@@ -56,17 +50,6 @@ def check_class(kind: ObjectClass) -> None:
 def check_phrase_count(count: int) -> None:
     if count > MAX_PHRASES:
         raise PhraseboxError(f"the caption has {count:,} phrases; the limit is {MAX_PHRASES}")
-
-
-def checked_spans(caption: str, spans: Iterable[Sequence[int]]) -> list[Span]:
-    try:
-        pairs = [(operator.index(start), operator.index(end)) for start, end in spans]
-    except (TypeError, ValueError):
-        raise PhraseboxError("spans are pairs of whole numbers, such as [(0, 6), (30, 35)]") from None
-    for start, end in pairs:
-        if not 0 <= start < end <= len(caption):
-            raise PhraseboxError(f"span ({start}, {end}) is not a part of the caption's {len(caption)} characters")
-    return pairs
 
 
 def _is_latin(text: str) -> bool:

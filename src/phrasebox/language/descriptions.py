@@ -8,7 +8,7 @@ from itertools import groupby
 from phrasebox.language import lexicon
 from phrasebox.language.mentions import describe, is_only_place, singular
 from phrasebox.language.words import STOP, split_words
-from phrasebox.values.phrase_graph import Mention
+from phrasebox.values.query import Mention
 
 _OWNING = lexicon.WEARING | {"with", "without", "lacking", "has", "have", "holding", "carrying", "riding", "using"}
 _LINKS = _OWNING | {"in", "inside", "on", "at", "near", "beside", "next", "under", "behind", "pushing", "pulling"}

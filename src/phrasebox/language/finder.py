@@ -10,7 +10,7 @@ from phrasebox.language.word_states import WordEncoder, pad_states
 from phrasebox.language.words import COMMA
 from phrasebox.runtime.folder import ModelFolder
 from phrasebox.runtime.session import Compute
-from phrasebox.values.phrase_graph import PHRASE_TYPES
+from phrasebox.values.query import PHRASE_TYPES
 
 KIND = "phrases"
 OUTSIDE, FIRST, INSIDE = range(3)

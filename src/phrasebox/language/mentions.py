@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from phrasebox.language import lexicon
 from phrasebox.language.words import COMMA, join_words
-from phrasebox.values.phrase_graph import Mention, Span
+from phrasebox.values.query import Mention, Span
 
 _REGULAR_ENDINGS = {"men": "man", "ies": "y", "ches": "ch", "shes": "sh", "sses": "ss", "xes": "x", "s": ""}
 _ENDINGS = lexicon.IRREGULAR_ENDINGS | _REGULAR_ENDINGS

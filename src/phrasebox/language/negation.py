@@ -5,7 +5,7 @@ from itertools import groupby
 
 from phrasebox.language import lexicon
 from phrasebox.language.words import COMMA, STOP
-from phrasebox.values.phrase_graph import Mention
+from phrasebox.values.query import Mention
 
 # "Not" denies the thing only through these. In "not far from a tree" the tree is there.
 _HAVING = lexicon.WEARING | {"wear", "have", "having", "hold", "holding", "carry", "carrying", "using", "in", "with"}

@@ -11,12 +11,12 @@ from phrasebox.language.mentions import describe, places_among
 from phrasebox.language.negation import cut_out, negated_phrases
 from phrasebox.language.relations import find_relations
 from phrasebox.language.words import STOP, sentences, split_words, words_in
-from phrasebox.values.phrase_graph import Mention, PhraseGraph, Word
+from phrasebox.values.query import Mention, Query, Word
 
 FindPhrases = Callable[[tuple[str, ...]], list[tuple[range, str]]]
 
 
-def parse_text(caption: str, find: FindPhrases) -> PhraseGraph:
+def parse_text(caption: str, find: FindPhrases) -> Query:
     """The graph of the phrases that `find` sees in each sentence."""
     check_caption(caption)
     words = split_words(caption)
@@ -32,7 +32,7 @@ def parse_text(caption: str, find: FindPhrases) -> PhraseGraph:
     return _graph(caption, words, mentions)
 
 
-def parse_spans(caption: str, spans: Iterable[Sequence[int]]) -> PhraseGraph:
+def parse_spans(caption: str, spans: Iterable[Sequence[int]]) -> Query:
     """The graph of the caller's phrases, in the caller's order. It uses no trained weights."""
     check_caption(caption)
     pairs = checked_spans(caption, spans)
@@ -50,7 +50,7 @@ def parse_spans(caption: str, spans: Iterable[Sequence[int]]) -> PhraseGraph:
     return _graph(caption, words, mentions)
 
 
-def _graph(caption: str, words: tuple[Word, ...], mentions: list[Mention]) -> PhraseGraph:
+def _graph(caption: str, words: tuple[Word, ...], mentions: list[Mention]) -> Query:
     texts = [word.text for word in words]
     relations, main = find_relations(texts, mentions)
     in_phrase = {index for mention in mentions for index in mention.words}
@@ -61,11 +61,11 @@ def _graph(caption: str, words: tuple[Word, ...], mentions: list[Mention]) -> Ph
     )
     marked = tuple(replace(mention, places=_places(texts, mention.words, in_phrase)) for mention in marked)
     passages = cut_out(_passages(texts, mentions, in_phrase), denied.values(), mentions)
-    return PhraseGraph(caption, words, passages, marked, relations, main)
+    return Query(caption, words, passages, marked, relations, main)
 
 
 def _without_no(mention: Mention) -> Mention:
-    return replace(mention, query=mention.query.removeprefix("no ").removeprefix("any "))
+    return replace(mention, wording=mention.wording.removeprefix("no ").removeprefix("any "))
 
 
 def _places(texts: Sequence[str], own: range, in_phrase: set[int]) -> frozenset[str]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from tokenizers import Tokenizer
 
-from phrasebox.values.phrase_graph import PhraseGraph
+from phrasebox.values.query import Query
 
 # Together they keep a sequence inside a BERT's 512 positions.
 MAX_WORDS = 100
@@ -38,24 +38,24 @@ class PieceReader:
         tokens[mask] = np.concatenate(rows)
         return {"tokens": tokens, "token_mask": mask.astype(np.float32)}
 
-    def phrases(self, graphs: Sequence[PhraseGraph]) -> tuple[dict[str, np.ndarray], list[int]]:
-        """The sequences, with each phrase's rows (N,) and phrase_mask (N, T); and the graph that each sequence is of.
+    def phrases(self, queries: Sequence[Query]) -> tuple[dict[str, np.ndarray], list[int]]:
+        """The sequences, with each phrase's rows (N,) and phrase_mask (N, T); and the query that each sequence is of.
 
         A phrase is read in its passage, or in a window of a very long one.
         """
         windows: dict[tuple[int, range], int] = {}
         places = []
-        for number, graph in enumerate(graphs):
-            for mention in graph.mentions:
-                window = next(run for run in graph.passages if mention.words.start in run)
+        for number, query in enumerate(queries):
+            for mention in query.mentions:
+                window = next(run for run in query.passages if mention.words.start in run)
                 if len(window) > MAX_WORDS:
                     window = window[max(0, mention.words.start - window.start - _CONTEXT) :][:MAX_WORDS]
-                ends = np.cumsum([1, *(len(self.pieces(word)) for word in graph.texts(window))])
+                ends = np.cumsum([1, *(len(self.pieces(word)) for word in query.texts(window))])
                 start, stop = (
                     ends[min(edge, window.stop) - window.start] for edge in (mention.words.start, mention.words.stop)
                 )
                 places.append((windows.setdefault((number, window), len(windows)), start, stop))
-        inputs = self.sequences([graphs[number].texts(window) for number, window in windows])
+        inputs = self.sequences([queries[number].texts(window) for number, window in windows])
         rows, starts, stops = np.array(places, dtype=np.int64).T
         positions = np.arange(inputs["tokens"].shape[1])
         phrase_mask = (positions >= starts[:, None]) & (positions < stops[:, None])

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from phrasebox.language import lexicon
 from phrasebox.language.words import COMMA, STOP, join_words
-from phrasebox.values.phrase_graph import Mention, Relation
+from phrasebox.values.query import Mention, Relation
 
 _ANIMATE = ("people", "animals")
 _REPAIRS = {"clothing": "wear", "bodyparts": "have"}

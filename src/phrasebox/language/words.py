@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 
-from phrasebox.values.phrase_graph import Span, Word
+from phrasebox.values.query import Span, Word
 
 _LETTER = r"(?:[^\W_]|[\u0300-\u036f])"
 _CLITIC = rf"['’]s(?!{_LETTER})"

@@ -1,9 +1,10 @@
 """A bounded memory of recent results."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
+
+from cachetools import LRUCache
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
@@ -14,19 +15,15 @@ class Memo(Generic[Key, Value]):
 
     def __init__(self, compute: Callable[[list[Key]], Iterable[Value]], size: int) -> None:
         self._compute = compute
-        self._size = size
-        self._recent: OrderedDict[Key, Value] = OrderedDict()
+        self._recent: LRUCache[Key, Value] = LRUCache(size)
         self._lock = threading.Lock()
 
     def get(self, keys: Sequence[Key]) -> list[Value]:
         with self._lock:
             known = {key: self._recent[key] for key in keys if key in self._recent}
         if missing := [key for key in dict.fromkeys(keys) if key not in known]:
-            known.update(zip(missing, self._compute(missing), strict=True))
-        with self._lock:
-            for key, value in known.items():
-                self._recent[key] = value
-                self._recent.move_to_end(key)
-            while len(self._recent) > self._size:
-                self._recent.popitem(last=False)
+            new = dict(zip(missing, self._compute(missing), strict=True))
+            with self._lock:
+                self._recent.update(new)
+            known |= new
         return [known[key] for key in keys]

@@ -19,12 +19,12 @@ from phrasebox.server import schemas
 from phrasebox.server.guard import Guard
 from phrasebox.server.lanes import Lane
 from phrasebox.server.routes import api_routes
-from phrasebox.server.settings import Settings
+from phrasebox.server.settings import ServerSettings
 
 _PAGE = Path(__file__).parent / "page"
 
 
-def create_app(model: Model, settings: Settings) -> FastAPI:
+def create_app(model: Model, settings: ServerSettings) -> FastAPI:
     # One encoding takes all the cores, so a second worker would only slow both. A second worker for captions keeps
     # one very long caption from holding up the rest.
     photos = Lane("photos", workers=1, places=settings.queue, max_body_bytes=settings.max_upload_mb * 1e6)

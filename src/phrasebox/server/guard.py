@@ -11,14 +11,14 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from phrasebox.server.lanes import Lane
-from phrasebox.server.settings import Settings
+from phrasebox.server.settings import ServerSettings
 
 _SECONDS_FOR_BODY = 60
 _PAGE_POLICY = "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings, lane_of: Callable[[str], Lane]) -> None:
+    def __init__(self, app: ASGIApp, settings: ServerSettings, lane_of: Callable[[str], Lane]) -> None:
         self._app, self._settings, self._lane_of = app, settings, lane_of
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -15,7 +15,7 @@ from phrasebox.model import Model
 from phrasebox.server import schemas
 from phrasebox.server.lanes import Lane
 from phrasebox.server.scenes import SceneCache
-from phrasebox.server.settings import Settings
+from phrasebox.server.settings import ServerSettings
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import Photo, photo_from_bytes
 from phrasebox.values.scene import Scene
@@ -33,8 +33,8 @@ _PROBLEMS = {
 ImageFile = Annotated[UploadFile, File(description="JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF or BMP.")]
 
 
-def api_routes(model: Model, settings: Settings, photos: Lane, captions: Lane) -> APIRouter:
-    scenes = SceneCache(settings.cache_mb * 1e6)
+def api_routes(model: Model, settings: ServerSettings, photos: Lane, captions: Lane) -> APIRouter:
+    scenes = SceneCache(settings.cache_mb * 10**6)
     router = APIRouter(
         prefix="/v1",
         responses={code: {"model": schemas.Problem, "description": text} for code, text in _PROBLEMS.items()},
@@ -50,8 +50,8 @@ def api_routes(model: Model, settings: Settings, photos: Lane, captions: Lane) -
             return scene
         raise HTTPException(404, "this scene is unknown or has left the cache; upload the photo again")
 
-    def answer(scene: Scene, question: schemas.Question) -> Grounding:
-        return model.ground(scene, **question.model_dump())
+    def grounded(scene: Scene, request: schemas.GroundRequest) -> Grounding:
+        return model.ground(scene, **request.model_dump())
 
     @router.post("/ground", response_model=schemas.Grounding)
     async def ground(
@@ -75,22 +75,22 @@ def api_routes(model: Model, settings: Settings, photos: Lane, captions: Lane) -
         return schemas.UploadedScene(id=scenes.add(scene, image.size or 0), width=scene.width, height=scene.height)
 
     @router.post("/scenes/{scene_id}/ground", response_model=schemas.Grounding)
-    async def ground_in_scene(scene_id: str, question: schemas.Question) -> Response:
+    async def ground_in_scene(scene_id: str, request: schemas.GroundRequest) -> Response:
         """Ground a caption in an uploaded photo."""
         scene = scene_of(scene_id)
-        return JSONResponse((await captions.run(lambda: answer(scene, question))).to_dict())
+        return JSONResponse((await captions.run(lambda: grounded(scene, request))).to_dict())
 
     @router.post("/scenes/{scene_id}/picture", **_image_reply("png"))
-    async def picture(scene_id: str, question: schemas.Question) -> Response:
+    async def picture(scene_id: str, request: schemas.GroundRequest) -> Response:
         """The result, drawn."""
         scene = scene_of(scene_id)
-        return await photos.run(lambda: _image(answer(scene, question).draw(), "png"))
+        return await photos.run(lambda: _image(grounded(scene, request).draw(), "png"))
 
     @router.get("/scenes/{scene_id}/photo", **_image_reply("jpeg"))
     async def preview(scene_id: str) -> Response:
         """The upright photo, at most 1600 pixels a side, in a format that every browser shows."""
         scene = scene_of(scene_id)
-        return await photos.run(lambda: _image(scene._photo.thumbnail(_PREVIEW_SIDE), "jpeg"))
+        return await photos.run(lambda: _image(scene.thumbnail(_PREVIEW_SIDE), "jpeg"))
 
     @router.delete("/scenes/{scene_id}", status_code=204)
     async def forget(scene_id: str) -> None:

@@ -2,7 +2,8 @@
 
 import secrets
 import threading
-from collections import OrderedDict
+
+from cachetools import LRUCache
 
 from phrasebox.values.scene import Scene
 
@@ -10,28 +11,21 @@ from phrasebox.values.scene import Scene
 class SceneCache:
     """The least recently used go first. The newest always stays, even if it alone is over the bound."""
 
-    def __init__(self, max_bytes: float) -> None:
-        self._max_bytes = max_bytes
-        self._scenes: OrderedDict[str, tuple[Scene, int]] = OrderedDict()
+    def __init__(self, max_bytes: int) -> None:
+        self._scenes: LRUCache[str, tuple[Scene, int]] = LRUCache(max_bytes, lambda entry: min(entry[1], max_bytes))
         self._lock = threading.Lock()
 
     def add(self, scene: Scene, photo_bytes: int) -> str:
         """Returns the scene's id. Knowing it is the only way to the photo, so it is random and not a hash."""
         scene_id = secrets.token_urlsafe(24)
-        size = photo_bytes + sum(array.nbytes for array in scene._regions.arrays().values())
         with self._lock:
-            self._scenes[scene_id] = scene, size
-            total = sum(own for _, own in self._scenes.values())
-            while total > self._max_bytes and len(self._scenes) > 1:
-                total -= self._scenes.popitem(last=False)[1][1]
+            self._scenes[scene_id] = scene, photo_bytes + scene.nbytes
         return scene_id
 
     def get(self, scene_id: str) -> Scene | None:
         with self._lock:
-            if scene_id not in self._scenes:
-                return None
-            self._scenes.move_to_end(scene_id)
-            return self._scenes[scene_id][0]
+            entry = self._scenes.get(scene_id)
+        return entry[0] if entry else None
 
     def remove(self, scene_id: str) -> None:
         with self._lock:

@@ -1,17 +1,18 @@
 """The bodies of requests and replies, as the OpenAPI document shows them."""
 
-from typing import Annotated
+from dataclasses import fields
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
 
 from phrasebox.grounders.pipeline import MAX_TOP_K
 from phrasebox.language.checks import MAX_CHARACTERS, MAX_PHRASES
+from phrasebox.values import grounding
 
-Box = Annotated[list[float], Field(min_length=4, max_length=4, description="left, top, right, bottom, in pixels")]
 Span = Annotated[list[StrictInt], Field(min_length=2, max_length=2, description="code points, end excluded")]
 
 
-class Question(BaseModel):
+class GroundRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     caption: str = Field(min_length=1, max_length=MAX_CHARACTERS, examples=["a spoon on a saucer"])
@@ -20,37 +21,11 @@ class Question(BaseModel):
     top_k: int | None = Field(None, ge=1, le=MAX_TOP_K, description="Adds ranked candidates to each phrase.")
 
 
-class ScoredBox(BaseModel):
-    box: Box
-    score: float
-
-
-class Phrase(BaseModel):
-    text: str
-    span: Span
-    type: str
-    presence: float
-    score: float
-    box: Box | None
-    instances: list[ScoredBox]
-    candidates: list[ScoredBox] = Field([], description="Only with top_k.")
-
-
-class Relation(BaseModel):
-    subject: int
-    predicate: str
-    object: int
-
-
-class Grounding(BaseModel):
-    format_version: int
-    model: str
-    width: int
-    height: int
-    caption: str
-    main: int | None
-    phrases: list[Phrase]
-    relations: list[Relation]
+# The reply's fields are the result's own, so the two cannot drift apart.
+_RESULT_FIELDS: dict[str, Any] = {
+    part.name: (part.type, ...) for part in fields(grounding.Grounding) if not part.name.startswith("_")
+}
+Grounding = create_model("Grounding", format_version=(int, ...), **_RESULT_FIELDS)
 
 
 class UploadedScene(BaseModel):

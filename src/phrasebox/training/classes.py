@@ -14,7 +14,6 @@ from phrasebox.datasets.example import Dataset, Example
 from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation.average_precision import match_class, mean_precisions
 from phrasebox.grounders.detector import KIND, Detector, LearnedClasses, head_inputs
-from phrasebox.grounders.grounder import Ranked
 from phrasebox.grounders.loading import class_names
 from phrasebox.networks.class_head import ClassHead, class_losses
 from phrasebox.runtime.folder import ModelFolder
@@ -30,6 +29,7 @@ from phrasebox.training.checkpoint import (
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.training.splits import has_box
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.instances import Instances
 from phrasebox.values.photo import open_photo
 from phrasebox.vision.source import RegionSource
 
@@ -118,7 +118,7 @@ class _Detecting:
             own = detector.find(detector.source.encode(open_photo(example.photo)), self.val_classes)
             pairs = zip(self.val_classes, own, strict=True)
             found.append(
-                {kind.name.lower(): Ranked(one.boxes_xyxy * (example.frame * 2), one.scores) for kind, one in pairs}
+                {kind.name.lower(): Instances(one.boxes_xyxy * (example.frame * 2), one.scores) for kind, one in pairs}
             )
         if not has_box(self.val):
             raise PhraseboxError("no val photo with a box could be read")

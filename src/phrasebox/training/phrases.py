@@ -20,7 +20,7 @@ from phrasebox.runtime.session import Compute
 from phrasebox.training.checkpoint import check_out_folder, finish, round_to_stored
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.training.typed_text import Piece, Sentence, made_up, without_articles
-from phrasebox.values.phrase_graph import PHRASE_TYPES
+from phrasebox.values.query import PHRASE_TYPES
 
 _IGNORED = -100
 _SENTENCES_PER_BATCH = 64

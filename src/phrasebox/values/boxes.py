@@ -1,14 +1,33 @@
 """Geometry of boxes. Each is [left, top, right, bottom] along the last axis; areas have no +1."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from phrasebox.errors import PhraseboxError
+
 Box = tuple[float, float, float, float]
+_LARGEST_COORDINATE = 1e9
 
 
 def as_box(values: ArrayLike) -> Box:
     left, top, right, bottom = (float(value) for value in np.asarray(values))
     return left, top, right, bottom
+
+
+def checked_box(values: Sequence[float]) -> Box:
+    left, top, right, bottom = box = as_box(values)
+    if not all(abs(side) < _LARGEST_COORDINATE for side in box) or right < left or bottom < top:
+        raise PhraseboxError(f"{list(box)} is not a box [left, top, right, bottom]")
+    return box
+
+
+def checked_frame(width: str | float | None, height: str | float | None) -> tuple[int, int]:
+    frame = int(float(width or 0)), int(float(height or 0))
+    if min(frame) < 1 or max(frame) >= _LARGEST_COORDINATE:
+        raise PhraseboxError(f"the photo's size is given as {width}×{height}")
+    return frame
 
 
 def cxcywh_to_xyxy(boxes_cxcywh: np.ndarray) -> np.ndarray:

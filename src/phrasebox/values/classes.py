@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.values.phrase_graph import Span
+from phrasebox.values.query import Span
 
 MAX_CLASSES = 2000
 MAX_NAME_CHARACTERS = 200

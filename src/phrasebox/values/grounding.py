@@ -1,6 +1,8 @@
 """The result of grounding a caption in a photo."""
 
 import io
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +10,12 @@ import numpy as np
 from PIL import Image
 
 from phrasebox.errors import PhraseboxError, SetupError
-from phrasebox.values.boxes import Box
+from phrasebox.files import reading
+from phrasebox.values.boxes import Box, as_box, checked_box, checked_frame
+from phrasebox.values.instances import Instances
 from phrasebox.values.photo import Photo
-from phrasebox.values.phrase_graph import Relation, Span
+from phrasebox.values.query import Relation, Span
+from phrasebox.values.text import checked_spans, checked_text
 
 FORMAT_VERSION = 1
 
@@ -23,6 +28,16 @@ class ScoredBox:
 
     def to_dict(self) -> dict[str, Any]:
         return {"box": list(self.box), "score": self.score}
+
+
+def as_scored_boxes(instances: Instances) -> tuple[ScoredBox, ...]:
+    """Instances in pixels as a result holds them: to a tenth of a pixel, and scores to four places."""
+    pairs = zip(instances.boxes_xyxy.round(1), instances.scores, strict=True)
+    return tuple(ScoredBox(as_box(box), round(float(score), 4)) for box, score in pairs)
+
+
+def as_instances(boxes: Sequence[ScoredBox]) -> Instances:
+    return Instances.of([one.box for one in boxes], [one.score for one in boxes])
 
 
 @dataclass(frozen=True)
@@ -88,6 +103,12 @@ class Grounding:
             ],
         }
 
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> "Grounding":
+        """The inverse of `to_dict`. What a person who writes or corrects a result may leave out is filled in."""
+        with reading("the result"):
+            return read_result(fields)
+
     def draw(self) -> Image.Image:
         """The photo with its boxes and relations, above the caption in matching colours."""
         from phrasebox.drawing.picture import draw_grounding
@@ -106,7 +127,9 @@ class Grounding:
         return Detections(
             xyxy=np.array([one.box for _, _, one in rows]).reshape(-1, 4),
             confidence=np.array([one.score for _, _, one in rows]),
-            class_id=np.array([index if own.class_id is None else own.class_id for index, own, _ in rows], dtype=int),
+            class_id=np.array(
+                [index if phrase.class_id is None else phrase.class_id for index, phrase, _ in rows], dtype=int
+            ),
             data={"class_name": np.array([phrase.text for _, phrase, _ in rows], dtype=str)},
         )
 
@@ -115,3 +138,57 @@ class Grounding:
         buffer = io.BytesIO()
         self.draw().save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()
+
+
+def read_result(fields: Mapping[str, Any]) -> Grounding:
+    """`Grounding.from_dict` for a file's reader, which names the place of a fault itself, with `files.reading`."""
+    check_version(fields)
+    caption = checked_text(fields["caption"], "caption")
+    phrases = tuple(_phrase_from(phrase, caption) for phrase in fields["phrases"])
+    relations = tuple(
+        Relation(int(link["subject"]), str(link["predicate"]), int(link["object"]))
+        for link in fields.get("relations") or ()
+    )
+    main = fields.get("main", 0 if phrases else None)
+    indices = [("a relation's end", end) for link in relations for end in (link.subject, link.object)]
+    for what, index in indices if main is None else [("main", main), *indices]:
+        if index not in range(len(phrases)):
+            raise PhraseboxError(f"{what} is {index!r}, which is not the index of a phrase")
+    width, height = checked_frame(fields["width"], fields["height"])
+    main = None if main is None else int(main)
+    return Grounding(str(fields.get("model", "")), width, height, caption, main, phrases, relations)
+
+
+def check_version(fields: Mapping[str, Any]) -> None:
+    if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise PhraseboxError(f"format version {fields['format_version']!r} needs a newer phrasebox")
+
+
+def _phrase_from(fields: Mapping[str, Any], caption: str) -> Phrase:
+    (span,) = checked_spans(caption, [fields["span"]])
+    if fields.get("text", caption[slice(*span)]) != caption[slice(*span)]:
+        raise PhraseboxError(f"span {list(span)} holds {caption[slice(*span)]!r}, not {fields['text']!r}")
+    box = None if fields["box"] is None else checked_box(fields["box"])
+    score, instances, candidates = _score(fields.get("score"), 1), fields.get("instances"), fields.get("candidates")
+    instances = [{"box": box, "score": score}] if instances is None else instances
+    return Phrase(
+        text=caption[slice(*span)],
+        span=span,
+        type=str(fields.get("type", "")),
+        presence=_score(fields.get("presence"), box is not None),
+        score=score,
+        box=box,
+        instances=tuple(map(_scored_box_from, instances)) if box else (),
+        candidates=None if candidates is None else tuple(map(_scored_box_from, candidates)),
+        class_id=int(fields["class_id"]) if "class_id" in fields else None,
+    )
+
+
+def _scored_box_from(fields: Mapping[str, Any]) -> ScoredBox:
+    return ScoredBox(checked_box(fields["box"]), _score(fields.get("score"), 1))
+
+
+def _score(value: Any, default: float) -> float:
+    if not math.isfinite(number := float(default if value is None else value)):
+        raise PhraseboxError(f"{value!r} is not a score")
+    return number

@@ -1,41 +1,67 @@
-"""What the vision stage makes of a photo, before any text is seen."""
+"""What the encoders make of a photo, before any text is seen."""
 
-from dataclasses import dataclass, field, fields
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from PIL import Image
 
+from phrasebox.errors import PhraseboxError
 from phrasebox.values.photo import Photo
+from phrasebox.values.regions import Regions
 
 
-@dataclass(frozen=True, eq=False)
-class Regions:
-    """R regions of a photo, and the feature map under them. The arrays are read-only."""
-
-    boxes_xyxy: np.ndarray
-    """(R, 4) float32, as fractions of the photo's width and height."""
-    feature_map: np.ndarray
-    """(rows, columns, C) float16, stretched over the whole photo."""
-    embeddings: np.ndarray
-    """(R, E) float16 unit vectors in the detector's text space. E is 0 for a detector that reads no text."""
-    logit_shift: np.ndarray
-    """(R,) float32."""
-    logit_scale: np.ndarray
-    """(R,) float32."""
-
-    def __post_init__(self) -> None:
-        for array in self.arrays().values():
-            array.flags.writeable = False
+class Layer(Protocol):
+    """One encoder's view of a photo."""
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {part.name: getattr(self, part.name) for part in fields(self)}
+        """All that it holds, as it is stored."""
 
-    def logits(self, queries: np.ndarray) -> np.ndarray:
-        """The detector's own (Q, R) logits for (Q, E) queries."""
-        # Not a BLAS product: its threads would go on spinning against ONNX Runtime's.
-        return self.logits_of(np.einsum("qe,re->qr", queries, self.embeddings.astype(np.float32)))
 
-    def logits_of(self, cosines: np.ndarray) -> np.ndarray:
-        return (cosines + self.logit_shift) * self.logit_scale
+AnyLayer = TypeVar("AnyLayer", bound=Layer, covariant=True)
+
+
+class LayerEncoder(Protocol[AnyLayer]):
+    @property
+    def name(self) -> str:
+        """Differs between any two encoders whose layers differ. It is safe as a folder name."""
+
+    def encode(self, photo: Photo) -> AnyLayer: ...
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> AnyLayer:
+        """The layer whose `arrays` these are."""
+
+
+LookUp = Callable[[LayerEncoder[Any], Photo], Any]
+"""Gives an encoder's layer of a photo, from a store if that has it."""
+
+
+class Layers:
+    """A scene's layers by their encoders' names. Each is computed once, when it is first needed, on any thread."""
+
+    def __init__(self, photo: Photo | None, known: Mapping[str, Layer], look_up: LookUp | None = None) -> None:
+        self.photo, self.known = photo, dict(known)
+        self._look_up = look_up
+        self._lock = threading.Lock()
+
+    def get(self, encoder: LayerEncoder[AnyLayer]) -> AnyLayer:
+        if encoder.name not in self.known:
+            with self._lock:
+                if encoder.name not in self.known:
+                    photo = self.pixels()
+                    self.known[encoder.name] = self._look_up(encoder, photo) if self._look_up else encoder.encode(photo)
+        return self.known[encoder.name]  # type: ignore[return-value]
+
+    def pixels(self) -> Photo:
+        if self.photo is None:
+            raise PhraseboxError("this needs the photo's pixels, and the scene was made from stored regions alone")
+        return self.photo
+
+    def __reduce__(self) -> tuple[type["Layers"], tuple[Photo | None, dict[str, Layer]]]:
+        """A copy, as for another process, gets a lock of its own."""
+        return Layers, (self.photo, self.known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +69,42 @@ class Scene:
     """An encoded photo, from `Model.encode`. Any number of captions can be grounded in it."""
 
     encoder: str
-    """Names the encoder and its settings."""
-    _photo: Photo = field(repr=False)
-    _regions: Regions = field(repr=False)
+    """Names the encoder of its regions, and that encoder's settings."""
+    width: int
+    height: int
+    _layers: Layers = field(repr=False)
 
     @property
-    def width(self) -> int:
-        return self._photo.width
+    def nbytes(self) -> int:
+        """The memory that its layers take so far, without the photo."""
+        return sum(array.nbytes for layer in list(self._layers.known.values()) for array in layer.arrays().values())
 
     @property
-    def height(self) -> int:
-        return self._photo.height
+    def region_boxes(self) -> np.ndarray:
+        """(R, 4) [left, top, right, bottom] in pixels: the places in which a model looks for things."""
+        return regions_of(self).boxes_xyxy * np.array([self.width, self.height] * 2, dtype=np.float64)
+
+    def thumbnail(self, max_side: int) -> Image.Image:
+        """The upright photo, no larger than this many pixels a side."""
+        return self._layers.pixels().thumbnail(max_side)
+
+
+# Every method of Scene is part of the public interface, so what only the core needs stands apart.
+
+
+def scene_of(photo: Photo, encoder: str, regions: Regions, look_up: LookUp | None = None) -> Scene:
+    return Scene(encoder, photo.width, photo.height, Layers(photo, {encoder: regions}, look_up))
+
+
+def scene_without_pixels(width: int, height: int, encoder: str, regions: Regions) -> Scene:
+    return Scene(encoder, width, height, Layers(None, {encoder: regions}))
+
+
+def layers_of(scene: Scene) -> Layers:
+    return scene._layers
+
+
+def regions_of(scene: Scene) -> Regions:
+    regions = scene._layers.known[scene.encoder]
+    assert isinstance(regions, Regions)
+    return regions

@@ -13,69 +13,66 @@ from PIL import Image
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.values.photo import Photo, PhotoSource, open_photo
-from phrasebox.values.scene import Scene
+from phrasebox.values.scene import Scene, scene_of
 from phrasebox.vision.source import RegionSource
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
-Pair = tuple[PhotoSource | Scene, str]
+Given = PhotoSource | Scene
 _DEPTH = 3
 
 
 @dataclass(frozen=True)
-class Decoded:
+class _Decoded:
     photo: Photo
     resized: Photo
     """A copy at the encoder's size, which gives the same regions with nothing left to decode."""
 
 
-def decode(given: PhotoSource, source: RegionSource) -> Decoded:
+def encode_ahead(source: RegionSource, photos: Iterable[Given]) -> Iterator[Scene | PhraseboxError]:
+    """Each photo's scene or error. A photo that is given again at once is not encoded again."""
+
+    def prepare(entry: tuple[Given, bool]) -> _Decoded | Scene | None:
+        photo, is_new = entry
+        return None if not is_new else photo if isinstance(photo, Scene) else _decode(photo, source)
+
+    scene: Scene | PhraseboxError
+    for prepared in _ahead(_marked_if_new(photos), prepare):
+        try:
+            if isinstance(ready := prepared.result(), _Decoded):
+                scene = scene_of(ready.photo, source.name, source.encode(ready.resized))
+            elif ready:
+                scene = ready
+        except PhraseboxError as error:
+            scene = error
+        yield scene
+
+
+def _decode(given: PhotoSource, source: RegionSource) -> _Decoded:
     photo = open_photo(given)
     image = Image.fromarray(photo.pixels(source.input_size(photo)))
-    return Decoded(photo, replace(photo, width=image.width, height=image.height, content=image))
+    return _Decoded(photo, replace(photo, width=image.width, height=image.height, content=image))
 
 
-def ahead(items: Iterable[Item], work: Callable[[Item], Done]) -> Iterator[tuple[Item, Future[Done]]]:
-    """Each item in turn with its work, which other threads began a few items before. `items` is read on this one."""
-    waiting: deque[tuple[Item, Future[Done]]] = deque()
+def _ahead(items: Iterable[Item], work: Callable[[Item], Done]) -> Iterator[Future[Done]]:
+    """Each item's work in turn, which other threads began a few items before. `items` is read on this one."""
+    waiting: deque[Future[Done]] = deque()
     with ThreadPoolExecutor(_DEPTH) as pool:
         for item in items:
-            waiting.append((item, pool.submit(work, item)))
+            waiting.append(pool.submit(work, item))
             if len(waiting) > _DEPTH:
                 yield waiting.popleft()
         yield from waiting
 
 
-def encode_pairs(source: RegionSource, pairs: Iterable[Pair]) -> Iterator[tuple[Scene | PhraseboxError, str]]:
-    """Each pair with its photo's scene or error. Pairs in a row with the same photo share it."""
-
-    def prepare(entry: tuple[PhotoSource | Scene, str, bool]) -> Decoded | Scene | None:
-        photo, _, is_new = entry
-        return None if not is_new else photo if isinstance(photo, Scene) else decode(photo, source)
-
-    scene: Scene | PhraseboxError
-    for (_, caption, _), prepared in ahead(_marked_if_new(pairs), prepare):
-        try:
-            if isinstance(ready := prepared.result(), Decoded):
-                scene = Scene(source.name, ready.photo, source.encode(ready.resized))
-            elif ready:
-                scene = ready
-        except PhraseboxError as error:
-            scene = error
-        yield scene, caption
-
-
-def _marked_if_new(pairs: Iterable[Pair]) -> Iterator[tuple[PhotoSource | Scene, str, bool]]:
+def _marked_if_new(photos: Iterable[Given]) -> Iterator[tuple[Given, bool]]:
     before: object = object()
-    for pair in pairs:
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise PhraseboxError(f"each item is a pair (photo, caption), not {pair!r:.60}")
-        photo, caption = pair
+    for photo in photos:
         # A caller may refill an array with a video's next frame, or close an image, so their pixels are taken now.
         if isinstance(photo, np.ndarray | Image.Image):
             with suppress(PhraseboxError):  # A bad one fails again in its turn.
                 photo = open_photo(photo)
-        yield photo, caption, not _is_same(photo, before)
+        yield photo, not _is_same(photo, before)
         before = photo
 
 

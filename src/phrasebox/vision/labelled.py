@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from phrasebox.values.boxes import suppress_overlaps
-from phrasebox.values.scene import Regions
+from phrasebox.values.regions import Regions
 
 LABELS_PER_REGION = 6
 
@@ -30,14 +30,15 @@ class LabelledRegions:
 def label_regions(regions: Regions, label_queries: np.ndarray, count: int) -> LabelledRegions:
     """The `count` distinct regions that best fit any of the labels, whose (V, E) queries are given."""
     # As `Regions.logits`, but with BLAS, which is worth its threads for hundreds of queries.
-    logits = regions.logits_of(label_queries @ regions.embeddings.astype(np.float32).T)
+    matcher = regions.matcher()
+    logits = matcher.logits_of(label_queries @ matcher.embeddings.astype(np.float32).T)
     kept = suppress_overlaps(regions.boxes_xyxy, logits.max(axis=0), 0.7, count)
     odds = np.exp(logits[:, kept].astype(np.float64))
     strengths = (odds * odds / odds.sum(axis=1, keepdims=True)).T
     label_ids = np.argsort(-strengths, axis=1)[:, :LABELS_PER_REGION]
     weights = np.sqrt(np.take_along_axis(strengths, label_ids, axis=1))
     return LabelledRegions(
-        regions.feature_map.reshape(len(regions.boxes_xyxy), -1)[kept],
+        regions[kept].features(),
         regions.boxes_xyxy[kept],
         odds.argmax(axis=0),
         label_ids,
@@ -47,11 +48,11 @@ def label_regions(regions: Regions, label_queries: np.ndarray, count: int) -> La
 
 def stack_regions(photos: Sequence[LabelledRegions]) -> dict[str, np.ndarray]:
     """Padded to the longest, with a region_mask (B, R)."""
-    counts = np.array([len(own.boxes_xyxy) for own in photos])
+    counts = np.array([len(photo.boxes_xyxy) for photo in photos])
     mask = np.arange(counts.max()) < counts[:, None]
     stacked = {"region_mask": mask.astype(np.float32)}
     for part in fields(LabelledRegions):
-        joined = np.concatenate([getattr(own, part.name) for own in photos])
+        joined = np.concatenate([getattr(photo, part.name) for photo in photos])
         stacked[part.name] = np.zeros(mask.shape + joined.shape[1:], joined.dtype)
         stacked[part.name][mask] = joined
     return stacked

@@ -16,8 +16,8 @@ from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
 from phrasebox.runtime.session import Compute, Session
 from phrasebox.values.boxes import cxcywh_to_xyxy
 from phrasebox.values.photo import Photo
-from phrasebox.values.scene import Regions
-from phrasebox.vision.queries import QueryEncoder
+from phrasebox.values.regions import Regions, TextMatch
+from phrasebox.vision.text_tower import TextTower
 
 _PATCH = 32
 _CANVAS = 24
@@ -37,6 +37,9 @@ SPEEDS = {
 
 
 class OwlVit:
+    reads_text = True
+    restore = staticmethod(Regions.from_arrays)
+
     def __init__(self, speed: str, compute: Compute) -> None:
         check_choice("speed", speed, SPEEDS)
         self._grids, int8 = SPEEDS[speed]
@@ -45,12 +48,12 @@ class OwlVit:
         tower = Pretrained("owlvit-image", OWLVIT, "int8" if int8 else "fp32")
         self.name = "-".join([tower.name, *(f"{long}x{short}" for long, short in self._grids)])
         self._tower = Session(tower.folder() / GRAPH_FILE, compute)
-        self._queries = QueryEncoder(compute, int8)
+        self._text = TextTower(compute, int8)
 
     def input_size(self, photo: Photo) -> tuple[int, int]:
         shape = abs(math.log(photo.width / photo.height))
         long, short = (
-            _PATCH * side for side in min(self._grids, key=lambda own: abs(math.log(own[0] / own[1]) - shape))
+            _PATCH * side for side in min(self._grids, key=lambda grid: abs(math.log(grid[0] / grid[1]) - shape))
         )
         # A square goes upright, which measures better than on its side.
         return (long, short) if photo.width > photo.height else (short, long)
@@ -65,13 +68,14 @@ class OwlVit:
         return Regions(
             boxes_xyxy=boxes_xyxy.clip(0, 1),
             feature_map=outputs["features"].astype(np.float16).reshape(rows, columns, -1),
-            embeddings=outputs["embeddings"].astype(np.float16),
-            logit_shift=outputs["logit_shift"],
-            logit_scale=outputs["logit_scale"],
+            cells=np.arange(rows * columns),
+            text_match=TextMatch(
+                outputs["embeddings"].astype(np.float16), outputs["logit_shift"], outputs["logit_scale"]
+            ),
         )
 
-    def queries(self, texts: Sequence[str]) -> np.ndarray:
-        return self._queries.encode(texts)
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        return self._text.encode(texts)
 
 
 def tower_inputs(pixels: np.ndarray) -> dict[str, np.ndarray]:

@@ -4,8 +4,8 @@ It reads no text, and its backbone runs in torch, so it needs the `train` extra.
 """
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +16,21 @@ from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import suppress_overlaps
 from phrasebox.values.photo import Photo
-from phrasebox.values.scene import Regions
-from phrasebox.vision.source import RegionSource
+from phrasebox.values.regions import Regions
+from phrasebox.vision.store import SceneStore
 
 KIND = "proposals"
 PROPOSALS = 100
 _BEFORE_SUPPRESSION = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMap:
+    values: np.ndarray
+    """(rows, columns, C) float16."""
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"values": self.values}
 
 
 class ResNetMap:
@@ -44,23 +53,29 @@ class ResNetMap:
     def input_size(self, photo: Photo) -> tuple[int, int]:
         return self._side, self._side
 
-    def encode(self, photo: Photo) -> Regions:
+    def encode(self, photo: Photo) -> FeatureMap:
         import torch
 
         pixels = (photo.pixels(self.input_size(photo)) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
         with torch.inference_mode():
             inputs = torch.tensor(pixels, dtype=torch.float32, device=self._device)[None].permute(0, 3, 1, 2)
             feature_map = self._layers(inputs)[0].permute(1, 2, 0).half().contiguous().cpu().numpy()
-        nothing = np.zeros(0, np.float32)
-        return Regions(nothing.reshape(0, 4), feature_map, np.zeros((0, 0), np.float16), nothing, nothing)
+        return FeatureMap(feature_map)
 
-    def queries(self, texts: Sequence[str]) -> np.ndarray:
-        return np.zeros((len(texts), 0), np.float32)
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> FeatureMap:
+        return FeatureMap(arrays["values"])
 
 
 class ResNetRegions:
-    def __init__(self, backbone: RegionSource, folder: ModelFolder, compute: Compute) -> None:
-        self._backbone = backbone
+    """With a `store`, a map that training has computed already is read from there."""
+
+    reads_text = False
+    restore = staticmethod(Regions.from_arrays)
+
+    def __init__(
+        self, backbone: ResNetMap, folder: ModelFolder, compute: Compute, store: SceneStore | None = None
+    ) -> None:
+        self._backbone, self._store = backbone, store
         self._propose = folder.runner(compute.on_cpu())
         self.name = f"{backbone.name}-{folder.digest[:8]}"
 
@@ -68,21 +83,14 @@ class ResNetRegions:
         return self._backbone.input_size(photo)
 
     def encode(self, photo: Photo) -> Regions:
-        bare = self._backbone.encode(photo)
-        outputs = self._propose(feature_maps=bare.feature_map[None])
+        feature_map = (self._store.layer(self._backbone, photo) if self._store else self._backbone.encode(photo)).values
+        outputs = self._propose(feature_maps=feature_map[None])
         boxes_xyxy, logits = outputs["boxes_xyxy"][0], outputs["logits"][0]
         kept = best_proposals(boxes_xyxy, logits)
-        # With no text space, a region's logit for every phrase is its objectness.
-        return replace(
-            bare,
-            boxes_xyxy=boxes_xyxy[kept],
-            embeddings=np.zeros((PROPOSALS, 0), np.float16),
-            logit_shift=logits[kept],
-            logit_scale=np.ones(PROPOSALS, np.float32),
-        )
+        return Regions(boxes_xyxy[kept], feature_map, objectness=logits[kept])
 
-    def queries(self, texts: Sequence[str]) -> np.ndarray:
-        return self._backbone.queries(texts)
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        return np.zeros((len(texts), 0), np.float32)
 
 
 def best_proposals(boxes_xyxy: np.ndarray, logits: np.ndarray) -> np.ndarray:

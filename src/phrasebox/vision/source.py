@@ -6,18 +6,17 @@ from typing import Protocol
 import numpy as np
 
 from phrasebox.values.photo import Photo
-from phrasebox.values.scene import Regions
+from phrasebox.values.regions import Regions
+from phrasebox.values.scene import LayerEncoder
 
 
-class RegionSource(Protocol):
+class RegionSource(LayerEncoder[Regions], Protocol):
     @property
-    def name(self) -> str:
-        """Differs between any two sources whose regions differ. It is safe as a folder name."""
+    def reads_text(self) -> bool:
+        """Whether its regions can be scored against words."""
 
     def input_size(self, photo: Photo) -> tuple[int, int]:
         """The (width, height) at which the photo is encoded. A photo of that size keeps it."""
 
-    def encode(self, photo: Photo) -> Regions: ...
-
-    def queries(self, texts: Sequence[str]) -> np.ndarray:
-        """(len(texts), E) vectors for `Regions.logits`."""
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """(len(texts), E) vectors for `Regions.logits`. E is 0 for a source that reads no text."""

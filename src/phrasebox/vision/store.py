@@ -12,15 +12,16 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.files import atomic_file, cache_folder
 from phrasebox.progress import log
 from phrasebox.values.photo import Photo
-from phrasebox.values.scene import Regions
+from phrasebox.values.regions import Regions
+from phrasebox.values.scene import AnyLayer, Layer, LayerEncoder
 from phrasebox.vision.source import RegionSource
 
 DEFAULT_GIGABYTES = 16
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 
 
 class SceneStore:
-    """One memory-mapped file for each photo and source. Past the cap, the least recently used are deleted.
+    """One memory-mapped file for each photo and encoder. Past the cap, the least recently used are deleted.
 
     Every file is written whole or not at all, so a job can be killed and several can share the store.
     """
@@ -31,21 +32,21 @@ class SceneStore:
         self._bytes: int | None = None
         self._warned = False
 
-    def regions(self, source: RegionSource, photo: Photo) -> Regions:
-        path = self._folder / f"{source.name}-v{_FORMAT_VERSION}" / f"{photo.digest}.npy"
+    def layer(self, encoder: LayerEncoder[AnyLayer], photo: Photo) -> AnyLayer:
+        path = self._folder / f"{encoder.name}-v{_FORMAT_VERSION}" / f"{photo.digest}.npy"
         try:
             record = np.load(path, mmap_mode="r", allow_pickle=False)
-            regions = Regions(**{name: np.asarray(record[name][0]) for name in record.dtype.names})
-        except (OSError, ValueError, EOFError, TypeError):  # Not there yet, or damaged: either way it is encoded.
-            regions = source.encode(photo)
-            self._keep(path, regions)
+            layer = encoder.restore({name: np.asarray(record[name][0]) for name in record.dtype.names})
+        except (OSError, ValueError, EOFError, TypeError, KeyError):  # Not there yet, or damaged.
+            layer = encoder.encode(photo)
+            self._keep(path, layer)
         else:
             with contextlib.suppress(OSError):
                 os.utime(path)
-        return regions
+        return layer
 
-    def _keep(self, path: Path, regions: Regions) -> None:
-        arrays = regions.arrays()
+    def _keep(self, path: Path, layer: Layer) -> None:
+        arrays = layer.arrays()
         record = np.array([tuple(arrays.values())], [(name, part.dtype, part.shape) for name, part in arrays.items()])
         if record.nbytes > self.max_bytes:
             return
@@ -83,18 +84,20 @@ class SceneStore:
 class StoredSource:
     """A region source that looks in the store first."""
 
+    restore = staticmethod(Regions.from_arrays)
+
     def __init__(self, source: RegionSource, store: SceneStore) -> None:
-        self.name = source.name
+        self.name, self.reads_text = source.name, source.reads_text
         self._source, self._store = source, store
 
     def input_size(self, photo: Photo) -> tuple[int, int]:
         return self._source.input_size(photo)
 
     def encode(self, photo: Photo) -> Regions:
-        return self._store.regions(self._source, photo)
+        return self._store.layer(self._source, photo)
 
-    def queries(self, texts: Sequence[str]) -> np.ndarray:
-        return self._source.queries(texts)
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        return self._source.embed(texts)
 
 
 def _configured_cap() -> int:

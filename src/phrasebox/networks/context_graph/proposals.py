@@ -20,7 +20,7 @@ _NEIGHBOURS = 4
 
 
 class PhotoTensors(NamedTuple):
-    """`values.scene.Regions` as float32 tensors."""
+    """`graph_inputs.region_inputs` as float32 tensors."""
 
     boxes_xyxy: Tensor
     feature_map: Tensor

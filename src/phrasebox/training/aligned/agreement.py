@@ -49,8 +49,8 @@ def find_matches(model: Aligned, train: Sequence[Captioned], find: FindPhrases) 
         if not (cases := unboxed_cases(captions, find)):
             continue
         regions, chosen_xyxy = source.encode(open_photo(cases[0].photo)), model.supply.regions(cases[0]).boxes_xyxy
-        queries = source.queries([mention.query for case in cases for mention in case.graph.mentions])
-        numbers = np.repeat(np.arange(len(cases)), [len(case.graph.mentions) for case in cases])
+        queries = source.embed([mention.wording for case in cases for mention in case.query.mentions])
+        numbers = np.repeat(np.arange(len(cases)), [len(case.query.mentions) for case in cases])
         # Each of the detector's regions votes for those of the encoder that it overlaps.
         overlaps = iou(regions.boxes_xyxy[:, None], chosen_xyxy)
         votes = softmax(_SHARPNESS * regions.logits(queries)) @ (overlaps * (overlaps > 0.5)) ** 3

@@ -56,11 +56,11 @@ def unboxed_cases(captions: Iterable[Captioned], find: FindPhrases) -> list[Case
     cases, no_boxes = [], np.zeros((0, 4))
     for own in captions:
         try:
-            graph = parse_text(" ".join(own.words), find)
+            query = parse_text(" ".join(own.words), find)
         except PhraseboxError:  # Such a caption still serves the paper's objectives, which need no phrases.
             continue
-        if graph.mentions:
-            cases.append(Case(own.photo_id, own.photo, graph, no_boxes, no_boxes))
+        if query.mentions:
+            cases.append(Case(own.photo_id, own.photo, query, no_boxes, no_boxes))
     return cases
 
 

@@ -18,7 +18,7 @@ from phrasebox.training.aligned.model import Aligned
 from phrasebox.training.splits import has_box, spread
 from phrasebox.values.boxes import iou
 from phrasebox.values.photo import open_photo
-from phrasebox.values.phrase_graph import PhraseGraph
+from phrasebox.values.query import Query
 from phrasebox.vision.labelled import LabelledRegions
 
 _CAPTIONS_PER_BATCH = 32
@@ -31,7 +31,7 @@ class Case:
 
     photo_id: str
     photo: Path | None
-    graph: PhraseGraph
+    query: Query
     truth_xyxy: np.ndarray
     """(N, 4) merged boxes as fractions, or (0, 4) where there are none."""
     annotated_xyxy: np.ndarray
@@ -54,11 +54,11 @@ def boxed_cases(dataset: Dataset, model: Aligned, max_photos: int | None = None)
         annotated = np.unique(np.vstack(truths), axis=0)
         for example, targets, truth in zip(examples, boxed, truths, strict=True):
             try:
-                graph = parse_spans(example.caption, [target.span for target in targets])
+                query = parse_spans(example.caption, [target.span for target in targets])
             except PhraseboxError as error:
                 faults.append(f"{example.photo_id}: {error}")
                 continue
-            cases.append(Case(example.photo_id, example.photo, graph, truth, annotated))
+            cases.append(Case(example.photo_id, example.photo, query, truth, annotated))
     if faults:
         log.warning(f"Skipped {len(faults):,} captions. The first is of {faults[0]}")
     return model.supply.readable(cases)
@@ -66,11 +66,11 @@ def boxed_cases(dataset: Dataset, model: Aligned, max_photos: int | None = None)
 
 def photo_ids(cases: Sequence[Case]) -> list[str]:
     """The photo of each phrase."""
-    return [case.photo_id for case in cases for _ in case.graph.mentions]
+    return [case.photo_id for case in cases for _ in case.query.mentions]
 
 
 def batch_of(model: Aligned, cases: Sequence[Case], annotated: bool = False) -> dict[str, Tensor]:
-    text, owners = model.reader.phrases([case.graph for case in cases])
+    text, owners = model.reader.phrases([case.query for case in cases])
     photos = [
         _candidates(model.supply.regions(case), case) if annotated else model.supply.regions(case) for case in cases
     ]
@@ -135,9 +135,9 @@ def right_by_mix(model: Aligned, cases: Sequence[Case], layer: int) -> np.ndarra
     for case in cases:
         regions, chosen = source.encode(open_photo(case.photo)), model.supply.regions(case)
         scores = model.network.scores(batch_of(model, [case]), layer)[-1].cpu().numpy()
-        logits = regions.logits(source.queries([mention.query for mention in case.graph.mentions]))
+        logits = regions.logits(source.embed([mention.wording for mention in case.query.mentions]))
         estimates = [
-            mixed_estimates(regions.boxes_xyxy, logits, chosen.boxes_xyxy, scores, case.graph, mix, 1) for mix in MIXES
+            mixed_estimates(regions.boxes_xyxy, logits, chosen.boxes_xyxy, scores, case.query, mix, 1) for mix in MIXES
         ]
         boxes_xyxy = np.array([[own.candidates.boxes_xyxy[0] for own in row] for row in estimates])
         right.append(iou(boxes_xyxy, case.truth_xyxy) >= 0.5)

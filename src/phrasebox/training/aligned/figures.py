@@ -42,7 +42,7 @@ def draw_heat_maps(models: Sequence[tuple[Aligned, int]], case: Case, path: Path
         cosines = word_region_cosines(model, case, layer)[:, :_REGIONS_SHOWN]
         figure.colorbar(axes.imshow(cosines, aspect="auto"))
         axes.set_yticks(
-            range(len(cosines)), list(map(_plain, case.graph.texts(case.graph.passages[0])[: len(cosines)]))
+            range(len(cosines)), list(map(_plain, case.query.texts(case.query.passages[0])[: len(cosines)]))
         )
         axes.set(xticks=range(cosines.shape[1]), xlabel="Region", title=_plain(f"{model.name}, layer {layer}"))
     _save(figure, path)

@@ -62,7 +62,7 @@ def _frozen(model: Aligned, cases: Sequence[Case]) -> tuple[Tensor, Tensor, Tens
 @torch.no_grad()
 def word_region_cosines(model: Aligned, case: Case, layer: int) -> np.ndarray:
     """(words, R) for the caption's first sentence."""
-    words = case.graph.texts(case.graph.passages[0])[:40]
+    words = case.query.texts(case.query.passages[0])[:40]
     states = model.network.states(model.tensors(model.reader.sequences([words]), [model.supply.regions(case)]), layer)[
         -1
     ]

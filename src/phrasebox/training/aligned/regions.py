@@ -41,7 +41,7 @@ class RegionSupply:
         self.labels, self.count = tuple(labels), count
         self.source = None if isinstance(origin, BottomUpFile) else origin
         self.feature_width = origin.feature_width if isinstance(origin, BottomUpFile) else 768
-        self.label_queries = self.source.queries(self.labels) if self.source else np.zeros((0, 0), np.float32)
+        self.label_queries = self.source.embed(self.labels) if self.source else np.zeros((0, 0), np.float32)
         self._origin = origin
         self._held = lru_cache(_PHOTOS_HELD)(self._load)
 

@@ -100,7 +100,7 @@ def train_on_boxes(
 ) -> list[str]:
     model.network.layout = replace(model.network.layout, supervised=True)
     model.network.embeddings.words.requires_grad_(recipe.whole_vocabulary)
-    facts = {"start": model.name, "data": data_digest((own.graph.caption, own.truth_xyxy.tobytes()) for own in train)}
+    facts = {"start": model.name, "data": data_digest((own.query.caption, own.truth_xyxy.tobytes()) for own in train)}
     _fit(model, Supervising(model, train, val), recipe.supervision, out / "phases/supervised", seed, facts)
     figures = [f"Supervised: accuracy {mean_with_interval(right_by_layer(model, val)[0], photo_ids(val))}"]
     return _finish(model, val, len(model.network.layers), out, recipe, f"the boxes of {len(train):,} captions", figures)

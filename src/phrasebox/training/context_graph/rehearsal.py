@@ -14,11 +14,11 @@ from phrasebox.grounders.grounder import Estimate
 from phrasebox.language.mentions import noun_type, plural
 from phrasebox.language.parser import parse_spans
 from phrasebox.progress import progress
-from phrasebox.training.graph_data import Caption, PhotoItem
+from phrasebox.training.context_graph.data import Caption, PhotoItem
 from phrasebox.values.boxes import enclosing, iou, mirrored
 from phrasebox.values.photo import open_photo
-from phrasebox.values.phrase_graph import PhraseGraph
-from phrasebox.values.scene import Regions
+from phrasebox.values.query import Query
+from phrasebox.values.regions import Regions
 
 _COMMON_NOUNS, _SEEN_NOUNS = 200, 30
 _SENTENCES, _PHRASES = 6, 4
@@ -33,18 +33,18 @@ def with_rehearsal(items: Sequence[PhotoItem], teacher: GraphGrounder, rng: np.r
     if not counts:
         return list(items)
     common = sorted(counts, key=lambda noun: -counts[noun])[:_COMMON_NOUNS]
-    queries, filled = teacher.source.queries(common), []
+    queries, filled = teacher.source.embed(common), []
     for item in progress(items, "Recalling", unit="photo"):
         regions = item.source.encode(open_photo(item.path))
         likeliest = [common[index] for index in np.argsort(-regions.logits(queries).max(axis=1))[:_SEEN_NOUNS]]
         # What the user's captions name, they may be correcting.
         seen = {noun: counts[noun] for noun in likeliest if noun not in item.named}
-        graphs = [_sentence(seen, rng) for _ in range(_SENTENCES)] if seen else []
-        filled.append(replace(item, rehearsed=[_boxed_by(teacher, regions, graph) for graph in graphs]))
+        sentences = [_sentence(seen, rng) for _ in range(_SENTENCES)] if seen else []
+        filled.append(replace(item, rehearsed=[_boxed_by(teacher, regions, query) for query in sentences]))
     return filled
 
 
-def _sentence(counts: dict[str, int], rng: np.random.Generator) -> PhraseGraph:
+def _sentence(counts: dict[str, int], rng: np.random.Generator) -> Query:
     """A few of these nouns, the commoner more often. It has the form of a caption, and need not make sense."""
     weights = np.sqrt(list(counts.values()))
     nouns = rng.choice(list(counts), min(_PHRASES, len(counts)), replace=False, p=weights / weights.sum()).tolist()
@@ -58,9 +58,9 @@ def _sentence(counts: dict[str, int], rng: np.random.Generator) -> PhraseGraph:
     return parse_spans(text, spans)
 
 
-def _boxed_by(teacher: GraphGrounder, regions: Regions, graph: PhraseGraph) -> tuple[Caption, Caption]:
-    boxes_xyxy = tuple(_label(estimate).astype(np.float32) for estimate in teacher.estimate(regions, graph, top_k=1))
-    return Caption(graph, boxes_xyxy), Caption(graph, tuple(map(mirrored, boxes_xyxy)))
+def _boxed_by(teacher: GraphGrounder, regions: Regions, query: Query) -> tuple[Caption, Caption]:
+    boxes_xyxy = tuple(_label(estimate).astype(np.float32) for estimate in teacher.estimate(regions, query, top_k=1))
+    return Caption(query, boxes_xyxy), Caption(query, tuple(map(mirrored, boxes_xyxy)))
 
 
 def _label(estimate: Estimate) -> np.ndarray:

@@ -19,7 +19,7 @@ from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.proposals import PhotoTensors
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.training.checkpoint import data_digest, round_to_stored
-from phrasebox.training.graph_data import Batch, Batcher, Caption, PhotoItem
+from phrasebox.training.context_graph.data import Batch, Batcher, Caption, PhotoItem
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.values.boxes import enclosing, iou
 
@@ -29,7 +29,7 @@ _KEPT_AT_THRESHOLD = 0.95
 
 
 @dataclass(frozen=True)
-class Recipe:
+class GraphRecipe:
     architecture: Architecture = field(default_factory=Architecture)
     losses: LossWeights = field(default_factory=LossWeights)
     schedule: Schedule = field(default_factory=lambda: Schedule(0, batch_size=6, learning_rate=2e-3, weight_decay=0.1))
@@ -44,8 +44,8 @@ class Recipe:
 
 
 PRESETS = {
-    "cpu": Recipe(),
-    "paper": Recipe(
+    "cpu": GraphRecipe(),
+    "paper": GraphRecipe(
         Architecture(
             width=1024,
             edge_width=1024,
@@ -71,7 +71,7 @@ PRESETS = {
 
 
 @dataclass(frozen=True)
-class Answer:
+class CaptionOutputs:
     """The network's outputs for one val caption."""
 
     photo_id: str
@@ -84,7 +84,7 @@ class GraphTask:
     train: Sequence[PhotoItem]
     val: Sequence[PhotoItem]
     batcher: Batcher
-    recipe: Recipe
+    recipe: GraphRecipe
 
     @property
     def size(self) -> int:
@@ -103,7 +103,7 @@ class GraphTask:
             schedule = replace(schedule, steps=math.ceil(recipe.epochs * self.size / batch_size))
         sources = sorted({item.source.name for item in self.train})
         captions = (caption for item in self.train for caption, _ in item.captions)
-        data = data_digest((own.graph.caption, [boxes.tobytes() for boxes in own.boxes_xyxy]) for own in captions)
+        data = data_digest((own.query.caption, [boxes.tobytes() for boxes in own.boxes_xyxy]) for own in captions)
         run = {"method": KIND, "sources": sources, "data": data, **facts, **asdict(recipe)}
         fit(network, self, schedule, out, seed=seed, run=run)
         round_to_stored(network)
@@ -118,9 +118,9 @@ class GraphTask:
         return {"accuracy": 100 * float(np.mean(correctness(self.answers(network, self.val)[0], Decision())))}
 
     @torch.no_grad()
-    def answers(self, network: nn.Module, items: Sequence[PhotoItem]) -> tuple[list[Answer], np.ndarray]:
+    def answers(self, network: nn.Module, items: Sequence[PhotoItem]) -> tuple[list[CaptionOutputs], np.ndarray]:
         """An answer for each caption, and the presence logits of the plainly absent phrases."""
-        answers: list[Answer] = []
+        answers: list[CaptionOutputs] = []
         absent_logits = [np.zeros(0)]
         for first in range(0, len(items), 8):
             some = items[first : first + 8]
@@ -130,21 +130,21 @@ class GraphTask:
         return answers, np.concatenate(absent_logits)
 
 
-def correctness(answers: Sequence[Answer], decision: Decision) -> list[bool]:
+def correctness(answers: Sequence[CaptionOutputs], decision: Decision) -> list[bool]:
     """For each labelled phrase in turn, whether the grounder's box is right."""
     return [fits for fits, _ in judged(answers, decision)]
 
 
-def judged(answers: Sequence[Answer], decision: Decision) -> Iterator[tuple[bool, float]]:
+def judged(answers: Sequence[CaptionOutputs], decision: Decision) -> Iterator[tuple[bool, float]]:
     """Each labelled phrase's correctness and presence."""
     for answer in answers:
-        estimates = decide(answer.outputs, answer.caption.graph, decision, top_k=1)
+        estimates = decide(answer.outputs, answer.caption.query, decision, top_k=1)
         for estimate, truth in zip(estimates, answer.caption.boxes_xyxy, strict=True):
             if len(truth):
                 yield bool(iou(estimate.candidates.boxes_xyxy[0], enclosing(truth)) >= 0.5), estimate.presence
 
 
-def labelled_photo_ids(answers: Sequence[Answer]) -> list[str]:
+def labelled_photo_ids(answers: Sequence[CaptionOutputs]) -> list[str]:
     """The photo of each entry of `correctness`."""
     return [answer.photo_id for answer in answers for truth in answer.caption.boxes_xyxy if len(truth)]
 
@@ -155,17 +155,17 @@ def _run(network: nn.Module, batch: Batch, first_stage_only: bool = False) -> di
     return network(photos, as_tensors(batch.text, network), batch.phrase_counts, batch.edge_counts, first_stage_only)
 
 
-def _split(items: Sequence[PhotoItem], outputs: Outputs) -> Iterator[Answer]:
+def _split(items: Sequence[PhotoItem], outputs: Outputs) -> Iterator[CaptionOutputs]:
     phrases = edges = slice(0, 0)
     for item in items:
         for caption, _ in item.captions:
-            phrases = slice(phrases.stop, phrases.stop + len(caption.graph.mentions))
-            edges = slice(edges.stop, edges.stop + len(caption.graph.relations))
+            phrases = slice(phrases.stop, phrases.stop + len(caption.query.mentions))
+            edges = slice(edges.stop, edges.stop + len(caption.query.relations))
             own = {name: part[edges if name == "edge_logits" else phrases] for name, part in outputs.items()}
-            yield Answer(item.photo_id, caption, own)
+            yield CaptionOutputs(item.photo_id, caption, own)
 
 
-def calibrate(answers: list[Answer], absent_logits: np.ndarray, worn_weight: float) -> Decision:
+def calibrate(answers: list[CaptionOutputs], absent_logits: np.ndarray, worn_weight: float) -> Decision:
     betas = _BETAS if "edge_logits" in answers[0].outputs else _BETAS[:1]
     results = {beta: correctness(answers, Decision(beta, worn_weight)) for beta in betas}
     beta = max(results, key=lambda value: sum(results[value]))
@@ -175,7 +175,7 @@ def calibrate(answers: list[Answer], absent_logits: np.ndarray, worn_weight: flo
         for answer in answers
         for logits, choice in zip(
             answer.outputs["right_logits"],
-            choose(answer.outputs, answer.caption.graph, Decision(beta, worn_weight))[1],
+            choose(answer.outputs, answer.caption.query, Decision(beta, worn_weight))[1],
             strict=True,
         )
     ]

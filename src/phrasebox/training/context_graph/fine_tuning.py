@@ -14,11 +14,11 @@ from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.training.checkpoint import load_weights
-from phrasebox.training.graph_data import noun_counts
-from phrasebox.training.graph_task import GraphTask, Recipe, judged
+from phrasebox.training.context_graph.data import noun_counts
+from phrasebox.training.context_graph.task import GraphRecipe, GraphTask, judged
 from phrasebox.training.loop import Schedule
 
-RECIPE = Recipe(
+RECIPE = GraphRecipe(
     schedule=Schedule(0, batch_size=6, learning_rate=6e-4, weight_decay=0, validations=6), epochs=None, first_stage=0
 )
 _PHOTOS_SEEN = 2000

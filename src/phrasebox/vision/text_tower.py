@@ -12,14 +12,14 @@ from phrasebox.runtime.memo import Memo
 from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
 from phrasebox.runtime.session import Compute, Session
 
-QUERY_WIDTH = 512
+TEXT_WIDTH = 512
 _START, _END = 49406, 49407
 _WINDOW = 14  # The tower reads 16 tokens, two of which mark the ends.
 _WINDOWS_PER_RUN = 48  # Bounds the memory of one run.
 _REMEMBERED = 8192
 
 
-class QueryEncoder:
+class TextTower:
     def __init__(self, compute: Compute, int8: bool) -> None:
         folder = Pretrained("owlvit-text", OWLVIT, "int8-rows" if int8 else "fp32").folder()
         self._tower = Session(folder / GRAPH_FILE, compute)
@@ -28,7 +28,7 @@ class QueryEncoder:
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """(len(texts), 512). A text longer than the tower reads is the mean of its windows, so none of it is lost."""
-        return np.array(self._memo.get(texts), dtype=np.float32).reshape(-1, QUERY_WIDTH)
+        return np.array(self._memo.get(texts), dtype=np.float32).reshape(-1, TEXT_WIDTH)
 
     def _encode_new(self, texts: list[str]) -> list[np.ndarray]:
         windows, owners = [], []
@@ -37,7 +37,7 @@ class QueryEncoder:
             for part in np.array_split(tokens, max(1, math.ceil(len(tokens) / _WINDOW))):
                 windows.append([_START, *part.tolist(), _END])
                 owners.append(owner)
-        sums = np.zeros((len(texts), QUERY_WIDTH), dtype=np.float32)
+        sums = np.zeros((len(texts), TEXT_WIDTH), dtype=np.float32)
         for first in range(0, len(windows), _WINDOWS_PER_RUN):
             run = slice(first, first + _WINDOWS_PER_RUN)
             np.add.at(sums, owners[run], self._tower.run(**_pack(windows[run]))["queries"])
@@ -51,13 +51,13 @@ def _pack(windows: list[list[int]]) -> dict[str, np.ndarray]:
         [nodes.setdefault(tuple(window[: depth + 1]), len(nodes)) for depth in range(len(window))] for window in windows
     ]
     # Whole vector registers, so that the padding adds exact zeros to each sum and never changes its order.
-    own_paths = np.zeros((len(nodes), 8 * math.ceil(max(map(len, paths)) / 8)), dtype=np.int64)
+    node_paths = np.zeros((len(nodes), 8 * math.ceil(max(map(len, paths)) / 8)), dtype=np.int64)
     for path in paths:
-        own_paths[path, : len(path)] = path
+        node_paths[path, : len(path)] = path
     return {
         "tokens": np.array([prefix[-1] for prefix in nodes], dtype=np.int64),
         "positions": np.array([len(prefix) - 1 for prefix in nodes], dtype=np.int64),
-        "paths": own_paths,
+        "paths": node_paths,
         "ends": np.array([path[-1] for path in paths], dtype=np.int64),
     }
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from phrasebox.grounders.grounder import Ranked
 from phrasebox.values.boxes import area, intersection, share_inside
+from phrasebox.values.instances import Instances
 
 MAX_INSTANCES = 100
 _SAME, _SAME_IF_NESTED = 0.5, 0.3
@@ -11,7 +11,7 @@ _NESTED = 0.85
 _NESTED_DISCOUNT = 0.5
 
 
-def distinct_instances(found: Ranked) -> Ranked:
+def distinct_instances(found: Instances) -> Instances:
     """Drop each box that repeats a better one. One inside or around a better one, a part or a group, is discounted."""
     scores, areas = found.scores.astype(np.float64), np.maximum(area(found.boxes_xyxy), 1e-12)
     remaining, kept = np.arange(len(scores)), []
@@ -24,10 +24,10 @@ def distinct_instances(found: Ranked) -> Ranked:
         is_other = (overlap <= np.where(is_nested, _SAME_IF_NESTED, _SAME)) & (remaining != best)
         scores[remaining[is_other & is_nested]] *= _NESTED_DISCOUNT
         remaining = remaining[is_other]
-    return Ranked(found.boxes_xyxy[kept], scores[kept])
+    return Instances(found.boxes_xyxy[kept], scores[kept])
 
 
-def pick_instances(found: Ranked, count: int | None, min_share: float) -> Ranked:
+def pick_instances(found: Instances, count: int | None, min_share: float) -> Instances:
     """The things that a phrase refers to, best first.
 
     Each scores at least `min_share` of the best. Where the phrase states a `count`, a quarter of that is enough.

@@ -11,17 +11,17 @@ import torch
 from phrasebox.datasets.example import Example
 from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation import absent
-from phrasebox.grounders.graph_inputs import query_pairs, query_texts, text_inputs
+from phrasebox.grounders.graph_inputs import query_pairs, query_texts, region_inputs, text_inputs
 from phrasebox.language import lexicon
 from phrasebox.language.mentions import describe, singular
 from phrasebox.language.parser import FindPhrases, parse_spans, parse_text
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.proposals import PhotoTensors
 from phrasebox.progress import log, progress
-from phrasebox.training.expressions import made_up, mirror_words
+from phrasebox.training.context_graph.expressions import made_up, mirror_words
 from phrasebox.values.boxes import enclosing, mirrored
 from phrasebox.values.photo import open_photo
-from phrasebox.values.phrase_graph import Mention, PhraseGraph
+from phrasebox.values.query import Mention, Query
 from phrasebox.vision.source import RegionSource
 
 _MADE_UP_PER_STEP = 3
@@ -32,7 +32,7 @@ _LOOK_ALIKE = 0.8  # The cosine between two nouns' queries above which one may w
 
 @dataclass(frozen=True)
 class Caption:
-    graph: PhraseGraph
+    query: Query
     boxes_xyxy: tuple[np.ndarray, ...]
     """For each phrase its (I, 4) true boxes as fractions. I is 0 where it has no label."""
     absent: tuple[Mention, ...] = ()
@@ -113,15 +113,15 @@ def _caption(example: Example, find: FindPhrases) -> Caption | None:
     if not any(target.boxes_xyxy or target.absent for target in example.targets):
         return None
     if not example.referring:
-        graph = parse_spans(example.caption, [target.span for target in example.targets])
+        query = parse_spans(example.caption, [target.span for target in example.targets])
         # A denied thing has no box by rule, though the photo may hold one.
-        pairs = zip(graph.mentions, example.targets, strict=True)
-        return Caption(graph, tuple(boxes), tuple(own for own, target in pairs if target.absent and not own.negated))
-    graph = parse_text(example.caption, find)
+        pairs = zip(query.mentions, example.targets, strict=True)
+        return Caption(query, tuple(boxes), tuple(own for own, target in pairs if target.absent and not own.negated))
+    query = parse_text(example.caption, find)
     # In RefCOCO "red shirt" means its wearer. Learning that would put every shirt's box around a person.
-    if graph.main is None or graph.mentions[graph.main].type in ("clothing", "bodyparts"):
+    if query.main is None or query.mentions[query.main].type in ("clothing", "bodyparts"):
         return None
-    return Caption(graph, tuple(boxes[0][: int(index == graph.main)] for index in range(len(graph.mentions))))
+    return Caption(query, tuple(boxes[0][: int(index == query.main)] for index in range(len(query.mentions))))
 
 
 class Batcher:
@@ -130,18 +130,18 @@ class Batcher:
     def __init__(self, train: Sequence[PhotoItem], val: Sequence[PhotoItem], words: WordEncoder) -> None:
         items = [*train, *val]
         pairs = (pair for item in items for pair in item.captions + item.made_up + item.rehearsed)
-        graphs = [caption.graph for pair in pairs for caption in pair]
-        passages = {graph.texts(passage) for graph in graphs for passage in graph.passages} | {("with",)}
-        passages |= {tuple(relation.predicate.split()) for graph in graphs for relation in graph.relations}
+        queries = [caption.query for pair in pairs for caption in pair]
+        passages = {query.texts(passage) for query in queries for passage in query.passages} | {("with",)}
+        passages |= {tuple(relation.predicate.split()) for query in queries for relation in query.relations}
         self._words = {texts: words.encode([texts])[0] for texts in progress(passages, "Reading", unit="sentence")}
-        mentions = [mention for graph in graphs for mention in graph.mentions]
+        mentions = [mention for query in queries for mention in query.mentions]
         mentions += [mention for item in items for mention in item.plainly_absent]
         # In sorted order neighbours share their first words, which the text tower computes once.
         texts = sorted({text for mention in mentions for text in query_texts(mention)})
         self._queries: dict[str, np.ndarray] = {}
         for first in progress(range(0, len(texts), 480), "Reading phrases", unit="batch"):
             part = texts[first : first + 480]
-            self._queries.update(zip(part, items[0].source.queries(part), strict=True))
+            self._queries.update(zip(part, items[0].source.embed(part), strict=True))
         reserved = {absent.noun_of(text) for text in absent.PLAIN}
         self._pool = [mention for item in train for mention in _boxed(item) if singular(mention.noun) not in reserved]
 
@@ -164,10 +164,10 @@ class Batcher:
         self, items: Sequence[PhotoItem], captions: list[list[Caption]], sides: list[int], missing: list[list[Mention]]
     ) -> Batch:
         flat = [caption for own in captions for caption in own]
-        text = text_inputs([caption.graph for caption in flat], self._word_states, self._query_vectors)
+        text = text_inputs([caption.query for caption in flat], self._word_states, self._query_vectors)
         if fewest := min(map(len, missing)):
             text["absent_queries"] = np.stack([query_pairs(own[:fewest], self._query_vectors) for own in missing])
-        edge_counts = [sum(len(caption.graph.relations) for caption in own) for own in captions]
+        edge_counts = [sum(len(caption.query.relations) for caption in own) for own in captions]
         edge_counts[0] += len(text["edges"]) - sum(edge_counts)  # The edge between no phrases, if there is one.
         truth = [boxes for caption in flat for boxes in caption.boxes_xyxy]
         labels = {
@@ -219,7 +219,7 @@ def noun_counts(items: Iterable[PhotoItem]) -> Counter[str]:
 
 
 def _boxed(item: PhotoItem) -> list[Mention]:
-    pairs = (pair for own, _ in item.captions for pair in zip(own.graph.mentions, own.boxes_xyxy, strict=True))
+    pairs = (pair for own, _ in item.captions for pair in zip(own.query.mentions, own.boxes_xyxy, strict=True))
     return [mention for mention, boxes in pairs if len(boxes)]
 
 
@@ -231,15 +231,6 @@ def _padded(boxes_xyxy: np.ndarray) -> np.ndarray:
 
 
 def _photo_tensors(item: PhotoItem, mirror: int) -> PhotoTensors:
-    """Mirroring moves the regions and leaves their features, which spares encoding each photo twice."""
-    arrays = item.source.encode(open_photo(item.path)).arrays()
-    if mirror:
-        arrays["boxes_xyxy"] = mirrored(arrays["boxes_xyxy"])
-    tensors = {name: torch.tensor(array) for name, array in arrays.items()}
-    if mirror:
-        rows, columns = arrays["feature_map"].shape[:2]
-        tensors["feature_map"] = tensors["feature_map"].flip(1)
-        if arrays["embeddings"].size:  # There is one region for each cell, and they have to stay in step.
-            order = torch.arange(rows * columns).reshape(rows, columns).flip(1).flatten()
-            tensors = {name: value if name == "feature_map" else value[order] for name, value in tensors.items()}
-    return PhotoTensors(**{name: value.float() for name, value in tensors.items()})
+    regions = item.source.encode(open_photo(item.path))
+    arrays = region_inputs(regions.mirrored() if mirror else regions)
+    return PhotoTensors(**{name: torch.from_numpy(array.copy()).float() for name, array in arrays.items()})

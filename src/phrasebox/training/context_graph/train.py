@@ -26,12 +26,12 @@ from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.training.checkpoint import check_out_folder, finish, on_first_process
 from phrasebox.training.classes import train_classes
-from phrasebox.training.expressions import class_caption
-from phrasebox.training.fine_tuning import fine_tune
-from phrasebox.training.graph_data import Batcher, PhotoItem, noun_counts, read_photos
-from phrasebox.training.graph_task import GraphTask, Recipe, correctness, labelled_photo_ids
-from phrasebox.training.proposals import trained_resnet_source
-from phrasebox.training.rehearsal import with_rehearsal
+from phrasebox.training.context_graph.data import Batcher, PhotoItem, noun_counts, read_photos
+from phrasebox.training.context_graph.expressions import class_caption
+from phrasebox.training.context_graph.fine_tuning import fine_tune
+from phrasebox.training.context_graph.proposals import trained_resnet_source
+from phrasebox.training.context_graph.rehearsal import with_rehearsal
+from phrasebox.training.context_graph.task import GraphRecipe, GraphTask, correctness, labelled_photo_ids
 from phrasebox.training.splits import spread, without
 from phrasebox.values.photo import open_photo
 from phrasebox.vision.owlvit import OwlVit
@@ -60,7 +60,7 @@ Photos = list[list[Example]]
 @dataclass(frozen=True)
 class Job:
     out: Path
-    recipe: Recipe
+    recipe: GraphRecipe
     compute: Compute
     regions: str = OWLVIT
     """Or a ResNet's hub name. A starting model brings its own."""
@@ -184,9 +184,9 @@ def _repeat_small_sets(items: list[PhotoItem], parts: Sequence[Photos]) -> list[
     return items + [item for item in items if item.path in small]
 
 
-def _sized_for(recipe: Recipe, item: PhotoItem) -> Recipe:
+def _sized_for(recipe: GraphRecipe, item: PhotoItem) -> GraphRecipe:
     regions = item.source.encode(open_photo(item.path))
-    query_width = regions.embeddings.shape[1]
+    query_width = item.source.embed([]).shape[1]
     architecture = replace(
         recipe.architecture,
         map_width=regions.feature_map.shape[2],

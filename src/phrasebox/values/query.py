@@ -24,7 +24,7 @@ class Mention:
     type: str
     words: range
     """Its place among the caption's words."""
-    query: str
+    wording: str
     """The phrase as the detector reads it."""
     noun: str
     """What it names, without modifiers: "goats" for "two brown goats"."""
@@ -46,7 +46,7 @@ class Relation:
 
 
 @dataclass(frozen=True)
-class PhraseGraph:
+class Query:
     caption: str
     words: tuple[Word, ...]
     passages: tuple[range, ...]

@@ -1,7 +1,7 @@
 """Train the region proposal network of the ResNet source on a data set's boxes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from phrasebox.values.boxes import iou
 from phrasebox.values.photo import open_photo
 from phrasebox.vision import resnet
 from phrasebox.vision.source import RegionSource
-from phrasebox.vision.store import SceneStore, StoredSource
+from phrasebox.vision.store import SceneStore
 
 _EPOCHS = 4
 _BATCH_SIZE = 8
@@ -32,6 +32,7 @@ Its proposals hold {recall:.1f}% of val's merged boxes at IoU 0.5.
 """
 
 Photos = Sequence[list[Example]]
+MapOf = Callable[[Path], np.ndarray]
 Boxed = list[tuple[Path, np.ndarray]]
 
 
@@ -39,11 +40,15 @@ def trained_resnet_source(
     train: Photos, val: Photos, out: Path, *, backbone: str, side: int, seed: int, compute: Compute
 ) -> RegionSource:
     """The source whose proposal network is in `out`, which is trained first unless it is there already."""
-    maps = StoredSource(resnet.ResNetMap(backbone, side, compute), SceneStore())
+    network_map, store = resnet.ResNetMap(backbone, side, compute), SceneStore()
+
+    def maps(path: Path) -> np.ndarray:
+        return store.layer(network_map, open_photo(path)).values
+
     settings = {"backbone": backbone, "side": side}
     if not (out / SETTINGS_FILE).exists():
         task = _Proposing(maps, _boxed(train, maps), _boxed(val, maps))
-        rows, columns, width = maps.encode(open_photo(task.train[0][0])).feature_map.shape
+        rows, columns, width = maps(task.train[0][0]).shape
         torch.manual_seed(seed)
         network = RegionProposals(width)
         steps = math.ceil(_EPOCHS * task.size / _BATCH_SIZE)
@@ -54,12 +59,12 @@ def trained_resnet_source(
     folder = ModelFolder.open(out, resnet.KIND)
     if folder.settings != settings:
         raise PhraseboxError(f"{out}: holds proposals for another backbone; choose another --out")
-    return resnet.ResNetRegions(maps, folder, compute)
+    return resnet.ResNetRegions(network_map, folder, compute, store)
 
 
 @dataclass
 class _Proposing:
-    maps: RegionSource
+    maps: MapOf
     train: Boxed
     val: Boxed
 
@@ -86,18 +91,18 @@ class _Proposing:
         return {"recall": 100 * float(np.mean(found))}
 
     def _run(self, network: nn.Module, paths: Sequence[Path]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        feature_maps = np.stack([self.maps.encode(open_photo(path)).feature_map for path in paths])
+        feature_maps = np.stack([self.maps(path) for path in paths])
         return network(**as_tensors({"feature_maps": feature_maps}, network))
 
 
-def _boxed(photos: Photos, maps: RegionSource) -> Boxed:
+def _boxed(photos: Photos, maps: MapOf) -> Boxed:
     """Encode each readable photo, and give its distinct merged boxes."""
     boxed = []
     for examples in progress(photos, "Encoding", unit="photo"):
         merged = [target.merged_xyxy for example in examples for target in example.targets if target.boxes_xyxy]
         if merged and (path := examples[0].photo):
             try:
-                maps.encode(open_photo(path))
+                maps(path)
             except PhraseboxError:
                 continue  # It is reported when the graph's training meets it.
             boxed.append((path, np.unique(examples[0].fractions(np.array(merged)).clip(0, 1), axis=0)))

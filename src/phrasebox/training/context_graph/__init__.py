@@ -1,0 +1,1 @@
+"""Training of the context graph model, from scratch or as fine-tuning."""

@@ -1,0 +1,50 @@
+"""Boxes with scores: what a model finds, and what an annotation marks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Instances:
+    """N things. Inside a model their boxes are fractions of the photo; in results and annotations they are pixels."""
+
+    boxes_xyxy: np.ndarray
+    """(N, 4)."""
+    scores: np.ndarray
+    """(N,)."""
+    region_indices: np.ndarray | None = None
+    """(N,): the region of the scene that each one is. None for boxes that are no single region's."""
+
+    @classmethod
+    def of(cls, boxes_xyxy: ArrayLike, scores: ArrayLike | None = None) -> "Instances":
+        """From lists, which may be empty. Annotated boxes have no scores, and count as certain."""
+        boxes_xyxy = np.asarray(boxes_xyxy, dtype=np.float64).reshape(-1, 4)
+        return cls(boxes_xyxy, np.ones(len(boxes_xyxy)) if scores is None else np.asarray(scores, dtype=np.float64))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Instances"]) -> "Instances":
+        indices = [part.region_indices for part in parts if part.region_indices is not None]
+        return cls(
+            np.vstack([part.boxes_xyxy for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate(indices) if len(indices) == len(parts) else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, chosen: slice | np.ndarray) -> "Instances":
+        indices = None if self.region_indices is None else self.region_indices[chosen]
+        return Instances(self.boxes_xyxy[chosen], self.scores[chosen], indices)
+
+    def best_first(self) -> "Instances":
+        return self[np.argsort(-self.scores, kind="stable")]
+
+    def with_scores(self, scores: np.ndarray) -> "Instances":
+        return replace(self, scores=scores)
+
+    def scaled(self, width: float, height: float) -> "Instances":
+        return replace(self, boxes_xyxy=self.boxes_xyxy * np.array([width, height] * 2, dtype=np.float64))
