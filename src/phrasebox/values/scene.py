@@ -70,9 +70,16 @@ class Scene:
 
     encoder: str
     """Names the encoder of its regions, and that encoder's settings."""
-    width: int
-    height: int
+    _size: tuple[int, int] = field(repr=False)
     _layers: Layers = field(repr=False)
+
+    @property
+    def width(self) -> int:
+        return self._size[0]
+
+    @property
+    def height(self) -> int:
+        return self._size[1]
 
     @property
     def nbytes(self) -> int:
@@ -93,11 +100,11 @@ class Scene:
 
 
 def scene_of(photo: Photo, encoder: str, regions: Regions, look_up: LookUp | None = None) -> Scene:
-    return Scene(encoder, photo.width, photo.height, Layers(photo, {encoder: regions}, look_up))
+    return Scene(encoder, (photo.width, photo.height), Layers(photo, {encoder: regions}, look_up))
 
 
 def scene_without_pixels(width: int, height: int, encoder: str, regions: Regions) -> Scene:
-    return Scene(encoder, width, height, Layers(None, {encoder: regions}))
+    return Scene(encoder, (width, height), Layers(None, {encoder: regions}))
 
 
 def layers_of(scene: Scene) -> Layers:
