@@ -12,6 +12,7 @@ from onnx import parser
 from phrasebox.grounders.graph_inputs import text_inputs
 from phrasebox.language.parser import parse_spans
 from phrasebox.networks.context_graph import geometry
+from phrasebox.networks.context_graph.channels import join_channels
 from phrasebox.networks.context_graph.export import export_context_graph
 from phrasebox.networks.context_graph.losses import LossWeights, edge_overlaps, graph_losses, soft_labels
 from phrasebox.networks.context_graph.messages import MessagePassing
@@ -131,16 +132,16 @@ def test_message_passing_equals_equations_8_and_9_written_as_loops():
     layer, edges = MessagePassing(6, 4, relations=True), [(0, 1), (0, 2), (2, 1)]
     nodes, features = torch.randn(4, 2, 6), torch.randn(3, 2, 2, 4)
     new_nodes, new_features = layer(nodes, features, torch.tensor(edges), torch.zeros(4, 2))
-    heard = {}
-    for edge, own, other in np.ndindex(3, 2, 2):
-        subject, target, feature = nodes[edges[edge][0], own], nodes[edges[edge][1], other], features[edge, own, other]
+    received = {}
+    for edge, near, far in np.ndindex(3, 2, 2):
+        subject, target, feature = nodes[edges[edge][0], near], nodes[edges[edge][1], far], features[edge, near, far]
         feature = feature + layer.edge_out((layer.subject(subject) + layer.object(target) + layer.edge(feature)).relu())
-        torch.testing.assert_close(new_features[edge, own, other], feature)
+        torch.testing.assert_close(new_features[edge, near, far], feature)
         first, second = (layer.node_message(node) + layer.edge_message(feature) for node in (subject, target))
-        heard.setdefault((edges[edge][0], own, layer.outgoing), []).append((first @ second / 2, second))
-        heard.setdefault((edges[edge][1], other, layer.incoming), []).append((first @ second / 2, first))
+        received.setdefault((edges[edge][0], near, layer.outgoing), []).append((first @ second / 2, second))
+        received.setdefault((edges[edge][1], far, layer.incoming), []).append((first @ second / 2, first))
     expected = nodes.clone()
-    for (phrase, candidate, project), messages in heard.items():
+    for (phrase, candidate, project), messages in received.items():
         logits, values = map(torch.stack, zip(*messages, strict=True))
         expected[phrase, candidate] += project(logits.softmax(0) @ values)
     torch.testing.assert_close(new_nodes, expected)
@@ -186,3 +187,17 @@ def test_the_export_equals_torch_at_every_size(architecture, tmp_path):
         expected = network([photo], text, [0], [0])
         for name, found in run(**arrays).items():
             np.testing.assert_allclose(found, expected[name], atol=2e-4, err_msg=name)
+
+
+def test_the_pair_cues_mean_what_their_names_say():
+    first, second = torch.tensor([[[0.2, 0.4, 0.4, 0.6]]]), torch.tensor([[[0.2, 0.1, 0.8, 0.7]]])
+    cues = dict(zip(geometry.PAIR_CUE_NAMES, geometry.pair_cues(first, second)[0, 0, 0].tolist(), strict=True))
+    expected = {"inside_second": 1, "covers_second": 1 / 9, "left_shift": 0, "top_shift": -1.5}
+    expected |= {"is_right": 1, "is_below": -1, "is_nearer": 1}
+    assert {name: cues[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(("names", "width"), [(("y", "x"), 2), (("x",), 1), (("x", "y"), 3)])
+def test_channels_that_do_not_fit_their_names_are_refused(names, width):
+    with pytest.raises(ValueError, match="the channels must be"):
+        join_channels({names: torch.zeros(1, width)}, ("x", "y"))

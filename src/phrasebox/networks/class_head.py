@@ -30,8 +30,8 @@ class ClassHead(nn.Module):
         shape = torch.cat([2 * boxes_xyxy - 1, centres_and_sides(boxes_xyxy)[1].log() / 2 + 1], dim=1)
         shared = self.any_class((self.features(8 * features) + self.shape(shape)).relu())
         embeddings = embeddings.float()
-        own = self.look[class_numbers] @ (8 * embeddings).T + self.bias[class_numbers, None]
-        return priors + own + shared[:, 0], apply_offsets(boxes_xyxy, shared[:, 1:])
+        per_class = self.look[class_numbers] @ (8 * embeddings).T + self.bias[class_numbers, None]
+        return priors + per_class + shared[:, 0], apply_offsets(boxes_xyxy, shared[:, 1:])
 
     def add_classes(self, count: int) -> None:
         self.look = nn.Parameter(functional.pad(self.look.detach(), (0, 0, 0, count)))
@@ -53,7 +53,7 @@ class ClassHead(nn.Module):
 def class_losses(logits: Tensor, boxes_xyxy: Tensor, truth: list[tuple[int, np.ndarray, bool]]) -> dict[str, Tensor]:
     """Sums over one photo. `truth` holds each thing's row of `logits`, its box, and whether it is a crowd.
 
-    Each thing's best region is a positive. Other regions on it are left alone, since they are dropped as repeats.
+    Each thing's best region is a positive. Its other regions add no loss, since detection drops them as duplicates.
     """
     labels, counted = torch.zeros_like(logits), torch.ones_like(logits)
     box_loss = 0 * boxes_xyxy.sum()

@@ -41,7 +41,7 @@ def _attend_fused(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tens
 
 
 def _attend_along(paths: Tensor, lengths: Tensor, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
-    """Each token attends to the tokens in its row of `paths`, so its sums are the same whatever else is packed."""
+    """Each token attends to the tokens in its row of `paths`, so other queries cannot change its rounding."""
     return _FusedAttention.apply(query[:, None], key[paths], value[paths], heads, lengths).squeeze(1)
 
 
@@ -60,7 +60,7 @@ class OwlImageTower(nn.Module):
     """OWL-ViT's image encoder with its box and class heads, for any of the cells of its 24 × 24 canvas."""
 
     def __init__(self, hub: Any, mix: Mix = _attend_fused) -> None:
-        """The fused attention has no gradient, and `attend` has."""
+        """Pass `attend` as `mix` where gradients are needed: the fused attention has none."""
         super().__init__()
         self.hub, self.mix = hub, mix
 
@@ -86,9 +86,9 @@ class OwlImageTower(nn.Module):
         mean = torch.tensor([0.48145466, 0.4578275, 0.40821073]).repeat_interleave(pixels) * 255
         deviation = torch.tensor([0.26862954, 0.26130258, 0.27577711]).repeat_interleave(pixels) * 255
         # A convolution whose stride is its size is a matrix product, and runs faster as one.
-        weight, places = embeddings.patch_embedding.weight.flatten(1), embeddings.position_embedding.weight
-        tokens = functional.linear((patches.flatten(1).float() - mean) / deviation, weight) + places[cells + 1]
-        return torch.cat([embeddings.class_embedding + places[:1], tokens])
+        weight, positions = embeddings.patch_embedding.weight.flatten(1), embeddings.position_embedding.weight
+        tokens = functional.linear((patches.flatten(1).float() - mean) / deviation, weight) + positions[cells + 1]
+        return torch.cat([embeddings.class_embedding + positions[:1], tokens])
 
 
 class OwlTextTower(nn.Module):
@@ -99,7 +99,10 @@ class OwlTextTower(nn.Module):
         self.hub = hub
 
     def forward(self, tokens: Tensor, positions: Tensor, paths: Tensor, ends: Tensor) -> Tensor:
-        """`paths` (T, L) lists each token's own query up to itself, then anything. Returns (Q, 512) at `ends`."""
+        """`paths` (T, L) lists the tokens of each token's query up to itself, then padding.
+
+        Returns the (Q, 512) unit embeddings at `ends`, the last token of each query.
+        """
         text = self.hub.owlvit.text_model
         states = text.embeddings.token_embedding(tokens) + text.embeddings.position_embedding(positions)
         states = _clip_layers(text.encoder.layers, states, partial(_attend_along, paths, (positions + 1).int()))
@@ -108,7 +111,7 @@ class OwlTextTower(nn.Module):
 
 
 class WordTower(nn.Module):
-    """The lower layers of a BERT. Those of a sentence encoder know more grammar than its top, and cost less."""
+    """The lower layers of a BERT. In a sentence encoder they keep more syntax than the top layer, and cost less."""
 
     def __init__(self, hub: Any, layers: int) -> None:
         super().__init__()
@@ -121,8 +124,10 @@ class WordTower(nn.Module):
         states = embeddings.word_embeddings(tokens) + embeddings.position_embeddings(torch.arange(tokens.shape[0]))
         states = embeddings.LayerNorm(states + embeddings.token_type_embeddings.weight[0])
         for layer in self.hub.encoder.layer[: self.layers]:
-            own = layer.attention.self
-            mixed = attend(own.query(states), own.key(states), own.value(states), own.num_attention_heads)
+            attention = layer.attention.self
+            mixed = attend(
+                attention.query(states), attention.key(states), attention.value(states), attention.num_attention_heads
+            )
             states = layer.attention.output(mixed, states)
             states = layer.output(layer.intermediate(states), states)
         return states

@@ -20,8 +20,9 @@ class LabelledRegions:
     labels: np.ndarray
     """(R,) each one's best label."""
     label_ids: np.ndarray
-    """(R, K) the labels for which it beats other regions most, and their weights, which sum to 1."""
+    """(R, K) its best labels, favouring those that fit it better than they fit the photo's other regions."""
     label_weights: np.ndarray
+    """(R, K) their weights. A row sums to 1."""
 
     def __getitem__(self, chosen: slice | np.ndarray) -> "LabelledRegions":
         return LabelledRegions(*(getattr(self, part.name)[chosen] for part in fields(self)))
@@ -29,7 +30,7 @@ class LabelledRegions:
 
 def label_regions(regions: Regions, label_queries: np.ndarray, count: int) -> LabelledRegions:
     """The `count` distinct regions that best fit any of the labels, whose (V, E) queries are given."""
-    # As `Regions.logits`, but with BLAS, which is worth its threads for hundreds of queries.
+    # As `Regions.logits`, but with BLAS: for hundreds of queries its speed outweighs starting its threads.
     matcher = regions.matcher()
     logits = matcher.logits_of(label_queries @ matcher.embeddings.astype(np.float32).T)
     kept = suppress_overlaps(regions.boxes_xyxy, logits.max(axis=0), 0.7, count)

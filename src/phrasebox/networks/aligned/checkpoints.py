@@ -67,18 +67,18 @@ class HubCheckpoint:
 
     @property
     def architecture(self) -> str | None:
-        """None for a BERT, which has seen no regions and can start any of the five."""
+        """None for a BERT, which was trained on text alone and can start any of the five architectures."""
         return _ARCHITECTURES[self.config.model_type]
 
     def layout(self, architecture: str, depth: int | None, feature_width: int) -> Layout:
-        """`depth` keeps a BERT's lower layers. A checkpoint that has seen regions is taken as it is."""
+        """`depth` keeps a BERT's lower layers. A VisualBERT or an LXMERT keeps all of its layers."""
         config = self.config
         if self.architecture == "lxmert":
             counts = {"text_layers": config.l_layers, "region_layers": config.r_layers, "cross_layers": config.x_layers}
         else:
             kept = config.num_hidden_layers if self.architecture else min(depth or 1000, config.num_hidden_layers)
             counts = layer_counts(self.architecture or architecture, kept)
-        own_width = getattr(config, "visual_embedding_dim", getattr(config, "visual_feat_dim", feature_width))
+        region_width = getattr(config, "visual_embedding_dim", getattr(config, "visual_feat_dim", feature_width))
         return Layout(
             self.architecture or architecture,
             config.vocab_size,
@@ -90,7 +90,7 @@ class HubCheckpoint:
             counts["text_layers"],
             counts["region_layers"],
             counts["cross_layers"],
-            own_width,
+            region_width,
         )
 
     def fill(self, network: AlignedEncoder) -> None:
@@ -104,13 +104,13 @@ class HubCheckpoint:
         }
         if "cls.predictions.transform.dense.weight" in weights:
             state["word_bias"] = weights["cls.predictions.bias"]
-        else:  # A sentence encoder has lost its word head. This one starts by reading a state as a word embedding.
+        else:  # A sentence encoder has no word head. The identity compares a state directly with word embeddings.
             state["word_head.0.weight"] = torch.eye(network.layout.width)
         if self.architecture == "visualbert":
-            kinds, places = (
+            segments, positions = (
                 weights[f"embeddings.visual_{name}_embeddings.weight"] for name in ("token_type", "position")
             )
-            state["embeddings.region_segment"] = kinds[1] + places[0]
+            state["embeddings.region_segment"] = segments[1] + positions[0]
         network.load_state_dict(state, strict=False)
 
     def _blocks(self, layout: Layout) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""The input of each stream. Here lies all that tells VisualBERT, UNITER and VL-BERT apart."""
+"""The input of each stream. VisualBERT, UNITER and VL-BERT differ only here."""
 
 import torch
 from torch import Tensor, nn
@@ -31,7 +31,7 @@ class Embeddings(nn.Module):
             "lxmert": ["feature", "box"],
         }.get(self.architecture, [])
         self.norms = nn.ModuleDict({name: nn.LayerNorm(width, layout.norm_epsilon) for name in ["text", *norms]})
-        if "photo" in self.norms:  # The words start as BERT's own, with nothing of the photo in them.
+        if "photo" in self.norms:  # At zero, the words start as BERT's embeddings, without the photo's term.
             nn.init.zeros_(self.norms["photo"].get_parameter("weight"))
 
     def forward(
@@ -45,25 +45,25 @@ class Embeddings(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """`boxes_xyxy` are fractions of the photo. `labels` (B, R, D) are label words, or zeros."""
         text = self.words(tokens) + self.segments(segments) + self.positions(torch.arange(tokens.shape[1]).to(tokens))
-        seen, norms = self.features(features) + labels, self.norms
+        appearance, norms = self.features(features) + labels, self.norms
         sides = boxes_xyxy[..., 2:] - boxes_xyxy[..., :2]
         with_area = torch.cat([boxes_xyxy, sides[..., :1] * sides[..., 1:]], dim=2)
         if self.architecture == "visualbert":
-            regions = norms["text"](seen + self.region_segment)
+            regions = norms["text"](appearance + self.region_segment)
         elif self.architecture == "uniter":
             regions = norms["region"](
-                norms["feature"](seen) + norms["box"](self.boxes(with_area)) + self.region_segment
+                norms["feature"](appearance) + norms["box"](self.boxes(with_area)) + self.region_segment
             )
         elif self.architecture == "vilbert":
-            regions = norms["region"](seen + self.boxes(with_area))
+            regions = norms["region"](appearance + self.boxes(with_area))
         elif self.architecture == "lxmert":
-            regions = (norms["feature"](seen) + norms["box"](self.boxes(boxes_xyxy))) / 2
+            regions = (norms["feature"](appearance) + norms["box"](self.boxes(boxes_xyxy))) / 2
         else:
             # One layer over the feature joined with the box's code is the sum of one over each.
-            regions = norms["feature"]((seen + self.boxes(_sinusoids(boxes_xyxy))).relu())
+            regions = norms["feature"]((appearance + self.boxes(_sinusoids(boxes_xyxy))).relu())
             regions = norms["text"](regions + self.region_segment)
-            whole = (region_mask[:, None] @ seen) / region_mask.sum(1)[:, None, None]
-            text = text + norms["photo"]((whole + self.boxes(_sinusoids(seen.new_tensor([0, 0, 1, 1])))).relu())
+            whole = (region_mask[:, None] @ appearance) / region_mask.sum(1)[:, None, None]
+            text = text + norms["photo"]((whole + self.boxes(_sinusoids(appearance.new_tensor([0, 0, 1, 1])))).relu())
         return norms["text"](text), regions
 
 

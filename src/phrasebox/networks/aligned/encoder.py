@@ -19,10 +19,10 @@ class Attention(nn.Module):
         self.query, self.key, self.value, self.output = (nn.Linear(layout.width, layout.width) for _ in range(4))
         self.norm = nn.LayerNorm(layout.width, layout.norm_epsilon)
 
-    def forward(self, states: Tensor, seen: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, states: Tensor, attended: Tensor, mask: Tensor) -> Tensor:
         query, key, value = (
             part.reshape(part.shape[0], -1, *self.head_shape).transpose(1, 2)
-            for part in (self.query(states), self.key(seen), self.value(seen))
+            for part in (self.query(states), self.key(attended), self.value(attended))
         )
         mixed = functional.scaled_dot_product_attention(query, key, value, (mask[:, None, None] - 1) * 1e9)
         update = self.output(mixed.transpose(1, 2).flatten(2))
@@ -55,9 +55,9 @@ class Sublayer(nn.ModuleDict):
         if self.step.shared and len(set(self.step.sees.values())) == 1:
             return self._as_one_stream(states, masks)
         updated = dict(states)
-        for name, seen in self.step.sees.items():
+        for name, attended in self.step.sees.items():
             block = next(iter(self.values())) if self.step.shared else self[name]
-            context = [torch.cat([part[other] for other in seen], dim=1) for part in (states, masks) if seen]
+            context = [torch.cat([part[other] for other in attended], dim=1) for part in (states, masks) if attended]
             updated[name] = block(states[name], *context)
         return updated
 

@@ -31,5 +31,6 @@ def export_aligned(network: AlignedEncoder, layer: int) -> bytes:
     axes = {name: {0: "B", 1: "T" if name.startswith("token") else "R"} for name in example}
     axes |= {"rows": {0: "N"}, "phrase_mask": {0: "N", 1: "T"}, "scores": {0: "N", 1: "R"}}
     axes |= {name: {0: "B", 1: "R", 2: "K"} for name in ("label_ids", "label_weights")}
-    wrapper = _OneLayer(network, layer, list(example)).train(network.training)  # The mode that it is left in.
+    # Exporting restores the wrapper's mode on all of its parts, so it must be the network's mode.
+    wrapper = _OneLayer(network, layer, list(example)).train(network.training)
     return export_graph(wrapper, example, ["scores"], axes, strip_prefix="network.")

@@ -36,7 +36,7 @@ class AlignedEncoder(nn.Module):
         self.itm_head, self.region_head = nn.Linear(width, 1), nn.Linear(width, 1)
 
     def forward(self, job: Callable[..., Any], *arguments: Any) -> Any:
-        """Run `job(self, ...)`. Accelerate sees only what passes through here, and each task has its own loss."""
+        """Run `job(self, ...)`. Gradients are shared between processes only for calls that go through `forward`."""
         return job(self, *arguments)
 
     def states(self, batch: Batch, depth: int | None = None, segments: Tensor | None = None) -> list[Streams]:
@@ -62,7 +62,7 @@ class AlignedEncoder(nn.Module):
         """At each layer, the (N, D) means of the phrases' word pieces and the (N, R, D) regions of their photos."""
         rows, mask = batch["rows"], batch["phrase_mask"]
         shares = (mask / mask.sum(1, keepdim=True))[:, None]
-        return [((shares @ own[TEXT][rows]).squeeze(1), own[REGIONS][rows]) for own in self.states(batch, depth)]
+        return [((shares @ layer[TEXT][rows]).squeeze(1), layer[REGIONS][rows]) for layer in self.states(batch, depth)]
 
     def scores(self, batch: Batch, depth: int | None = None) -> Tensor:
         """(layers, N, R). A supervised encoder reads the caption once for each phrase, marked as a second segment."""
@@ -71,7 +71,9 @@ class AlignedEncoder(nn.Module):
             each = {name: part[rows] for name, part in batch.items() if name not in ("rows", "phrase_mask")}
             scores = self.region_head(self.states(each, None, batch["phrase_mask"].long())[-1][REGIONS])[None, ..., 0]
         else:
-            scores = torch.stack([(regions * own[:, None]).sum(2) for own, regions in self.phrase_states(batch, depth)])
+            scores = torch.stack(
+                [(regions * phrases[:, None]).sum(2) for phrases, regions in self.phrase_states(batch, depth)]
+            )
         return scores + (batch["region_mask"][rows] - 1) * 1e9
 
     def pooled(self, batch: Batch) -> Tensor:
@@ -83,11 +85,14 @@ class AlignedEncoder(nn.Module):
 
         The batch also holds word_mask, the tokens that are words; word_targets, -1 where a token is not masked;
         masked_regions; labels; and matched (B,), 0 where the caption is another photo's, which only ITM counts.
-        Word logits range over `vocabulary`, the sorted pieces that can occur, from the padding at 0.
+        Word logits range over `vocabulary`, the sorted pieces that can occur, of which the first is padding, 0.
         """
         features, hidden, matched = batch["features"].float(), batch["masked_regions"], batch["matched"]
-        seen = {"features": features * ~hidden[..., None], "label_weights": batch["label_weights"] * ~hidden[..., None]}
-        last = self.states({**batch, **seen})[-1]
+        visible = {
+            "features": features * ~hidden[..., None],
+            "label_weights": batch["label_weights"] * ~hidden[..., None],
+        }
+        last = self.states({**batch, **visible})[-1]
         words, regions, masks = last[TEXT], last[REGIONS], (batch["word_mask"], batch["region_mask"])
         real = (batch["region_mask"] * matched[:, None]).bool()
         masked, asked = hidden & real, (batch["word_targets"] >= 0) & matched[:, None].bool()
@@ -95,14 +100,16 @@ class AlignedEncoder(nn.Module):
         def word_logits(states: Tensor) -> Tensor:
             return self.word_head(states) @ self.embeddings.words.weight[vocabulary].T + self.word_bias[vocabulary]
 
-        def places(pieces: Tensor) -> Tensor:
+        def in_vocabulary(pieces: Tensor) -> Tensor:
             return torch.searchsorted(vocabulary, pieces)
 
         terms: dict[str, Callable[[], Tensor]] = {
-            "mlm": lambda: objectives.cross_entropy(word_logits(words[asked]), places(batch["word_targets"][asked])),
+            "mlm": lambda: objectives.cross_entropy(
+                word_logits(words[asked]), in_vocabulary(batch["word_targets"][asked])
+            ),
             "mrm": lambda: objectives.masked_region_modelling(self.mrm_head(regions), features, real, masked),
             "olp": lambda: objectives.object_label_prediction(
-                word_logits(regions[real]), places(self.label_pieces[batch["labels"][real]])
+                word_logits(regions[real]), in_vocabulary(self.label_pieces[batch["labels"][real]])
             ),
             "bao": lambda: objectives.mean_over(objectives.bidirectional_attention(words, regions, *masks), matched),
             "mrr": lambda: objectives.masked_region_regression(self.mrr_head(regions), features, masked),

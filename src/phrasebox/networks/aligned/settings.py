@@ -44,8 +44,12 @@ class Layout:
         counts = {TEXT: self.text_layers, REGIONS: self.region_layers}
         apart = [_apart(*(name for name in counts if depth < counts[name])) for depth in range(max(counts.values()))]
         cross = Step({TEXT: (REGIONS,), REGIONS: (TEXT,)}, shared=self.architecture == "lxmert")
-        own, feed_forward = _apart(TEXT, REGIONS)
-        joined = [cross, own, feed_forward] if cross.shared else [cross, feed_forward, own, feed_forward]
+        self_attention, feed_forward = _apart(TEXT, REGIONS)
+        joined = (
+            [cross, self_attention, feed_forward]
+            if cross.shared
+            else [cross, feed_forward, self_attention, feed_forward]
+        )
         return apart + [joined] * self.cross_layers
 
 

@@ -37,7 +37,7 @@ class ObjectEncoder(nn.Module):
         self.norm = nn.LayerNorm(architecture.width)
 
     def forward(self, maps: Sequence[Tensor], boxes_xyxy: Tensor, counts: Sequence[int], extra: Tensor) -> Tensor:
-        """`maps` are projected already. `extra` (N, M, D) is what is known of each box beyond the paper."""
+        """`maps` are projected already. `extra` (N, M, D) holds each box's features beyond the paper's."""
         # Supplement 1.1. In a crop of the coordinate map all rows of x are equal, and all columns of y.
         centred = 2 * boxes_xyxy - 1
         crop = [bin_centres(centred[..., axis], centred[..., axis + 2], self.resolution) for axis in (0, 1)]
@@ -84,10 +84,10 @@ class SpanEncoder(nn.Module):
         self.embed = nn.Linear(WORD_WIDTH, width)
         self.context = BiGru(width, width)
 
-    def forward(self, words: Tensor, lengths: Tensor, places: Tensor) -> Tensor:
-        """`places` (N, 3) holds each span's row of `words`, its start and its stop. Returns (N, width)."""
+    def forward(self, words: Tensor, lengths: Tensor, spans: Tensor) -> Tensor:
+        """`spans` (N, 3) holds each span's row of `words`, its start and its stop. Returns (N, width)."""
         embedded = self.embed(words)
         states = embedded + self.context(embedded, lengths)
-        positions = torch.arange(words.shape[1]).to(places)
-        inside = ((positions >= places[:, 1:2]) & (positions < places[:, 2:3])).to(states)
-        return (inside[:, None] @ states.index_select(0, places[:, 0])).squeeze(1) / inside.sum(1, keepdim=True)
+        positions = torch.arange(words.shape[1]).to(spans)
+        inside = ((positions >= spans[:, 1:2]) & (positions < spans[:, 2:3])).to(states)
+        return (inside[:, None] @ states.index_select(0, spans[:, 0])).squeeze(1) / inside.sum(1, keepdim=True)

@@ -32,7 +32,7 @@ class _OnePhoto(nn.Module):
 def export_context_graph(network: ContextGraph) -> bytes:
     """The inputs are those of `region_inputs` and `text_inputs`, and every count in them is free."""
     architecture = network.architecture
-    # Each size differs from the others, so that the tracer can take none for another.
+    # Each size differs from the others, so that the tracer cannot confuse two axes.
     sizes = {"R": 11 * 12, "H": 11, "W": 12, "P": 2, "T": 5, "N": 3, "E": 4, "U": 6}
     layout: dict[str, tuple[torch.dtype, tuple[str | int, ...]]] = {
         "boxes_xyxy": (torch.float32, ("R", 4)),

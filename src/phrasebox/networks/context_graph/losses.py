@@ -24,9 +24,9 @@ class LossWeights:
     edge: float = 0.3
     """λ3."""
     growth: float = 2.0
-    """Beyond the paper: a GIoU loss on the likely boxes. With it, a box is labelled by where its offsets take it."""
+    """Beyond the paper: a GIoU loss on the likely boxes. With it, matching is judged after the offsets."""
     joint: bool = True
-    """Beyond the paper: the second matching loss is on the product of both scores, which is what decides."""
+    """Beyond the paper: the second matching loss is on the product of both scores, as the final choice is."""
 
 
 def soft_labels(overlaps: Tensor) -> Tensor:
@@ -92,11 +92,11 @@ def _stage_losses(
         after = shared / union
         labels = soft_labels(torch.maximum(after.detach(), (before + after.detach()) / 2)) ** 2
         labels = labels / labels.sum(1, keepdim=True).clamp(min=1e-6)
-        # A box that is near, or that lies inside a group, can learn to grow; one on another thing should stay.
+        # Only boxes that overlap the truth, or lie inside it, are pulled to it. One on another thing should not move.
         near = (before > 0.25) | (overlap(boxes_xyxy, truth)[0] > 0.8 * area(boxes_xyxy))
-        attention = near * (logits.detach().softmax(1) + 0.3 * labels + 1e-3)
+        box_weights = near * (logits.detach().softmax(1) + 0.3 * labels + 1e-3)
         generalised = after - 1 + union / area(enclosing(moved_xyxy, truth))
-        losses["growth"] = weights.growth * (attention * (1 - generalised)).sum(1) / attention.sum(1).clamp(min=0.1)
+        losses["growth"] = weights.growth * (box_weights * (1 - generalised)).sum(1) / box_weights.sum(1).clamp(min=0.1)
     return losses | {"match": functional.cross_entropy(logits, labels, reduction="none")}
 
 

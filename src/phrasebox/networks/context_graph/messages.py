@@ -11,7 +11,7 @@ def ends(nodes: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def incidence(nodes: Tensor, end: Tensor) -> Tensor:
-    """(N, E): 1 where an edge has this end at the node. The edge between no phrases has none."""
+    """(N, E): 1 where an edge has this end at the node. A padding edge, whose ends are NO_PHRASE, touches no node."""
     return (torch.arange(nodes.shape[0]).to(end)[:, None] == end).to(nodes)
 
 

@@ -30,7 +30,8 @@ class ContextGraph(nn.Module):
         self.phrases, self.relations = SpanEncoder(width), SpanEncoder(edge_width)
         self.phrase_norm = nn.LayerNorm(width)
         self.phrase_graph = PhraseGraphNetwork(architecture) if architecture.phrase_graph else None
-        # Both matchers give a score, four offsets and one more logit: "is one instance", and "is right".
+        # Each matcher gives a score, four offsets and a logit: pruning's that the box is a single instance, the
+        # second stage's that it is right.
         self.prune = Matcher(width, hidden_width, 6)
         if architecture.pruning:
             self.node_similarity, self.object_norm = Matcher(width, hidden_width, 6), nn.LayerNorm(width)
@@ -58,22 +59,22 @@ class ContextGraph(nn.Module):
     ) -> Tensors:
         """Ground N phrases, of which each photo has its count in turn.
 
-        `text` holds words (P, T, 384) with lengths (P,); for each phrase its phrase_places (N, 3), queries (N, 2, Q)
-        and hints (N, H); and for each of the edges (E, 2) its predicate_words, predicate_lengths and predicate_hints.
-        In training it also holds absent_queries (photos, A, 2, Q).
+        `text` holds words (P, T, 384) with lengths (P,); for each phrase its span (phrase_places (N, 3): passage,
+        start, stop), queries (N, 2, Q) and hints (N, H); and for each of the edges (E, 2) its predicate_words,
+        predicate_lengths and predicate_hints. In training it also holds absent_queries (photos, A, 2, Q).
 
         Returns, for the proposals: proposal_boxes, proposal_logits, proposal_offsets, refined_boxes and
         instance_logits. For the K candidates: candidate_boxes, graph_logits, offsets, and the final boxes, node_logits
         and right_logits. With an object graph, edge_logits (E, K, K); with a text-reading source, presence_logits,
         and detector_logits (N, M) for the single regions, which are the first proposals.
         """
-        phrases, relations = self._read(text)
-        maps = [self.objects.project(self._thinned(photo.feature_map)) for photo in photos]
+        phrases, relations = self._encode_text(text)
+        maps = [self.objects.project(self._drop_channels(photo.feature_map)) for photo in photos]
         queries, passages = (per_photo(part, phrase_counts) for part in (text["queries"], text["phrase_places"][:, 0]))
-        lists = list(map(partial(shortlist, count=self.architecture.proposals), photos, queries, passages))
-        best = Shortlist(*map(torch.cat, zip(*lists, strict=True)))
+        shortlists = list(map(partial(shortlist, count=self.architecture.proposals), photos, queries, passages))
+        best = Shortlist(*map(torch.cat, zip(*shortlists, strict=True)))
         proposals = propose(best, text["edges"], self.architecture)
-        extra = self._extra(proposals, lists, maps)
+        extra = self._extra_features(proposals, shortlists, maps)
 
         predicted, hidden = self.prune(phrases, self.objects(maps, proposals.boxes_xyxy, phrase_counts, extra))
         logits = predicted[..., 0]
@@ -94,30 +95,30 @@ class ContextGraph(nn.Module):
 
         kept_logits, kept = logits.topk(self.architecture.candidates)
         boxes_xyxy = take(outputs["refined_boxes"], kept).detach()
-        log_odds = kept_logits.log_softmax(1)
+        log_probs = kept_logits.log_softmax(1)
         if first_stage_only or not self.architecture.pruning:
-            return outputs | {"boxes": boxes_xyxy, "node_logits": log_odds, "right_logits": log_odds}
+            return outputs | {"boxes": boxes_xyxy, "node_logits": log_probs, "right_logits": log_probs}
 
         objects = self.objects(maps, boxes_xyxy, phrase_counts, take(extra, kept))
         if self.architecture.cues:
-            objects = objects + self.carry(torch.cat([take(hidden, kept), log_odds.detach()[..., None] / 3], dim=2))
+            objects = objects + self.carry(torch.cat([take(hidden, kept), log_probs.detach()[..., None] / 3], dim=2))
         return outputs | self._match(
-            maps, phrases, relations, objects, boxes_xyxy, log_odds, text["edges"], edge_counts
+            maps, phrases, relations, objects, boxes_xyxy, log_probs, text["edges"], edge_counts
         )
 
-    def _thinned(self, features: Tensor) -> Tensor:
-        """Dropout of whole channels. The frozen features of a photo never vary, and would be learned by heart."""
+    def _drop_channels(self, features: Tensor) -> Tensor:
+        """A frozen encoder gives the same features in every epoch, so without dropout they would be memorised."""
         if not self.training:
             return features
         return features * nn.functional.dropout(torch.ones_like(features[0, 0]), self.architecture.channel_dropout)
 
-    def _read(self, text: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-        words, queries, places = text["words"], text["queries"].flatten(1), text["phrase_places"]
+    def _encode_text(self, text: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        words, queries, spans = text["words"], text["queries"].flatten(1), text["phrase_places"]
         if self.training and self.architecture.word_dropout:
-            # A passage without its words stands for one with unknown words, where the detector has to be trusted.
+            # Blank whole passages, so that the network learns to rely on the detector for words that it never saw.
             known = (torch.rand_like(words[:, :1, :1]) >= self.architecture.word_dropout).to(words)
-            words, queries = words * known, queries * known[places[:, 0], 0]
-        phrases = self.phrases(self._thinned(words), text["lengths"], places)
+            words, queries = words * known, queries * known[spans[:, 0], 0]
+        phrases = self.phrases(self._drop_channels(words), text["lengths"], spans)
         lengths = text["predicate_lengths"]
         whole = torch.stack([torch.arange(lengths.shape[0]).to(lengths), torch.zeros_like(lengths), lengths], dim=1)
         relations = self.relations(text["predicate_words"], lengths, whole)
@@ -130,19 +131,25 @@ class ContextGraph(nn.Module):
             phrases, relations = self.phrase_graph(phrases, relations, text["edges"])
         return self.phrase_norm(phrases), relations
 
-    def _extra(self, proposals: Proposals, lists: Sequence[Shortlist], maps: Sequence[Tensor]) -> Tensor:
-        """What is known of each proposal beyond the paper's features: (N, M', D)."""
+    def _extra_features(self, proposals: Proposals, shortlists: Sequence[Shortlist], maps: Sequence[Tensor]) -> Tensor:
+        """Beyond the paper: each proposal's cues and its regions' cells of the map, embedded as (N, M', D)."""
         extra = torch.zeros_like(proposals.prior)[..., None] if proposals.cues is None else self.cues(proposals.cues)
         if self.architecture.query_width:
-            # Such a detector has one region for each cell of its map, and describes the region in that cell.
-            cells = [self.own_token(feature_map.flatten(0, 1)) for feature_map in maps]
-            tokens = [nn.functional.embedding(best.indices, own) for best, own in zip(lists, cells, strict=True)]
+            # OWL-ViT predicts one region from each cell of its map, so a region's index is also its cell's.
+            cell_tables = [self.own_token(feature_map.flatten(0, 1)) for feature_map in maps]
+            tokens = [
+                nn.functional.embedding(best.indices, table)
+                for best, table in zip(shortlists, cell_tables, strict=True)
+            ]
             extra = extra + proposals.members @ torch.cat(tokens)
         return extra
 
     def _presence(self, photos: Sequence[PhotoTensors], queries: Sequence[Tensor], absent: Tensor | None) -> Tensors:
         asked = {"presence_logits": queries} | ({} if absent is None else {"absent_logits": absent.unbind()})
-        return {name: self.presence(torch.cat(list(map(evidence, photos, own)))) for name, own in asked.items()}
+        return {
+            name: self.presence(torch.cat(list(map(evidence, photos, per_photo_queries))))
+            for name, per_photo_queries in asked.items()
+        }
 
     def _match(
         self,
@@ -151,30 +158,33 @@ class ContextGraph(nn.Module):
         relations: Tensor,
         objects: Tensor,
         boxes_xyxy: Tensor,
-        log_odds: Tensor,
+        log_probs: Tensor,
         edges: Tensor,
         edge_counts: Sequence[int],
     ) -> Tensors:
         """The second stage: the object graph and the graph similarity network."""
         outputs = {"candidate_boxes": boxes_xyxy}
-        standing, support = log_odds.detach(), torch.zeros_like(log_odds)
+        # As inputs of this stage, pruning's log-probabilities pass no gradient back.
+        fixed_log_probs, support = log_probs.detach(), torch.zeros_like(log_probs)
         cues, half = pair_cues(boxes_xyxy, boxes_xyxy), len(self.rivals) // 2
         for layer in self.rivals[:half]:
-            objects = layer(objects, phrases, cues, standing)
+            objects = layer(objects, phrases, cues, fixed_log_probs)
         if self.architecture.object_graph:
-            objects, pairs = self.object_graph(maps, objects, boxes_xyxy, standing, relations, edges, edge_counts)
+            objects, pairs = self.object_graph(
+                maps, objects, boxes_xyxy, fixed_log_probs, relations, edges, edge_counts
+            )
             edge_logits = self.edge_similarity(relations, pairs.flatten(1, 2))[0].reshape(pairs.shape[:3])
             if self.architecture.cues and self.architecture.object_relations:
-                support = _support(edge_logits, standing, edges)
+                support = _edge_support(edge_logits, fixed_log_probs, edges)
             if self.architecture.cues:
-                subjects, targets = ends(standing, edges)
+                subjects, targets = ends(fixed_log_probs, edges)
                 edge_logits = edge_logits + subjects[:, :, None] + targets[:, None]
             outputs["edge_logits"] = edge_logits
         for layer in self.rivals[half:]:
-            objects = layer(objects, phrases, cues, standing + support.detach())
+            objects = layer(objects, phrases, cues, fixed_log_probs + support.detach())
         predicted, _ = self.node_similarity(phrases, self.object_norm(objects))
         graph_logits = predicted[..., 0] + support
-        node_logits = (log_odds + graph_logits).log_softmax(1)  # The product of the two scores, normalised.
+        node_logits = (log_probs + graph_logits).log_softmax(1)  # The product of the two scores, normalised.
         return outputs | {
             "graph_logits": graph_logits,
             "node_logits": node_logits,
@@ -184,11 +194,11 @@ class ContextGraph(nn.Module):
         }
 
 
-def _support(edge_logits: Tensor, log_odds: Tensor, edges: Tensor) -> Tensor:
+def _edge_support(edge_logits: Tensor, log_probs: Tensor, edges: Tensor) -> Tensor:
     """Beyond the paper: one round of belief propagation, so that edge scores shape node scores in training too."""
-    subjects, objects = ends(log_odds, edges)
+    subjects, objects = ends(log_probs, edges)
     for_subjects = (edge_logits + objects[:, None]).logsumexp(2)
     for_objects = (edge_logits + subjects[:, :, None]).logsumexp(1)
     messages = [part - part.logsumexp(1, keepdim=True) for part in (for_subjects, for_objects)]
-    total = incidence(log_odds, edges[:, 0]) @ messages[0] + incidence(log_odds, edges[:, 1]) @ messages[1]
+    total = incidence(log_probs, edges[:, 0]) @ messages[0] + incidence(log_probs, edges[:, 1]) @ messages[1]
     return total - total.amax(1, keepdim=True)

@@ -22,16 +22,17 @@ class ObjectGraphNetwork(nn.Module):
         maps: Sequence[Tensor],
         objects: Tensor,
         boxes_xyxy: Tensor,
-        log_odds: Tensor,
+        log_probs: Tensor,
         relations: Tensor,
         edges: Tensor,
         edge_counts: Sequence[int],
     ) -> tuple[Tensor, Tensor]:
         """Context-aware (N, K, D) objects and (E, K, K, W) pairs.
 
-        Beyond the paper, a pair knows its predicate, and a candidate is heard as far as pruning believed in it.
+        Beyond the paper, the predicate's features are added to each pair's, and pruning's (N, K) `log_probs` to the
+        attention logits, so that unlikely candidates send weaker messages.
         """
         pairs = self.pairs(maps, *ends(boxes_xyxy, edges), edge_counts)
         if self.guide is None:
-            return self.messages(objects, pairs, edges, torch.zeros_like(log_odds))
-        return self.messages(objects, pairs + self.guide(relations)[:, None, None], edges, log_odds)
+            return self.messages(objects, pairs, edges, torch.zeros_like(log_probs))
+        return self.messages(objects, pairs + self.guide(relations)[:, None, None], edges, log_probs)

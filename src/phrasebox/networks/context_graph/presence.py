@@ -1,6 +1,7 @@
 """Beyond the paper: whether a phrase's thing is in the photo at all.
 
-It sees the phrase without its sentence, so a thing is not believed in because the rest of the caption is true.
+It reads the phrase without its sentence. Otherwise a caption that is mostly true would make an absent thing seem
+present.
 """
 
 import torch
@@ -16,15 +17,18 @@ _MATCH_WIDTH = 32
 
 
 def evidence(photo: PhotoTensors, queries: Tensor) -> Tensor:
-    """For (Q, 2, E) queries: the detector's figures, then the best region's embedding, the photo's and the query."""
+    """For (Q, 2, E) queries: statistics of the detector's scores, and embeddings of the best region, the whole photo
+    and the query, in one row each."""
     cosines, logits = detector_scores(photo, queries)
     best, indices = logits.topk(_TOP)
     mean = cosines.mean(2)
     spread = (cosines - mean[..., None]).square().mean(2).sqrt()
     overall = [10 * cosines.amax(2), 10 * mean, 30 * spread, area(photo.boxes_xyxy[indices[..., 0]]).sqrt()]
-    figures = torch.cat([(best + 4) / 2, 10 * cosines.gather(2, indices), torch.stack(overall, dim=2)], dim=2)
+    statistics = torch.cat([(best + 4) / 2, 10 * cosines.gather(2, indices), torch.stack(overall, dim=2)], dim=2)
     region = photo.embeddings[indices[:, 0, 0]]
-    return torch.cat([figures.flatten(1), region, photo.embeddings.mean(0).expand_as(region), queries.mean(1)], dim=1)
+    return torch.cat(
+        [statistics.flatten(1), region, photo.embeddings.mean(0).expand_as(region), queries.mean(1)], dim=1
+    )
 
 
 class Presence(nn.Module):
@@ -36,8 +40,9 @@ class Presence(nn.Module):
 
     def forward(self, gathered: Tensor) -> Tensor:
         """Rows of `evidence` to logits."""
-        figures, seen, asked = gathered.split([_EVIDENCE_WIDTH, 2 * self.query_width, self.query_width], dim=1)
+        statistics, seen, asked = gathered.split([_EVIDENCE_WIDTH, 2 * self.query_width, self.query_width], dim=1)
         match = self.seen(4 * seen) * self.asked(4 * asked)
-        if self.training:  # For words that training never sees, the figures alone must do.
+        if self.training:
+            # The match is of no use for words that training never saw, so half the rows learn without it.
             match = match * (torch.rand_like(match[:, :1]) < 0.5)
-        return self.judge(torch.cat([figures, match], dim=1)).squeeze(1)
+        return self.judge(torch.cat([statistics, match], dim=1)).squeeze(1)

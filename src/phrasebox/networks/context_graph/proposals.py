@@ -1,4 +1,4 @@
-"""Each phrase's proposals, and what plain arithmetic can say of them. Nothing here is learned.
+"""Each phrase's proposals, and the cues: hand-made features of each proposal. Nothing here is learned.
 
 The paper scores all of a photo's M proposals for every phrase. A detector that reads text offers far more regions, so
 each phrase gets the M that it ranks best. Beyond the paper, boxes around the best two, three and more distinct regions
@@ -10,13 +10,35 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from phrasebox.networks.context_graph.channels import Channels, join_channels, stacked
 from phrasebox.networks.context_graph.geometry import area, centres_and_sides, intersection, iou
 from phrasebox.networks.context_graph.messages import ends, incidence
 from phrasebox.networks.context_graph.settings import Architecture
 
 _GROUP_SIZES = (2, 3, 4, 5, 7, 10)
-CUE_WIDTH = 36
 _NEIGHBOURS = 4
+
+# In the order in which stored weights read them. Each is scaled to a range of a few units around 0.
+CUE_NAMES = (
+    # The detector's logits for the phrase and for its noun alone, then each less the best of the shortlist.
+    *("phrase_logit", "noun_logit", "phrase_logit_gap", "noun_logit_gap"),
+    # The largest IoU with a region that ranks higher, and the position in the shortlist.
+    *("iou_with_better", "log_rank"),
+    # What tells a whole group: the score of its worst member, and that of the best distinct region outside it.
+    *("weakest_member", "best_outsider", "log_member_count", "is_group"),
+    # The box.
+    *("centre_x", "centre_y", "off_centre_x", "off_centre_y", "width", "height", "log_width", "log_height"),
+    # Soft counts of the phrase's other likely instances, by how they lie to the box: for "leftmost" or "biggest".
+    *("count_right", "count_left", "count_below", "count_above"),
+    *("count_nearer", "count_farther", "count_larger", "count_smaller"),
+    # The box's mean overlap with the likely instances.
+    *("iou_with_instances", "covers_instances", "inside_instances"),
+    # The highest logit of another phrase for the region: less that phrase's best, and less this phrase's logit.
+    *("other_phrase_gap", "other_phrase_lead"),
+    # The overlap with the likely regions of related phrases, and whether the phrase is any relation's object.
+    *("inside_objects", "covers_objects", "inside_subjects", "covers_subjects", "is_object"),
+)
+CUE_WIDTH = len(CUE_NAMES)
 
 
 class PhotoTensors(NamedTuple):
@@ -36,18 +58,18 @@ class Shortlist(NamedTuple):
     boxes_xyxy: Tensor
     logits: Tensor
     """(N, M, 2): the detector's, for the phrase and for its noun."""
-    rank: Tensor
-    """(N, M): the score that they are sorted by, less the best one's."""
-    claimed: Tensor
-    """(N, M, 2): how far the passage's other phrases want the region: against their own best, and against this one."""
+    scores: Tensor
+    """(N, M): the log score that they are sorted by, less the best one's."""
+    other_phrases: Tensor
+    """(N, M, 2): the cues other_phrase_gap and other_phrase_lead, over the other phrases of the same passage."""
 
 
 class Proposals(NamedTuple):
     boxes_xyxy: Tensor
     members: Tensor
-    """(N, M', M): each proposal's share in the shortlist's regions."""
+    """(N, M', M): the weight of each of the shortlist's regions in each proposal. A row sums to 1."""
     prior: Tensor
-    """(N, M'): the detector's opinion, as a logit."""
+    """(N, M'): a logit from the detector's scores alone, which the network corrects."""
     cues: Tensor | None
     """(N, M', CUE_WIDTH)."""
 
@@ -62,29 +84,29 @@ def shortlist(photo: PhotoTensors, queries: Tensor, passages: Tensor, count: int
     """`passages` (N,) says which phrases are read together."""
     _, logits = detector_scores(photo, queries)
     relative = (logits - logits.amax(2, keepdim=True)).exp()
-    rank, indices = (relative[:, 0] + 0.6 * relative[:, 1] + 1e-20).log().topk(count)
+    scores, indices = (relative[:, 0] + 0.6 * relative[:, 1] + 1e-20).log().topk(count)
     chosen = logits.gather(2, indices[:, None].expand(-1, 2, -1)).transpose(1, 2)
     numbers = torch.arange(passages.shape[0]).to(passages)
-    apart = 100 * ((passages[:, None] != passages) | (numbers[:, None] == numbers)).to(logits)
-    theirs = logits[:, 0].T[indices] - apart[:, None]
-    claimed = torch.stack([(theirs - logits[:, 0].amax(1)).amax(2), theirs.amax(2) - chosen[..., 0]], dim=2).clamp(
-        -3, 3
-    )
-    boxes_xyxy = photo.boxes_xyxy[indices]
-    return Shortlist(indices, boxes_xyxy, chosen, rank - rank[:, :1], claimed)
+    # The penalty takes the phrase itself, and the phrases of other passages, out of the maxima below.
+    penalty = 100 * ((passages[:, None] != passages) | (numbers[:, None] == numbers)).to(logits)
+    others = logits[:, 0].T[indices] - penalty[:, None]
+    gap, lead = (others - logits[:, 0].amax(1)).amax(2), others.amax(2) - chosen[..., 0]
+    other_phrases = torch.stack([gap, lead], dim=2).clamp(-3, 3)
+    return Shortlist(indices, photo.boxes_xyxy[indices], chosen, scores - scores[:, :1], other_phrases)
 
 
 def propose(best: Shortlist, edges: Tensor, architecture: Architecture) -> Proposals:
+    """The M regions; with cues, also a box around each group of the best distinct ones, and the whole photo."""
     boxes_xyxy = best.boxes_xyxy
     order = torch.arange(architecture.proposals).to(boxes_xyxy)
     members = (order[:, None] == order).to(boxes_xyxy).expand(boxes_xyxy.shape[0], -1, -1)
     if not architecture.cues:
-        return Proposals(boxes_xyxy, members, best.rank, None)
+        return Proposals(boxes_xyxy, members, best.scores, None)
 
-    repeat = (iou(boxes_xyxy[:, :, None], boxes_xyxy[:, None]) * (order[:, None] > order)).amax(2)
-    distinct = (repeat < 0.5).to(boxes_xyxy)
+    iou_with_better = (iou(boxes_xyxy[:, :, None], boxes_xyxy[:, None]) * (order[:, None] > order)).amax(2)
+    distinct = (iou_with_better < 0.5).to(boxes_xyxy)
     groups = (distinct.cumsum(1)[:, None] <= order.new_tensor(_GROUP_SIZES)[:, None]) * distinct[:, None]
-    outside = 2 * (1 - groups[..., None])
+    outside = 2 * (1 - groups[..., None])  # Moves the corners of non-members out of the minimum and maximum.
     corners = [(boxes_xyxy[:, None, :, :2] + outside).amin(2), (boxes_xyxy[:, None, :, 2:] - outside).amax(2)]
     whole_photo = boxes_xyxy[:, :1] * 0 + order.new_tensor([0, 0, 1, 1])
     boxes_xyxy = torch.cat([boxes_xyxy, torch.cat(corners, dim=2), whole_photo], dim=1)
@@ -92,53 +114,81 @@ def propose(best: Shortlist, edges: Tensor, architecture: Architecture) -> Propo
 
     sizes = members.sum(2)
     shares, is_group = members / sizes[..., None], (sizes > 1).to(sizes)
-    weakest = (members * best.rank[:, None]).amin(2)
-    next_best = (best.rank[:, None] - 20 * (members + 1 - distinct[:, None])).amax(2).clamp(min=-8)
+    weakest = (members * best.scores[:, None]).amin(2)
+    best_outsider = (best.scores[:, None] - 20 * (members + 1 - distinct[:, None])).amax(2).clamp(min=-8)
     logits = shares @ best.logits
-    cues = [
-        (logits + 4) / 2,
-        (logits - best.logits.amax(1, keepdim=True)) / 2,
-        shares @ torch.stack([repeat, (order + 1).log().expand_as(repeat) / 2], dim=2),
-        torch.stack([weakest / 2, next_best / 2, sizes.log(), is_group], dim=2),
-        _shape(boxes_xyxy),
-        _standing(boxes_xyxy, best, distinct),
-        shares @ best.claimed / 1.5,
-        _near_related(boxes_xyxy, best, edges),
-    ]
-    return Proposals(boxes_xyxy, shares, weakest - is_group, torch.cat(cues, dim=2).clamp(-5, 5))
+    log_rank = (order + 1).log().expand_as(iou_with_better)
+    group = {
+        "weakest_member": weakest / 2,
+        "best_outsider": best_outsider / 2,
+        "log_member_count": sizes.log(),
+        "is_group": is_group,
+    }
+    cues = {
+        ("phrase_logit", "noun_logit"): (logits + 4) / 2,
+        ("phrase_logit_gap", "noun_logit_gap"): (logits - best.logits.amax(1, keepdim=True)) / 2,
+        ("iou_with_better", "log_rank"): shares @ torch.stack([iou_with_better, log_rank / 2], dim=2),
+        **stacked(group),
+        **_box_cues(boxes_xyxy),
+        **_instance_cues(boxes_xyxy, best, distinct),
+        ("other_phrase_gap", "other_phrase_lead"): shares @ best.other_phrases / 1.5,
+        **_relation_cues(boxes_xyxy, best, edges),
+    }
+    return Proposals(boxes_xyxy, shares, weakest - is_group, join_channels(cues, CUE_NAMES).clamp(-5, 5))
 
 
-def _shape(boxes_xyxy: Tensor) -> Tensor:
+def _box_cues(boxes_xyxy: Tensor) -> Channels:
     centres, sides = centres_and_sides(boxes_xyxy)
-    return torch.cat([4 * centres - 2, (4 * centres - 2).abs(), 2 * sides, sides.log() + 1.5], dim=2)
+    centred = 4 * centres - 2
+    return {
+        ("centre_x", "centre_y"): centred,
+        ("off_centre_x", "off_centre_y"): centred.abs(),
+        ("width", "height"): 2 * sides,
+        ("log_width", "log_height"): sides.log() + 1.5,
+    }
 
 
-def _standing(boxes_xyxy: Tensor, best: Shortlist, distinct: Tensor) -> Tensor:
-    """How much of the phrase's likely things lies to each side of each proposal, inside it and around it."""
-    own, others = boxes_xyxy[:, :, None], best.boxes_xyxy[:, None]
-    shared, own_area, other_area = intersection(own, others), area(own), area(others)
-    overlap = shared / (own_area + other_area - shared)
+def _instance_cues(boxes_xyxy: Tensor, best: Shortlist, distinct: Tensor) -> Channels:
+    """Compare each proposal with the shortlist's distinct regions, each weighted by how well it fits the phrase."""
+    proposal, instance = boxes_xyxy[:, :, None], best.boxes_xyxy[:, None]
+    shared, proposal_area, instance_area = intersection(proposal, instance), area(proposal), area(instance)
+    overlap = shared / (proposal_area + instance_area - shared)
     for_noun = best.logits[..., 1] - best.logits[..., 1].amax(1, keepdim=True)
-    weights = (distinct * (best.rank.exp() + for_noun.exp()) / 2)[:, None]
-    apart = weights * (overlap < 0.5) * (weights > 0.1)
-    across, down = (others[..., axis] + others[..., axis + 2] - own[..., axis] - own[..., axis + 2] for axis in (0, 1))
-    sides = []
-    for difference in (across, down, others[..., 3] - own[..., 3], other_area - own_area):
-        beyond = (apart * (difference > 0)).sum(2)
-        sides += [beyond.log1p(), (apart.sum(2) - beyond).clamp(min=0).log1p()]
-    covered = [(weights * share).sum(2) / weights.sum(2) for share in (overlap, shared / other_area, shared / own_area)]
-    return 2 * torch.stack(sides + covered, dim=2)
+    weights = (distinct * (best.scores.exp() + for_noun.exp()) / 2)[:, None]
+    elsewhere = weights * (overlap < 0.5) * (weights > 0.1)
+    across, down = (
+        instance[..., axis] + instance[..., axis + 2] - proposal[..., axis] - proposal[..., axis + 2] for axis in (0, 1)
+    )
+    differences = {
+        ("count_right", "count_left"): across,
+        ("count_below", "count_above"): down,
+        ("count_nearer", "count_farther"): instance[..., 3] - proposal[..., 3],  # A lower bottom edge is nearer.
+        ("count_larger", "count_smaller"): instance_area - proposal_area,
+    }
+    cues = {}
+    for (positive, negative), difference in differences.items():
+        count = (elsewhere * (difference > 0)).sum(2)
+        cues[positive], cues[negative] = count.log1p(), (elsewhere.sum(2) - count).clamp(min=0).log1p()
+    overlaps = {
+        "iou_with_instances": overlap,
+        "covers_instances": shared / instance_area,
+        "inside_instances": shared / proposal_area,
+    }
+    cues |= {name: (weights * share).sum(2) / weights.sum(2) for name, share in overlaps.items()}
+    return {names: 2 * values for names, values in stacked(cues).items()}
 
 
-def _near_related(boxes_xyxy: Tensor, best: Shortlist, edges: Tensor) -> Tensor:
-    """How far each proposal holds, or lies in, the likeliest regions of the phrase's objects and of its subjects."""
-    own, others = ends(boxes_xyxy, edges), ends(best.boxes_xyxy[:, :_NEIGHBOURS], edges)
-    weights = ends(best.rank[:, :_NEIGHBOURS].softmax(1), edges)
-    cues = []
-    for near, far in ((0, 1), (1, 0)):
-        first, second = own[near][:, :, None], others[far][:, None]
-        shared = intersection(first, second) * weights[far][:, None]
-        incident = incidence(best.rank, edges[:, near])
-        mean = incident / incident.sum(1, keepdim=True).clamp(min=1)
-        cues += [2 * mean @ (shared / area(part)).sum(2) for part in (first, second)]
-    return torch.stack([*cues, incident.amax(1, keepdim=True).expand_as(cues[0])], dim=2)
+def _relation_cues(boxes_xyxy: Tensor, best: Shortlist, edges: Tensor) -> Channels:
+    """How much each proposal lies in, or covers, the likeliest regions of the phrase's objects and of its subjects."""
+    proposals, regions = ends(boxes_xyxy, edges), ends(best.boxes_xyxy[:, :_NEIGHBOURS], edges)
+    weights = ends(best.scores[:, :_NEIGHBOURS].softmax(1), edges)
+    incident = [incidence(best.scores, edges[:, end]) for end in (0, 1)]
+    cues = {}
+    for near, far, related in ((0, 1, "objects"), (1, 0, "subjects")):
+        proposal, region = proposals[near][:, :, None], regions[far][:, None]
+        shared = intersection(proposal, region) * weights[far][:, None]
+        mean_over_edges = incident[near] / incident[near].sum(1, keepdim=True).clamp(min=1)
+        cues[f"inside_{related}"] = 2 * mean_over_edges @ (shared / area(proposal)).sum(2)
+        cues[f"covers_{related}"] = 2 * mean_over_edges @ (shared / area(region)).sum(2)
+    cues["is_object"] = incident[1].amax(1, keepdim=True).expand_as(cues["inside_objects"])
+    return stacked(cues)

@@ -1,4 +1,4 @@
-"""Beyond the paper: a phrase's candidates look at each other.
+"""Beyond the paper: a phrase's candidates attend to each other.
 
 "Leftmost" and "biggest" are comparisons, and a box can grow around a group only if it sees the other members.
 """
@@ -23,14 +23,17 @@ class RivalAttention(nn.Module):
         self.out = nn.Linear(width + _HEADS * _PAIR_WIDTH, width)
         self.feed = mlp(width, 2 * width, width)
 
-    def forward(self, objects: Tensor, phrases: Tensor, cues: Tensor, log_odds: Tensor) -> Tensor:
-        """Update (N, K, D) candidates, given their (N, K, K, PAIR_CUE_WIDTH) geometry and (N, K) standing so far."""
+    def forward(self, objects: Tensor, phrases: Tensor, cues: Tensor, log_probs: Tensor) -> Tensor:
+        """Update (N, K, D) candidates from their (N, K, K, PAIR_CUE_WIDTH) geometry.
+
+        Those with higher (N, K) `log_probs` get more attention.
+        """
         count, width = int(objects.shape[1]), int(objects.shape[2])
         parts = self.query_key_value(self.norm(objects)).reshape(-1, count, 3, _HEADS, width // _HEADS)
         query, key, value = parts.permute(2, 0, 3, 1, 4).unbind(0)
         pairs = (self.pair(cues) + self.phrase(phrases)[:, None, None]).relu()
         logits = query @ key.transpose(2, 3) / (width // _HEADS) ** 0.5 + self.bias(pairs).permute(0, 3, 1, 2)
-        weights = (logits + log_odds[:, None, None] / 2).softmax(3)
-        seen = [(weights @ value).transpose(1, 2).flatten(2), (weights.transpose(1, 2) @ pairs).flatten(2)]
-        objects = objects + self.out(torch.cat(seen, dim=2))
+        weights = (logits + log_probs[:, None, None] / 2).softmax(3)
+        attended = [(weights @ value).transpose(1, 2).flatten(2), (weights.transpose(1, 2) @ pairs).flatten(2)]
+        objects = objects + self.out(torch.cat(attended, dim=2))
         return objects + self.feed(self.feed_norm(objects))
