@@ -17,18 +17,16 @@ import torch
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.files import ASSETS, write_json
-from phrasebox.grounders.loading import open_finder
 from phrasebox.labelling.rows import open_input
 from phrasebox.language.parser import parse_text
-from phrasebox.language.word_states import WordEncoder
 from phrasebox.runtime.session import Compute
 from phrasebox.training.aligned.captions import Captioned, read_captions
 from phrasebox.training.aligned.extraction import Case, boxed_cases, photo_ids, right_by_layer
 from phrasebox.training.aligned.figures import draw_heat_maps, draw_layers
 from phrasebox.training.aligned.model import Aligned, Inputs, open_aligned
-from phrasebox.training.aligned.presets import PRESETS, Recipe
+from phrasebox.training.aligned.presets import PRESETS, AlignedRecipe
 from phrasebox.training.aligned.probe import linear_probe, probe_layers
-from phrasebox.training.aligned.regions import RegionSupply, common_nouns
+from phrasebox.training.aligned.regions import RegionSupply, common_nouns, lazy_finder
 from phrasebox.training.aligned.train import train_on_boxes, train_on_captions
 from phrasebox.training.aligned.transfer import compare, read_questions, transfer
 
@@ -91,7 +89,7 @@ class Tables:
         self.samples, self.photos, self.recipe = arguments.samples, arguments.photos, PRESETS[arguments.preset]
         self.out = arguments.out / f"{arguments.preset}-{self.photos}-photos"
         self.inputs = SharedInputs(compute := Compute(threads=arguments.threads))
-        self.find = cache(lambda: open_finder(WordEncoder(compute), compute))
+        self.find = lazy_finder(compute)
         self.cases = cache(self._cases)
 
     @cached_property
@@ -109,13 +107,13 @@ class Tables:
             str(name),
             self.inputs,
             start,
-            lambda: common_nouns([" ".join(own.words) for own in self.captions], self.find),
+            lambda: common_nouns([" ".join(caption.words) for caption in self.captions], self.find),
         )
 
     def _cases(self, name: str, split: str) -> list[Case]:
         return boxed_cases(read_dataset(self.samples / name, split), self.open(self.recipe.checkpoint), self.photos)
 
-    def on_captions(self, name: str, start: Callable[[], Aligned], recipe: Recipe) -> Path:
+    def on_captions(self, name: str, start: Callable[[], Aligned], recipe: AlignedRecipe) -> Path:
         if not (self.out / name / "model.json").exists():
             recipe = replace(recipe, with_detector=False).with_steps(agreement=0)
             train_on_captions(
@@ -158,7 +156,7 @@ class Tables:
         return str(mean_with_interval(*self.right(folder, split, probe))) + (f" / {published:.1f}" if published else "")
 
     def gain(self, folder: Path, over: Path) -> str:
-        (after, photos), (before, _) = (self.right(own, "Flickr val") for own in (folder, over))
+        (after, photos), (before, _) = (self.right(model, "Flickr val") for model in (folder, over))
         return str(mean_with_interval(after - before, photos))
 
     def table_1(self) -> list[list[str]]:
@@ -207,8 +205,8 @@ class Tables:
     def control(self) -> list[list[str]]:
         folders = {"Step 0": self.pretrained(), "More mlm,itm": self.aligned("mlm,itm"), OURS: self.aligned()}
         rows = [
-            [name, self.cell(own, "Flickr val", None), self.gain(own, self.aligned("mlm,itm"))]
-            for name, own in folders.items()
+            [name, self.cell(folder, "Flickr val", None), self.gain(folder, self.aligned("mlm,itm"))]
+            for name, folder in folders.items()
         ]
         return [["Training", "Flickr val", "Paired gain over more mlm,itm"], *rows]
 
@@ -216,23 +214,29 @@ class Tables:
         if not (path := self.out / f"{task}.json").exists():
             name, *splits, most = TRANSFER_DATA[task]
             train, test = (
-                read_questions(task, self.samples / name, split, most=own)
-                for split, own in zip(splits, (self.photos, most), strict=True)
+                read_questions(task, self.samples / name, split, most=limit)
+                for split, limit in zip(splits, (self.photos, most), strict=True)
             )
             scored = [
-                transfer(self.open(own), task, train, test, self.out / task / own.name, self.recipe, 0)
-                for own in (self.aligned(), self.pretrained())
+                transfer(self.open(folder), task, train, test, self.out / task / folder.name, self.recipe, 0)
+                for folder in (self.aligned(), self.pretrained())
             ]
-            figures = {role: str(next(iter(own.values()))) for role, own in compare(*scored).items()}
+            figures = {role: str(next(iter(measures.values()))) for role, measures in compare(*scored).items()}
             write_json(path, figures | {"chance": f"{100 * scored[0].chance:.1f}"})
         return json.loads(path.read_text())
 
     def table_4(self) -> list[list[str]]:
         rows = [["Task", "Chance", "VisualBERT", "Aligned", "Paired gain"]]
         for task, (before, after) in TABLE_4.items():
-            own = self.transferred(task)
+            figures = self.transferred(task)
             rows.append(
-                [task, own["chance"], f"{own['baseline']} / {before:.1f}", f"{own['model']} / {after:.1f}", own["gain"]]
+                [
+                    task,
+                    figures["chance"],
+                    f"{figures['baseline']} / {before:.1f}",
+                    f"{figures['model']} / {after:.1f}",
+                    figures["gain"],
+                ]
             )
         return rows
 

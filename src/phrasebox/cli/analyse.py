@@ -1,24 +1,17 @@
 """`phrasebox probe` and `phrasebox transfer`."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, replace
-from functools import cache
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
 from phrasebox.cli import options
 from phrasebox.cli.terminal import printable, table
 from phrasebox.cli.train import start_training
-from phrasebox.errors import PhraseboxError, check_choice
-from phrasebox.grounders.loading import open_finder
-from phrasebox.language.word_states import WordEncoder
+from phrasebox.errors import check_choice
 from phrasebox.progress import log
-
-if TYPE_CHECKING:
-    from phrasebox.training.aligned.model import Aligned, Inputs
 
 _ENCODER = "A folder from `train aligned`, or a VisualBERT or LXMERT by hub name or folder."
 
@@ -60,44 +53,35 @@ def probe(
     """
     compute = start_training(device, threads)
     from phrasebox.datasets.formats import read_dataset
-    from phrasebox.training.aligned.extraction import boxed_cases
     from phrasebox.training.aligned.figures import draw_heat_maps, draw_layers
     from phrasebox.training.aligned.model import Inputs
-    from phrasebox.training.aligned.probe import probe_layers
-    from phrasebox.training.splits import without
+    from phrasebox.training.aligned.probe import probe_models
 
     options.check_output(out and out / "layers.png")
-    examples = read_dataset(dataset, split, photos)
-    train = without(read_dataset(linear, "train", photos), examples) if linear else None
-    probes, best = [], []
-    for name in models:
-        model = _open(name, Inputs(compute, speed, features, labels), [own.caption for own in examples.examples])
-        model.network.layout = replace(model.network.layout, supervised=False)
-        cases = boxed_cases(examples, model, max_photos)
-        if example > len(cases):
-            raise PhraseboxError(f"--example is {example:,}, and there are {len(cases):,} captions")
-        probes.append(probe_layers(model, cases, boxed_cases(train, model, max_photos or 300) if train else None))
-        values = [figure.value for figure in probes[-1]["detected_regions"]]
-        best.append((model, values.index(max(values))))
+    measured = read_dataset(dataset, split, photos)
+    train = read_dataset(linear, "train", photos) if linear else None
+    probed = probe_models(models, Inputs(compute, speed, features, labels), measured, train, max_photos, example)
 
-    present = len({case.photo_id for case in cases})
-    title = f"{examples.name} ({examples.split}), {present:,} of {examples.photo_count:,} photos"
+    title = f"{measured.name} ({measured.split}), {probed.photo_count:,} of {measured.photo_count:,} photos"
     if as_json:
-        facts = {"dataset": examples.name, "split": examples.split, "photos": present}
-        print(json.dumps({"format_version": 1, **facts, "models": probes}, default=asdict))
+        facts = {"dataset": measured.name, "split": measured.split, "photos": probed.photo_count}
+        print(json.dumps({"format_version": 1, **facts, "models": probed.probes}, default=asdict))
     else:
         print(printable(f"{title}; given spans, merged boxes, IoU >= 0.5. In brackets: 95% intervals over photos."))
-        for own in probes:
-            layers = enumerate(zip(own["detected_regions"], own["annotated_boxes"], strict=True))
-            rows = [
-                (own["model"], "Detected regions", "Annotated boxes"),
-                *((f"Layer {n}", *map(str, pair)) for n, pair in layers),
-            ]
-            print("", table(rows + [("Linear probe", str(own["linear_probe"]), "")] * bool(train)), sep="\n")
+        print(*(f"\n{_layer_table(figures)}" for figures in probed.probes), sep="\n")
     if out:
-        draw_layers(probes, title, out / "layers.png")
-        draw_heat_maps(best, cases[example - 1], out / "heat-map.png")
+        draw_layers(probed.probes, title, out / "layers.png")
+        draw_heat_maps(probed.best_layers, probed.example, out / "heat-map.png")
         log.info(f"Wrote layers.png and heat-map.png in {out}")
+
+
+def _layer_table(figures: dict[str, Any]) -> str:
+    layers = zip(figures["detected_regions"], figures["annotated_boxes"], strict=True)
+    rows = [(figures["model"], "Detected regions", "Annotated boxes")]
+    rows += [(f"Layer {number}", str(detected), str(annotated)) for number, (detected, annotated) in enumerate(layers)]
+    if figures["linear_probe"]:
+        rows.append(("Linear probe", str(figures["linear_probe"]), ""))
+    return table(rows)
 
 
 @click.command()
@@ -148,7 +132,7 @@ def transfer(
     """Measure what alignment costs or gains on another task.
 
     It fine-tunes an encoder for TASK: retrieval, snli-ve or vqa. DATASET is any with captions for retrieval, and else
-    the task's own folder. Needs the train extra.
+    the task's result folder. Needs the train extra.
     """
     compute = start_training(device, threads)
     from phrasebox.training.aligned import transfer as tasks
@@ -159,35 +143,17 @@ def transfer(
     check_choice("preset", preset, PRESETS)
     recipe = PRESETS[preset].with_steps(transfer=steps, retrieval=steps)
     test_split = test_split or ("val" if task == tasks.VQA else "test")
-    train, test = (
-        tasks.read_questions(task, dataset, own, photos, not features, most)
-        for own, most in ((split, max_photos), (test_split, max_test_photos))
-    )
-    scored = {}
-    for role, name in {"model": model, "baseline": baseline}.items():
-        if name:
-            encoder = _open(name, Inputs(compute, speed, features, labels), [own.text for own in train])
-            scored[role] = tasks.transfer(encoder, task, train, test, out / task / role, recipe, seed)
+    train = tasks.read_questions(task, dataset, split, photos, not features, max_photos)
+    test = tasks.read_questions(task, dataset, test_split, photos, not features, max_test_photos)
+    names, inputs = {"model": model, "baseline": baseline}, Inputs(compute, speed, features, labels)
+    scored = tasks.transfer_each(names, inputs, task, train, test, out, recipe, seed)
 
-    own, figures = scored["model"], tasks.compare(**scored)
-    facts = {"task": task, "split": test_split, "photos": len(set(own.photo_ids)), "chance": round(100 * own.chance, 2)}
+    result, figures = scored["model"], tasks.compare(**scored)
+    photo_count, chance = len(set(result.photo_ids)), round(100 * result.chance, 2)
+    facts = {"task": task, "split": test_split, "photos": photo_count, "chance": chance}
     if as_json:
         print(json.dumps({"format_version": 1, **facts, **figures}, default=asdict))
     else:
         title = "{task} ({split}), {photos:,} photos; chance is {chance}. In brackets: 95% intervals.".format(**facts)
-        rows = [(name, *(str(part[name]) for part in figures.values())) for name in own.measures]
+        rows = [(name, *(str(part[name]) for part in figures.values())) for name in result.measures]
         print(printable(title), table([("", *figures), *rows]), sep="\n")
-
-
-def _open(name: str, inputs: "Inputs", texts: Sequence[str]) -> "Aligned":
-    import torch
-    from accelerate import PartialState
-
-    from phrasebox.training.aligned.model import Start, open_aligned
-    from phrasebox.training.aligned.regions import common_nouns
-
-    torch.manual_seed(0)
-    find = cache(lambda: open_finder(WordEncoder(inputs.compute), inputs.compute))
-    model = open_aligned(name, inputs, Start(), lambda: common_nouns(texts, find))
-    model.network.to(PartialState().device)
-    return model

@@ -2,16 +2,14 @@
 
 import logging
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from phrasebox.cli import options
 from phrasebox.cli.terminal import printable
-from phrasebox.errors import PhraseboxError, check_choice, require_extra
-from phrasebox.grounders.loading import DEFAULT_MODEL, open_graph_folder
-from phrasebox.grounders.similarity import Similarity
+from phrasebox.errors import require_extra
+from phrasebox.grounders.loading import DEFAULT_MODEL
 from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
 
@@ -54,27 +52,15 @@ def graph(
     Each DATASET holds photos with boxed phrases or classes. The first gives val.
     """
     compute = start_training(device, threads)
-    from phrasebox.datasets.formats import read_dataset
-    from phrasebox.training.context_graph import fine_tuning
-    from phrasebox.training.context_graph.task import PRESETS
+    from phrasebox.training.context_graph.start import choose_start
     from phrasebox.training.context_graph.train import OWLVIT, Job, train_graph
-    from phrasebox.training.splits import val_part
+    from phrasebox.training.splits import Splits
 
-    check_choice("preset", preset or "cpu", PRESETS)
-    if epochs is not None and not 0 < epochs <= 10_000:
-        raise PhraseboxError(f"--epochs must be above 0 and at most 10,000, not {epochs}")
-    from_scratch = from_scratch or bool(preset or regions)
-    if model == Similarity.name or (from_scratch and model != DEFAULT_MODEL):
-        raise PhraseboxError("--model names a graph model to fine-tune, so it is not similarity, and not from scratch")
-    start = None if from_scratch else open_graph_folder(model)
-    recipe = PRESETS[preset or "cpu"] if from_scratch else fine_tuning.RECIPE
-    recipe = recipe if epochs is None else replace(recipe, epochs=epochs)
-    train = [read_dataset(path, split, photos) for path in datasets]
-    checked_on = (
-        read_dataset(val, val_split or "val", photos) if val else val_part(train[0], datasets[0], val_split, photos)
-    )
+    start, recipe = choose_start(model, from_scratch=from_scratch or bool(regions), preset=preset, epochs=epochs)
+    splits = Splits(split, val_split, val, photos)
+    train = [splits.read_train(path) for path in datasets]
     job = Job(out, recipe, compute, regions or OWLVIT, start, max_photos, seed)
-    report(out, train_graph(train, checked_on, job))
+    report(out, train_graph(train, splits.read_val(train[0], datasets[0]), job))
 
 
 @click.command()

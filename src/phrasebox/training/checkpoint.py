@@ -47,7 +47,7 @@ class Checkpoint:
         write_bytes(self._path, save(tensors, {"phrasebox": json.dumps(header)}))
 
     def restore(self, network: nn.Module, optimiser: torch.optim.Optimizer) -> bool:
-        """Whether there was a checkpoint."""
+        """Load the stored state into both, and return whether there was any."""
         if not self._path.exists():
             return False
         parts: dict[str, dict[str, Tensor]] = {"network": {}, "best": {}, "optimiser": {}}
@@ -80,7 +80,7 @@ class Checkpoint:
 
 
 def data_digest(parts: Iterable[object]) -> str:
-    """For a run's description, so that a checkpoint is not resumed on corrected data."""
+    """For a run's description, so that a checkpoint is not resumed on data that has changed."""
     digest = hashlib.sha256()
     for part in parts:
         digest.update(ascii(part).encode())

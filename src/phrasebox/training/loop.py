@@ -133,10 +133,10 @@ def _batches(size: int, batch_size: int, seed: int) -> Callable[[int], list[int]
     orders: dict[int, np.ndarray] = {}
 
     def batch(number: int) -> list[int]:
-        epoch, place = divmod(number, per_epoch)
+        epoch, offset = divmod(number, per_epoch)
         if epoch not in orders:
             orders.clear()
             orders[epoch] = np.random.default_rng([seed, epoch]).permutation(size)
-        return orders[epoch][place::per_epoch].tolist()
+        return orders[epoch][offset::per_epoch].tolist()
 
     return batch

@@ -1,8 +1,9 @@
 """A data set's training part and its val part, which is held out by photo where it has none."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +17,27 @@ _HELD_OUT_SHARE = 0.2
 _MOST_HELD_OUT = 500
 
 
+@dataclass(frozen=True)
+class Splits:
+    """The options that say which part of the data is trained on, and which part is val."""
+
+    train: str = "train"
+    val: str | None = None
+    val_dataset: Path | None = None
+    """A separate data set to take val from."""
+    photos: Path | None = None
+
+    def read_train(self, path: Path) -> Dataset:
+        return read_dataset(path, self.train, self.photos)
+
+    def read_separate_val(self) -> Dataset | None:
+        return read_dataset(self.val_dataset, self.val or "val", self.photos) if self.val_dataset else None
+
+    def read_val(self, train: Dataset, path: Path) -> Dataset:
+        """For `train`, which was read from `path`."""
+        return self.read_separate_val() or val_part(train, path, self.val, self.photos)
+
+
 def val_part(train: Dataset, path: Path, split: str | None, photos: Path | None) -> Dataset:
     """The data set's own val split, unless it has none or that is just the training photos again."""
     try:
@@ -23,8 +45,8 @@ def val_part(train: Dataset, path: Path, split: str | None, photos: Path | None)
     except MissingSplit:
         if split:
             raise
-        return held_out(train)
-    return val if _photos(train) - _photos(val) else held_out(train)
+        return _held_out_val(train)
+    return val if _photos(train) - _photos(val) else _held_out_val(train)
 
 
 def boxed_val(path: Path, split: str | None, photos: Path | None) -> Dataset | None:
@@ -44,30 +66,47 @@ def has_box(examples: Iterable[Example]) -> bool:
 
 def spread(items: list[Item], most: int | None) -> list[Item]:
     """At most that many of the items, evenly spaced."""
-    return items[:: max(1, len(items) // most)][:most] if most else items
+    if not most or most >= len(items):
+        return items
+    return [items[number * len(items) // most] for number in range(most)]
 
 
-def held_out(dataset: Dataset) -> Dataset:
-    """Chosen by a hash of each photo's name, so that a photo stays on its side as more are labelled."""
+def hold_out(
+    items: Sequence[Item], *, most: int, every: int = 1, photo_of: Callable[[Item], Hashable] = attrgetter("photo_id")
+) -> tuple[list[Item], list[Item]]:
+    """Split items by photo into train and val, both in their given order.
+
+    Val takes every nth photo from the first, until it has `most`. A checkpoint records a digest of its training
+    items, so a caller that changes these numbers or the items' order cannot resume earlier runs.
+    """
+    photos = list(dict.fromkeys(map(photo_of, items)))
+    held = set(photos[::every][:most])
+    return [item for item in items if photo_of(item) not in held], [item for item in items if photo_of(item) in held]
+
+
+def _held_out_val(dataset: Dataset) -> Dataset:
+    """Chosen by a hash of each photo's name, so that a photo stays in train or in val as more are labelled."""
     photos = sorted(
-        dataset.by_photo(), key=lambda own: hashlib.sha256(own[0].photo_id.encode(errors="replace")).digest()
+        dataset.by_photo(), key=lambda examples: hashlib.sha256(examples[0].photo_id.encode(errors="replace")).digest()
     )
-    boxed, empty = ([own for own in photos if has_box(own) == wanted] for wanted in (True, False))
+    boxed, empty = ([examples for examples in photos if has_box(examples) == wanted] for wanted in (True, False))
     if len(boxed) < 2:
         raise PhraseboxError(
             f"{dataset.name}: training needs two photos with boxes, one to learn from and one to check"
         )
     share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(photos))
-    chosen = boxed[: max(1, round(share * len(boxed)))] + empty[: round(share * len(empty))]
+    chosen = []
+    for part, count in ((boxed, max(1, round(share * len(boxed)))), (empty, round(share * len(empty)))):
+        chosen += hold_out(part, most=count, photo_of=lambda examples: examples[0].photo_id)[1]
     log.info(f"{dataset.name} has no val split, so {len(chosen):,} of its {len(photos):,} photos are held out")
-    return replace(dataset, split="held out", examples=tuple(example for own in chosen for example in own))
+    return replace(dataset, split="held out", examples=tuple(example for examples in chosen for example in examples))
 
 
 def without(dataset: Dataset, val: Dataset) -> Dataset:
     taken = _photos(val)
     kept = tuple(example for example in dataset.examples if not example.photo or example.photo.absolute() not in taken)
     if not any(example.photo for example in kept):
-        dataset.by_photo()  # Photos that are missing have a message of their own.
+        dataset.by_photo()  # Raises a more exact error if the cause is that the photos are missing.
         raise PhraseboxError(f"{dataset.name}: every training photo is in val too")
     return replace(dataset, examples=kept)
 

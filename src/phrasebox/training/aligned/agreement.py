@@ -1,7 +1,8 @@
 """Beyond the paper: learn from the matches on which the detector and a photo's several captions agree.
 
-The detector reads one phrase alone. "A man" is more likely the man whom the other captions describe, and captions
-name what is large. An encoder trained on matches weighed so learns which thing people mean, still without a box.
+The detector scores each phrase alone. But "a man" is most likely the man whom the photo's other captions describe, and
+captions tend to name large things. The detector's matches are reweighted in both ways and used as soft labels, which
+teaches the encoder which thing people mean without any annotated box.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ from phrasebox.values.photo import open_photo
 
 _SHARPNESS = 2
 _LIKENESS = 20
-_DOUBT = 0.1  # What a region keeps that no other caption points to.
+_BASE_SUPPORT = 0.1  # Added to each region's support, so that one that no other caption names keeps some weight.
 _SIZE_POWER = 0.2
 
 Match = tuple[Case, np.ndarray]
@@ -36,15 +37,15 @@ def agreed_labels(votes: np.ndarray, queries: np.ndarray, captions: np.ndarray, 
     is_other = captions[:, None] != captions
     likeness = is_other * np.exp(_LIKENESS * (queries @ queries.T - 1))
     support = likeness @ votes / np.maximum(likeness.sum(axis=1, keepdims=True), 1e-9)
-    weights = votes * (_DOUBT + support) * area(boxes_xyxy) ** _SIZE_POWER + 1e-9
+    weights = votes * (_BASE_SUPPORT + support) * area(boxes_xyxy) ** _SIZE_POWER + 1e-9
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def find_matches(model: Aligned, train: Sequence[Captioned], find: FindPhrases) -> list[Match]:
     source, photos, matches = model.supply.source, dict[str, list[Captioned]](), list[Match]()
     assert source is not None
-    for own in train:
-        photos.setdefault(own.photo_id, []).append(own)
+    for caption in train:
+        photos.setdefault(caption.photo_id, []).append(caption)
     for captions in progress(photos.values(), "Matching", unit="photo"):
         if not (cases := unboxed_cases(captions, find)):
             continue
@@ -74,7 +75,7 @@ class Agreeing:
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
         cases, labels = zip(*(self.train[index] for index in items), strict=True)
         scores = network(AlignedEncoder.scores, batch_of(self.model, cases))[-1]
-        padded = np.vstack([np.pad(own, ((0, 0), (0, scores.shape[1] - own.shape[1]))) for own in labels])
+        padded = np.vstack([np.pad(rows, ((0, 0), (0, scores.shape[1] - rows.shape[1]))) for rows in labels])
         logits = scores / self.model.network.layout.width**0.5
         return {"agreement": functional.cross_entropy(logits, scores.new_tensor(padded))}
 

@@ -12,16 +12,16 @@ from phrasebox.language.checks import check_english
 from phrasebox.language.parser import FindPhrases, parse_text
 from phrasebox.language.pieces import MAX_WORDS
 from phrasebox.language.words import split_words
-from phrasebox.progress import log
+from phrasebox.progress import Skipped
 from phrasebox.training.aligned.extraction import Case
-from phrasebox.training.splits import spread
+from phrasebox.training.splits import hold_out, spread
 
 _MOST_HELD_OUT = 200
 
 
 @dataclass(frozen=True)
 class Captioned:
-    """It has no place for a box or a span."""
+    """It has no field for a box or a span, so that none can leak into training."""
 
     photo_id: str
     photo: Path | None
@@ -30,9 +30,9 @@ class Captioned:
 
 def read_captions(source: Input, need_photos: bool, max_photos: int | None) -> list[Captioned]:
     """Each usable row's photo and words. Past `max_photos`, an even spread of the photos."""
-    captions, faults = [], []
+    captions, skipped = [], Skipped("rows")
     for row in source.rows:
-        try:
+        with skipped.on_fault(row.place):
             words, photo = split_words(row.caption or ""), source.photos.find(row.image)
             check_english(words)
             if row.fault or not words or (need_photos and not photo):
@@ -41,35 +41,31 @@ def read_captions(source: Input, need_photos: bool, max_photos: int | None) -> l
             captions += [
                 Captioned(row.image, photo, texts[first:][:MAX_WORDS]) for first in range(0, len(texts), MAX_WORDS)
             ]
-        except PhraseboxError as error:
-            faults.append(f"{row.place}: {error}")
-    if not captions:
-        raise PhraseboxError(f"no row has a photo and a caption{f'. The first: {faults[0]}' if faults else ''}")
-    if faults:
-        log.warning(f"Skipped {len(faults):,} rows. The first: {faults[0]}")
-    kept = set(spread(sorted({own.photo_id for own in captions}), max_photos))
-    return [own for own in captions if own.photo_id in kept]
+    skipped.report(is_any_left=bool(captions), otherwise="no row has a photo and a caption")
+    kept = set(spread(sorted({caption.photo_id for caption in captions}), max_photos))
+    return [caption for caption in captions if caption.photo_id in kept]
 
 
 def unboxed_cases(captions: Iterable[Captioned], find: FindPhrases) -> list[Case]:
     """Those captions that name something, with the phrases that the finder sees in them."""
     cases, no_boxes = [], np.zeros((0, 4))
-    for own in captions:
+    for caption in captions:
         try:
-            query = parse_text(" ".join(own.words), find)
+            query = parse_text(" ".join(caption.words), find)
         except PhraseboxError:  # Such a caption still serves the paper's objectives, which need no phrases.
             continue
         if query.mentions:
-            cases.append(Case(own.photo_id, own.photo, query, no_boxes, no_boxes))
+            cases.append(Case(caption.photo_id, caption.photo, query, no_boxes, no_boxes))
     return cases
 
 
-def hold_out(captions: Sequence[Captioned], find: FindPhrases) -> tuple[list[Captioned], list[Case]]:
+def split_captions(captions: Sequence[Captioned], find: FindPhrases) -> tuple[list[Captioned], list[Case]]:
     """The captions to train on, and a tenth of the photos as a val without boxes."""
-    photos = list(dict.fromkeys(own.photo_id for own in captions))
-    if len(photos) < 3:
+    photo_count = len({caption.photo_id for caption in captions})
+    if photo_count < 3:
         raise PhraseboxError("training without --val needs three photos or more")
-    held = set(spread(photos, int(np.clip(len(photos) // 10, 2, _MOST_HELD_OUT))))
-    if not (val := unboxed_cases((own for own in captions if own.photo_id in held), find)):
+    held_count = int(np.clip(photo_count // 10, 2, _MOST_HELD_OUT))
+    train, held = hold_out(captions, most=held_count, every=photo_count // held_count)
+    if not (val := unboxed_cases(held, find)):
         raise PhraseboxError("no caption of the photos that are held out names a visible thing")
-    return [own for own in captions if own.photo_id not in held], val
+    return train, val

@@ -13,7 +13,7 @@ from phrasebox.datasets.example import Dataset, Example
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.aligned import mixed_estimates
 from phrasebox.language.parser import parse_spans
-from phrasebox.progress import log
+from phrasebox.progress import Skipped
 from phrasebox.training.aligned.model import Aligned
 from phrasebox.training.splits import has_box, spread
 from phrasebox.values.boxes import iou
@@ -47,20 +47,16 @@ def boxed_cases(dataset: Dataset, model: Aligned, max_photos: int | None = None)
         raise PhraseboxError(
             f"{dataset.name} ({dataset.split}): no photo with a boxed phrase is in {dataset.photo_folder}"
         )
-    cases, faults = [], []
+    cases, skipped = [], Skipped("captions")
     for examples in spread([photos[name] for name in sorted(photos)], max_photos):
         boxed = [[target for target in example.targets if target.boxes_xyxy] for example in examples]
-        truths = [examples[0].fractions(np.array([target.merged_xyxy for target in own])) for own in boxed]
+        truths = [examples[0].fractions(np.array([target.merged_xyxy for target in targets])) for targets in boxed]
         annotated = np.unique(np.vstack(truths), axis=0)
         for example, targets, truth in zip(examples, boxed, truths, strict=True):
-            try:
+            with skipped.on_fault(example.photo_id):
                 query = parse_spans(example.caption, [target.span for target in targets])
-            except PhraseboxError as error:
-                faults.append(f"{example.photo_id}: {error}")
-                continue
-            cases.append(Case(example.photo_id, example.photo, query, truth, annotated))
-    if faults:
-        log.warning(f"Skipped {len(faults):,} captions. The first is of {faults[0]}")
+                cases.append(Case(example.photo_id, example.photo, query, truth, annotated))
+    skipped.report(is_any_left=bool(cases), otherwise=f"{dataset.name} ({dataset.split}): no caption can be read")
     return model.supply.readable(cases)
 
 
@@ -111,11 +107,13 @@ def recognised_by_layer(model: Aligned, cases: Sequence[Case]) -> np.ndarray:
         batch = batch_of(model, some)
         padding = 2 * (batch["region_mask"][batch["rows"]] - 1)
         layers = model.network.phrase_states(batch)
-        cosines = [functional.cosine_similarity(regions, own[:, None], dim=2) + padding for own, regions in layers]
+        cosines = [
+            functional.cosine_similarity(regions, phrases[:, None], dim=2) + padding for phrases, regions in layers
+        ]
         return torch.stack(cosines).amax(2).cpu().numpy()
 
-    own, foreign = (np.hstack([closest(some) for some in batches(part)]) for part in (cases, swapped))
-    return own > foreign
+    true_photo, other_photo = (np.hstack([closest(some) for some in batches(part)]) for part in (cases, swapped))
+    return true_photo > other_photo
 
 
 def has_boxes(cases: Sequence[Case]) -> bool:
@@ -123,7 +121,7 @@ def has_boxes(cases: Sequence[Case]) -> bool:
 
 
 def judged_by_layer(model: Aligned, val: Sequence[Case]) -> np.ndarray:
-    """(layers, phrases), by the best measure that val allows."""
+    """(layers, phrases), by accuracy if val has boxes, and else by `recognised_by_layer`."""
     return (right_by_layer if has_boxes(val) else recognised_by_layer)(model, val)
 
 
@@ -139,7 +137,7 @@ def right_by_mix(model: Aligned, cases: Sequence[Case], layer: int) -> np.ndarra
         estimates = [
             mixed_estimates(regions.boxes_xyxy, logits, chosen.boxes_xyxy, scores, case.query, mix, 1) for mix in MIXES
         ]
-        boxes_xyxy = np.array([[own.candidates.boxes_xyxy[0] for own in row] for row in estimates])
+        boxes_xyxy = np.array([[estimate.candidates.boxes_xyxy[0] for estimate in row] for row in estimates])
         right.append(iou(boxes_xyxy, case.truth_xyxy) >= 0.5)
     return np.hstack(right)
 

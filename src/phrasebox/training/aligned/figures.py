@@ -24,7 +24,7 @@ def draw_layers(probes: Sequence[dict[str, Any]], title: str, path: Path) -> Non
     figure = Figure((7, 4), layout="constrained")
     axes = figure.subplots()
     for probe, marker in zip(probes, "os^Dvp*" * len(probes), strict=False):
-        values, lows, highs = np.array([(own.value, own.low, own.high) for own in probe["detected_regions"]]).T
+        values, lows, highs = np.array([(layer.value, layer.low, layer.high) for layer in probe["detected_regions"]]).T
         axes.plot(values, marker=marker, label=_plain(probe["model"]))
         axes.fill_between(range(len(values)), lows, highs, alpha=0.15)
     axes.set(xlabel="Layer (0 is the embeddings)", ylabel="Accuracy, %", title=_plain(title), ylim=(0, None))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from accelerate import PartialState
 from safetensors.numpy import save
 from torch import Tensor
 
@@ -21,7 +22,7 @@ from phrasebox.networks.aligned.network import LABEL_PIECES, AlignedEncoder
 from phrasebox.networks.aligned.settings import Layout
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
-from phrasebox.training.aligned.regions import RegionSupply
+from phrasebox.training.aligned.regions import RegionSupply, common_nouns, lazy_finder
 from phrasebox.training.checkpoint import finish, load_weights, on_first_process
 from phrasebox.training.loop import as_tensors
 from phrasebox.vision.labelled import LabelledRegions, stack_regions
@@ -50,7 +51,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Start:
-    """How to make an encoder of a hub checkpoint. A model folder brings its own."""
+    """How to make an encoder of a hub checkpoint. It is ignored for a model folder, which stores these."""
 
     architecture: str = "visualbert"
     depth: int | None = None
@@ -119,4 +120,12 @@ def open_aligned(name: str, inputs: Inputs, start: Start, nouns: Callable[[], Se
             f"{model.supply.feature_width:,}; give its own in a TSV file with --features"
         )
     network.eval()
+    return model
+
+
+def open_to_measure(name: str, inputs: Inputs, captions: Sequence[str]) -> Aligned:
+    """On the training device, and seeded, since the parts that a hub checkpoint lacks start at random."""
+    torch.manual_seed(0)
+    model = open_aligned(name, inputs, Start(), lambda: common_nouns(captions, lazy_finder(inputs.compute)))
+    model.network.to(PartialState().device)
     return model

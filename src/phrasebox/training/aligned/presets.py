@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+from phrasebox.errors import check_choice
+from phrasebox.networks.aligned.network import OBJECTIVES
+from phrasebox.networks.aligned.settings import ARCHITECTURES
 from phrasebox.training.aligned.model import Start
 from phrasebox.training.loop import Schedule
 
 
 @dataclass(frozen=True)
-class Recipe:
+class AlignedRecipe:
     checkpoint: str
     start: Start
     pretraining: Schedule
@@ -16,16 +19,18 @@ class Recipe:
     supervision: Schedule
     transfer: Schedule
     retrieval: Schedule
-    """Each caption of its batch is read with four photos."""
+    """Its batch is smaller, since each caption is read with four photos."""
     objectives: tuple[str, ...] = ("mlm", "mrm", "olp", "bao")
     alphas: tuple[float, ...] = (0.1, 0.25, 0.5, 1.0)
     whole_vocabulary: bool = False
     """Without it the word embeddings are frozen, and word logits range over the data's own pieces."""
     with_detector: bool = False
 
-    def with_steps(self, **steps: int | None) -> "Recipe":
+    def with_steps(self, **steps: int | None) -> "AlignedRecipe":
         """The named schedules at these lengths. None leaves one as it is."""
-        changed = {name: replace(getattr(self, name), steps=own) for name, own in steps.items() if own is not None}
+        changed = {
+            name: replace(getattr(self, name), steps=count) for name, count in steps.items() if count is not None
+        }
         return replace(self, **changed)
 
 
@@ -34,7 +39,7 @@ def _schedule(steps: int, batch_size: int, learning_rate: float, validations: in
 
 
 PRESETS = {
-    "cpu": Recipe(
+    "cpu": AlignedRecipe(
         "sentence-transformers/all-MiniLM-L6-v2",
         Start(depth=2, label_words=True),
         pretraining=_schedule(100, 32, 4e-4),
@@ -46,7 +51,7 @@ PRESETS = {
         alphas=(0.1, 1.0),
         with_detector=True,
     ),
-    "tiny": Recipe(
+    "tiny": AlignedRecipe(
         "google/bert_uncased_L-2_H-128_A-2",
         Start(),
         pretraining=_schedule(600, 32, 1e-3),
@@ -56,7 +61,7 @@ PRESETS = {
         transfer=_schedule(400, 32, 5e-4, 2),
         retrieval=_schedule(600, 8, 5e-4, 2),
     ),
-    "paper": Recipe(
+    "paper": AlignedRecipe(
         "google-bert/bert-base-uncased",
         Start(region_count=64),
         pretraining=_schedule(11_000, 480, 5e-5),
@@ -68,3 +73,29 @@ PRESETS = {
         whole_vocabulary=True,
     ),
 }
+
+
+def choose_recipe(
+    preset: str,
+    architecture: str,
+    objectives: str,
+    *,
+    alphas: tuple[float, ...],
+    label_words: bool | None,
+    detector: bool | None,
+) -> AlignedRecipe:
+    """The preset with a user's choices. `objectives` has commas between names. None and () keep the preset's."""
+    check_choice("preset", preset, PRESETS)
+    check_choice("architecture", architecture, ARCHITECTURES)
+    names = tuple(dict.fromkeys(name.strip().lower() for name in objectives.split(",")))
+    for name in names:
+        check_choice("objective", name, OBJECTIVES)
+    recipe = PRESETS[preset]
+    label_words = recipe.start.label_words if label_words is None else label_words
+    return replace(
+        recipe,
+        start=replace(recipe.start, architecture=architecture, label_words=label_words),
+        objectives=names,
+        alphas=alphas or recipe.alphas,
+        with_detector=recipe.with_detector if detector is None else detector,
+    )

@@ -1,6 +1,7 @@
-"""`phrasebox probe`: where in an encoder its grounding sits."""
+"""`phrasebox probe`: how well each layer of an encoder grounds phrases."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,54 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from phrasebox.datasets.example import Dataset
+from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.networks.context_graph.losses import soft_labels
-from phrasebox.training.aligned.extraction import Case, batch_of, batches, overlaps_of, photo_ids, right_by_layer
-from phrasebox.training.aligned.model import Aligned
+from phrasebox.training.aligned.extraction import (
+    Case,
+    batch_of,
+    batches,
+    boxed_cases,
+    overlaps_of,
+    photo_ids,
+    right_by_layer,
+)
+from phrasebox.training.aligned.model import Aligned, Inputs, open_to_measure
+from phrasebox.training.splits import without
 
 _EPOCHS = 20
 _MAX_CAPTIONS = 1500
+_LINEAR_PHOTOS = 300
+
+
+@dataclass(frozen=True)
+class Probed:
+    probes: list[dict[str, Any]]
+    """`probe_layers` of each model."""
+    best_layers: list[tuple[Aligned, int]]
+    """Each model, with its best layer among detected regions."""
+    example: Case
+    photo_count: int
+
+
+def probe_models(
+    names: Sequence[str], inputs: Inputs, dataset: Dataset, linear: Dataset | None, max_photos: int | None, example: int
+) -> Probed:
+    """`linear` is the linear probe's training data. `example` is the number, from 1, of the heat map's caption."""
+    train = without(linear, dataset) if linear else None
+    probes, best_layers = [], []
+    for name in names:
+        model = open_to_measure(name, inputs, [row.caption for row in dataset.examples])
+        # A supervised model is probed by extraction too, without its head.
+        model.network.layout = replace(model.network.layout, supervised=False)
+        cases = boxed_cases(dataset, model, max_photos)
+        if example > len(cases):
+            raise PhraseboxError(f"--example is {example:,}, and there are {len(cases):,} captions")
+        train_cases = boxed_cases(train, model, max_photos or _LINEAR_PHOTOS) if train else None
+        probes.append(probe_layers(model, cases, train_cases))
+        best_layers.append((model, int(np.argmax([figure.value for figure in probes[-1]["detected_regions"]]))))
+    return Probed(probes, best_layers, cases[example - 1], len({case.photo_id for case in cases}))
 
 
 def probe_layers(model: Aligned, cases: Sequence[Case], train: Sequence[Case] | None) -> dict[str, Any]:
@@ -31,12 +73,12 @@ def linear_probe(model: Aligned, train: Sequence[Case], cases: Sequence[Case]) -
 
     It reads a region's state, and that state times the phrase's, since a caption may have several phrases.
     """
-    seen = [_frozen(model, some) for some in batches(train[:: 1 + len(train) // _MAX_CAPTIONS])]
+    frozen_batches = [_frozen(model, some) for some in batches(train[:: 1 + len(train) // _MAX_CAPTIONS])]
     classifier = nn.Linear(2 * model.network.layout.width, 1, bias=False)
     nn.init.zeros_(classifier.weight)
     optimiser = torch.optim.AdamW(classifier.parameters(), lr=3e-3, weight_decay=0.1)
-    for index in np.random.default_rng(0).permutation(_EPOCHS * len(seen)) % len(seen):
-        inputs, padding, overlaps = seen[index]
+    for index in np.random.default_rng(0).permutation(_EPOCHS * len(frozen_batches)) % len(frozen_batches):
+        inputs, padding, overlaps = frozen_batches[index]
         functional.cross_entropy(classifier(inputs.float())[..., 0] + padding, soft_labels(overlaps)).backward()
         optimiser.step()
         optimiser.zero_grad()
@@ -67,5 +109,7 @@ def word_region_cosines(model: Aligned, case: Case, layer: int) -> np.ndarray:
         -1
     ]
     pieces, regions = (part[0] for part in states.values())
-    means = torch.stack([own.mean(0) for own in pieces[1:-1].split([len(model.reader.pieces(word)) for word in words])])
+    means = torch.stack(
+        [word_pieces.mean(0) for word_pieces in pieces[1:-1].split([len(model.reader.pieces(word)) for word in words])]
+    )
     return functional.cosine_similarity(means[:, None], regions[None], dim=2).cpu().numpy()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -10,17 +10,20 @@ import numpy as np
 
 from phrasebox.datasets.bottom_up import BottomUpFile
 from phrasebox.errors import PhraseboxError
+from phrasebox.grounders.loading import open_finder
 from phrasebox.language import lexicon
 from phrasebox.language.mentions import singular
 from phrasebox.language.parser import FindPhrases, parse_text
-from phrasebox.progress import log, progress
+from phrasebox.language.word_states import WordEncoder
+from phrasebox.progress import Skipped, progress
+from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import open_photo
 from phrasebox.vision.labelled import LabelledRegions, label_regions
 from phrasebox.vision.source import RegionSource
 
 _LABELS = 600
 _CAPTIONS_READ = 5000
-_PHOTOS_HELD = 10_000
+_PHOTOS_CACHED = 10_000
 
 
 class Named(Protocol):
@@ -43,23 +46,18 @@ class RegionSupply:
         self.feature_width = origin.feature_width if isinstance(origin, BottomUpFile) else 768
         self.label_queries = self.source.embed(self.labels) if self.source else np.zeros((0, 0), np.float32)
         self._origin = origin
-        self._held = lru_cache(_PHOTOS_HELD)(self._load)
+        self._cached = lru_cache(_PHOTOS_CACHED)(self._load)
 
     def regions(self, item: Named) -> LabelledRegions:
-        return self._held(item.photo_id, item.photo)
+        return self._cached(item.photo_id, item.photo)
 
     def readable(self, items: Iterable[Item]) -> list[Item]:
-        kept, faults = [], []
+        kept, skipped = [], Skipped("items without regions")
         for item in progress(list(items), "Encoding", unit="item"):
-            try:
+            with skipped.on_fault():
                 self.regions(item)
                 kept.append(item)
-            except PhraseboxError as error:
-                faults.append(error)
-        if not kept:
-            raise PhraseboxError(f"no photo has regions{f'. The first: {faults[0]}' if faults else ''}")
-        if faults:
-            log.warning(f"Skipped {len(faults):,} items without regions. The first: {faults[0]}")
+        skipped.report(is_any_left=bool(kept), otherwise="no photo has regions")
         return kept
 
     def _load(self, photo_id: str, photo: Path | None) -> LabelledRegions:
@@ -73,6 +71,11 @@ class RegionSupply:
         ):
             raise PhraseboxError(f"{photo_id}: its features are of another width, or a label of it has no name")
         return regions
+
+
+def lazy_finder(compute: Compute) -> Callable[[], FindPhrases]:
+    """Opens the phrase finder on first use, since a run on a TSV file's regions may never need it."""
+    return cache(lambda: open_finder(WordEncoder(compute), compute))
 
 
 def common_nouns(captions: Sequence[str], find: Callable[[], FindPhrases]) -> list[str]:

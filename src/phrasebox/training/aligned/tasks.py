@@ -39,12 +39,12 @@ class Aligning:
         captions = [self.train[index] for index in items]
         swapped = rng.random(len(items)) < 0.5 * ("itm" in self.weights)
         photos = [
-            self.train[int(rng.integers(self.size))] if swap else own
-            for own, swap in zip(captions, swapped, strict=True)
+            self.train[int(rng.integers(self.size))] if swap else caption
+            for caption, swap in zip(captions, swapped, strict=True)
         ]
-        text = self.model.reader.sequences([own.words for own in captions])
+        text = self.model.reader.sequences([caption.words for caption in captions])
         text["matched"] = np.array(
-            [own.photo_id == other.photo_id for own, other in zip(captions, photos, strict=True)], np.float32
+            [caption.photo_id == other.photo_id for caption, other in zip(captions, photos, strict=True)], np.float32
         )
         batch = self.model.tensors(text | self._masked(text, rng), list(map(self.model.supply.regions, photos)))
         share = _MASKED_SHARE * bool(_REGION_OBJECTIVES & self.weights.keys())
@@ -85,7 +85,7 @@ class Supervising:
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
         cases = [self.train[index] for index in items]
         batch = batch_of(self.model, cases)
-        # One phrase of each caption, since each takes a pass of its own.
+        # One phrase of each caption, since each takes a separate pass.
         counts = np.array([len(case.truth_xyxy) for case in cases])
         asked = (counts.cumsum() - 1 - rng.integers(counts)).tolist()
         labels = soft_labels(batch["phrase_mask"].new_tensor(overlaps_of(batch, cases)[asked]))

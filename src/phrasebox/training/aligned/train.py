@@ -1,4 +1,4 @@
-"""`phrasebox train aligned`: pre-training, alignment for each α, then agreement; or the supervised setting."""
+"""The phases of training: pre-training, alignment for each α, then agreement; or the supervised setting."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -24,13 +24,13 @@ from phrasebox.training.aligned.extraction import (
     right_by_mix,
 )
 from phrasebox.training.aligned.model import Aligned
-from phrasebox.training.aligned.presets import Recipe
+from phrasebox.training.aligned.presets import AlignedRecipe
 from phrasebox.training.aligned.tasks import Aligning, Supervising, layer_figures
 from phrasebox.training.checkpoint import CHECKPOINT_FILE, data_digest, on_first_process, round_to_stored
 from phrasebox.training.loop import Schedule, Task, fit
 
 PRETRAINING = {"mlm": 1.0, "itm": 1.0}
-_MIX_WITHOUT_BOXES = 0.2  # What Flickr30k's val chooses.
+_MIX_WITHOUT_BOXES = 0.2  # The best on Flickr30k's val, for runs whose val has no boxes to choose by.
 _CARD = """# Aligned embeddings grounder
 
 - Method: Dou and Peng, "Improving Pre-trained Vision-and-Language Embeddings for Phrase Grounding" (EMNLP 2021).
@@ -47,7 +47,7 @@ def train_on_captions(
     train: Sequence[Captioned],
     val: Sequence[Case],
     out: Path,
-    recipe: Recipe,
+    recipe: AlignedRecipe,
     find: Callable[[], FindPhrases],
     seed: int,
 ) -> list[str]:
@@ -56,61 +56,66 @@ def train_on_captions(
         raise PhraseboxError(
             f"{needing[0]} needs labels: a TSV file of ten columns and --labels; or leave it out of --objectives"
         )
-    data = f"{len(train):,} captions of {len({own.photo_id for own in train}):,} photos"
+    data = f"{len(train):,} captions of {len({caption.photo_id for caption in train}):,} photos"
     task = Aligning(model, train, val, PRETRAINING, _vocabulary(model, train, recipe))
-    facts = {"start": model.name, "data": data_digest((own.photo_id, own.words) for own in train)}
+    facts = {"start": model.name, "data": data_digest((caption.photo_id, caption.words) for caption in train)}
     phases = out / "phases"
-    layer, words = _best_layer(model, val)
-    figures = [f"At the start: {words}"]
+    layer, summary = _best_layer(model, val)
+    figures = [f"At the start: {summary}"]
     if recipe.pretraining.steps:
         _fit(model, task, recipe.pretraining, phases / "pretraining", seed, facts)
-        layer, words = _best_layer(model, val)
-        figures.append(f"After pre-training: {words}")
+        layer, summary = _best_layer(model, val)
+        figures.append(f"After pre-training: {summary}")
         model.write(out / "pretrained", layer, None, _card(model, data, figures))
 
     tried = []
     for alpha in (recipe.alphas if "bao" in recipe.objectives else (0,)) if recipe.alignment.steps else ():
-        own = replace(model, network=copy.deepcopy(model.network))
+        trial = replace(model, network=copy.deepcopy(model.network))
         weights = {name: alpha if name == "bao" else 1.0 for name in recipe.objectives}
         log.info(f"Aligning with {weights}")
         _fit(
-            own,
-            replace(task, model=own, weights=weights),
+            trial,
+            replace(task, model=trial, weights=weights),
             recipe.alignment,
             phases / f"alpha-{alpha:g}",
             seed,
             facts | weights,
         )
-        tried.append((layer_figures(own, val).max(), alpha, own))
+        tried.append((layer_figures(trial, val).max(), alpha, trial))
     _, alpha, best = max(tried or [(0, 0, model)], key=lambda entry: entry[0])
     if tried:
-        layer, words = _best_layer(best, val)
-        figures.append(f"After alignment with {', '.join(recipe.objectives)} (α = {alpha:g}): {words}")
+        layer, summary = _best_layer(best, val)
+        figures.append(f"After alignment with {', '.join(recipe.objectives)} (α = {alpha:g}): {summary}")
 
     if recipe.agreement.steps and model.supply.source:
         agreeing = Agreeing(best, find_matches(best, train, find()), val)
         _fit(best, agreeing, recipe.agreement, phases / "agreement", seed, facts | {"alpha": alpha})
-        layer, words = _best_layer(best, val, only_last=True)
-        figures.append(f"After agreement: {words}")
+        layer, summary = _best_layer(best, val, only_last=True)
+        figures.append(f"After agreement: {summary}")
     return _finish(best, val, layer, out, recipe, data, figures)
 
 
 def train_on_boxes(
-    model: Aligned, train: Sequence[Case], val: Sequence[Case], out: Path, recipe: Recipe, seed: int
+    model: Aligned, train: Sequence[Case], val: Sequence[Case], out: Path, recipe: AlignedRecipe, seed: int
 ) -> list[str]:
     model.network.layout = replace(model.network.layout, supervised=True)
     model.network.embeddings.words.requires_grad_(recipe.whole_vocabulary)
-    facts = {"start": model.name, "data": data_digest((own.query.caption, own.truth_xyxy.tobytes()) for own in train)}
+    facts = {
+        "start": model.name,
+        "data": data_digest((case.query.caption, case.truth_xyxy.tobytes()) for case in train),
+    }
     _fit(model, Supervising(model, train, val), recipe.supervision, out / "phases/supervised", seed, facts)
     figures = [f"Supervised: accuracy {mean_with_interval(right_by_layer(model, val)[0], photo_ids(val))}"]
     return _finish(model, val, len(model.network.layers), out, recipe, f"the boxes of {len(train):,} captions", figures)
 
 
-def _vocabulary(model: Aligned, train: Sequence[Captioned], recipe: Recipe) -> np.ndarray:
+def _vocabulary(model: Aligned, train: Sequence[Captioned], recipe: AlignedRecipe) -> np.ndarray:
     model.network.embeddings.words.requires_grad_(recipe.whole_vocabulary)
     if recipe.whole_vocabulary:
         return np.arange(model.network.layout.vocabulary_size)
-    used = {piece for word in {word for own in train for word in own.words} for piece in model.reader.pieces(word)}
+    used = {
+        piece for word in {word for caption in train for word in caption.words} for piece in model.reader.pieces(word)
+    }
     return np.array(sorted({0, *used, *model.network.label_pieces.flatten().tolist()}))
 
 
@@ -129,14 +134,16 @@ def _best_layer(model: Aligned, val: Sequence[Case], only_last: bool = False) ->
 
 
 def _finish(
-    model: Aligned, val: Sequence[Case], layer: int, out: Path, recipe: Recipe, data: str, figures: list[str]
+    model: Aligned, val: Sequence[Case], layer: int, out: Path, recipe: AlignedRecipe, data: str, figures: list[str]
 ) -> list[str]:
     mix = _MIX_WITHOUT_BOXES if recipe.with_detector and model.supply.source else None
     if mix and has_boxes(val):
         right = right_by_mix(model, val, layer).astype(int)
         best = int(right.mean(axis=1).argmax())
         mix = MIXES[best]
-        accuracy, gain = (mean_with_interval(own, photo_ids(val)) for own in (right[best], right[best] - right[0]))
+        accuracy, gain = (
+            mean_with_interval(values, photo_ids(val)) for values in (right[best], right[best] - right[0])
+        )
         figures.append(
             f"Added to the detector's score with weight {mix:g}: accuracy {accuracy}, {gain} over similarity"
         )

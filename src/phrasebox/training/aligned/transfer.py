@@ -1,7 +1,7 @@
 """`phrasebox transfer`: fine-tune an encoder for retrieval, visual entailment or question answering (Table 4)."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,11 +18,11 @@ from phrasebox.evaluation.vqa import vqa_accuracy
 from phrasebox.language.pieces import MAX_WORDS
 from phrasebox.language.words import split_words
 from phrasebox.networks.aligned.network import AlignedEncoder, Batch
-from phrasebox.training.aligned.model import Aligned
-from phrasebox.training.aligned.presets import Recipe
+from phrasebox.training.aligned.model import Aligned, Inputs, open_to_measure
+from phrasebox.training.aligned.presets import AlignedRecipe
 from phrasebox.training.checkpoint import data_digest
 from phrasebox.training.loop import fit
-from phrasebox.training.splits import spread
+from phrasebox.training.splits import hold_out, spread
 
 RETRIEVAL, ENTAILMENT, VQA = TASKS = ("retrieval", "snli-ve", "vqa")
 _WRONG_PHOTOS = 3
@@ -46,25 +46,44 @@ def read_questions(
     """Those of at most `most` photos. For retrieval a question is a caption."""
     if task == RETRIEVAL:
         examples = read_dataset(path, split, photos).examples
-        questions = [Question(own.photo_id, own.photo, own.caption, ()) for own in examples]
+        questions = [Question(example.photo_id, example.photo, example.caption, ()) for example in examples]
     else:
         questions = (read_vqa if task == VQA else read_snli_ve)(path, split, photos)
-    ids = sorted({own.photo_id for own in questions if own.photo or not need_photos})
+    ids = sorted({question.photo_id for question in questions if question.photo or not need_photos})
     if not ids:
         raise PhraseboxError(f"{path}: none of the photos of {split!r} is here; --photos names their folder")
     kept = set(spread(ids, most))
-    return [own for own in questions if own.photo_id in kept]
+    return [question for question in questions if question.photo_id in kept]
 
 
 def compare(model: Scored, baseline: Scored | None = None) -> dict[str, dict[str, Figure]]:
     """Each measure of the model, and of the baseline with the paired gain over it."""
     values = {"model": model.measures}
     if baseline:
-        gains = {name: 1.0 * own - baseline.measures[name] for name, own in model.measures.items()}
+        gains = {name: 1.0 * scores - baseline.measures[name] for name, scores in model.measures.items()}
         values |= {"baseline": baseline.measures, "gain": gains}
     return {
-        role: {name: mean_with_interval(own, model.photo_ids) for name, own in measures.items()}
+        role: {name: mean_with_interval(scores, model.photo_ids) for name, scores in measures.items()}
         for role, measures in values.items()
+    }
+
+
+def transfer_each(
+    names: Mapping[str, str | None],
+    inputs: Inputs,
+    task: str,
+    train: Sequence[Question],
+    test: Sequence[Question],
+    out: Path,
+    recipe: AlignedRecipe,
+    seed: int,
+) -> dict[str, Scored]:
+    """Open and `transfer` each encoder that is named. The keys are those of `compare`: model and baseline."""
+    texts = [question.text for question in train]
+    return {
+        role: transfer(open_to_measure(name, inputs, texts), task, train, test, out / task / role, recipe, seed)
+        for role, name in names.items()
+        if name
     }
 
 
@@ -74,30 +93,31 @@ def transfer(
     train: Sequence[Question],
     test: Sequence[Question],
     out: Path,
-    recipe: Recipe,
+    recipe: AlignedRecipe,
     seed: int,
 ) -> Scored:
-    """Some of `train`'s photos choose the weights. `out` keeps the checkpoint, so a second call only scores."""
-    tested = {own.photo_id for own in test}
+    """A tenth of `train`'s photos is val. `out` keeps the checkpoint, so a second call only scores."""
+    tested = {question.photo_id for question in test}
     train = model.supply.readable(
-        own for own in train if own.photo_id not in tested and (own.photo or not model.supply.source)
+        question
+        for question in train
+        if question.photo_id not in tested and (question.photo or not model.supply.source)
     )
-    photos = list(dict.fromkeys(own.photo_id for own in train))
-    if len(photos) < 2:
+    if len({question.photo_id for question in train}) < 2:
         raise PhraseboxError("transfer needs two training photos or more")
-    held = set(photos[::10][:_MOST_HELD_OUT])
-    answers = [answer for answer, _ in Counter(one for own in train for one in own.answers).most_common(_ANSWERS)]
+    answers = [
+        answer for answer, _ in Counter(one for question in train for one in question.answers).most_common(_ANSWERS)
+    ]
     torch.manual_seed(seed)
     model.network.embeddings.words.requires_grad_(recipe.whole_vocabulary)
     schedule = recipe.retrieval if task == RETRIEVAL else recipe.transfer
     network = _WithHead(model.network, len(answers))
-    parts = ([own for own in train if (own.photo_id in held) == side] for side in (False, True))
-    job = _Transferring(model, task, answers, *parts)
+    job = _Transferring(model, task, answers, *hold_out(train, most=_MOST_HELD_OUT, every=10))
     facts = {
         "method": task,
-        "start": data_digest([model.name, *(float(own.sum()) for own in network.state_dict().values())]),
+        "start": data_digest([model.name, *(float(weight.sum()) for weight in network.state_dict().values())]),
     }
-    fit(network, job, schedule, out, seed=seed, run=facts | {"data": data_digest(own.text for own in train)})
+    fit(network, job, schedule, out, seed=seed, run=facts | {"data": data_digest(question.text for question in train)})
     return job.score(network, model.supply.readable(test))
 
 
@@ -114,7 +134,7 @@ class _WithHead(nn.Module):
         )
 
     def forward(self, batch: Batch) -> Tensor:
-        """Retrieval has no answers, and goes on with the head that ITM trained."""
+        """Retrieval has no list of answers, and reuses the head that ITM trained."""
         return (self.encoder.itm_head if self.head is None else self.head)(self.encoder.pooled(batch))
 
 
@@ -135,14 +155,17 @@ class _Transferring:
         if self.task == RETRIEVAL:
             wrong = rng.integers(self.size, size=(len(asked), _WRONG_PHOTOS))
             pairs = [
-                replace(shown, text=own.text)
-                for own, row in zip(asked, wrong, strict=True)
-                for shown in (own, *(self.train[index] for index in row))
+                replace(shown, text=question.text)
+                for question, row in zip(asked, wrong, strict=True)
+                for shown in (question, *(self.train[index] for index in row))
             ]
             return {self.task: -self._logits(network, pairs).reshape(len(asked), -1).log_softmax(1)[:, 0].mean()}
         logits = self._logits(network, asked)
         labels = logits.new_tensor(
-            [[self._credit(answer, own) if answer in own.answers else 0 for answer in self.answers] for own in asked]
+            [
+                [self._credit(answer, question) if answer in question.answers else 0 for answer in self.answers]
+                for question in asked
+            ]
         )
         if self.task == ENTAILMENT:
             return {self.task: functional.cross_entropy(logits, labels)}
@@ -159,14 +182,14 @@ class _Transferring:
             parts = (pairs[first : first + _PAIRS_PER_BATCH] for first in range(0, len(pairs), _PAIRS_PER_BATCH))
             return torch.cat([self._logits(network, part) for part in parts]).cpu().numpy()
 
-        ids = [own.photo_id for own in questions]
+        ids = [question.photo_id for question in questions]
         if self.task != RETRIEVAL:
             chosen = (self.answers[index] for index in logits(questions).argmax(axis=1))
-            chance = np.mean([self._credit(self.answers[0], own) for own in questions])
+            chance = np.mean([self._credit(self.answers[0], question) for question in questions])
             return Scored(ids, {"accuracy": np.array(list(map(self._credit, chosen, questions)))}, float(chance))
-        photos = {own.photo_id: own for own in questions}
+        photos = {question.photo_id: question for question in questions}
         scores = np.array(
-            [logits([replace(shown, text=own.text) for shown in photos.values()])[:, 0] for own in questions]
+            [logits([replace(shown, text=question.text) for shown in photos.values()])[:, 0] for question in questions]
         )
         ranks = retrieval_ranks(scores, np.array([list(photos).index(photo_id) for photo_id in ids]))
         return Scored(ids, {f"recall_at_{rank}": ranks <= rank for rank in (1, 5, 10)}, 1 / len(photos))
@@ -175,10 +198,12 @@ class _Transferring:
         return vqa_accuracy(answer, question.answers) if self.task == VQA else float(answer in question.answers)
 
     def _logits(self, network: nn.Module, pairs: Sequence[Question]) -> Tensor:
-        text = self.model.reader.sequences([[word.text for word in split_words(own.text)][:MAX_WORDS] for own in pairs])
+        text = self.model.reader.sequences(
+            [[word.text for word in split_words(question.text)][:MAX_WORDS] for question in pairs]
+        )
         return network(self.model.tensors(text, list(map(self.model.supply.regions, pairs))))
 
 
 def retrieval_ranks(scores: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The place, from 1, of each caption's own photo among (captions, photos) scores. A tie counts against it."""
+    """The rank, from 1, of each caption's true photo among (captions, photos) scores. A tie counts against it."""
     return (scores >= scores[np.arange(len(right)), right][:, None]).sum(axis=1)
