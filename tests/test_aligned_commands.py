@@ -72,13 +72,13 @@ def test_the_folder_picks_torchs_regions(train, flickr, coffee, options):
         )
     expected = model.supply.regions(case).boxes_xyxy[scores[-1].argmax(1)] * (600, 400, 600, 400)
     result = phrasebox.load(folder).ground(
-        coffee, case.query.caption, spans=[own.span for own in case.query.mentions], threshold=0
+        coffee, case.query.caption, spans=[mention.span for mention in case.query.mentions], threshold=0
     )
     np.testing.assert_allclose([phrase.box for phrase in result.phrases], expected, atol=0.1)
 
 
 def test_a_table_of_captions_gives_a_model_that_runs_without_torch_and_knows_absence(train, flickr, tmp_path):
-    rows = [f"{own.photo},{own.caption}" for own in read_dataset(flickr, "train").examples]
+    rows = [f"{example.photo},{example.caption}" for example in read_dataset(flickr, "train").examples]
     (tmp_path / "captions.csv").write_text("\n".join(["image,caption", *rows]))
     folder, printed = train(
         tmp_path / "captions.csv", "model", "--objectives", "mlm,mrm,olp,bao,mrr,mrc,itm,ot", "--alpha", 1
@@ -177,6 +177,21 @@ def test_transfer_learns_what_the_text_gives_away(cli, bert, flickr, tmp_path, m
     )
 
 
+def test_retrieval_learns_which_photo_a_caption_is_of(cli, bert, flickr, tmp_path, monkeypatch):
+    monkeypatch.setitem(PRESETS, "cpu", replace(PRESETS["cpu"], retrieval=Schedule(200, 5, 5e-3, 0, validations=1)))
+    # Transfer trains on no test photo and holds out its first, so copies under other names take those parts.
+    data, names = shutil.copytree(flickr, tmp_path / "data"), ["coffee", "astronaut", "cat"]
+    for name, copy in [("cat", "held"), *((name, f"test-{name}") for name in names)]:
+        for pattern in ("Sentences/{}.txt", "Annotations/{}.xml", "images/{}.jpg"):
+            shutil.copy(data / pattern.format(name), data / pattern.format(copy))
+    (data / "train.txt").write_text("\n".join(["held", *names]))
+    (data / "test.txt").write_text("\n".join(f"test-{name}" for name in names))
+    summary = json.loads(cli("transfer", "retrieval", data, "--model", bert, "--json", "--out", tmp_path).stdout)
+    assert list(summary["model"]) == ["recall_at_1", "recall_at_5", "recall_at_10"]
+    assert summary["chance"] == 33.33
+    assert summary["model"]["recall_at_1"]["value"] >= 80
+
+
 def test_retrieval_and_vqa_run_on_the_samples(cli, bert, samples, tmp_path):
     options = [
         "--model",
@@ -196,7 +211,7 @@ def test_retrieval_and_vqa_run_on_the_samples(cli, bert, samples, tmp_path):
     vqa = json.loads(cli("transfer", "vqa", samples / "vqa", *options).stdout)
     captions = samples / "coco/annotations/captions_val2017.json"
     retrieval = json.loads(cli("transfer", "retrieval", captions, *options).stdout)
-    assert (vqa["photos"], retrieval["chance"], retrieval["model"]["recall_at_5"]["value"]) == (3, 33.33, 100)
+    assert (vqa["photos"], retrieval["photos"], retrieval["chance"]) == (3, 3, 33.33)
 
 
 def test_the_official_metrics():

@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +11,11 @@ from transformers import ResNetConfig, ResNetModel
 import phrasebox
 from phrasebox import PhraseboxError
 from phrasebox.datasets.example import Example, Target
+from phrasebox.grounders.graph import KNOWN
 from phrasebox.training.context_graph.expressions import made_up, mirror_words
 from phrasebox.training.context_graph.task import PRESETS
 from phrasebox.training.loop import Schedule, fit
+from phrasebox.training.splits import hold_out, spread
 
 
 class Line:
@@ -64,6 +67,25 @@ def test_the_papers_rate_falls_tenfold_at_20k_and_40k_steps():
     assert [schedule.rate(step) for step in (0, 19_999, 20_000, 40_000)] == pytest.approx([5e-2, 5e-2, 5e-3, 5e-4])
 
 
+@pytest.mark.parametrize(("count", "most"), [(7038, 4000), (29, 10), (30, 10), (5, 4)])
+def test_a_spread_has_even_gaps_up_to_the_end(count, most):
+    chosen = spread(list(range(count)), most)
+    gaps = np.diff([*chosen, count])
+    assert (len(chosen), chosen[0]) == (most, 0)
+    assert set(gaps) <= {count // most, count // most + 1}
+
+
+@pytest.mark.parametrize("most", [None, 3, 4])
+def test_a_spread_keeps_all_that_fit(most):
+    assert spread([1, 2, 3], most) == [1, 2, 3]
+
+
+def test_a_photo_is_held_out_with_all_of_its_items():
+    items = [SimpleNamespace(photo_id=name) for name in "abacdecf"]
+    parts = hold_out(items, most=2, every=2)
+    assert ["".join(item.photo_id for item in part) for part in parts] == ["bdef", "aacc"]
+
+
 def test_made_up_expressions_point_at_the_right_box():
     left, middle, right = (0, 50, 20, 70), (35, 30, 65, 80), (80, 50, 100, 70)
     dogs = Example("1", None, (100, 100), "three dogs", (Target((0, 10), ("animals",), (middle, right, left)),))
@@ -89,9 +111,25 @@ def test_a_mirror_swaps_left_and_right_and_moves_the_spans():
     assert [mirrored.caption[slice(*target.span)] for target in mirrored.targets] == ["rightmost man", "a bright lefty"]
 
 
-def test_train_graph_from_photos_gives_a_folder_that_grounds(cli, flickr, tmp_path):
-    out = tmp_path / "mine"
-    command = ["train", "graph", flickr, "--val-split", "cat", "--from-scratch", "--epochs", 12, "--out", out]
+def with_copies_of_coffee(flickr, folder, *names):
+    """The data set with more coffee photos. Each has a split of its name, so that val can measure what was learned."""
+    data = shutil.copytree(flickr, folder)
+    for name in names:
+        for path in ("Sentences/coffee.txt", "Annotations/coffee.xml", "images/coffee.jpg"):
+            shutil.copy(data / path, data / path.replace("coffee", name))
+        (data / f"{name}.txt").write_text(name)
+    return data
+
+
+def test_train_graph_from_photos_gives_a_folder_that_grounds(cli, flickr, similarity, tmp_path):
+    # The detector finds a cup unaided, so the network is taught to call it a spoon. For a noun that is in fewer than
+    # KNOWN photos, or that stands alone, the grounder would return the detector's box.
+    names = [f"copy{number}" for number in range(KNOWN)]
+    data, out = with_copies_of_coffee(flickr, tmp_path / "data", "twin", *names), tmp_path / "mine"
+    (data / "train.txt").write_text("\n".join(names))
+    for name in ("twin", *names):
+        (data / f"Sentences/{name}.txt").write_text("[/EN#1/other a spoon] stands on [/EN#2/other a saucer]")
+    command = ["train", "graph", data, "--val-split", "twin", "--from-scratch", "--epochs", 24, "--out", out]
     assert cli(*command).returncode == 0
     losses = [json.loads(line)["loss"]["prune_match"] for line in (out / "metrics.jsonl").read_text().splitlines()]
     assert losses[-1] < losses[0]
@@ -102,10 +140,15 @@ def test_train_graph_from_photos_gives_a_folder_that_grounds(cli, flickr, tmp_pa
         "README.md",
         "metrics.jsonl",
     }
-    assert "2 photos of Flickr30k Entities" in (out / "README.md").read_text()
-    result = phrasebox.load(out).ground(EXAMPLES / "coffee.jpg", "a cup", threshold=0)
+    assert f"{KNOWN} photos of Flickr30k Entities" in (out / "README.md").read_text()
+    trained, photo = phrasebox.load(out), EXAMPLES / "coffee.jpg"
+    result = trained.ground(photo, "a cup", threshold=0)
     assert result.model == "mine"
     assert overlap(result.phrases[0].box, CUP) > 0.5
+    untaught, taught = (
+        model.ground(photo, "a spoon stands on a saucer", threshold=0).phrases[0].box for model in (similarity, trained)
+    )
+    assert overlap(untaught, CUP) < 0.5 < overlap(taught, CUP)
     assert "already holds a finished model" in cli(*command).stderr
 
 
@@ -126,10 +169,7 @@ def test_the_resnet_source_learns_two_photos_without_owlvit(cli, flickr, tmp_pat
         "--out",
         tmp_path / "model",
     ]
-    data = shutil.copytree(flickr, tmp_path / "data")
-    for name in ("Sentences/coffee.txt", "Annotations/coffee.xml", "images/coffee.jpg"):
-        shutil.copy(data / name, data / name.replace("coffee", "twin"))
-    (data / "twin.txt").write_text("twin")
+    data = with_copies_of_coffee(flickr, tmp_path / "data", "twin")
     assert cli("train", "graph", data, *options).returncode == 0
     summary = json.loads(cli("evaluate", data, "--split", "twin", "--model", tmp_path / "model", "--json").stdout)
     assert summary["accuracy"]["value"] >= 50
