@@ -54,7 +54,7 @@ def main(coco: Path) -> None:
     print(f"For each photo: the peer {slow * 1000:.0f} ms, detect {quick * 1000:.0f} ms ({slow / quick:.1f}×)")
     for number, kind in enumerate(("best class of each region", "every class of each region")):
         summary = summarise_detections(
-            dataset, ours, Detections(kind, {key: own[number] for key, own in theirs.items()})
+            dataset, ours, Detections(kind, {key: per_kind[number] for key, per_kind in theirs.items()})
         )
         print(f"AP {summary['ap']}; the peer, {kind}: {summary['baseline']['ap']}; gain {summary['baseline']['gain']}")
 

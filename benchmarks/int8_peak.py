@@ -43,7 +43,7 @@ def main() -> None:
     tokens = len(source.encode(photo).boxes_xyxy) + 1
     taken = min(seconds(partial(source.encode, photo)) for _ in range(7))
     graph = onnx.load(Pretrained("owlvit-image", OWLVIT, "int8").folder() / GRAPH_FILE, load_external_data=False).graph
-    weights = sum(math.prod(own.dims) for own in graph.initializer if own.data_type == TensorProto.INT8)
+    weights = sum(math.prod(tensor.dims) for tensor in graph.initializer if tensor.data_type == TensorProto.INT8)
     integer, attention = 2 * tokens * weights, 4 * LAYERS * tokens**2 * WIDTH
     print(f"{processor()}, {compute.threads} threads: {peak / 1e9:.0f} billion int8 operations a second")
     print(f"Encoding takes {taken * 1000:.0f} ms for {integer / 1e9:.0f} billion of them: {integer / taken / peak:.0%}")

@@ -22,7 +22,7 @@ SAMPLED = 40
 
 def labelled(photos: list[list[Example]]) -> tuple[float, float]:
     """Seconds and peak megabytes of the whole command, on shuffled rows."""
-    rows = [(example.photo.resolve(), example.caption) for own in photos for example in own]
+    rows = [(example.photo.resolve(), example.caption) for examples in photos for example in examples]
     random.Random(0).shuffle(rows)
     with tempfile.TemporaryDirectory() as folder:
         with Path(folder, "rows.csv").open("w", newline="") as file:
@@ -43,7 +43,7 @@ def bare(photos: list[list[Example]]) -> float:
             model.ground(scene, example.caption)
 
     work(photos[0])
-    return sum(seconds(partial(work, own)) for own in photos[1:]) / (len(photos) - 1)
+    return sum(seconds(partial(work, examples)) for examples in photos[1:]) / (len(photos) - 1)
 
 
 def peer_loop(photos: list[list[Example]]) -> float:
@@ -52,8 +52,8 @@ def peer_loop(photos: list[list[Example]]) -> float:
     peer = Peer(os.cpu_count())
     jobs = [
         partial(peer.ground, str(example.photo), [example.caption[slice(*target.span)] for target in example.targets])
-        for own in photos
-        for example in own
+        for examples in photos
+        for example in examples
     ]
     jobs[0]()
     return sum(map(seconds, jobs)) / len(photos)

@@ -51,9 +51,9 @@ def latency(address: str, model: phrasebox.Model) -> None:
     stop, waits = threading.Event(), []
 
     def keep_uploading() -> None:
-        with connect(address) as own:
+        with connect(address) as uploader:
             while not stop.is_set():
-                waits.append(seconds(partial(upload, own, PHOTOS[0])))
+                waits.append(seconds(partial(upload, uploader, PHOTOS[0])))
 
     with ThreadPoolExecutor(6) as pool:
         for _ in range(6):

@@ -43,7 +43,7 @@ def judge(name: str, dataset: Dataset) -> dict[str, list]:
                 pairs = zip(example.targets, result.phrases, strict=True)
                 pixels_xyxy = np.array([phrase.box for target, phrase in pairs if target.boxes_xyxy])
             boxes_xyxy = pixels_xyxy / ([scene.width, scene.height] * 2)
-            right += (iou(boxes_xyxy, example.fractions([own.merged_xyxy for own in targets])) >= 0.5).tolist()
+            right += (iou(boxes_xyxy, example.fractions([target.merged_xyxy for target in targets])) >= 0.5).tolist()
             photo_ids += [example.photo_id] * len(targets)
     return {"right": right, "photo_ids": photo_ids}
 
@@ -57,12 +57,14 @@ def judged(name: str, dataset: Dataset, out: Path) -> dict[str, list]:
 def draw(points: dict[str, tuple[float, Figure]], path: Path) -> None:
     chart = Chart((7, 3.8), layout="constrained")
     axes = chart.subplots()
-    for name, (seconds, own) in points.items():
+    for name, (seconds, accuracy) in points.items():
         colour = "C0" if name.startswith("graph") else "dimgrey" if name == "peer" else "C1"
-        errors = [[own.value - own.low], [own.high - own.value]]
-        axes.errorbar(1000 * seconds, own.value, errors, fmt="o", color=colour, capsize=3)
+        errors = [[accuracy.value - accuracy.low], [accuracy.high - accuracy.value]]
+        axes.errorbar(1000 * seconds, accuracy.value, errors, fmt="o", color=colour, capsize=3)
         label = "OWL-ViT in\ntransformers" if name == "peer" else name.replace(", ", "\n")
-        axes.annotate(label, (1000 * seconds, own.value), (8, 0), textcoords="offset points", va="center", color=colour)
+        axes.annotate(
+            label, (1000 * seconds, accuracy.value), (8, 0), textcoords="offset points", va="center", color=colour
+        )
     axes.set_xlim(0, 1200 * max(seconds for seconds, _ in points.values()))
     axes.set(
         xlabel=f"Milliseconds for a new photo and caption ({processor()})", ylabel="Accuracy on full-size photos, %"
@@ -78,10 +80,10 @@ def main() -> None:
     arguments = parser.parse_args()
     dataset = read_dataset(arguments.flickr, "sharp")
     marks = {name: judged(name, dataset, arguments.out) for name in CONTENDERS}
-    right, ids = {name: np.array(own["right"], int) for name, own in marks.items()}, marks["peer"]["photo_ids"]
+    right, ids = {name: np.array(marked["right"], int) for name, marked in marks.items()}, marks["peer"]["photo_ids"]
     print("| | Accuracy | Paired gain over the peer | Over `accurate` |\n|---|---|---|---|")
-    for name, own in right.items():
-        cells = (mean_with_interval(own - other, ids) for other in (0, right["peer"], right["graph, accurate"]))
+    for name, is_right in right.items():
+        cells = (mean_with_interval(is_right - other, ids) for other in (0, right["peer"], right["graph, accurate"]))
         print(f"| {name} | {' | '.join(str(cell) if cell.low < cell.high else '' for cell in cells)} |")
     print()
     times = loaded(os.cpu_count())

@@ -53,7 +53,9 @@ def moments(tower: OwlImageTower, pixels: np.ndarray, queries: Tensor) -> Tensor
     """(4, layers, neurons): the mean activation a, and with its gradient g the sums of g², g²a and g²a² over tokens."""
     activations: list[Tensor] = []
     layers = tower.hub.owlvit.vision_model.encoder.layers
-    hooks = [own.mlp.fc2.register_forward_pre_hook(lambda _, inputs: activations.append(inputs[0])) for own in layers]
+    hooks = [
+        layer.mlp.fc2.register_forward_pre_hook(lambda _, inputs: activations.append(inputs[0])) for layer in layers
+    ]
     layers[0].layer_norm2.bias.requires_grad_()  # So that gradients reach the first layer.
     outputs = tower(*map(torch.tensor, tower_inputs(pixels).values()))
     squares = torch.stack(torch.autograd.grad(noisy_detections(outputs, queries), activations)).square()
@@ -81,7 +83,7 @@ def photo_moments(coco: Path, part: slice = slice(None)) -> list[Tensor]:
     queries = torch.tensor(TextTower(Compute(), int8=False).encode(nouns))
     hub = OwlViTForObjectDetection.from_pretrained(OWLVIT.name, revision=OWLVIT.revision)
     tower, found = OwlImageTower(hub.requires_grad_(False), attend), []
-    paths = sorted(own[0].photo for own in dataset.by_photo())
+    paths = sorted(examples[0].photo for examples in dataset.by_photo())
     for number, path in progress(list(enumerate(paths))[part], "Measuring", unit="photo"):
         torch.manual_seed(number)
         found.append(moments(tower, view(path, number), queries))

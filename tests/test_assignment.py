@@ -8,8 +8,8 @@ from phrasebox.grounders.assignment import best_assignment
 
 
 def total(nodes, edges, chosen):
-    own = sum(nodes[node, choice] for node, choice in enumerate(chosen))
-    return own + sum(scores[chosen[first], chosen[second]] for first, second, scores in edges)
+    of_nodes = sum(nodes[node, choice] for node, choice in enumerate(chosen))
+    return of_nodes + sum(scores[chosen[first], chosen[second]] for first, second, scores in edges)
 
 
 @st.composite

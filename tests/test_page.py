@@ -22,8 +22,8 @@ def browser():
 
 @pytest.fixture(scope="module")
 def client(model):
-    with served(model) as own:
-        yield own
+    with served(model) as client:
+        yield client
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def upload_coffee(page, caption):
 def drawn_box(page, index):
     """In pixels of the coffee photo."""
     # Both are read in one step, since a later reply may replace the box at any moment.
-    script = "selector => ['#photo', selector].map(own => document.querySelector(own).getBoundingClientRect().toJSON())"
+    script = "selector => ['#photo', selector].map(css => document.querySelector(css).getBoundingClientRect().toJSON())"
     page.wait_for_selector(f".box[data-phrase='{index}']")
     photo, box = page.evaluate(script, f".box[data-phrase='{index}']")
     left, top = box["x"] - photo["x"], box["y"] - photo["y"]
