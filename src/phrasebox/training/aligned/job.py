@@ -1,6 +1,6 @@
 """`phrasebox train aligned`: read the data, open the encoder, and choose val."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +25,7 @@ class AlignedJob:
     recipe: AlignedRecipe
     inputs: Inputs
     splits: Splits
-    columns: Mapping[str, str | None]
+    columns: dict[str, str | None]
     """The names of a table's photo and caption columns."""
     model: str | None
     """With None, the recipe's checkpoint."""
