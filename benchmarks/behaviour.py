@@ -1,6 +1,6 @@
 """How often each kind of typed text gets the right result, at the thresholds that a user gets by default.
 
-Usage: python benchmarks/behaviour.py SAMPLES_FOLDER [--model NAME] [--tuning] [--share S] [--failures KIND...]
+Usage: python benchmarks/behaviour.py SAMPLES_FOLDER [--model NAME] [--tuning] [--any-crops] [--failures KIND...]
 
 The folder holds flickr30k/, coco/, refcoco-more/, domains/ and multi30k/. Settings are chosen on the --tuning cases,
 which share no photo or crop with the reported ones.
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from behaviour_cases import photos, wordings
-from behaviour_cases.boards import Boards
+from behaviour_cases.boards import Boards, recognisable
 from behaviour_cases.case import Case, main_boxes
 from behaviour_cases.coco import Boxed, lone_crops, read_boxed
 
@@ -24,25 +24,29 @@ from phrasebox.datasets.formats import read_dataset
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
 
 
-def all_cases(samples: Path, tuning: bool = False, share: float = 1) -> list[Case]:
+def boxed_half(samples: Path, tuning: bool) -> tuple[list[Boxed], list[Boxed], dict[str, str]]:
+    """Half of the photos of coco/, half of refcoco-more's, and each class's family."""
+    sets = []
+    for annotations, folder in (
+        ("coco/annotations/instances_train2017.json", "coco/train2017"),
+        ("coco/annotations/instances_val2017.json", "coco/val2017"),
+        ("refcoco-more/refcoco/instances.json", "refcoco-more/images"),
+    ):
+        boxed, families = read_boxed(samples / annotations, samples / folder)
+        # A name ends in the photo's COCO id, which is the same in both sets.
+        sets.append([one for one in boxed if zlib.crc32(Path(one.picture.name).stem[-12:].encode()) % 2 == tuning])
+    return sets[0] + sets[1], sets[2], families
+
+
+def all_cases(samples: Path, tuning: bool = False, share: float = 1, any_crops: bool = False) -> list[Case]:
     """`share` keeps that part of the photos and boards."""
     rng = np.random.default_rng(int(tuning))
-
-    def half(boxed: list[Boxed]) -> list[Boxed]:
-        return [photo for photo in boxed if zlib.crc32(Path(photo.picture.name).stem[-12:].encode()) % 2 == tuning]
-
-    coco = []
-    for split in ("train2017", "val2017"):
-        boxed, families = read_boxed(samples / f"coco/annotations/instances_{split}.json", samples / "coco" / split)
-        coco += half(boxed)
-    more, _ = read_boxed(samples / "refcoco-more/refcoco/instances.json", samples / "refcoco-more/images")
-    boards = Boards(lone_crops(coco + half(more)), families, rng)
+    coco, more, families = boxed_half(samples, tuning)
+    crops = lone_crops(coco + more)
+    boards = Boards(crops if any_crops else recognisable(crops, list(families)), families, rng)
     flickr = read_dataset(samples / "flickr30k", "val" if tuning else "sharp").by_photo()
     parts = [
-        boards.rows(72),
-        boards.grids(50),
-        boards.families_of_things(48),
-        boards.assortments(72),
+        *boards.parts(),
         photos.colours(flickr, rng),
         photos.objects(coco, families, rng),
         photos.lacks(safety_photos(samples, tuning), rng),
@@ -105,9 +109,13 @@ def main() -> None:
     parser.add_argument("--model", default="graph")
     parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--share", type=float, default=1, help="of the photos and boards")
+    parser.add_argument("--any-crops", action="store_true", help="paste crops that the detector cannot name too")
     parser.add_argument("--failures", nargs="+", default=[], metavar="KIND", help="list the texts that fail")
     arguments = parser.parse_args()
-    model, cases = phrasebox.load(arguments.model), all_cases(arguments.samples, arguments.tuning, arguments.share)
+    model, cases = (
+        phrasebox.load(arguments.model),
+        all_cases(arguments.samples, arguments.tuning, arguments.share, arguments.any_crops),
+    )
     right = list(judged(model, cases))
     print("| Kind | Cases | Right |\n|---|---|---|")
     for kind, figure in by_kind(cases, right).items():

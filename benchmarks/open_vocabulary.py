@@ -31,12 +31,12 @@ def photos(coco: Path) -> Iterator[tuple[Path, dict[str, np.ndarray], list[str]]
                 left, top, width, height = thing["bbox"]
                 boxes[thing["image_id"]][names[thing["category_id"]]].append([left, top, left + width, top + height])
         for image in content["images"]:
-            own = {
+            present = {
                 name: np.divide(found, [image["width"], image["height"]] * 2)
                 for name, found in boxes[image["id"]].items()
             }
-            lacking = [str(name) for name in rng.permutation(sorted(set(names.values()) - own.keys()))]
-            yield coco / split / image["file_name"], own, lacking[:ABSENT_PER_PHOTO]
+            lacking = [str(name) for name in rng.permutation(sorted(set(names.values()) - present.keys()))]
+            yield coco / split / image["file_name"], present, lacking[:ABSENT_PER_PHOTO]
 
 
 def main(coco: Path, model: str = "graph") -> None:

@@ -31,7 +31,7 @@ def draw_figure(pipeline: Pipeline, dataset: Dataset, out: Path) -> str:
             query = pipeline.parse(example.caption, [target.span for target in example.targets])
             both = [pipeline.ground(scene, asked, 0, None) for asked in (replace(query, relations=()), query)]
             size = [photo.width, photo.height] * 2
-            own_changes = [
+            caption_changes = [
                 np.diff(
                     [
                         int(iou(np.divide(phrase.box, size), example.fractions(target.merged_xyxy)) >= 0.5)
@@ -41,10 +41,10 @@ def draw_figure(pipeline: Pipeline, dataset: Dataset, out: Path) -> str:
                 for target, *pair in zip(example.targets, both[0].phrases, both[1].phrases, strict=True)
                 if target.boxes_xyxy
             ]
-            changes += own_changes
-            photo_ids += [example.photo_id] * len(own_changes)
-            kind = "mended" if sum(own_changes) > 0 else "broken"
-            if sum(own_changes) and remaining[kind]:
+            changes += caption_changes
+            photo_ids += [example.photo_id] * len(caption_changes)
+            kind = "mended" if sum(caption_changes) > 0 else "broken"
+            if sum(caption_changes) and remaining[kind]:
                 _save_pair([result.draw() for result in both], out / f"{kind}-{remaining[kind]}.jpg")
                 remaining[kind] -= 1
     text = (

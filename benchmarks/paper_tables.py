@@ -21,6 +21,8 @@ from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.files import write_json
 from phrasebox.grounders.graph import Decision
 from phrasebox.grounders.loading import load_pipeline
+from phrasebox.grounders.pipeline import Pipeline
+from phrasebox.grounders.rules import NO_RULES
 from phrasebox.model import Model
 from phrasebox.runtime.session import Compute
 from phrasebox.training.context_graph.task import GraphRecipe, GraphTask, correctness, labelled_photo_ids
@@ -124,7 +126,7 @@ class Tables:
         train = training_photos(read_dataset(self.flickr, "train"), vals[0], self.photos)
         recipe = GraphRecipe(epochs=self.epochs, augment=False)
         recipe = replace(recipe, schedule=replace(recipe.schedule, validations=1))
-        val = [own for dataset in vals for own in dataset.by_photo()]
+        val = [examples for dataset in vals for examples in dataset.by_photo()]
         # The ResNet's proposal network lives in the folder of the full model, which Table 2 then runs.
         out = self.out / Variant(ALL, regions).name
         return prepare_task([train], val, Job(out, recipe, self.compute, regions))
@@ -135,11 +137,14 @@ class Tables:
         if not (folder / "result.json").exists():
             logging.info(f"Training {variant.name}")
             task = self.task(variant.regions)
-            task = replace(task, recipe=variant.recipe(task.recipe))
+            task = replace(task, recipe=variant.recipe(task.recipe), decoder=replace(task.decoder, rules=NO_RULES))
             network, decision = task.fit(folder, seed=0)
             answers, _ = task.answers(network, task.val)
-            result = {"plain": correctness(answers, Decision()), "structured": correctness(answers, decision)}
-            write_graph_model(folder, network, decision, f"# {variant.name}\n")
+            result = {
+                "plain": correctness(answers, Decision(), task.decoder),
+                "structured": correctness(answers, decision, task.decoder),
+            }
+            write_graph_model(folder, network, decision, NO_RULES, f"# {variant.name}\n")
             write_json(folder / "result.json", result | {"beta": decision.beta, "photos": labelled_photo_ids(answers)})
         return json.loads((folder / "result.json").read_text())
 
@@ -168,13 +173,17 @@ class Tables:
             path = self.out / f"{self.test_split}-{name}.json"
             if not path.exists():
                 test = read_dataset(self.flickr, self.test_split)
-                run = run_model(Model(load_pipeline(model, "balanced", self.compute)), test, end_to_end=False)
+                run = run_model(Model(without_rules(model, self.compute)), test, end_to_end=False)
                 write_json(path, json.loads(json.dumps(summarise(test, run, outcomes_of(run)), default=asdict)))
             summary = json.loads(path.read_text())
             figures = [summary["accuracy"], *(summary["categories"].get(kind) for kind in PHRASE_TYPES)]
             cells = ["{value:.1f} ({low:.0f}–{high:.0f})".format(**figure) if figure else "" for figure in figures]
             lines.append([f"Here, {name}", *cells])
         return lines
+
+
+def without_rules(model: str | Path, compute: Compute) -> Pipeline:
+    return replace(load_pipeline(model, "balanced", compute), rules=NO_RULES)
 
 
 def main() -> None:
@@ -196,7 +205,7 @@ def main() -> None:
     tables = Tables(arguments)
     for section in arguments.only:
         if section == "Figure 2":
-            pipeline = load_pipeline("graph", "balanced", tables.compute)
+            pipeline = without_rules("graph", tables.compute)
             text = draw_figure(pipeline, read_dataset(tables.flickr, tables.val_splits[0]), tables.out / "figure-2")
         else:
             header, *lines = tables.categories() if section == "Table 2" else tables.ablation(TABLES[section])

@@ -31,7 +31,7 @@ def captions() -> Iterator[tuple[str, list[str]]]:
     """Captions of three phrases. No phrase or noun recurs, so the cache of queries cannot help."""
     phrases = zip(PEOPLE, itertools.cycle(COLOURS), GARMENTS, THINGS)
     listed = [[f"a {who}", f"a {colour} {garment}", f"two {things}"] for who, colour, garment, things in phrases]
-    return (("{} in {} looks at {}".format(*own), own) for own in listed)
+    return (("{} in {} looks at {}".format(*three), three) for three in listed)
 
 
 def seconds(job: Callable[[], object]) -> float:

@@ -20,12 +20,14 @@ def main(coco: Path) -> None:
     dataset = read_dataset(coco, "train")
     found = detect_dataset(phrasebox.load("similarity"), dataset).photos
     examples = [example for example in dataset.examples if example.photo_id in found]
-    matches = [match_class(kind, examples, [found[own.photo_id] for own in examples]) for kind in dataset.classes]
-    scores, right, wrong = (np.hstack([getattr(own, name) for own in matches]) for name in ("scores", "right", "wrong"))
+    matches = [match_class(kind, examples, [found[one.photo_id] for one in examples]) for kind in dataset.classes]
+    scores, right, wrong = (
+        np.hstack([getattr(match, name) for match in matches]) for name in ("scores", "right", "wrong")
+    )
     counted = (right[0] | wrong[0]) & (scores > 0.02) & (scores < 1)
     slope, intercept = fit_logistic(np.log(scores[counted] / (1 - scores[counted])), right[0, counted])
     print(f"SCORE_LINE = ({slope * detector.SCORE_LINE[0]:.3f}, {slope * detector.SCORE_LINE[1] + intercept:.3f})")
-    things = sum(own.things.sum() for own in matches)
+    things = sum(match.things.sum() for match in matches)
     for threshold in (0.1, 0.2, 0.3, 0.4, 0.5):
         hits, misses = ((part[0] & (scores >= threshold)).sum() for part in (right, wrong))
         print(f"At {threshold}: precision {hits / (hits + misses):.2f}, recall {hits / things:.2f}")

@@ -11,6 +11,7 @@ import numpy as np
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.evaluation.absent import absent_phrases
 from phrasebox.evaluation.statistics import balanced_weights, fit_logistic
+from phrasebox.grounders.rules import Rules
 from phrasebox.grounders.similarity import Similarity
 from phrasebox.language.parser import parse_spans
 from phrasebox.runtime.session import Compute
@@ -33,7 +34,9 @@ def main(flickr: Path) -> None:
             if targets := [target for target in example.targets if target.boxes_xyxy]:
                 query = parse_spans(example.caption, [target.span for target in targets])
                 present += list(regions.logits(source.embed([part.wording for part in query.mentions])).max(axis=1))
-                for target, estimate in zip(targets, Similarity(source).estimate(regions, query, 1), strict=True):
+                for target, estimate in zip(
+                    targets, Similarity(source).estimate(regions, query, 1, Rules()), strict=True
+                ):
                     right.append(iou(estimate.candidates.boxes_xyxy[0], example.fractions(target.merged_xyxy)) >= 0.5)
     is_present = np.arange(len(present) + len(absent)) < len(present)
     print("_PRESENCE =", fit_logistic(np.array(present + absent), is_present, balanced_weights(is_present)))

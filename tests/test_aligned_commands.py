@@ -1,6 +1,7 @@
 """`train aligned`, `probe` and `transfer`, on a tiny encoder."""
 
 import base64
+import hashlib
 import json
 import re
 import shutil
@@ -19,6 +20,7 @@ import phrasebox
 from phrasebox.datasets.bottom_up import BottomUpFile
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.evaluation.vqa import vqa_accuracy
+from phrasebox.grounders.loading import fingerprint
 from phrasebox.runtime.session import Compute
 from phrasebox.training.aligned.agreement import agreed_labels
 from phrasebox.training.aligned.extraction import batch_of, boxed_cases
@@ -98,6 +100,16 @@ def test_writing_a_model_does_not_switch_its_dropout_on(bert, tmp_path):
     model = open_aligned(str(bert), Inputs(Compute()), Start(), lambda: ["cup"])
     model.write(tmp_path, 1, None, "")
     assert not any(part.training for part in model.network.modules())
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "labels.safetensors"])
+def test_a_fingerprint_covers_the_tokenizer_and_the_labels_where_there_are_any(tmp_path, name):
+    (tmp_path / "model.json").write_bytes(b"{}")
+    assert fingerprint(tmp_path) == hashlib.sha256(b"{}").hexdigest()[:16]
+    (tmp_path / name).write_bytes(b"first")
+    first = fingerprint(tmp_path)
+    (tmp_path / name).write_bytes(b"second")
+    assert fingerprint(tmp_path) != first
 
 
 def test_agreement_follows_a_like_phrase_of_another_caption_only():

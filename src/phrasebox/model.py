@@ -101,12 +101,12 @@ class Model:
             tile: Also look at up to 25 tiles of a large photo, which finds small things and takes as many times longer.
         """
         check_options(threshold)
-        queries = self._pipeline.parse_classes(classes)
+        queries = self._pipeline.detector.read(classes)
         return self._pipeline.detect(self.encode(photo), queries, threshold, tile)
 
     def explain(self, classes: Iterable[str | ObjectClass]) -> list[str]:
         """How `detect` reads each class, in words: "person, without helmet" for "no-helmet"."""
-        return [kind.name for kind in self._pipeline.parse_classes(classes)]
+        return list(map(str, self._pipeline.detector.read(classes)))
 
     def ground_many(
         self,

@@ -90,7 +90,7 @@ def phrases(
     """
     compute = start_training(device, threads)
     from phrasebox.datasets.formats import read_dataset
-    from phrasebox.training.phrases import train_phrases
+    from phrasebox.training.phrase_finder.train import train_phrases
 
     val, train = read_dataset(dataset, val_split or "val"), read_dataset(dataset, split)
     figures = train_phrases(train, val, out, captions=max_captions, epochs=epochs, seed=seed, compute=compute)

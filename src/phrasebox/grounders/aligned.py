@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import read_text, reading
 from phrasebox.grounders.grounder import Estimate
+from phrasebox.grounders.rules import Rules
 from phrasebox.grounders.similarity import Similarity, estimate_from_logits
 from phrasebox.language.pieces import PieceReader
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
@@ -39,12 +40,12 @@ class AlignedGrounder:
     """The weight of the encoder's score beside the detector's. With None it stands alone, as in the paper."""
     threshold: float = Similarity.threshold
 
-    def estimate(self, regions: Regions, query: Query, top_k: int) -> list[Estimate]:
+    def estimate(self, regions: Regions, query: Query, top_k: int, rules: Rules) -> list[Estimate]:
         chosen = label_regions(regions, self.label_queries, self.region_count)
         text, owners = self.reader.phrases([query])
         scores = self.run(**text, **stack_regions([chosen] * len(owners)))["scores"]
         logits = regions.logits(self.source.embed([mention.wording for mention in query.mentions]))
-        return mixed_estimates(regions.boxes_xyxy, logits, chosen.boxes_xyxy, scores, query, self.mix, top_k)
+        return mixed_estimates(regions.boxes_xyxy, logits, chosen.boxes_xyxy, scores, query, self.mix, top_k, rules)
 
 
 def open_grounder(folder: ModelFolder, speed: str, compute: Compute) -> AlignedGrounder:
@@ -70,6 +71,7 @@ def mixed_estimates(
     query: Query,
     mix: float | None,
     top_k: int,
+    rules: Rules,
 ) -> list[Estimate]:
     """From the detector's logits for all regions, and the encoder's scores for the chosen ones.
 
@@ -83,6 +85,6 @@ def mixed_estimates(
         mixed = logits + mix * standard[:, iou(boxes_xyxy[:, None], chosen_xyxy).argmax(axis=1)]
     mixed = mixed + (logits.max(axis=1) - mixed.max(axis=1))[:, None]
     return [
-        estimate_from_logits(boxes_xyxy, row, mention, top_k)
+        estimate_from_logits(boxes_xyxy, row, mention, top_k, rules)
         for row, mention in zip(mixed, query.mentions, strict=True)
     ]

@@ -11,7 +11,7 @@ from phrasebox.values.boxes import iou, share_inside
 from phrasebox.values.query import Query, Relation
 
 Outputs = Mapping[str, np.ndarray]
-_WEARING = lexicon.WEARING | {"in", "with", "wear", "wears", "has", "have"}
+_WEARING = lexicon.HAVING | {"in"}
 _VOTES = (0.8, 0.65, 0.5, 0.35)
 _FITS = (0.4, 0.85)  # The IoUs between which a box goes from surely wrong to surely right.
 _ON = 0.5

@@ -1,16 +1,20 @@
 """Every instance of each class of a list: the detector's own scores, corrected for classes that a model has learned."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.conditions import chance_met, phrase_logits
+from phrasebox.grounders.census import RunCensus
+from phrasebox.grounders.conditions import chance_met
 from phrasebox.grounders.distinct import distinct_instances
+from phrasebox.grounders.evidence import Evidence
 from phrasebox.grounders.grounder import sigmoid
-from phrasebox.language.descriptions import read_description
-from phrasebox.values.classes import ObjectClass
+from phrasebox.grounders.rules import Rules
+from phrasebox.language.class_names import ClassQuery, Description, read_class, read_learned_class
+from phrasebox.values.boxes import iou
+from phrasebox.values.classes import ObjectClass, checked_classes
 from phrasebox.values.instances import Instances
 from phrasebox.values.regions import Regions
 from phrasebox.vision.source import RegionSource
@@ -20,7 +24,6 @@ THRESHOLD = 0.25  # Near the best F1 on COCO.
 MIN_SCORE = 0.005
 # The slope and intercept that make a logit the odds that an instance is right, from scripts/calibrate_detector.py.
 SCORE_LINE = (1.89, 2.51)
-_RIVALRY = 1.0
 
 
 @dataclass(frozen=True)
@@ -35,43 +38,95 @@ class LearnedClasses:
 class Detector:
     source: RegionSource
     learned: LearnedClasses | None = None
+    rules: Rules = field(default_factory=Rules)
+    census: RunCensus | None = None
 
-    def check_source(self) -> None:
+    def read(self, classes: Iterable[str | ObjectClass]) -> list[ClassQuery]:
         if not self.source.reads_text:
             raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it cannot detect")
+        checked, learned = checked_classes(classes), set(self.learned.names if self.learned else ())
+        return [
+            read_learned_class(kind)
+            if kind.name.lower() in learned
+            else read_class(kind, self.source, len(checked) == 1)
+            for kind in checked
+        ]
 
-    def find(self, regions: Regions, classes: Sequence[ObjectClass]) -> list[Instances]:
+    def find(self, regions: Regions, queries: Sequence[ClassQuery]) -> list[Instances]:
         """For each class its instances down to MIN_SCORE, and the best one in any case."""
-        logits = self.priors(regions, classes)
-        boxes_xyxy = [regions.boxes_xyxy] * len(classes)
-        if self.learned:
-            numbers = {name: number for number, name in enumerate(self.learned.names)}
-            if known := [place for place, kind in enumerate(classes) if kind.name.lower() in numbers]:
-                class_numbers = np.array([numbers[classes[place].name.lower()] for place in known], dtype=np.int64)
-                outputs = self.learned.run(**head_inputs(regions), priors=logits[known], class_numbers=class_numbers)
-                logits[known] = outputs["logits"]
-                for place in known:
-                    boxes_xyxy[place] = outputs["boxes"]
+        evidence = Evidence(self.source, regions, self.rules, self.census)
+        logits, boxes_xyxy = self._corrected(priors(evidence, queries), regions, queries)
         # A thing is a cat or a dog, not both; but a worker may be a worker without a helmet too.
-        plain = [place for place, kind in enumerate(classes) if not read_description(kind.name).conditions]
-        logits[plain] -= _RIVALRY * (logits[plain].max(axis=0, initial=-np.inf) - logits[plain])
-        return [self._instances(regions, *own) for own in zip(classes, boxes_xyxy, sigmoid(logits), strict=True)]
+        rivals = [index for index, query in enumerate(queries) if not query.has_conditions]
+        logits[rivals] -= self.rules.rivalry * (logits[rivals].max(axis=0, initial=-np.inf) - logits[rivals])
+        found = []
+        for query, class_xyxy, scores in zip(queries, boxes_xyxy, sigmoid(logits), strict=True):
+            likely = replace(regions.scored(scores), boxes_xyxy=class_xyxy)[scores >= min(MIN_SCORE, scores.max())]
+            things = distinct_instances(likely, self.rules)
+            if query.has_conditions:
+                things = things.with_scores(things.scores * _chance_described(query, things, evidence)).best_first()
+            found.append(things)
+        rivals.sort(key=lambda index: queries[index].kind.name)  # So that the list's order decides no tie.
+        for index, things in zip(rivals, _one_class_each([found[index] for index in rivals], self.rules), strict=True):
+            found[index] = things
+        return [things[: max(1, int((things.scores >= MIN_SCORE).sum()))] for things in found]
 
-    def priors(self, regions: Regions, classes: Sequence[ObjectClass]) -> np.ndarray:
-        """(len(classes), R) calibrated logits, each of the wording that fits the region best."""
-        groups = [[read_description(name).subject.wording for name in (kind.name, *kind.synonyms)] for kind in classes]
-        logits = phrase_logits(self.source, regions, [text for group in groups for text in group])
-        starts = np.cumsum([0] + [len(group) for group in groups[:-1]])
-        return SCORE_LINE[0] * np.maximum.reduceat(logits, starts) + SCORE_LINE[1]
+    def _corrected(
+        self, logits: np.ndarray, regions: Regions, queries: Sequence[ClassQuery]
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The logits and each class's (R, 4) boxes, after the head of the learned classes."""
+        boxes_xyxy = [regions.boxes_xyxy] * len(queries)
+        numbers = {name: number for number, name in enumerate(self.learned.names if self.learned else ())}
+        known = {
+            index: numbers[name] for index, query in enumerate(queries) if (name := query.kind.name.lower()) in numbers
+        }
+        if self.learned and known:
+            class_numbers = np.array(list(known.values()), dtype=np.int64)
+            outputs = self.learned.run(**head_inputs(regions), priors=logits[list(known)], class_numbers=class_numbers)
+            logits[list(known)] = outputs["logits"]
+            for index in known:
+                boxes_xyxy[index] = outputs["boxes"]
+        return logits, boxes_xyxy
 
-    def _instances(self, regions: Regions, kind: ObjectClass, boxes_xyxy: np.ndarray, scores: np.ndarray) -> Instances:
-        found = distinct_instances(Instances(boxes_xyxy, scores)[scores >= min(MIN_SCORE, scores.max())])
-        scores = found.scores
-        for condition in read_description(kind.name).conditions:
-            scores = scores * chance_met(self.source, regions, found, condition)
-        return Instances(found.boxes_xyxy, scores).best_first()[: max(1, int((scores >= MIN_SCORE).sum()))]
+
+def priors(evidence: Evidence, queries: Sequence[ClassQuery]) -> np.ndarray:
+    """(len(queries), R) calibrated logits, each of the wording that fits the region best."""
+    groups = [[wording for one in query.descriptions for wording in (one.wording, *one.kinds)] for query in queries]
+    logits = evidence.logits([wording for group in groups for wording in group])
+    starts = np.cumsum([0, *map(len, groups[:-1])])
+    return SCORE_LINE[0] * np.maximum.reduceat(logits, starts) + SCORE_LINE[1]
 
 
 def head_inputs(regions: Regions) -> dict[str, np.ndarray]:
     embeddings = regions.matcher().embeddings
     return {"features": regions.features(), "embeddings": embeddings, "boxes_xyxy": regions.boxes_xyxy}
+
+
+def _chance_described(query: ClassQuery, things: Instances, evidence: Evidence) -> np.ndarray:
+    """A thing has to meet all the conditions of one of the class's descriptions, whichever wording found it."""
+
+    def fits(description: Description) -> np.ndarray:
+        chances = np.prod([chance_met(condition, things, evidence) for condition in description.conditions], axis=0)
+        if evidence.rules.whole and not all(condition.wanted for condition in description.conditions):
+            # A worker's leg has no helmet, so what is denied something must be a whole thing.
+            whole = evidence.things(description.wording)
+            is_same = iou(things.boxes_xyxy[:, None], whole.boxes_xyxy) > 0.6
+            chances = chances * np.minimum(1, 2 * (is_same * whole.scores).max(axis=1))
+        return chances
+
+    return np.max([fits(description) for description in query.descriptions if description.conditions], axis=0)
+
+
+def _one_class_each(found: Sequence[Instances], rules: Rules) -> list[Instances]:
+    """Where rival classes have the same box, all but the best lose it."""
+    if len(found) < 2 or rules.one_class_iou >= 1:
+        return list(found)
+    every = Instances.joined(found)
+    classes = np.repeat(np.arange(len(found)), list(map(len, found)))
+    scores = every.scores.copy()
+    order = np.argsort(-scores, kind="stable")
+    for position, index in enumerate(order):
+        if scores[index] >= MIN_SCORE:
+            rest = order[position + 1 :]
+            scores[rest[(iou(every.boxes_xyxy[index], every.boxes_xyxy[rest]) > rules.one_class_iou)]] = 0
+    return [every.with_scores(scores)[classes == number].best_first() for number in range(len(found))]

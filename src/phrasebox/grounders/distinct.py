@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from phrasebox.grounders.rules import Rules
 from phrasebox.values.boxes import area, intersection, share_inside
 from phrasebox.values.instances import Instances
 
 MAX_INSTANCES = 100
 _SAME, _SAME_IF_NESTED = 0.5, 0.3
 _NESTED = 0.85
-_NESTED_DISCOUNT = 0.5
 
 
-def distinct_instances(found: Instances) -> Instances:
+def distinct_instances(found: Instances, rules: Rules) -> Instances:
     """Drop each box that repeats a better one. One inside or around a better one, a part or a group, is discounted."""
     scores, areas = found.scores.astype(np.float64), np.maximum(area(found.boxes_xyxy), 1e-12)
     remaining, kept = np.arange(len(scores)), []
@@ -22,12 +22,12 @@ def distinct_instances(found: Instances) -> Instances:
         overlap = shared / (areas[best] + areas[remaining] - shared)
         is_nested = shared > _NESTED * np.minimum(areas[best], areas[remaining])
         is_other = (overlap <= np.where(is_nested, _SAME_IF_NESTED, _SAME)) & (remaining != best)
-        scores[remaining[is_other & is_nested]] *= _NESTED_DISCOUNT
+        scores[remaining[is_other & is_nested]] *= rules.nested_discount
         remaining = remaining[is_other]
-    return Instances(found.boxes_xyxy[kept], scores[kept])
+    return found.with_scores(scores)[np.array(kept, dtype=np.int64)]
 
 
-def pick_instances(found: Instances, count: int | None, min_share: float) -> Instances:
+def pick_instances(found: Instances, count: int | None, min_share: float, rules: Rules) -> Instances:
     """The things that a phrase refers to, best first.
 
     Each scores at least `min_share` of the best. Where the phrase states a `count`, a quarter of that is enough.
@@ -35,9 +35,9 @@ def pick_instances(found: Instances, count: int | None, min_share: float) -> Ins
     if count == 1:
         return found[found.scores.argmax(axis=0, keepdims=True)]
     floor = found.scores.max() * (min_share / 4 if count else min_share)
-    distinct = distinct_instances(found[found.scores >= floor])
+    distinct = distinct_instances(found[found.scores >= floor], rules)
     distinct = distinct[distinct.scores >= floor]
-    if count and len(distinct.scores) > count:
+    if rules.group_members and count and len(distinct.scores) > count:
         members = distinct[1 : count + 1]
         # The detector may score the whole group above each of its members.
         if (share_inside(members.boxes_xyxy, distinct.boxes_xyxy[0]) > _NESTED).all():

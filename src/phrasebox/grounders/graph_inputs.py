@@ -5,14 +5,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from phrasebox.language import lexicon
-from phrasebox.language.mentions import places_among, singular
+from phrasebox.language.inflection import singular
+from phrasebox.language.mentions import is_colour, is_crowd
+from phrasebox.language.places import hints_among
 from phrasebox.language.word_states import pad_states
-from phrasebox.values.query import Mention, Query
+from phrasebox.values.query import Mention, Query, Relation
 from phrasebox.values.regions import Regions, TextMatch
 
 _COUNTS = (None, 1, 2, 3, 4, 5)
 HINT_WIDTH = len(lexicon.PLACE_NAMES) + len(_COUNTS)
 NO_PHRASE = -1
+_PREDICATE_WORDS = 16
 
 EncodeWords = Callable[[Sequence[tuple[str, ...]]], list[np.ndarray]]
 Embed = Callable[[Sequence[str]], np.ndarray]
@@ -38,14 +41,15 @@ def text_inputs(queries: Sequence[Query], words: EncodeWords, embed: Embed) -> d
     """
     passages: list[tuple[str, ...]] = []
     mentions: list[Mention] = []
-    places, edges, predicates = [], [], []
+    predicates: list[tuple[str, ...]] = []
+    spans, edges = [], []
     for query in queries:
         for mention in query.mentions:
             number, passage = next((n, run) for n, run in enumerate(query.passages) if mention.words.start in run)
             start = mention.words.start - passage.start
-            places.append((len(passages) + number, start, start + len(mention.words)))
+            spans.append((len(passages) + number, start, start + len(mention.words)))
         edges += [(len(mentions) + relation.subject, len(mentions) + relation.object) for relation in query.relations]
-        predicates += [tuple(relation.predicate.split()) for relation in query.relations]
+        predicates += map(predicate_words, query.relations)
         passages += [query.texts(passage) for passage in query.passages]
         mentions += query.mentions
     edges, predicates = edges or [(NO_PHRASE, NO_PHRASE)], predicates or [("with",)]
@@ -54,14 +58,19 @@ def text_inputs(queries: Sequence[Query], words: EncodeWords, embed: Embed) -> d
     return {
         "words": states,
         "lengths": lengths,
-        "phrase_places": np.array(places, dtype=np.int64),
+        "phrase_places": np.array(spans, dtype=np.int64),
         "queries": query_pairs(mentions, embed),
-        "hints": np.array([_hints(mention.places, mention.count) for mention in mentions], dtype=np.float32),
+        "hints": np.array([_hints(mention.place_hints, mention.count) for mention in mentions], dtype=np.float32),
         "edges": np.array(edges, dtype=np.int64),
         "predicate_words": predicate_states,
         "predicate_lengths": predicate_lengths,
-        "predicate_hints": np.array([_hints(places_among(texts), 1) for texts in predicates], dtype=np.float32),
+        "predicate_hints": np.array([_hints(hints_among(texts), 1) for texts in predicates], dtype=np.float32),
     }
+
+
+def predicate_words(relation: Relation) -> tuple[str, ...]:
+    """The last few: they lead to the object, and every edge is padded to the longest."""
+    return tuple(relation.predicate.split()[-_PREDICATE_WORDS:])
 
 
 def query_pairs(mentions: Sequence[Mention], embed: Embed) -> np.ndarray:
@@ -73,14 +82,14 @@ def query_pairs(mentions: Sequence[Mention], embed: Embed) -> np.ndarray:
 def query_texts(mention: Mention) -> tuple[str, str]:
     # Position words only confuse the detector. The network gets them as hints.
     wording = " ".join(word for word in mention.wording.split() if word == mention.noun or word not in lexicon.PLACES)
-    if mention.noun in lexicon.COLOURS:  # "a man in blue"
+    if is_colour(mention):  # "a man in blue"
         return wording, f"{mention.noun} shirt"
     if mention.noun in lexicon.PLACES and mention.type != "clothing":  # "far left"
         return mention.wording, "person"
-    return wording, "person" if mention.noun in lexicon.CROWDS else singular(mention.noun)
+    return wording, "person" if is_crowd(mention) else singular(mention.noun)
 
 
-def _hints(places: frozenset[str], count: int | None) -> list[bool]:
+def _hints(place_hints: frozenset[str], count: int | None) -> list[bool]:
     """Antonyms such as left and right lie close together among word vectors, so the network gets them as flags."""
     capped = count and min(count, 5)
-    return [place in places for place in lexicon.PLACE_NAMES] + [capped == known for known in _COUNTS]
+    return [place in place_hints for place in lexicon.PLACE_NAMES] + [capped == known for known in _COUNTS]

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from phrasebox.grounders.rules import Rules
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Query
 from phrasebox.values.regions import Regions
@@ -27,7 +28,7 @@ class Grounder(Protocol):
     threshold: float
     """The default threshold on `presence`."""
 
-    def estimate(self, regions: Regions, query: Query, top_k: int) -> list[Estimate]:
+    def estimate(self, regions: Regions, query: Query, top_k: int, rules: Rules) -> list[Estimate]:
         """One estimate for each of the graph's phrases, of which there is at least one."""
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import ASSETS, read_bytes, reading
-from phrasebox.grounders import aligned, detector, graph
+from phrasebox.grounders import aligned, census, detector, graph
 from phrasebox.grounders.grounder import Grounder
 from phrasebox.grounders.pipeline import Pipeline
+from phrasebox.grounders.rules import NO_RULES, Rules
 from phrasebox.grounders.similarity import Similarity
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import FindPhrases
@@ -30,11 +31,11 @@ PathLike = str | os.PathLike[str]
 def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLike | None = None) -> Pipeline:
     check_choice("speed", speed, SPEEDS)
     words = cache(lambda: WordEncoder(compute))
-    finder = cache(lambda: open_finder(words(), compute, phrases))
+    finder = cache(lambda: PhraseFinder(Path(phrases or SHIPPED / "phrases"), words(), compute))
     if phrases is not None:
         finder()
     grounder: Grounder
-    learned = None
+    learned, rules = None, Rules()
     if model == Similarity.name:
         grounder = Similarity(OwlVit(speed, compute))
     elif (folder := ModelFolder.open(_model_path(model), graph.KIND, aligned.KIND)).kind == aligned.KIND:
@@ -42,9 +43,10 @@ def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLi
     else:
         decision, source = decision_of(folder), open_source(folder, speed, compute)
         grounder = graph.GraphGrounder(folder.name, source, words().encode, folder.runner(compute.on_cpu()), decision)
+        rules = rules_of(folder)
         if classes := open_classes_folder(folder):
             learned = detector.LearnedClasses(class_names(classes), classes.runner(compute.on_cpu()))
-    return Pipeline(grounder, finder, detector.Detector(grounder.source, learned))
+    return Pipeline(grounder, finder, learned, None if model == Similarity.name else open_census(compute), rules)
 
 
 def open_graph_folder(model: PathLike) -> ModelFolder:
@@ -63,6 +65,11 @@ def decision_of(folder: ModelFolder) -> graph.Decision:
         )
 
 
+def rules_of(folder: ModelFolder) -> Rules:
+    """A model of the paper's own design is decoded as in the paper."""
+    return Rules() if folder.settings.get("hand_rules", True) else NO_RULES
+
+
 def open_classes_folder(folder: ModelFolder) -> ModelFolder | None:
     """What a model has learned of a class list, if anything."""
     return ModelFolder.open(folder.path / CLASSES_FOLDER, detector.KIND) if folder.settings.get("classes") else None
@@ -77,15 +84,23 @@ def fingerprint(model: PathLike) -> str:
     """The same for two models just if they give the same results, wherever they lie."""
     if model == Similarity.name:
         return Similarity.name
-    # Each settings file holds the hashes of its folder's other files.
+    # Each settings file holds the hashes of its folder's weights and graph, but not of an aligned model's other files.
     settings = sorted(path for pattern in ("", "*/") for path in _model_path(model).glob(pattern + SETTINGS_FILE))
     if not settings:
         raise PhraseboxError(f"{model}: not a model folder: it has no {SETTINGS_FILE}")
-    return hashlib.sha256(b"".join(map(read_bytes, settings))).hexdigest()[:16]
+    others = [_model_path(model) / name for name in (aligned.TOKENIZER_FILE, aligned.LABELS_FILE)]
+    files = settings + [path for path in others if path.is_file()]
+    return hashlib.sha256(b"".join(map(read_bytes, files))).hexdigest()[:16]
 
 
-def open_finder(words: WordEncoder, compute: Compute, folder: PathLike | None = None) -> FindPhrases:
-    return PhraseFinder(Path(folder or SHIPPED / "phrases"), words, compute).find
+def open_finder(words: WordEncoder, compute: Compute) -> FindPhrases:
+    return PhraseFinder(SHIPPED / "phrases", words, compute).find
+
+
+def open_census(compute: Compute) -> census.RunCensus:
+    """It opens when it is first run, since most captions never need it."""
+    runner = cache(lambda: ModelFolder.open(SHIPPED / census.KIND, census.KIND).runner(compute.on_cpu()))
+    return lambda **inputs: runner()(**inputs)
 
 
 def _model_path(model: object) -> Path:

@@ -1,23 +1,27 @@
 """Language, vision and a grounder joined into one: from regions and a caption to a result."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.detector import THRESHOLD, Detector
-from phrasebox.grounders.grounder import Grounder
-from phrasebox.grounders.negation import estimate_with_negation
-from phrasebox.language.checks import check_class
-from phrasebox.language.descriptions import read_description
-from phrasebox.language.parser import FindPhrases, parse_spans, parse_text
+from phrasebox.grounders.census import RunCensus
+from phrasebox.grounders.decoder import Decoder
+from phrasebox.grounders.detector import THRESHOLD, Detector, LearnedClasses
+from phrasebox.grounders.grounder import Estimate, Grounder
+from phrasebox.grounders.rules import Rules
+from phrasebox.language.class_names import ClassQuery
+from phrasebox.language.finder import PhraseFinder
+from phrasebox.language.parser import parse_spans, parse_text
 from phrasebox.values.boxes import as_box, enclosing
-from phrasebox.values.classes import ObjectClass, checked_classes, listed
+from phrasebox.values.classes import listed
 from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, as_scored_boxes
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Query
+from phrasebox.values.regions import Regions
 from phrasebox.values.scene import Scene, layers_of, regions_of
 from phrasebox.vision.tiles import Tiles
 
@@ -28,25 +32,31 @@ Spans = Iterable[Sequence[int]]
 @dataclass(frozen=True)
 class Pipeline:
     grounder: Grounder
-    finder: Callable[[], FindPhrases]
+    finder: Callable[[], PhraseFinder]
     """Opens the phrase finder when it is first needed: a caller who gives spans never loads its weights."""
-    detector: Detector
+    learned: LearnedClasses | None = None
+    census: RunCensus | None = None
+    rules: Rules = field(default_factory=Rules)
+
+    @property
+    def detector(self) -> Detector:
+        return Detector(self.grounder.source, self.learned, self.rules, self.census)
 
     def parse(self, caption: str, spans: Spans | None = None) -> Query:
-        return parse_text(caption, self.finder()) if spans is None else parse_spans(caption, spans)
+        if spans is not None:
+            return parse_spans(caption, spans)
+        finder = self.finder()
+        return parse_text(caption, finder.find, finder.is_known)
 
-    def parse_classes(self, classes: Iterable[str | ObjectClass]) -> tuple[ObjectClass, ...]:
-        self.detector.check_source()
-        checked = checked_classes(classes)
-        for kind in checked:
-            check_class(kind)
-        return checked
+    def estimate(self, regions: Regions, query: Query, top_k: int) -> list[Estimate]:
+        if not query.mentions:
+            return []
+        decoder = Decoder(self.grounder.source, self.rules, self.census)
+        return decoder.decode(query, partial(self.grounder.estimate, regions, rules=self.rules), lambda: regions, top_k)
 
     def ground(self, scene: Scene, query: Query, threshold: float | None, top_k: int | None) -> Grounding:
         threshold = self.grounder.threshold if threshold is None else threshold
-        estimates = (
-            estimate_with_negation(self.grounder, regions_of(scene), query, top_k or 1) if query.mentions else []
-        )
+        estimates = self.estimate(regions_of(scene), query, top_k or 1)
         phrases = []
         for mention, estimate in zip(query.mentions, estimates, strict=True):
             candidates = _in_pixels(estimate.candidates, scene)
@@ -78,7 +88,7 @@ class Pipeline:
     def detect(
         self,
         scene: Scene,
-        classes: Sequence[ObjectClass],
+        queries: Sequence[ClassQuery],
         threshold: float | None,
         tile: bool = False,
     ) -> Grounding:
@@ -86,13 +96,14 @@ class Pipeline:
         if tile:
             regions = layers_of(scene).get(Tiles(self.grounder.source, regions))
         threshold = THRESHOLD if threshold is None else threshold
-        caption, spans = listed(kind.name for kind in classes)
+        caption, spans = listed(query.kind.name for query in queries)
         phrases = []
-        for kind, span, found in zip(classes, spans, self.detector.find(regions, classes), strict=True):
+        for query, span, found in zip(queries, spans, self.detector.find(regions, queries), strict=True):
+            kind = query.kind
             scored, least = _in_pixels(found, scene), threshold if kind.threshold is None else kind.threshold
             instances = tuple(instance for instance in scored if instance.score >= least)
             box = as_box(enclosing(np.array([instance.box for instance in instances]))) if instances else None
-            best, phrase_type = scored[0].score, read_description(kind.name).subject.type
+            best, phrase_type = scored[0].score, query.descriptions[0].subject.type
             phrases.append(Phrase(kind.name, span, phrase_type, best, best, box, instances, class_id=kind.id))
         return Grounding(
             self.grounder.name, scene.width, scene.height, caption, 0, tuple(phrases), (), layers_of(scene).photo

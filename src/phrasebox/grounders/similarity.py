@@ -4,6 +4,7 @@ import numpy as np
 
 from phrasebox.grounders.distinct import pick_instances
 from phrasebox.grounders.grounder import Estimate, sigmoid
+from phrasebox.grounders.rules import Rules
 from phrasebox.values.boxes import enclosing, suppress_overlaps
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Mention, Query
@@ -23,18 +24,20 @@ class Similarity:
     def __init__(self, source: RegionSource) -> None:
         self.source = source
 
-    def estimate(self, regions: Regions, query: Query, top_k: int) -> list[Estimate]:
+    def estimate(self, regions: Regions, query: Query, top_k: int, rules: Rules) -> list[Estimate]:
         logits = regions.logits(self.source.embed([mention.wording for mention in query.mentions]))
         return [
-            estimate_from_logits(regions.boxes_xyxy, row, mention, top_k)
+            estimate_from_logits(regions.boxes_xyxy, row, mention, top_k, rules)
             for row, mention in zip(logits, query.mentions, strict=True)
         ]
 
 
-def estimate_from_logits(boxes_xyxy: np.ndarray, logits: np.ndarray, mention: Mention, top_k: int) -> Estimate:
+def estimate_from_logits(
+    boxes_xyxy: np.ndarray, logits: np.ndarray, mention: Mention, top_k: int, rules: Rules
+) -> Estimate:
     best = logits.max()
     scores = sigmoid(_SCORE[0] * best + _SCORE[1]) * np.exp(logits - best)
-    instances = pick_instances(Instances(boxes_xyxy, scores), mention.count, _MIN_INSTANCE_SHARE)
+    instances = pick_instances(Instances(boxes_xyxy, scores), mention.count, _MIN_INSTANCE_SHARE, rules)
     choices_xyxy = np.vstack([enclosing(instances.boxes_xyxy), boxes_xyxy])
     choice_scores = np.concatenate([[scores.max()], scores])
     ranked = suppress_overlaps(choices_xyxy, choice_scores, max_iou=0.7, limit=top_k)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from phrasebox.language import lexicon
-from phrasebox.language.mentions import is_only_place
+from phrasebox.language.places import is_only_place
 from phrasebox.language.word_states import WordEncoder, pad_states
 from phrasebox.language.words import COMMA
 from phrasebox.runtime.folder import ModelFolder
@@ -20,8 +20,9 @@ class PhraseFinder:
     def __init__(self, folder: Path, words: WordEncoder, compute: Compute) -> None:
         self._tagger = ModelFolder.open(folder, KIND).runner(compute.on_cpu())
         self._words = words
+        self.is_known = words.is_known
 
-    def find(self, texts: tuple[str, ...]) -> list[tuple[range, str]]:
+    def find(self, texts: tuple[str, ...]) -> list[tuple[range, str | None]]:
         """The words and the type of each phrase in one sentence."""
         states, lengths = pad_states(self._words.encode([texts]))
         outputs = self._tagger(states=states, lengths=lengths)
@@ -37,13 +38,43 @@ def decode_phrases(texts: tuple[str, ...], tag_logits: np.ndarray) -> list[range
     if is_only_place(texts) or (len(texts) == 2 and texts[0] in lexicon.ARTICLES and texts[1] != COMMA):
         return [range(len(texts))]
     phrases: list[range] = []
-    for position, tag in enumerate(_best_tags(tag_logits)):
-        if tag == FIRST:
-            phrases.append(range(position, position + 1))
-        elif tag == INSIDE:
+    for position, tag in enumerate(_with_closed_words(texts, _best_tags(tag_logits))):
+        if tag == INSIDE and phrases and phrases[-1].stop == position:
             phrases[-1] = range(phrases[-1].start, position + 1)
-    trimmed = [_trim(texts, words) for words in phrases]
-    return [words for words in trimmed if words and not is_only_place(texts[words.start : words.stop])]
+        elif tag != OUTSIDE:
+            phrases.append(range(position, position + 1))
+    trimmed = [words for words in (_trim(texts, words) for words in phrases) if words]
+    things = [words for words in trimmed if not is_only_place(texts[words.start : words.stop])]
+    things = [words for words in things if not _is_the_photo(texts, words)]
+    # In "find the second from the left" the place is all that names the thing.
+    return (
+        things
+        or [words for words in trimmed if not lexicon.ORDINALS.keys().isdisjoint(texts[words.start : words.stop])][:1]
+    )
+
+
+def _with_closed_words(texts: tuple[str, ...], tags: list[int]) -> list[int]:
+    """The few words whose part is certain, whatever a finder was trained on."""
+    for position, text in enumerate(texts):
+        if text in lexicon.NOT or text in ("except", "excluding") or _is_courtesy(texts, position):
+            tags[position] = OUTSIDE
+        elif text in ("everybody", "everyone") or (text == "who" and position == 0):
+            tags[position] = FIRST
+    return tags
+
+
+def _is_courtesy(texts: tuple[str, ...], position: int) -> bool:
+    """At a sentence's end or before a comma, and not as in "hi vis vest"."""
+    return texts[position] in lexicon.COURTESIES and texts[position + 1 : position + 2] in ((), (COMMA,))
+
+
+def _is_the_photo(texts: tuple[str, ...], words: range) -> bool:
+    """True for "this picture" in "the cat in this picture", and not for "the picture on the wall"."""
+    if len(words) != 2 or texts[words[1]] not in lexicon.PICTURE - {"screen", "frame"}:
+        return False
+    return texts[words[0]] == "this" or (
+        texts[words[0]] in ("the", "my") and texts[: words[0]][-1:] in (("in",), ("from",))
+    )
 
 
 def _best_tags(tag_logits: np.ndarray) -> list[int]:

@@ -5,6 +5,10 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
+def _phrases(text: str) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(phrase.split()) for phrase in text.split("|"))
+
+
 ARTICLES = _set("a an the")
 DETERMINERS = ARTICLES | _set("this that these those his her its their my your our some another other each")
 CONJUNCTIONS = _set(", and or but plus")
@@ -22,59 +26,59 @@ PREPOSITIONS = _set(
 )
 # Words that build a longer preposition: "in front of", "close to", "to the left of".
 PREPOSITION_PARTS = _set("front back top side middle left right close closest far away the edge foot bottom center")
-NEGATIONS = _set("without no not nor neither lacking isn't aren't doesn't don't")
-HEADWEAR = _set("hat cap helmet hardhat beanie hood headband glasses sunglasses goggles mask headphones")
-WEARING = _set("wearing dressed sporting clad")
+NOT = _set("not never isn't aren't doesn't don't wasn't weren't hasn't haven't isnt arent doesnt dont")
+WITHOUT = _set("without no nor neither lack lacks lacking sans minus")
+EXCEPT = _phrases(
+    """except | except for | excluding | exclude | other than | apart from | aside from | rather than | instead of
+    | save for | ignoring | ignore | skipping | skip | leaving out | leave out | not counting | not including
+    | with exception of | never mind"""
+)
+WEARING = _set("wear wears wearing dressed sporting clad")
+HAVING = WEARING | _set(
+    """with has have having contain contains containing hold holds holding carry carries carrying ride rides riding use
+    uses using eat eats eating"""
+)
+TOUCHING = _set("in inside on onto at near beside by next atop behind against touching pushing pulling")
+ABOVE, BELOW = _set("above over"), _set("below under underneath beneath")
 PAST_PARTICIPLES = _set("full held made thrown worn drawn hung stuck built lit driven ridden laden strewn")
 
-NUMBERS = {
-    word: value
-    for value, word in enumerate("one two three four five six seven eight nine ten eleven twelve".split(), start=1)
-} | {"both": 2}
+_SMALL_NUMBERS = (
+    "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen"
+    " eighteen nineteen"
+).split()
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
+NUMBERS = {word: value for value, word in enumerate(_SMALL_NUMBERS, start=1)} | {"both": 2, "dozen": 12}
+NUMBERS |= {word: 10 * value for value, word in enumerate(_TENS, start=2)}
+ORDINALS = {
+    word: rank
+    for rank, words in enumerate(
+        "first 1st|second 2nd|third 3rd|fourth 4th forth|fifth 5th|sixth 6th|seventh 7th|eighth 8th|ninth 9th"
+        "|tenth 10th|eleventh 11th|twelfth 12th".split("|"),
+        start=1,
+    )
+    for word in words.split()
+}
+# An ordinal before one of these is part of a name, as in "first aid kit".
+NAMED_BY_ORDINAL = _set("aid base baseman class floor story storey grade hand place responder prize lady")
+SEVERAL = _set("some many several few multiple numerous various these those all")
+COUNTING = _phrases("all | all of | each of | every one of | how many | number of | any")
+COUNTING_VERBS = _set("count tally enumerate")
+COURTESIES = _set("hi hello hey please pls plz thanks thx ok okay")
+EVERYONE = _set("everybody everyone anybody anyone")
+SOMEONE = EVERYONE | _set("who whoever somebody someone")
+STANDS_FOR_NOUN = _set("one ones thing things what everything anything")
 CROWDS = _set("group crowd couple family team band audience trio class choir orchestra crew")
-GROUPS = CROWDS | _set("herd flock pack bunch pair line row pile stack lot number set")
+# A band that is none of people.
+BAND_MATERIALS = _set("rubber elastic hair head wrist arm watch wedding resistance sweat metal gold silver leather hat")
+HERDS = _set("herd flock bunch")
+GROUPS = CROWDS | HERDS | _set("pack pair line row pile stack lot number set")
 COLOURS = _set("black white red blue green yellow pink purple gray grey brown")
-IRREGULAR_PLURALS = {
-    "men": "man",
-    "women": "woman",
-    "children": "child",
-    "people": "person",
-    "feet": "foot",
-    "teeth": "tooth",
-    "geese": "goose",
-    "mice": "mouse",
-    "oxen": "ox",
-    "cattle": "cow",
-    "cacti": "cactus",
-    "buses": "bus",
-    "lenses": "lens",
-    "canvases": "canvas",
-}
-# These only add an s, though their plurals look like "puppies", "beaches" or "tennis".
-IRREGULAR_PLURALS |= {
-    f"{noun}s": noun
-    for noun in (
-        "beanie bowtie brownie collie cookie hippie hoodie movie necktie pie selfie smoothie tie veggie zombie"
-        " axe moustache mustache quiche bikini kiwi menu ski taxi tutu"
-    ).split()
-}
-# Endings that a compound shares, as in "bookshelves".
-IRREGULAR_ENDINGS = {
-    "knives": "knife",
-    "leaves": "leaf",
-    "shelves": "shelf",
-    "wolves": "wolf",
-    "scarves": "scarf",
-    "calves": "calf",
-    "loaves": "loaf",
-    "hooves": "hoof",
-    "tomatoes": "tomato",
-    "potatoes": "potato",
-    "mangoes": "mango",
-    "dominoes": "domino",
-    "heroes": "hero",
-}
-FALSE_PLURALS = _set("abdomen atlas canvas christmas lens omen ramen series species specimen thermos")
+# Each names a thing too, and is a colour only where it is worn: "a man in orange".
+NAMED_COLOURS = _set(
+    """orange navy olive lime peach salmon coral cream gold silver tan beige khaki maroon burgundy teal turquoise
+    lavender lilac violet plum mint rose mustard camouflage camo denim plaid"""
+)
+DRINKS = _set("wine beer champagne cocktail drinking shot water pint martini whiskey whisky juice empty full of")
 # Plural in form, but one thing.
 PAIRED = _set(
     "jeans pants shorts trousers trunks overalls glasses sunglasses eyeglasses goggles headphones scissors binoculars"
@@ -99,7 +103,25 @@ PLACES = {
     for word in words.split()
 }
 PLACE_NAMES = tuple(dict.fromkeys(PLACES.values()))
-PLACE_FILLERS = _set("the far very most side hand corner of from picture photo image frame screen")
+PLACING = frozenset(PLACES) | frozenset(ORDINALS) | {"last"}
+PICTURE = _set("picture photo photograph image frame screen pic img shot scene")
+PLACE_FILLERS = _set("the far very most side hand corner of from to end row column") | PICTURE
+IDIOMS = tuple("jack in the box|toad in the hole|pigs in|pig in|mother in law|father in law|fly by wire".split("|"))
+# Other spellings, and the ones that the detector knows better.
+SPELLINGS = {
+    "doughnut": "donut",
+    "aeroplane": "airplane",
+    "motorbike": "motorcycle",
+    "tyre": "tire",
+    "moustache": "mustache",
+    "pyjamas": "pajamas",
+    "jewellery": "jewelry",
+    "racquet": "racket",
+    "kerb": "curb",
+    "drier": "dryer",
+    "lorry": "truck",
+    "hardhat": "hard hat",
+}
 
 # Chosen so that none is a common English word too.
 FOREIGN_FUNCTION_WORDS = _set(
@@ -108,6 +130,29 @@ FOREIGN_FUNCTION_WORDS = _set(
 )
 SURELY_ENGLISH = (DETERMINERS | PREPOSITIONS | AUXILIARIES | _set("and or while")) - {"a"}
 
+# What a general word stands for. The detector knows each kind far better than the word for them all.
+KINDS = {
+    "animal": "dog cat horse cow sheep bird elephant giraffe zebra bear pig rabbit monkey deer fish".split(),
+    "pet": "dog cat rabbit bird".split(),
+    "vehicle": "car truck bus van motorcycle bicycle train boat airplane tractor".split(),
+    "fruit": "apple banana orange pear lemon strawberry grape peach".split(),
+    "vegetable": "carrot broccoli tomato potato onion cucumber pepper lettuce".split(),
+    "food": "pizza sandwich cake donut bread salad meat banana apple carrot broccoli".split(),
+    "furniture": "chair table couch bed cabinet shelf bench".split(),
+    "person": "man woman child".split(),
+}
+# Everyday things besides those. A box that one of them fits better is seldom what was asked for.
+EVERYDAY = _set(
+    """bottle cup bowl plate fork knife spoon laptop television phone keyboard book clock vase plant toilet sink oven
+    refrigerator umbrella bag suitcase ball toy sign pole window door tree lamp box shirt hat hand face"""
+)
+HEADWEAR = _set(
+    """hat cap helmet hardhat beanie hood headband glasses sunglasses eyeglasses spectacles goggles mask facemask
+    respirator visor headphones earmuff earplug hairnet hijab turban bandana bandanna headscarf headgear"""
+)
+# What is seen where the thing is not worn.
+COVERS = dict.fromkeys(_set("hat cap helmet hardhat beanie hood hairnet hijab turban headscarf headgear"), "hair")
+COVERS |= {"hard hat": "hair", "vest": "shirt"}
 NOUNS = {
     "people": _set(
         """person man woman boy girl child kid baby toddler infant teenager teen adult lady guy dude gentleman male
@@ -117,6 +162,7 @@ NOUNS = {
         painter photographer chef cook baker waiter waitress vendor customer shopper tourist passenger pedestrian
         spectator student teacher doctor nurse patient officer soldier firefighter farmer athlete referee umpire
         catcher batter pitcher goalkeeper coach bride groom clown monk astronaut pilot sailor scientist mechanic
+        employee visitor human
         cowboy jockey youth individual someone somebody bicyclist motorcyclist racer wrestler onlooker"""
     ),
     "clothing": _set(
@@ -124,8 +170,9 @@ NOUNS = {
         skirt jeans pants trousers shorts trunks overalls leggings uniform jersey outfit costume clothes clothing
         attire gear robe apron hat cap helmet hardhat beanie hood bandanna headband scarf tie glove mitten sock shoe
         boot sneaker sandal heel glasses sunglasses goggles mask belt collar bikini swimsuit wetsuit spacesuit diaper
-        pajamas sari leotard headphones necklace"""
+        pajamas sari leotard necklace seatbelt harness lifejacket lifevest coverall lanyard ppe bra footwear"""
     )
+    | HEADWEAR
     | COLOURS,
     "bodyparts": _set(
         """hair head face eye ear nose mouth lip tongue tooth beard mustache ponytail neck shoulder arm elbow hand

@@ -1,63 +1,73 @@
-"""What a phrase's own words say: its noun, number, type and place."""
+"""What a phrase's own words say: its noun, its number and its type."""
 
-import re
 from collections.abc import Sequence
 
 from phrasebox.language import lexicon
+from phrasebox.language.inflection import is_its_own_plural, singular
 from phrasebox.language.words import COMMA, join_words
 from phrasebox.values.query import Mention, Span
 
-_REGULAR_ENDINGS = {"men": "man", "ies": "y", "ches": "ch", "shes": "sh", "sses": "ss", "xes": "x", "s": ""}
-_ENDINGS = lexicon.IRREGULAR_ENDINGS | _REGULAR_ENDINGS
-_PLURALS = {
-    one: several
-    for several, one in (lexicon.IRREGULAR_PLURALS | lexicon.IRREGULAR_ENDINGS).items()
-    if several != "cattle"
-}
+_EACH = ("every", "each")
+_OF_ALL = (*_EACH, "all", "both", "any")
+_NOT_PEOPLE = frozenset("snowman ottoman talisman caiman checklist playlist wrist waist twist fist list mist".split())
 
 
 def describe(span: Span, words: range, texts: Sequence[str], phrase_type: str | None = None) -> Mention:
     """`texts` are the phrase's words. Without a type from the phrase finder, the noun's entry in the lexicon serves."""
     noun = _noun(texts)
-    return Mention(span, phrase_type or noun_type(noun), words, join_words(texts), noun, _count(texts, noun))
+    if noun in lexicon.SOMEONE:
+        is_every = noun in lexicon.EVERYONE
+        noun = "people" if is_every else "person"
+        return Mention(span, "people", words, noun, noun, None if is_every else 1, is_every)
+    if noun == "band" and not lexicon.BAND_MATERIALS.isdisjoint(texts[-2:-1]):
+        return Mention(span, "other", words, join_words(texts), noun, 1)
+    count = _count(texts, noun)
+    is_every = (count != 1 and texts[0] in _OF_ALL) or (texts[0] in _EACH and noun != "other") or noun == "everything"
+    count = None if is_every and count == 1 else count
+    return Mention(span, phrase_type or noun_type(noun), words, join_words(texts), noun, count, is_every)
 
 
-def singular(noun: str) -> str:
-    if noun in lexicon.IRREGULAR_PLURALS:
-        return lexicon.IRREGULAR_PLURALS[noun]
-    if noun in lexicon.PAIRED or noun in lexicon.FALSE_PLURALS or len(noun) < 4 or noun.endswith(("ss", "us", "is")):
-        return noun
-    return next((noun.removesuffix(old) + new for old, new in _ENDINGS.items() if noun.endswith(old)), noun)
+def noun_type(noun: str) -> str:
+    name = singular(noun)
+    listed = next((phrase_type for phrase_type, nouns in lexicon.NOUNS.items() if name in nouns), None)
+    return listed or ("people" if name.endswith(("man", "ist", "person")) and name not in _NOT_PEOPLE else "other")
 
 
-def plural(name: str) -> str:
-    """Of a noun, or of the last word of a name such as "wine glass"."""
-    start, _, noun = name.lower().rpartition(" ")
-    if noun in _PLURALS:
-        noun = _PLURALS[noun]
-    elif singular(noun) == noun and noun not in lexicon.PAIRED:
-        noun = re.sub(r"(?<=[^aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
-    return f"{start} {noun}".strip()
+def is_colour(mention: Mention) -> bool:
+    """True for "blue" in "a man in blue", which names what he wears."""
+    return mention.noun in lexicon.COLOURS or (mention.noun in lexicon.NAMED_COLOURS and mention.type == "clothing")
 
 
-def is_only_place(texts: Sequence[str]) -> bool:
-    """True for "the far left" or "the top right corner", which say where something is and name nothing."""
-    if list(texts) in (["top"], ["left", "hand"], ["right", "hand"], ["the", "left", "hand"], ["the", "right", "hand"]):
-        return False
-    return any(text in lexicon.PLACES for text in texts) and all(
-        text in lexicon.PLACES or text in lexicon.PLACE_FILLERS for text in texts
-    )
+def is_crowd(mention: Mention) -> bool:
+    return mention.noun in lexicon.CROWDS and mention.count is None
 
 
-def places_among(texts: Sequence[str]) -> frozenset[str]:
-    return frozenset(lexicon.PLACES[text] for text in texts if text in lexicon.PLACES)
+def one_of(mention: Mention) -> str:
+    """The words for one such thing, wherever it lies: "brown goat" for "the two brown goats on the left"."""
+    if is_colour(mention):
+        return f"{mention.wording} shirt"
+    if is_crowd(mention):
+        return "person"
+    texts = mention.wording.split()
+    if mention.place and (lexicon.PLACING | lexicon.PLACE_FILLERS).issuperset(texts):  # "Third from the left."
+        return "thing"
+    texts = texts[: texts.index(mention.noun) + 1] if mention.noun in texts else texts
+    if "of" in texts:
+        texts = texts[len(texts) - texts[::-1].index("of") :]
+    unsaid = {*_OF_ALL, *lexicon.DETERMINERS, *lexicon.SEVERAL, *lexicon.NUMBERS, "and", "single", "which", "no"}
+    unsaid |= lexicon.PLACING | lexicon.PLACE_FILLERS if mention.place else set()
+    while len(texts) > 1 and (texts[0] in unsaid or _number(texts[0])):
+        texts.pop(0)
+    is_glass = texts[-1] == "glasses" and mention.count != 1 and len(texts) > 1
+    return " ".join([*texts[:-1], "glass" if is_glass else singular(texts[-1])])
 
 
 def _noun(texts: Sequence[str]) -> str:
-    """The last word before any preposition; but "a group of dogs" names dogs."""
+    """The last word before any preposition; but "a group of dogs" and "each of the dogs" name dogs."""
     named = [text for text in texts if text != COMMA]
     for index, text in enumerate(named[1:], start=1):
-        if text == "of" and index + 1 < len(named) and singular(named[index - 1]) in lexicon.GROUPS:
+        is_amount = singular(named[index - 1]) in lexicon.GROUPS or named[0] in _OF_ALL
+        if text == "of" and index + 1 < len(named) and is_amount:
             return _noun(named[index + 1 :])
         if text in ("of", "in", "on", "with", "without", "at") and named[index - 1] not in lexicon.DETERMINERS:
             named = named[:index]
@@ -68,15 +78,25 @@ def _noun(texts: Sequence[str]) -> str:
 
 
 def _count(texts: Sequence[str], noun: str) -> int | None:
-    plural = singular(noun) != noun
-    stated = next((text for text in texts if text not in lexicon.DETERMINERS), "")
-    number = int(stated) if stated.isascii() and stated.isdigit() and len(stated) < 3 else lexicon.NUMBERS.get(stated)
-    if number and noun not in lexicon.GROUPS and (plural or texts[0] not in ("a", "an")) and "of" not in texts:
+    said = [text for text in texts if text not in lexicon.DETERMINERS | {"all"}] or [""]
+    is_plural = singular(noun) != noun or noun == "cattle"
+    is_plural |= noun == "glasses" and not lexicon.DRINKS.isdisjoint(texts) and "pair" not in texts
+    # "Some sheep" are several, and "some rice" is not.
+    is_countable = noun_type(noun) == "animals" or noun.endswith("craft") or texts[0] != "some"
+    is_plural |= is_countable and texts[0] in lexicon.SEVERAL and is_its_own_plural(noun)
+    is_plural |= "of" in texts and noun_type(noun) == "animals" and is_its_own_plural(noun)
+    number = _number(said[0])
+    if number and number >= 20 and len(said) > 2:
+        number += _number(said[1]) or 0  # "twenty one birds"
+    if number and noun not in lexicon.GROUPS and (is_plural or texts[0] not in ("a", "an")) and "of" not in texts:
         return number
-    return None if plural or noun in lexicon.GROUPS or stated in ("many", "several") else 1
+    is_group = noun in lexicon.CROWDS | lexicon.HERDS
+    return None if is_plural or is_group or said[0] in ("many", "several") else 1
 
 
-def noun_type(noun: str) -> str:
-    name = singular(noun)
-    listed = next((phrase_type for phrase_type, nouns in lexicon.NOUNS.items() if name in nouns), None)
-    return listed or ("people" if name.endswith(("man", "ist", "person")) else "other")
+def _number(text: str) -> int | None:
+    """Of "14", "fourteen" or "twenty-one"."""
+    if text.isascii() and text.isdigit():
+        return int(text) if len(text) < 3 else None
+    parts = [lexicon.NUMBERS.get(part) for part in text.split("-")]
+    return sum(filter(None, parts)) if all(parts) else None

@@ -29,6 +29,10 @@ class WordEncoder:
         """For each run of words, a (words, 384) float16 array: the mean of each word's pieces."""
         return self._memo.get(passages)
 
+    def is_known(self, word: str) -> bool:
+        """Whether it is one of the 20,000 or so English words that MiniLM has whole."""
+        return self._tokenizer.token_to_id(word) is not None
+
     def _encode_one(self, texts: tuple[str, ...]) -> np.ndarray:
         pieces = [self._tokenizer.encode(text, add_special_tokens=False).ids or [_UNKNOWN] for text in texts]
         tokens = np.concatenate(pieces)

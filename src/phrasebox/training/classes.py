@@ -13,8 +13,10 @@ from torch import Tensor, nn
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation.average_precision import match_class, mean_precisions
-from phrasebox.grounders.detector import KIND, Detector, LearnedClasses, head_inputs
+from phrasebox.grounders.detector import KIND, Detector, LearnedClasses, head_inputs, priors
+from phrasebox.grounders.evidence import Evidence
 from phrasebox.grounders.loading import class_names
+from phrasebox.language.class_names import read_learned_class
 from phrasebox.networks.class_head import ClassHead, class_losses
 from phrasebox.runtime.folder import ModelFolder
 from phrasebox.runtime.session import Compute
@@ -29,7 +31,6 @@ from phrasebox.training.checkpoint import (
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.training.splits import has_box
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.instances import Instances
 from phrasebox.values.photo import open_photo
 from phrasebox.vision.source import RegionSource
 
@@ -47,7 +48,7 @@ def train_classes(
     """Val's average precision before and after. If the new classes do worse, `out` gets `start`, if any."""
     known = class_names(start) if start else ()
     names = tuple(dict.fromkeys([*known, *(kind.name.lower() for _, classes in train for kind in classes)]))
-    readable = [own[0] for own in val.by_photo() if _is_readable(own[0], source)]
+    readable = [first for first, *_ in val.by_photo() if _is_readable(first, source)]
     items = [item for item in train if _is_readable(item[0], source)]
     task = _Detecting(items, readable, val.classes, names, Detector(source))
     before = task.precision(LearnedClasses(known, start.runner(Compute())) if start else None)
@@ -91,7 +92,11 @@ class _Detecting:
         for example, classes in (self.train[index] for index in items):
             regions = self.detector.source.encode(open_photo(example.photo))
             numbers = np.array([self.names.index(kind.name.lower()) for kind in classes])
-            inputs = head_inputs(regions) | {"priors": self.detector.priors(regions, classes), "class_numbers": numbers}
+            evidence = Evidence(self.detector.source, regions, self.detector.rules)
+            inputs = head_inputs(regions) | {
+                "priors": priors(evidence, list(map(read_learned_class, classes))),
+                "class_numbers": numbers,
+            }
             rows = {kind.id: row for row, kind in enumerate(classes)}
             truth = [
                 (rows[target.class_id], example.fractions([box])[0], is_crowd)
@@ -102,7 +107,9 @@ class _Detecting:
             logits, boxes_xyxy = network(**as_tensors(inputs, network))
             each.append(class_losses(logits, boxes_xyxy, truth))
             things += len(truth)
-        return {name: torch.stack([own[name] for own in each]).sum() / max(things, len(items)) for name in each[0]}
+        return {
+            name: torch.stack([losses[name] for losses in each]).sum() / max(things, len(items)) for name in each[0]
+        }
 
     @torch.no_grad()
     def validate(self, network: nn.Module) -> dict[str, float]:
@@ -114,12 +121,11 @@ class _Detecting:
 
     def precision(self, learned: LearnedClasses | None) -> float:
         detector, found = replace(self.detector, learned=learned), []
+        queries = detector.read(self.val_classes)
         for example in self.val:
-            own = detector.find(detector.source.encode(open_photo(example.photo)), self.val_classes)
-            pairs = zip(self.val_classes, own, strict=True)
-            found.append(
-                {kind.name.lower(): Instances(one.boxes_xyxy * (example.frame * 2), one.scores) for kind, one in pairs}
-            )
+            by_class = detector.find(detector.source.encode(open_photo(example.photo)), queries)
+            pairs = zip(self.val_classes, by_class, strict=True)
+            found.append({kind.name.lower(): things.scaled(*example.frame) for kind, things in pairs})
         if not has_box(self.val):
             raise PhraseboxError("no val photo with a box could be read")
         matches = [match_class(kind, self.val, found) for kind in self.val_classes]

@@ -1,8 +1,9 @@
 """The kinds of thing that `detect` looks for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
+from typing import Any
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.values.query import Span
@@ -28,6 +29,8 @@ def checked_classes(classes: Iterable[str | ObjectClass]) -> tuple[ObjectClass, 
     """The classes, each with an id."""
     if isinstance(classes, str | bytes) or not isinstance(classes, Iterable):
         raise PhraseboxError('classes are a list, such as ["ladder", "worker without a helmet"]')
+    if isinstance(classes, Mapping):
+        classes = _from_mapping(classes)
     checked = tuple(_checked(entry, place) for place, entry in enumerate(classes))
     if not 0 < len(checked) <= MAX_CLASSES:
         raise PhraseboxError(f"there are {len(checked):,} classes; give from 1 to {MAX_CLASSES:,}")
@@ -38,6 +41,18 @@ def checked_classes(classes: Iterable[str | ObjectClass]) -> tuple[ObjectClass, 
                 raise PhraseboxError(f"two classes have the {what} {value!r}")
             seen.add(value)
     return checked
+
+
+def _from_mapping(classes: Mapping[Any, Any]) -> list[ObjectClass]:
+    """Ids to names, or names to ids. Of two texts, either may be the label and either the words to look for."""
+    if all(isinstance(key, Integral) for key in classes):
+        return [ObjectClass(name, number) for number, name in classes.items()]
+    if all(isinstance(value, Integral) for value in classes.values()):
+        return [ObjectClass(name, number) for name, number in classes.items()]
+    raise PhraseboxError(
+        'a mapping of classes pairs ids and names, as in {0: "person"}; to report what some words find under another '
+        'name, give ObjectClass("referee", synonyms=["striped shirt"])'
+    )
 
 
 def listed(names: Iterable[str]) -> tuple[str, list[Span]]:

@@ -77,6 +77,9 @@ class OwlVit:
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         return self._text.encode(texts)
 
+    def is_word(self, text: str) -> bool:
+        return self._text.is_word(text)
+
 
 def tower_inputs(pixels: np.ndarray) -> dict[str, np.ndarray]:
     """(height, width, 3) pixels as the patches of the canvas's top left corner."""

@@ -92,6 +92,9 @@ class ResNetRegions:
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         return np.zeros((len(texts), 0), np.float32)
 
+    def is_word(self, text: str) -> bool:
+        return False
+
 
 def best_proposals(boxes_xyxy: np.ndarray, logits: np.ndarray) -> np.ndarray:
     """The indices of exactly PROPOSALS boxes, repeated if fewer are distinct."""

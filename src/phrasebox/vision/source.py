@@ -20,3 +20,6 @@ class RegionSource(LayerEncoder[Regions], Protocol):
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """(len(texts), E) vectors for `Regions.logits`. E is 0 for a source that reads no text."""
+
+    def is_word(self, text: str) -> bool:
+        """Whether it is a common word to the source."""

@@ -99,6 +99,9 @@ class StoredSource:
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         return self._source.embed(texts)
 
+    def is_word(self, text: str) -> bool:
+        return self._source.is_word(text)
+
 
 def _configured_cap() -> int:
     setting = os.environ.get("PHRASEBOX_STORE_GB") or str(DEFAULT_GIGABYTES)

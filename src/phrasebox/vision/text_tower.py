@@ -30,6 +30,10 @@ class TextTower:
         """(len(texts), 512). A text longer than the tower reads is the mean of its windows, so none of it is lost."""
         return np.array(self._memo.get(texts), dtype=np.float32).reshape(-1, TEXT_WIDTH)
 
+    def is_word(self, text: str) -> bool:
+        """Whether the tower has it whole, as it has the words that were common in its training."""
+        return self._tokenizer.token_to_id(f"{text}</w>") is not None
+
     def _encode_new(self, texts: list[str]) -> list[np.ndarray]:
         windows, owners = [], []
         for owner, text in enumerate(texts):

@@ -12,6 +12,7 @@ from torch.nn import functional
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.aligned import mixed_estimates
+from phrasebox.grounders.rules import Rules
 from phrasebox.language.parser import parse_spans
 from phrasebox.progress import Skipped
 from phrasebox.training.aligned.model import Aligned
@@ -135,7 +136,8 @@ def right_by_mix(model: Aligned, cases: Sequence[Case], layer: int) -> np.ndarra
         scores = model.network.scores(batch_of(model, [case]), layer)[-1].cpu().numpy()
         logits = regions.logits(source.embed([mention.wording for mention in case.query.mentions]))
         estimates = [
-            mixed_estimates(regions.boxes_xyxy, logits, chosen.boxes_xyxy, scores, case.query, mix, 1) for mix in MIXES
+            mixed_estimates(regions.boxes_xyxy, logits, chosen.boxes_xyxy, scores, case.query, mix, 1, Rules())
+            for mix in MIXES
         ]
         boxes_xyxy = np.array([[estimate.candidates.boxes_xyxy[0] for estimate in row] for row in estimates])
         right.append(iou(boxes_xyxy, case.truth_xyxy) >= 0.5)

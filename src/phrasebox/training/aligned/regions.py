@@ -12,7 +12,7 @@ from phrasebox.datasets.bottom_up import BottomUpFile
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.loading import open_finder
 from phrasebox.language import lexicon
-from phrasebox.language.mentions import singular
+from phrasebox.language.inflection import singular
 from phrasebox.language.parser import FindPhrases, parse_text
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.progress import Skipped, progress

@@ -9,19 +9,20 @@ import numpy as np
 import torch
 
 from phrasebox.datasets.example import Example
-from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation import absent
-from phrasebox.grounders.graph_inputs import query_pairs, query_texts, region_inputs, text_inputs
+from phrasebox.grounders.graph_inputs import predicate_words, query_pairs, query_texts, region_inputs, text_inputs
 from phrasebox.language import lexicon
-from phrasebox.language.mentions import describe, singular
+from phrasebox.language.inflection import singular
+from phrasebox.language.mentions import describe
 from phrasebox.language.parser import FindPhrases, parse_spans, parse_text
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.proposals import PhotoTensors
-from phrasebox.progress import log, progress
+from phrasebox.progress import Skipped, progress
 from phrasebox.training.context_graph.expressions import made_up, mirror_words
 from phrasebox.values.boxes import enclosing, mirrored
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Mention, Query
+from phrasebox.values.regions import Regions
 from phrasebox.vision.source import RegionSource
 
 _MADE_UP_PER_STEP = 3
@@ -57,6 +58,9 @@ class PhotoItem:
     def annotated_absent(self) -> list[Mention]:
         return [mention for caption, _ in self.captions for mention in caption.absent]
 
+    def regions(self) -> Regions:
+        return self.source.encode(open_photo(self.path))
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -71,40 +75,29 @@ def read_photos(
     photos: Sequence[tuple[list[Example], RegionSource]], find: FindPhrases, rng: np.random.Generator | None
 ) -> list[PhotoItem]:
     """Encode each photo into its source's store and parse its captions. With `rng`, made-up captions are added."""
-    items, faults = [], []
+    items, skipped = [], Skipped("photos or captions")
     for examples, source in progress(photos, "Encoding", unit="photo"):
         first = examples[0]
         assert first.photo is not None
-        try:
+        with skipped.on_fault():
             source.encode(open_photo(first.photo))
-        except PhraseboxError as error:
-            faults.append(error)
-            continue
-        if captions := _captions(examples, find, faults):
-            extra = _captions(made_up(examples, rng), find, []) if rng else []
-            plain = [describe((0, 0), range(0), text.split()) for text in absent.absent_phrases(examples)[0]]
-            named = absent.caption_words(examples)
-            items.append(PhotoItem(first.photo_id, first.photo, source, captions, extra, named, plain))
-    if faults:
-        log.warning(f"Skipped {len(faults):,} photos or captions. The first: {faults[0]}")
-    if not any(map(_boxed, items)):
-        raise PhraseboxError("no photo with a boxed phrase could be read")
+            if captions := _captions(examples, find, skipped):
+                extra = _captions(made_up(examples, rng), find, Skipped("made-up captions")) if rng else []
+                plain = [describe((0, 0), range(0), text.split()) for text in absent.absent_phrases(examples)[0]]
+                named = absent.caption_words(examples)
+                items.append(PhotoItem(first.photo_id, first.photo, source, captions, extra, named, plain))
+    skipped.report(is_any_left=any(map(_boxed, items)), otherwise="no photo with a boxed phrase could be read")
     return items
 
 
-def _captions(
-    examples: Sequence[Example], find: FindPhrases, faults: list[PhraseboxError]
-) -> list[tuple[Caption, Caption]]:
+def _captions(examples: Sequence[Example], find: FindPhrases, skipped: Skipped) -> list[tuple[Caption, Caption]]:
     pairs = []
     for example in examples:
-        try:
+        with skipped.on_fault(f"a caption of {example.photo_id}"):
             caption, swapped = _caption(example, find), mirror_words(example)
             other = caption if swapped is example else _caption(swapped, find)
-        except PhraseboxError as error:
-            faults.append(PhraseboxError(f"a caption of {example.photo_id}: {error}"))
-            continue
-        if caption and other:
-            pairs.append((caption, replace(other, boxes_xyxy=tuple(map(mirrored, other.boxes_xyxy)))))
+            if caption and other:
+                pairs.append((caption, replace(other, boxes_xyxy=tuple(map(mirrored, other.boxes_xyxy)))))
     return pairs
 
 
@@ -113,11 +106,13 @@ def _caption(example: Example, find: FindPhrases) -> Caption | None:
     if not any(target.boxes_xyxy or target.absent for target in example.targets):
         return None
     if not example.referring:
-        query = parse_spans(example.caption, [target.span for target in example.targets])
+        query = parse_spans(example.caption, [target.span for target in example.targets]).affirmed()
         # A denied thing has no box by rule, though the photo may hold one.
         pairs = zip(query.mentions, example.targets, strict=True)
-        return Caption(query, tuple(boxes), tuple(own for own, target in pairs if target.absent and not own.negated))
-    query = parse_text(example.caption, find)
+        return Caption(
+            query, tuple(boxes), tuple(mention for mention, target in pairs if target.absent and not mention.negated)
+        )
+    query = parse_text(example.caption, find).affirmed()
     # In RefCOCO "red shirt" means its wearer. Learning that would put every shirt's box around a person.
     if query.main is None or query.mentions[query.main].type in ("clothing", "bodyparts"):
         return None
@@ -132,7 +127,7 @@ class Batcher:
         pairs = (pair for item in items for pair in item.captions + item.made_up + item.rehearsed)
         queries = [caption.query for pair in pairs for caption in pair]
         passages = {query.texts(passage) for query in queries for passage in query.passages} | {("with",)}
-        passages |= {tuple(relation.predicate.split()) for query in queries for relation in query.relations}
+        passages |= {predicate_words(relation) for query in queries for relation in query.relations}
         self._words = {texts: words.encode([texts])[0] for texts in progress(passages, "Reading", unit="sentence")}
         mentions = [mention for query in queries for mention in query.mentions]
         mentions += [mention for item in items for mention in item.plainly_absent]
@@ -163,18 +158,20 @@ class Batcher:
     def _batch(
         self, items: Sequence[PhotoItem], captions: list[list[Caption]], sides: list[int], missing: list[list[Mention]]
     ) -> Batch:
-        flat = [caption for own in captions for caption in own]
+        flat = [caption for photo_captions in captions for caption in photo_captions]
         text = text_inputs([caption.query for caption in flat], self._word_states, self._query_vectors)
         if fewest := min(map(len, missing)):
-            text["absent_queries"] = np.stack([query_pairs(own[:fewest], self._query_vectors) for own in missing])
-        edge_counts = [sum(len(caption.query.relations) for caption in own) for own in captions]
+            text["absent_queries"] = np.stack(
+                [query_pairs(mentions[:fewest], self._query_vectors) for mentions in missing]
+            )
+        edge_counts = [sum(len(caption.query.relations) for caption in photo_captions) for photo_captions in captions]
         edge_counts[0] += len(text["edges"]) - sum(edge_counts)  # The edge between no phrases, if there is one.
         truth = [boxes for caption in flat for boxes in caption.boxes_xyxy]
         labels = {
             "instances_xyxy": np.stack([_padded(boxes) for boxes in truth]),
             "labelled": np.array([len(boxes) > 0 for boxes in truth], dtype=np.float32),
         }
-        phrase_counts = [sum(len(caption.boxes_xyxy) for caption in own) for own in captions]
+        phrase_counts = [sum(len(caption.boxes_xyxy) for caption in photo_captions) for photo_captions in captions]
         return Batch(list(map(_photo_tensors, items, sides)), text, labels, phrase_counts, edge_counts)
 
     def _absent(self, item: PhotoItem, rng: np.random.Generator) -> list[Mention]:
@@ -188,11 +185,11 @@ class Batcher:
 
         Captions leave out much that is there, so where there are people, no person, garment or body part counts.
         """
-        own = _boxed(item)
-        if not self._pool or not own:
+        boxed = _boxed(item)
+        if not self._pool or not boxed:
             return []
-        nouns = self._query_vectors([query_texts(mention)[1] for mention in own])
-        types = {mention.type for mention in own}
+        nouns = self._query_vectors([query_texts(mention)[1] for mention in boxed])
+        types = {mention.type for mention in boxed}
         unsure = {"people", "clothing", "bodyparts"} if types & {"people", "clothing"} else set()
         unsure |= {"bodyparts"} if "animals" in types else set()
         found = []
@@ -219,7 +216,9 @@ def noun_counts(items: Iterable[PhotoItem]) -> Counter[str]:
 
 
 def _boxed(item: PhotoItem) -> list[Mention]:
-    pairs = (pair for own, _ in item.captions for pair in zip(own.query.mentions, own.boxes_xyxy, strict=True))
+    pairs = (
+        pair for caption, _ in item.captions for pair in zip(caption.query.mentions, caption.boxes_xyxy, strict=True)
+    )
     return [mention for mention, boxes in pairs if len(boxes)]
 
 
@@ -231,6 +230,6 @@ def _padded(boxes_xyxy: np.ndarray) -> np.ndarray:
 
 
 def _photo_tensors(item: PhotoItem, mirror: int) -> PhotoTensors:
-    regions = item.source.encode(open_photo(item.path))
+    regions = item.regions()
     arrays = region_inputs(regions.mirrored() if mirror else regions)
     return PhotoTensors(**{name: torch.from_numpy(array.copy()).float() for name, array in arrays.items()})

@@ -9,8 +9,9 @@ import numpy as np
 
 from phrasebox.datasets.example import Example, Target
 from phrasebox.language import lexicon
-from phrasebox.language.descriptions import read_description
-from phrasebox.language.mentions import describe, plural, singular
+from phrasebox.language.class_names import read_learned_class
+from phrasebox.language.inflection import plural, singular
+from phrasebox.language.mentions import describe
 from phrasebox.language.words import split_words
 from phrasebox.values.boxes import Box, area, as_box, iou, share_inside
 from phrasebox.values.classes import ObjectClass, listed
@@ -45,7 +46,7 @@ def made_up(examples: Sequence[Example], rng: np.random.Generator) -> list[Examp
     placed = [
         (wordings[rng.integers(len(wordings))].format(noun), [boxes[index]])
         for noun, boxes in kinds.items()
-        for place, index in _places(first.fractions(boxes))
+        for place, index in _clear_places(first.fractions(boxes))
         for wordings in [_WORDINGS[place]]
     ]
     placed += [(wording, list(boxes)) for wording, boxes in _beside(kinds)]
@@ -71,7 +72,7 @@ def class_caption(example: Example, classes: Sequence[ObjectClass]) -> Example:
         name = names[target.class_id]
         if len(target.boxes_xyxy) == 1:
             phrases.append((name, target))
-        elif target.boxes_xyxy and not read_description(name).conditions:
+        elif target.boxes_xyxy and not read_learned_class(ObjectClass(name)).has_conditions:
             phrases.append((plural(name), target))
     caption, spans = listed(text for text, _ in phrases)
     targets = tuple(replace(target, span=span) for (_, target), span in zip(phrases, spans, strict=True))
@@ -118,7 +119,7 @@ def _kinds(examples: Sequence[Example]) -> dict[str, list[Box]]:
     return {name: boxes for name, boxes in kinds.items() if name not in crowded and len(boxes) <= 6}
 
 
-def _places(boxes_xyxy: np.ndarray) -> Iterator[tuple[str, int]]:
+def _clear_places(boxes_xyxy: np.ndarray) -> Iterator[tuple[str, int]]:
     """Each place that clearly picks out one of several boxes, with that box's index."""
     if len(boxes_xyxy) < 2 or (share_inside(boxes_xyxy[:, None], boxes_xyxy) > 0.9).sum() > len(boxes_xyxy):
         return
@@ -166,7 +167,7 @@ def _beside(kinds: dict[str, list[Box]]) -> Iterator[tuple[str, tuple[Box, Box]]
 
 def _example(like: Example, wording: str, boxes: Sequence[tuple[Box, ...]]) -> Example:
     targets = tuple(
-        Target((match.start() - 2 * number, match.end() - 2 * number - 2), (), own)
-        for number, (match, own) in enumerate(zip(re.finditer(r"\[.*?\]", wording), boxes, strict=True))
+        Target((match.start() - 2 * number, match.end() - 2 * number - 2), (), boxes_xyxy)
+        for number, (match, boxes_xyxy) in enumerate(zip(re.finditer(r"\[.*?\]", wording), boxes, strict=True))
     )
     return replace(like, caption=re.sub(r"[\[\]]", "", wording), targets=targets)

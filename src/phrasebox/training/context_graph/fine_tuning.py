@@ -58,7 +58,7 @@ def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tune
     recipe = task.recipe
     if recipe.epochs is None:
         recipe = replace(recipe, epochs=float(np.clip(_PHOTOS_SEEN / task.size, *_EPOCHS)))
-    tuning = _Tuning(task.train, task.val, task.batcher, recipe, decision_of(start))
+    tuning = _Tuning(task.train, task.val, task.batcher, recipe, task.decoder, decision_of(start))
     original, network = open_network(start), open_network(start)
     before = tuning.marks(original)
     start_decision = tuning.decision
@@ -89,7 +89,7 @@ class _Tuning(GraphTask):
             ]
             cases += [
                 (item.photo_id, fits and presence >= self.decision.threshold, True)
-                for fits, presence in judged(answers, self.decision)
+                for fits, presence in judged(answers, self.decision, self.decoder)
             ]
         photo_ids, right, is_present = zip(*cases, strict=True)
         return Marks(list(photo_ids), np.array(right), np.array(is_present))

@@ -11,19 +11,20 @@ import numpy as np
 
 from phrasebox.grounders.graph import GraphGrounder
 from phrasebox.grounders.grounder import Estimate
-from phrasebox.language.mentions import noun_type, plural
+from phrasebox.grounders.rules import Rules
+from phrasebox.language.inflection import plural
+from phrasebox.language.mentions import noun_type
 from phrasebox.language.parser import parse_spans
 from phrasebox.progress import progress
 from phrasebox.training.context_graph.data import Caption, PhotoItem
 from phrasebox.values.boxes import enclosing, iou, mirrored
-from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Query
 from phrasebox.values.regions import Regions
 
 _COMMON_NOUNS, _SEEN_NOUNS = 200, 30
 _SENTENCES, _PHRASES = 6, 4
 _LEAST_SCORE = 0.3
-_WEARING = ("in", "wearing")
+_GARMENT_LINKS = ("in", "wearing")
 _LINKS = ("with", "near", "on", "and", "stands in", "plays with", "sits by", "holding", "in front of")
 
 
@@ -35,7 +36,7 @@ def with_rehearsal(items: Sequence[PhotoItem], teacher: GraphGrounder, rng: np.r
     common = sorted(counts, key=lambda noun: -counts[noun])[:_COMMON_NOUNS]
     queries, filled = teacher.source.embed(common), []
     for item in progress(items, "Recalling", unit="photo"):
-        regions = item.source.encode(open_photo(item.path))
+        regions = item.regions()
         likeliest = [common[index] for index in np.argsort(-regions.logits(queries).max(axis=1))[:_SEEN_NOUNS]]
         # What the user's captions name, they may be correcting.
         seen = {noun: counts[noun] for noun in likeliest if noun not in item.named}
@@ -51,7 +52,7 @@ def _sentence(counts: dict[str, int], rng: np.random.Generator) -> Query:
     text, spans = "", []
     for noun in sorted(nouns, key=lambda noun: noun_type(noun) not in ("people", "animals")):
         if text:
-            text += f" {rng.choice(_WEARING if noun_type(noun) == 'clothing' else _LINKS)} "
+            text += f" {rng.choice(_GARMENT_LINKS if noun_type(noun) == 'clothing' else _LINKS)} "
         phrase = rng.choice([f"a {noun}", f"the {noun}", plural(noun), f"two {plural(noun)}"], p=[0.5, 0.25, 0.15, 0.1])
         spans.append((len(text), len(text) + len(phrase)))
         text += str(phrase)
@@ -59,7 +60,7 @@ def _sentence(counts: dict[str, int], rng: np.random.Generator) -> Query:
 
 
 def _boxed_by(teacher: GraphGrounder, regions: Regions, query: Query) -> tuple[Caption, Caption]:
-    boxes_xyxy = tuple(_label(estimate).astype(np.float32) for estimate in teacher.estimate(regions, query, top_k=1))
+    boxes_xyxy = tuple(_label(estimate).astype(np.float32) for estimate in teacher.estimate(regions, query, 1, Rules()))
     return Caption(query, boxes_xyxy), Caption(query, tuple(map(mirrored, boxes_xyxy)))
 
 

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from phrasebox.evaluation.statistics import balanced_weights, fit_logistic
 from phrasebox.grounders.choice import Outputs
+from phrasebox.grounders.decoder import Decoder
 from phrasebox.grounders.graph import KIND, Decision, choose, decide
-from phrasebox.grounders.grounder import sigmoid
+from phrasebox.grounders.grounder import Estimate, sigmoid
 from phrasebox.networks.context_graph.losses import LossWeights, graph_losses
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.proposals import PhotoTensors
@@ -22,9 +23,9 @@ from phrasebox.training.checkpoint import data_digest, round_to_stored
 from phrasebox.training.context_graph.data import Batch, Batcher, Caption, PhotoItem
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.values.boxes import enclosing, iou
+from phrasebox.values.query import Query
 
 _BETAS = (0.0, 0.1, 0.25, 0.5, 0.75, 1.0)
-_WORN_WEIGHT = 0.5
 _KEPT_AT_THRESHOLD = 0.95
 
 
@@ -74,9 +75,17 @@ PRESETS = {
 class CaptionOutputs:
     """The network's outputs for one val caption."""
 
-    photo_id: str
+    item: PhotoItem
     caption: Caption
     outputs: Outputs
+
+    def estimates(self, decision: Decision, decoder: Decoder) -> list[Estimate]:
+        """As the finished model will give them."""
+
+        def ground(query: Query, top_k: int) -> list[Estimate]:
+            return decide(self.outputs, query, decision, top_k, decoder.rules)
+
+        return decoder.decode(self.caption.query, ground, self.item.regions, top_k=1)
 
 
 @dataclass
@@ -85,6 +94,7 @@ class GraphTask:
     val: Sequence[PhotoItem]
     batcher: Batcher
     recipe: GraphRecipe
+    decoder: Decoder
 
     @property
     def size(self) -> int:
@@ -94,7 +104,7 @@ class GraphTask:
         torch.manual_seed(seed)
         network = ContextGraph(self.recipe.architecture)
         self.train_network(network, out, seed, {})
-        return network, calibrate(*self.answers(network, self.val), _WORN_WEIGHT * network.architecture.cues)
+        return network, calibrate(*self.answers(network, self.val), self.decoder)
 
     def train_network(self, network: ContextGraph, out: Path, seed: int, facts: Mapping[str, str]) -> None:
         recipe, schedule = self.recipe, self.recipe.schedule
@@ -103,7 +113,7 @@ class GraphTask:
             schedule = replace(schedule, steps=math.ceil(recipe.epochs * self.size / batch_size))
         sources = sorted({item.source.name for item in self.train})
         captions = (caption for item in self.train for caption, _ in item.captions)
-        data = data_digest((own.query.caption, [boxes.tobytes() for boxes in own.boxes_xyxy]) for own in captions)
+        data = data_digest((one.query.caption, [boxes.tobytes() for boxes in one.boxes_xyxy]) for one in captions)
         run = {"method": KIND, "sources": sources, "data": data, **facts, **asdict(recipe)}
         fit(network, self, schedule, out, seed=seed, run=run)
         round_to_stored(network)
@@ -115,7 +125,9 @@ class GraphTask:
         return graph_losses(outputs, **labels, weights=self.recipe.losses)
 
     def validate(self, network: nn.Module) -> dict[str, float]:
-        return {"accuracy": 100 * float(np.mean(correctness(self.answers(network, self.val)[0], Decision())))}
+        return {
+            "accuracy": 100 * float(np.mean(correctness(self.answers(network, self.val)[0], Decision(), self.decoder)))
+        }
 
     @torch.no_grad()
     def answers(self, network: nn.Module, items: Sequence[PhotoItem]) -> tuple[list[CaptionOutputs], np.ndarray]:
@@ -130,15 +142,15 @@ class GraphTask:
         return answers, np.concatenate(absent_logits)
 
 
-def correctness(answers: Sequence[CaptionOutputs], decision: Decision) -> list[bool]:
+def correctness(answers: Sequence[CaptionOutputs], decision: Decision, decoder: Decoder) -> list[bool]:
     """For each labelled phrase in turn, whether the grounder's box is right."""
-    return [fits for fits, _ in judged(answers, decision)]
+    return [fits for fits, _ in judged(answers, decision, decoder)]
 
 
-def judged(answers: Sequence[CaptionOutputs], decision: Decision) -> Iterator[tuple[bool, float]]:
+def judged(answers: Sequence[CaptionOutputs], decision: Decision, decoder: Decoder) -> Iterator[tuple[bool, float]]:
     """Each labelled phrase's correctness and presence."""
     for answer in answers:
-        estimates = decide(answer.outputs, answer.caption.query, decision, top_k=1)
+        estimates = answer.estimates(decision, decoder)
         for estimate, truth in zip(estimates, answer.caption.boxes_xyxy, strict=True):
             if len(truth):
                 yield bool(iou(estimate.candidates.boxes_xyxy[0], enclosing(truth)) >= 0.5), estimate.presence
@@ -146,7 +158,7 @@ def judged(answers: Sequence[CaptionOutputs], decision: Decision) -> Iterator[tu
 
 def labelled_photo_ids(answers: Sequence[CaptionOutputs]) -> list[str]:
     """The photo of each entry of `correctness`."""
-    return [answer.photo_id for answer in answers for truth in answer.caption.boxes_xyxy if len(truth)]
+    return [answer.item.photo_id for answer in answers for truth in answer.caption.boxes_xyxy if len(truth)]
 
 
 def _run(network: nn.Module, batch: Batch, first_stage_only: bool = False) -> dict[str, Tensor]:
@@ -161,13 +173,15 @@ def _split(items: Sequence[PhotoItem], outputs: Outputs) -> Iterator[CaptionOutp
         for caption, _ in item.captions:
             phrases = slice(phrases.stop, phrases.stop + len(caption.query.mentions))
             edges = slice(edges.stop, edges.stop + len(caption.query.relations))
-            own = {name: part[edges if name == "edge_logits" else phrases] for name, part in outputs.items()}
-            yield CaptionOutputs(item.photo_id, caption, own)
+            caption_outputs = {
+                name: part[edges if name == "edge_logits" else phrases] for name, part in outputs.items()
+            }
+            yield CaptionOutputs(item, caption, caption_outputs)
 
 
-def calibrate(answers: list[CaptionOutputs], absent_logits: np.ndarray, worn_weight: float) -> Decision:
+def calibrate(answers: list[CaptionOutputs], absent_logits: np.ndarray, decoder: Decoder) -> Decision:
     betas = _BETAS if "edge_logits" in answers[0].outputs else _BETAS[:1]
-    results = {beta: correctness(answers, Decision(beta, worn_weight)) for beta in betas}
+    results = {beta: correctness(answers, Decision(beta), decoder) for beta in betas}
     beta = max(results, key=lambda value: sum(results[value]))
     labelled = np.array([len(truth) > 0 for answer in answers for truth in answer.caption.boxes_xyxy])
     right_logits = [
@@ -175,12 +189,12 @@ def calibrate(answers: list[CaptionOutputs], absent_logits: np.ndarray, worn_wei
         for answer in answers
         for logits, choice in zip(
             answer.outputs["right_logits"],
-            choose(answer.outputs, answer.caption.query, Decision(beta, worn_weight))[1],
+            choose(answer.outputs, answer.caption.query, Decision(beta), decoder.rules)[1],
             strict=True,
         )
     ]
     slope, intercept = fit_logistic(np.array(right_logits)[labelled], np.array(results[beta]))
-    decision = Decision(beta, worn_weight, score_slope=slope, score_intercept=intercept)
+    decision = Decision(beta, score_slope=slope, score_intercept=intercept)
     if not len(absent_logits):
         return decision
     present_logits = np.concatenate([answer.outputs["presence_logits"] for answer in answers])[labelled]

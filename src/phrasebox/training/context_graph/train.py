@@ -9,15 +9,19 @@ import numpy as np
 
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.evaluation.statistics import mean_with_interval
+from phrasebox.grounders.decoder import Decoder
 from phrasebox.grounders.graph import KIND, KNOWN, Decision, GraphGrounder
 from phrasebox.grounders.loading import (
     CLASSES_FOLDER,
     PROPOSALS_FOLDER,
     decision_of,
+    open_census,
     open_classes_folder,
     open_finder,
     open_source,
+    rules_of,
 )
+from phrasebox.grounders.rules import NO_RULES, Rules
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.export import export_context_graph
 from phrasebox.networks.context_graph.network import ContextGraph
@@ -33,7 +37,6 @@ from phrasebox.training.context_graph.proposals import trained_resnet_source
 from phrasebox.training.context_graph.rehearsal import with_rehearsal
 from phrasebox.training.context_graph.task import GraphRecipe, GraphTask, correctness, labelled_photo_ids
 from phrasebox.training.splits import spread, without
-from phrasebox.values.photo import open_photo
 from phrasebox.vision.owlvit import OwlVit
 from phrasebox.vision.resnet import PROPOSALS
 from phrasebox.vision.source import RegionSource
@@ -63,7 +66,7 @@ class Job:
     recipe: GraphRecipe
     compute: Compute
     regions: str = OWLVIT
-    """Or a ResNet's hub name. A starting model brings its own."""
+    """Or a ResNet's hub name. A starting model brings its examples."""
     start: ModelFolder | None = None
     max_photos: int | None = None
     seed: int = 0
@@ -89,11 +92,14 @@ def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
             counts = sorted(noun_counts(task.train).items())
             decision = replace(decision, familiar={noun: count for noun, count in counts if count >= KNOWN})
         answers, _ = task.answers(network, task.val)
-        accuracy = mean_with_interval(correctness(answers, decision), labelled_photo_ids(answers))
+        accuracy = mean_with_interval(correctness(answers, decision, task.decoder), labelled_photo_ids(answers))
         figures = [f"Accuracy on {place}, merged boxes: {accuracy}"]
 
     items = [
-        (own[0], dataset.classes) for part, dataset in zip(parts, train, strict=True) if dataset.classes for own in part
+        (examples[0], dataset.classes)
+        for part, dataset in zip(parts, train, strict=True)
+        if dataset.classes
+        for examples in part
     ]
     if val.classes and items and network.architecture.query_width:
         known = open_classes_folder(job.start) if job.start else None
@@ -105,15 +111,16 @@ def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
     data = "; ".join(f"{len(part):,} photos of {dataset.name}" for dataset, part in zip(train, parts, strict=True))
     start = f"`{job.start.name}`, whose terms apply too" if job.start else f"random weights, on {job.regions} regions"
     card = _CARD.format(start=start, data=data, figures="\n".join(f"- {line}" for line in figures))
-    write_graph_model(job.out, network, decision, card)
+    write_graph_model(job.out, network, decision, task.decoder.rules, card)
     return figures
 
 
-def write_graph_model(out: Path, network: ContextGraph, decision: Decision, card: str) -> None:
+def write_graph_model(out: Path, network: ContextGraph, decision: Decision, rules: Rules, card: str) -> None:
     settings = {
         "regions": {"source": OWLVIT if network.architecture.query_width else "resnet"},
         "architecture": asdict(network.architecture),
         "decision": asdict(decision),
+        "hand_rules": rules != NO_RULES,
         "classes": (out / CLASSES_FOLDER / SETTINGS_FILE).exists(),
     }
     finish(out, network, kind=KIND, settings=settings, graph=export_context_graph(network), card=card)
@@ -124,29 +131,34 @@ def training_photos(dataset: Dataset, val: Dataset, max_photos: int | None) -> P
     log.info(
         f"{dataset.name} ({dataset.split}): {len(dataset.by_photo()):,} of {dataset.photo_count:,} photos are present"
     )
-    photos = sorted(without(dataset, val).by_photo(), key=lambda own: str(own[0].photo))
+    photos = sorted(without(dataset, val).by_photo(), key=lambda examples: str(examples[0].photo))
     return spread(photos, max_photos)
 
 
 def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
     """Encode photos and text. For a ResNet, its proposal network is trained first, into a folder inside the model's."""
-    usual, other = _sources([own for part in parts for own in part], val, job)
+    usual, other = _sources([examples for part in parts for examples in part], val, job)
     words = WordEncoder(job.compute)
     find, rng = open_finder(words, job.compute), np.random.default_rng(job.seed)
     sources = [
         # Every third photo of a large set is encoded small: that saves time, and teaches the network `--speed fast`.
-        (own, other if number % 3 == 2 and len(part) >= _MANY_PHOTOS else usual)
+        (examples, other if number % 3 == 2 and len(part) >= _MANY_PHOTOS else usual)
         for part in parts
-        for number, own in enumerate(part)
+        for number, examples in enumerate(part)
     ]
     train_items = read_photos(sources, find, rng if job.recipe.augment else None)
     if job.start:
         run = job.start.runner(job.compute.on_cpu())
         teacher = GraphGrounder(job.start.name, usual, words.encode, run, decision_of(job.start))
         train_items = with_rehearsal(train_items, teacher, rng)
-    val_items = read_photos([(own, usual) for own in val], find, None)
+    val_items = read_photos([(examples, usual) for examples in val], find, None)
     batcher = Batcher(train_items, val_items, words)
-    return GraphTask(_repeat_small_sets(train_items, parts), val_items, batcher, _sized_for(job.recipe, train_items[0]))
+    # The paper's own design has no cues, and is decoded as in the paper too.
+    rules = rules_of(job.start) if job.start else Rules() if job.recipe.architecture.cues else NO_RULES
+    decoder = Decoder(usual, rules, open_census(job.compute))
+    return GraphTask(
+        _repeat_small_sets(train_items, parts), val_items, batcher, _sized_for(job.recipe, train_items[0]), decoder
+    )
 
 
 def _sources(train: Photos, val: Photos, job: Job) -> list[RegionSource]:
@@ -167,7 +179,7 @@ def _sources(train: Photos, val: Photos, job: Job) -> list[RegionSource]:
 
 
 def _captioned(photos: Photos, dataset: Dataset) -> Photos:
-    return [[class_caption(own[0], dataset.classes)] for own in photos] if dataset.classes else photos
+    return [[class_caption(examples[0], dataset.classes)] for examples in photos] if dataset.classes else photos
 
 
 def _carry_over(start: ModelFolder, out: Path, names: Sequence[str]) -> None:
@@ -180,12 +192,12 @@ def _carry_over(start: ModelFolder, out: Path, names: Sequence[str]) -> None:
 def _repeat_small_sets(items: list[PhotoItem], parts: Sequence[Photos]) -> list[PhotoItem]:
     """A set under a tenth of the largest one's size is seen twice in each epoch, lest it be drowned."""
     largest = max(map(len, parts))
-    small = {own[0].photo for part in parts if 10 * len(part) < largest for own in part}
+    small = {examples[0].photo for part in parts if 10 * len(part) < largest for examples in part}
     return items + [item for item in items if item.path in small]
 
 
 def _sized_for(recipe: GraphRecipe, item: PhotoItem) -> GraphRecipe:
-    regions = item.source.encode(open_photo(item.path))
+    regions = item.regions()
     query_width = item.source.embed([]).shape[1]
     architecture = replace(
         recipe.architecture,

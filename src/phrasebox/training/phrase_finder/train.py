@@ -19,7 +19,7 @@ from phrasebox.progress import progress
 from phrasebox.runtime.session import Compute
 from phrasebox.training.checkpoint import check_out_folder, finish, round_to_stored
 from phrasebox.training.loop import Schedule, as_tensors, fit
-from phrasebox.training.typed_text import Piece, Sentence, made_up, without_articles
+from phrasebox.training.phrase_finder.typed_text import Piece, Sentence, made_up, without_articles
 from phrasebox.values.query import PHRASE_TYPES
 
 _IGNORED = -100
@@ -29,8 +29,8 @@ _CARD = """# Phrase finder
 Marks the phrases of an English sentence and gives each one of eight types: a BiGRU over the frozen lower layers of
 `sentence-transformers/all-MiniLM-L6-v2`. Use it with `phrasebox ground --phrases FOLDER`.
 
-Trained for {epochs} epochs on {count:,} sentences of {name} ({split}), and on lists and fragments made from them. The
-terms of that data apply to these weights.
+Trained for {epochs} epochs on {count:,} sentences of {name} ({split}), and on typed text made from their phrases.
+The terms of that data apply to these weights.
 
 On {val_count:,} sentences of {val_split}: exact-span F1 {f1:.1f}, type accuracy {type_accuracy:.1f}.
 """
@@ -46,7 +46,7 @@ def train_phrases(
     rng = np.random.default_rng(seed)
     real = _sentences([train.examples[index] for index in rng.permutation(len(train.examples))[:captions]])
     typed = [without_articles(sentence) if rng.random() < 0.15 else sentence for sentence in real]
-    typed += made_up(real, len(real) // 4, rng)
+    typed += made_up(real, len(real) * 3 // 4, rng)
     task = _Tagging([sentence for sentence in typed if sentence], _sentences(val.examples), WordEncoder(compute))
 
     torch.manual_seed(seed)

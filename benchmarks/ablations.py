@@ -1,0 +1,83 @@
+"""What each hand-set rule of decoding is worth: the paired change in each figure when it alone is turned off.
+
+Usage: python benchmarks/ablations.py SAMPLES_FOLDER [RULE...]
+
+It uses the tuning cases of behaviour.py, Flickr30k's and RefCOCO's val, and COCO's training photos.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import fields, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from behaviour import all_cases, by_kind, judged
+
+from phrasebox.datasets.formats import read_dataset
+from phrasebox.evaluation.detection import detect_dataset, summarise_detections
+from phrasebox.evaluation.predictions import run_model
+from phrasebox.evaluation.scoring import compare, outcomes_of
+from phrasebox.evaluation.statistics import Figure
+from phrasebox.grounders.loading import load_pipeline
+from phrasebox.grounders.rules import NO_RULES, Rules
+from phrasebox.model import Model
+from phrasebox.runtime.session import Compute
+
+
+def remembered(run: Callable[..., dict[str, np.ndarray]]) -> Callable[..., dict[str, np.ndarray]]:
+    """The rules act after the network, so it need run only once for each case."""
+    outputs = {}
+
+    def cached(**inputs: np.ndarray) -> dict[str, np.ndarray]:
+        key = tuple(
+            hash(array.tobytes()) for name, array in inputs.items() if name not in ("feature_map", "embeddings")
+        )
+        if key not in outputs:
+            outputs[key] = run(**inputs)
+        return outputs[key]
+
+    return cached
+
+
+class Figures:
+    def __init__(self, samples: Path) -> None:
+        pipeline = load_pipeline("graph", "balanced", Compute.choose(threads=1))
+        grounder, finder = pipeline.grounder, pipeline.finder()
+        words, finder.find = cache(grounder.words), cache(finder.find)
+        grounder = replace(grounder, run=remembered(grounder.run), words=lambda passages: words(tuple(passages)))
+        self.pipeline = replace(pipeline, grounder=grounder)
+        self.cases = all_cases(samples, tuning=True)
+        self.captioned = [read_dataset(samples / name, "val") for name in ("flickr30k", "refcoco/refcoco")]
+        self.coco = read_dataset(samples / "coco", "train")
+        self.usual = self._results(Rules())
+
+    def changes(self, rules: Rules) -> dict[str, Figure]:
+        (right, runs, found), (usually_right, usual_runs, usually_found) = self._results(rules), self.usual
+        changes = by_kind(self.cases, np.subtract(right, usually_right))
+        for dataset, run, usual in zip(self.captioned, runs, usual_runs, strict=True):
+            changes[dataset.name] = compare(outcomes_of(run), usual)["gain"]
+        if found.photos.keys() and any(
+            a.result != b.result for a, b in zip(found.records, usually_found.records, strict=True)
+        ):
+            changes["COCO AP"] = summarise_detections(self.coco, found, usually_found)["baseline"]["gain"]
+        return changes
+
+    def _results(self, rules: Rules) -> tuple:
+        model = Model(replace(self.pipeline, rules=rules))
+        runs = [run_model(model, dataset, end_to_end=False) for dataset in self.captioned]
+        return np.fromiter(judged(model, self.cases), int), runs, detect_dataset(model, self.coco)
+
+
+def main(samples: str, *names: str) -> None:
+    figures = Figures(Path(samples))
+    print("| Without | Flickr30k val | Changes outside their intervals |\n|---|---|---|")
+    for name in names or [rule.name for rule in fields(Rules)]:
+        changes = figures.changes(replace(Rules(), **{name: getattr(NO_RULES, name)}))
+        flickr = changes.pop(figures.captioned[0].name)
+        clear = [f"{kind} {change}" for kind, change in changes.items() if change.low > 0 or change.high < 0]
+        print(f"| `{name}` | {flickr} | {'; '.join(clear) or 'none'} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

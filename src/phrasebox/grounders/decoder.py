@@ -1,0 +1,120 @@
+"""The exact part of a query, on top of any grounder: places, "every", counts, lacks and exclusions.
+
+A grounder says how well a box fits some words. "Third from the left" and "not a dog" are no matter of degree, so they
+are worked out here, over all the things of the kind that the detector sees.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from phrasebox.grounders.census import RunCensus
+from phrasebox.grounders.conditions import SIDES, chance_met
+from phrasebox.grounders.evidence import Evidence, chance_seen, is_general
+from phrasebox.grounders.grounder import Estimate
+from phrasebox.grounders.order import chance_at
+from phrasebox.grounders.rules import Rules
+from phrasebox.language.mentions import one_of
+from phrasebox.values.boxes import area, enclosing, iou, suppress_overlaps
+from phrasebox.values.instances import Instances
+from phrasebox.values.query import Condition, Mention, Query
+from phrasebox.values.regions import Regions
+from phrasebox.vision.source import RegionSource
+
+_CANDIDATES = 10  # How many of the grounder's candidates have a say.
+Ground = Callable[[Query, int], list[Estimate]]
+"""A grounder's estimates for a query, each with up to so many candidates."""
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """The last step of grounding. Training validates through it too."""
+
+    source: RegionSource
+    rules: Rules = field(default_factory=Rules)
+    census: RunCensus | None = None
+
+    def decode(self, query: Query, ground: Ground, regions: Callable[[], Regions], top_k: int) -> list[Estimate]:
+        """`regions` is called only if the query has an exact part."""
+        conditions = _exact_conditions(query, self.rules)
+        exact = [
+            index for index, mention in enumerate(query.mentions) if _is_exact(mention, conditions[index], self.rules)
+        ]
+        exact = exact if self.source.reads_text else []
+        estimates = ground(query.affirmed(), max(top_k, _CANDIDATES) if exact else top_k)
+        if exact:
+            evidence = Evidence(self.source, regions(), self.rules, self.census)
+            for index in exact:
+                estimates[index] = _settled(estimates[index], query.mentions[index], conditions[index], evidence)
+        return [
+            Estimate(0 if mention.negated else estimate.presence, estimate.candidates[:top_k], estimate.instances)
+            for mention, estimate in zip(query.mentions, estimates, strict=True)
+        ]
+
+
+def _exact_conditions(query: Query, rules: Rules) -> dict[int, list[Condition]]:
+    """By their subjects. What a subject has or is near is the grounder's to judge."""
+    conditions = defaultdict(list)
+    for condition in query.conditions:
+        is_one = query.mentions[condition.subject].count == 1
+        if (
+            not condition.wanted
+            or (rules.sides and condition.link in SIDES)
+            or (query.mentions[condition.subject].is_every)
+            or (rules.worn_conditions and is_one and condition.thing.type == "clothing")
+        ):
+            conditions[condition.subject].append(condition)
+    return conditions
+
+
+def _is_exact(mention: Mention, conditions: Sequence[Condition], rules: Rules) -> bool:
+    is_counted = mention.is_every or (mention.count or 0) >= rules.count_from
+    return not mention.negated and bool(conditions or is_counted or (mention.place and rules.geometry))
+
+
+def _settled(estimate: Estimate, mention: Mention, conditions: Sequence[Condition], evidence: Evidence) -> Estimate:
+    wording = one_of(mention)
+    things, presence = evidence.things(wording), estimate.presence
+    if is_general(wording):  # Any of its kinds is evidence of it.
+        presence = max(presence, float(chance_seen(evidence.kind_logits(wording).max())))
+    allowed = fitting = things.scores
+    for condition in conditions:
+        met = chance_met(condition, things, evidence)
+        # Where nothing is seen to meet a condition, the phrase's best guess still stands, unless it is denied.
+        fitting, allowed = fitting * np.maximum(met, 1e-3), allowed if condition.wanted else allowed * met
+    presence *= min(1.0, 3 * float(allowed.max()))
+    things = things.with_scores(fitting / fitting.max())
+    if mention.count != 1:
+        return _several(estimate, things.best_first(), mention.count, presence)
+    if not mention.place:
+        return _one(estimate, things, presence, evidence.rules.grounder_say)
+    # People count the things that stand out, and not the specks behind them.
+    sizes = area(things.boxes_xyxy)
+    salience = np.minimum(1, sizes / (evidence.rules.speck * np.average(sizes, weights=things.scores**2) + 1e-9))
+    chances = chance_at(mention.place, things.with_scores(things.scores * salience))
+    if mention.place.rank > 1:  # There is no fifth of three.
+        return _one(estimate, things.with_scores(chances), presence * min(1.0, 20 * float(chances.sum())), 0)
+    return _one(estimate, things.with_scores(chances), presence, evidence.rules.grounder_say)
+
+
+def _one(estimate: Estimate, things: Instances, presence: float, say: float) -> Estimate:
+    """The best of the things. `say` is the power of the grounder's own score in that choice."""
+    theirs = estimate.candidates
+    overlaps = iou(things.boxes_xyxy[:, None], theirs.boxes_xyxy)
+    favour = ((overlaps > 0.5) * theirs.scores).max(axis=1) / max(theirs.scores[0], 1e-9)
+    weights = (things.scores + 1e-9) * (favour + 0.05) ** say
+    if overlaps[weights.argmax(), 0] > 0.5:  # The grounder agrees, and its box is the tighter.
+        return replace(estimate, presence=presence)
+    ranked = things.with_scores(weights / weights.sum() * things.scores.sum().clip(max=1)).best_first()
+    choices = Instances.joined([ranked, theirs.with_scores(theirs.scores * ranked.scores[0] / 2)])
+    choices = choices[suppress_overlaps(choices.boxes_xyxy, choices.scores, max_iou=0.7, limit=len(choices))]
+    return Estimate(presence, choices, choices[:1])
+
+
+def _several(estimate: Estimate, things: Instances, count: int | None, presence: float) -> Estimate:
+    """A stated count is believed as far as there is any sign of that many."""
+    chosen = things[things.scores >= (0.02 if count else 0.5)][:count]
+    boxes_xyxy = np.vstack([enclosing(chosen.boxes_xyxy), estimate.candidates.boxes_xyxy[1:]])
+    return Estimate(presence, Instances(boxes_xyxy, estimate.candidates.scores), chosen)

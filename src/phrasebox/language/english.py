@@ -1,0 +1,53 @@
+"""Refuse other languages, which the models answer with confident nonsense."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.language import lexicon
+from phrasebox.language.inflection import singular
+from phrasebox.language.words import COMMA, STOP
+from phrasebox.values.query import Word
+
+# How much likelier than English another language must be, as a log ratio.
+_LEAD = 10
+
+
+def check_english(words: Sequence[Word], is_known: Callable[[str], bool] | None = None) -> None:
+    """A foreign name or quotation in English is fine, and so are typos."""
+    texts = [word.text for word in words if any(character.isalpha() for character in word.text)]
+    other_script = sum(not is_latin(text) for text in texts)
+    # English borrows names of two words, such as "tikka masala", and lists of them.
+    longest_run = max((len(list(run)) for is_mark, run in groupby(words, _is_mark) if not is_mark), default=0)
+    is_foreign = longest_run > 1 and _is_foreign(texts, is_known if longest_run > 2 else None)
+    if is_foreign or (other_script and 2 * other_script >= len(texts)):
+        raise PhraseboxError("the caption does not look like English, the only language that phrasebox reads")
+
+
+def _is_mark(word: Word) -> bool:
+    return word.text in (COMMA, STOP)
+
+
+def is_latin(text: str) -> bool:
+    return text.isascii() or any(unicodedata.name(character, "").startswith("LATIN") for character in text)
+
+
+def _is_foreign(texts: Sequence[str], is_known: Callable[[str], bool] | None) -> bool:
+    foreign = sum(text in lexicon.FOREIGN_FUNCTION_WORDS for text in texts)
+    english = sum(text in lexicon.SURELY_ENGLISH for text in texts)
+    if is_known is None:
+        is_doubtful = foreign > 2 * english and 4 * foreign >= len(texts)
+    else:
+        parts = [text.split("-") for text in texts if text not in lexicon.FOREIGN_FUNCTION_WORDS]
+        known = sum(all(is_known(part) or is_known(singular(part)) for part in word) for word in parts)
+        is_doubtful = 2 * known <= len(texts) and 4 * english <= len(texts)
+    return is_doubtful and _lead_over_english(" ".join(texts)) > _LEAD
+
+
+def _lead_over_english(text: str) -> float:
+    # It takes most of a second to load, so it is asked only about text with few common English words.
+    import py3langid
+
+    ranking = py3langid.rank(text)
+    return ranking[0][1] - dict(ranking)["en"]
