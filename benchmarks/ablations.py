@@ -24,6 +24,11 @@ from phrasebox.grounders.rules import NO_RULES, Rules
 from phrasebox.model import Model
 from phrasebox.runtime.session import Compute
 
+# No rule bears on these kinds.
+UNMOVED = ("names with and", "lists", "other languages", "colour, true", "colour, swapped", "look-alikes")
+DETECT_ALONE = ("rivalry", "nested_discount", "whole_subjects", "proof_of_lack")
+IN_BOTH = ("templates", "colour_rivalry")
+
 
 def remembered(run: Callable[..., dict[str, np.ndarray]]) -> Callable[..., dict[str, np.ndarray]]:
     """The rules act after the network, so it need run only once for each case."""
@@ -47,34 +52,35 @@ class Figures:
         words, finder.find = cache(grounder.words), cache(finder.find)
         grounder = replace(grounder, run=remembered(grounder.run), words=lambda passages: words(tuple(passages)))
         self.pipeline = replace(pipeline, grounder=grounder)
-        self.cases = all_cases(samples, tuning=True)
+        self.cases = [case for case in all_cases(samples, tuning=True) if not case.kind.startswith(UNMOVED)]
         self.captioned = [read_dataset(samples / name, "val") for name in ("flickr30k", "refcoco/refcoco")]
         self.coco = read_dataset(samples / "coco", "train")
-        self.usual = self._results(Rules())
+        model = Model(self.pipeline)
+        self.right = np.fromiter(judged(model, self.cases), int)
+        self.runs = [run_model(model, dataset, end_to_end=False) for dataset in self.captioned]
+        self.found = detect_dataset(model, self.coco)
 
-    def changes(self, rules: Rules) -> dict[str, Figure]:
-        (right, runs, found), (usually_right, usual_runs, usually_found) = self._results(rules), self.usual
-        changes = by_kind(self.cases, np.subtract(right, usually_right))
-        for dataset, run, usual in zip(self.captioned, runs, usual_runs, strict=True):
-            changes[dataset.name] = compare(outcomes_of(run), usual)["gain"]
-        if found.photos.keys() and any(
-            a.result != b.result for a, b in zip(found.records, usually_found.records, strict=True)
-        ):
-            changes["COCO AP"] = summarise_detections(self.coco, found, usually_found)["baseline"]["gain"]
+    def changes(self, rule: str) -> dict[str, Figure]:
+        model = Model(replace(self.pipeline, rules=replace(Rules(), **{rule: getattr(NO_RULES, rule)})))
+        in_ground, in_detect = rule not in DETECT_ALONE, rule in DETECT_ALONE + IN_BOTH
+        chosen = [index for index, case in enumerate(self.cases) if (in_detect if case.is_class else in_ground)]
+        cases = [self.cases[index] for index in chosen]
+        changes = by_kind(cases, np.fromiter(judged(model, cases), int) - self.right[chosen])
+        for dataset, usual in zip(self.captioned, self.runs, strict=True) if in_ground else ():
+            changes[dataset.name] = compare(outcomes_of(run_model(model, dataset, end_to_end=False)), usual)["gain"]
+        if in_detect:
+            found = detect_dataset(model, self.coco)
+            if [record.result for record in found.records] != [record.result for record in self.found.records]:
+                changes["COCO's AP"] = summarise_detections(self.coco, found, self.found)["baseline"]["gain"]
         return changes
-
-    def _results(self, rules: Rules) -> tuple:
-        model = Model(replace(self.pipeline, rules=rules))
-        runs = [run_model(model, dataset, end_to_end=False) for dataset in self.captioned]
-        return np.fromiter(judged(model, self.cases), int), runs, detect_dataset(model, self.coco)
 
 
 def main(samples: str, *names: str) -> None:
     figures = Figures(Path(samples))
     print("| Without | Flickr30k val | Changes outside their intervals |\n|---|---|---|")
     for name in names or [rule.name for rule in fields(Rules)]:
-        changes = figures.changes(replace(Rules(), **{name: getattr(NO_RULES, name)}))
-        flickr = changes.pop(figures.captioned[0].name)
+        changes = figures.changes(name)
+        flickr = changes.pop(figures.captioned[0].name, "")
         clear = [f"{kind} {change}" for kind, change in changes.items() if change.low > 0 or change.high < 0]
         print(f"| `{name}` | {flickr} | {'; '.join(clear) or 'none'} |", flush=True)
 

@@ -50,6 +50,7 @@ def all_cases(samples: Path, tuning: bool = False, share: float = 1, any_crops: 
         photos.colours(flickr, rng),
         photos.objects(coco, families, rng),
         photos.lacks(safety_photos(samples, tuning), rng),
+        photos.wearers(flickr, rng),
     ]
     cases = []
     for part in parts:

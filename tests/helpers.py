@@ -35,6 +35,15 @@ def overlap(first, second):
     return width * height / (sum(areas) - width * height)
 
 
+def nearest(box, *choices):
+    """Which of some things a box is on. How tight boxes are is for the floors on real data to hold."""
+    return (
+        max(choices, key=lambda choice: overlap(box, choice))
+        if any(overlap(box, choice) for choice in choices)
+        else None
+    )
+
+
 def example(name):
     with Image.open(EXAMPLES / f"{name}.jpg") as image:
         return image.convert("RGB")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from phrasebox import ObjectClass
 from phrasebox.grounders.decoder import Decoder
-from phrasebox.grounders.detector import THRESHOLD, Detector
+from phrasebox.grounders.detector import THRESHOLD, Detector, one_class_each
 from phrasebox.grounders.order import chance_at
 from phrasebox.grounders.parts import parts_of
 from phrasebox.grounders.rules import Rules
@@ -71,7 +71,8 @@ def ground(regions, text):
 
 def detect(regions, *classes):
     detector = Detector(NounSource())
-    found = detector.find(regions, detector.read(classes))
+    queries = detector.read(classes)
+    found = one_class_each(detector.find(regions, queries), queries, [THRESHOLD] * len(queries))
     return [indices(things[things.scores >= THRESHOLD], regions) for things in found]
 
 

@@ -1,15 +1,13 @@
 """Class lists, descriptions and negation."""
 
+import json
+
 import numpy as np
 import pytest
-from helpers import CUP, EXAMPLES, SAUCER, SPOON, example, overlap, pasted, place_of, recoloured_pair
+from helpers import CUP, EXAMPLES, SAUCER, SPOON, example, nearest, overlap, pasted, place_of, recoloured_pair
 from PIL import Image, ImageOps
 
 from phrasebox import ObjectClass, PhraseboxError
-from phrasebox.grounders.conditions import chance_met
-from phrasebox.language.descriptions import read_description
-from phrasebox.values.instances import Instances
-from phrasebox.values.regions import Regions, TextMatch
 
 
 def test_detect_gives_each_class_its_instances_and_ids(each_model, coffee):
@@ -22,9 +20,8 @@ def test_detect_gives_each_class_its_instances_and_ids(each_model, coffee):
         ("saucer", 3),
     ]
     assert all(result.caption[slice(*phrase.span)] == phrase.text for phrase in result.phrases)
-    for phrase, truth in ((spoon, SPOON), (cup, CUP), (saucer, SAUCER)):
-        (instance,) = phrase.instances
-        assert overlap(instance.box, truth) > (0.5 if truth == SPOON else 0.7)  # It is thin, and lies aslant.
+    assert [len(phrase.instances) for phrase in (spoon, cup, saucer)] == [1, 1, 1]
+    assert [nearest(phrase.box, SPOON, CUP, SAUCER) for phrase in (spoon, cup, saucer)] == [SPOON, CUP, SAUCER]
     assert (giraffe.box, giraffe.instances) == (None, ())
 
 
@@ -75,50 +72,29 @@ def test_negation_in_a_caption_picks_the_one_without_and_boxes_nothing_for_the_t
             assert (result.main, int(woman.box[0] > 300), jacket.box) == (0, side, None)
 
 
-@pytest.mark.parametrize(
-    ("caption", "denied"),
-    [
-        ("a rider without a helmet or a scarf rides a bike", ["a helmet", "a scarf"]),
-        ("a man with no shirt and a dog", ["no shirt"]),
-        ("a girl who isn't wearing a hat", ["a hat"]),
-        ("a dog not far from a tree", []),
-        ("a man near a no parking sign", []),
-    ],
-)
-def test_which_phrases_are_denied(model, caption, denied):
-    mentions = model._pipeline.parse(caption).mentions
-    assert [caption[slice(*mention.span)] for mention in mentions if mention.negated] == denied
+def test_a_mapping_gives_ids(model, coffee):
+    for classes in ({7: "cup", 3: "saucer"}, {"cup": 7, "saucer": 3}):
+        assert [(one.text, one.class_id) for one in model.detect(coffee, classes).phrases] == [
+            ("cup", 7),
+            ("saucer", 3),
+        ]
 
 
-@pytest.mark.parametrize(
-    ("name", "subject", "conditions"),
-    [
-        ("hot dog", "hot dog", []),
-        ("black and white cat", "black and white cat", []),
-        ("bottle of wine", "bottle of wine", []),
-        ("Worker in a yellow vest but no helmet", "worker", [("a yellow vest", True), ("helmet", False)]),
-        ("man who is not wearing a hat or gloves", "man", [("a hat", False), ("gloves", False)]),
-        ("woman in a black and white dress", "woman", [("a black and white dress", True)]),
-        ("dog on the left", "dog", []),
-    ],
-)
-def test_descriptions(name, subject, conditions):
-    description = read_description(name)
-    assert description.subject.wording == subject
-    assert [(own.thing.wording, own.wanted) for own in description.conditions] == conditions
+def test_two_words_for_one_thing_do_not_both_get_it(model, coffee):
+    cup, teacup = model.detect(coffee, ["cup", "coffee cup"]).phrases
+    assert len(cup.instances + teacup.instances) == 1
 
 
-def test_a_helmet_counts_for_the_one_whose_head_it_is_on():
-    class Source:
-        def embed(self, texts):
-            return np.ones((len(texts), 1), np.float32)
-
-    helmets = np.array([[0.22, 0.1, 0.3, 0.2], [0.75, 0.6, 0.85, 0.7]], np.float32)
-    regions = Regions(helmets, np.zeros((1, 2, 1)), text_match=TextMatch(np.zeros((2, 1)), np.zeros(2), np.ones(2)))
-    # The wearer, a neighbour whose box takes the helmet in too, and one who carries a helmet at the hip.
-    workers = Instances(np.array([[0.15, 0.1, 0.37, 0.9], [0.22, 0.08, 0.55, 0.9], [0.7, 0.1, 0.9, 0.9]]), np.ones(3))
-    (bare,) = read_description("worker without a helmet").conditions
-    assert list(chance_met(Source(), regions, workers, bare).round()) == [0, 1, 1]
+def test_the_command_gives_the_librarys_result_and_says_how_it_reads(cli, model, coffee, tmp_path):
+    printed = cli(
+        "detect", "example:coffee", "cups", "no-helmet", "--json", "--explain", "--draw", tmp_path / "out.png"
+    )
+    assert json.loads(printed.stdout) == model.detect(coffee, ["cups", "no-helmet"]).to_dict()
+    assert "no-helmet is read as: person, without helmet" in printed.stderr
+    assert (tmp_path / "out.png").stat().st_size
+    heading, cup, giraffe = cli("detect", "example:coffee", "cup", "giraffe").stdout.splitlines()
+    assert (heading.split()[0], len(cup.split()), giraffe.split()) == ("class", 6, ["giraffe", "absent"])
+    assert cli("detect", "example:coffee", "cup . saucer .").returncode == 2
 
 
 @pytest.mark.parametrize(
@@ -130,6 +106,9 @@ def test_a_helmet_counts_for_the_one_whose_head_it_is_on():
         ([""], "name"),
         ([3], "string"),
         (["狗"], "English"),
+        (["person . hat . wine glass ."], "looks like a list"),
+        (["person, hat"], "looks like a list"),
+        ({"striped shirt": "referee"}, "synonyms="),
         ([ObjectClass("cup", threshold=2)], "threshold"),
         (["cup", ObjectClass("mug", 0)], "the id 0"),
     ],

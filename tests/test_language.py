@@ -5,17 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phrasebox import PhraseboxError
-from phrasebox.grounders.loading import open_finder
-from phrasebox.language.mentions import plural, singular
-from phrasebox.language.parser import parse_spans, parse_text
-from phrasebox.language.word_states import WordEncoder
-from phrasebox.runtime.session import Compute
+from phrasebox.language.inflection import plural, singular
+from phrasebox.language.parser import parse_spans
 
 
 @pytest.fixture(scope="module")
-def parse():
-    find = open_finder(WordEncoder(Compute()), Compute())
-    return lambda caption: parse_text(caption, find)
+def parse(similarity):
+    return similarity._pipeline.parse
 
 
 def texts(query):
@@ -90,6 +86,11 @@ def test_the_end_of_a_long_text_is_read(parse, glue):
         (None, "string"),
         ("a dog " * 2000, "limit is 10,000"),
         ("a dog, " * 501, "limit is 500"),
+        (" and ".join(["a man"] * 250) + " hold " + " and ".join(["a cup"] * 250), "relations; the limit is 5,000"),
+        ("Zwei Hunde spielen", "English"),
+        ("Deux chiens jouent", "English"),
+        ("Dwa psy bawią się w ogrodzie", "English"),
+        ("Secangkir kopi di atas meja", "English"),
         ("a \ud800 dog", "Unicode"),
         ("一只狗", "English"),
         ("собака на пляже", "English"),
@@ -103,7 +104,18 @@ def test_bad_captions_are_refused(parse, caption, cause):
         parse(caption)
 
 
-@pytest.mark.parametrize("caption", ["a sign that says 禁止", "a plate of chili con carne", "an El Camino", "die"])
+@pytest.mark.parametrize(
+    "caption",
+    [
+        "a sign that says 禁止",
+        "a plate of chili con carne",
+        "an El Camino",
+        "die",
+        "le t pizza",
+        "tikka masala",
+        "zucchini, kohlrabi, rutabaga",
+    ],
+)
 def test_english_with_foreign_words_is_read(parse, caption):
     assert parse(caption).caption == caption
 
@@ -156,7 +168,7 @@ def test_given_spans_keep_their_order_and_may_overlap():
 )
 def test_number_and_place(text, count, places):
     mention = marked(text).mentions[0]
-    assert (mention.count, mention.places) == (count, set(places.split()))
+    assert (mention.count, mention.place_hints) == (count, set(places.split()))
 
 
 PARTS = st.sampled_from(

@@ -20,6 +20,7 @@ from helpers import (
     SPOON,
     WOMAN,
     example,
+    nearest,
     overlap,
     pasted,
     place_of,
@@ -57,8 +58,7 @@ def test_the_result_has_the_documented_shape(each_model, coffee):
     }
     assert list(spoon) == ["text", "span", "type", "presence", "score", "box", "instances"]
     assert (spoon["text"], spoon["span"], len(spoon["instances"])) == ("A spoon", [0, 7], 1)
-    assert overlap(spoon["box"], SPOON) > 0.5  # It is thin, and lies aslant.
-    assert overlap(saucer["box"], SAUCER) > 0.7
+    assert [nearest(phrase["box"], SPOON, CUP, SAUCER) for phrase in (spoon, saucer)] == [SPOON, SAUCER]
     assert (bulldozer["box"], bulldozer["instances"]) == (None, [])
 
 

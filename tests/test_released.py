@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import click
+import pytest
 import torch
 from helpers import CUP, overlap
 
@@ -79,3 +80,11 @@ def test_a_checkpoint_of_version_1_is_resumed():
     assert checkpoint.restore(network, optimiser)
     assert (checkpoint.step, network.weight.tolist(), checkpoint.best["weight"].tolist()) == (1, [[1, 2]], [[1, 2]])
     assert optimiser.state[network.weight]["momentum_buffer"].tolist() == [[3, 4]]
+
+
+def test_a_checkpoint_of_version_1_is_resumed_though_its_captions_now_read_differently():
+    network = torch.nn.Linear(2, 1, bias=False)
+    optimiser = torch.optim.SGD(network.parameters(), momentum=0.9)
+    assert Checkpoint(RELEASED / "checkpoint-1.safetensors", {"seed": 0, "data": "other"}).restore(network, optimiser)
+    with pytest.raises(phrasebox.PhraseboxError, match="differs in seed"):
+        Checkpoint(RELEASED / "checkpoint-1.safetensors", {"seed": 1, "data": "other"}).restore(network, optimiser)

@@ -1,13 +1,16 @@
 """Cases on real photos, made by rule from their annotations."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from behaviour_cases import wordings
+from behaviour_cases.boards import pasted
 from behaviour_cases.case import (
     Case,
     Check,
@@ -31,29 +34,56 @@ _LARGE = 0.03
 
 
 def colours(photos: list[list[Example]], rng: np.random.Generator) -> Iterator[Case]:
-    """A phrase with its colour; with one that no caption of the photo names; and a garment's colour among people."""
+    """A phrase with its colour, and with one that no caption of the photo names."""
     for examples in photos:
         picture = Picture(examples[0].photo_id, examples[0].photo)
-        unnamed = [colour for colour in wordings.COLOURS if all(colour not in one.caption.lower() for one in examples)]
-        people = {
-            box for one in examples for target in one.targets if "people" in target.types for box in target.boxes_xyxy
+        texts = {
+            one.caption[slice(*target.span)].lower() for one in examples for target in one.targets if target.boxes_xyxy
         }
-        coloured, worn = {}, {}
-        for example in examples:
-            for before, target in zip((None, *example.targets), example.targets, strict=False):
-                text = example.caption[slice(*target.span)].lower()
-                if not (target.boxes_xyxy and (match := _COLOURED.fullmatch(text))):
-                    continue
-                coloured[text] = match
-                link = before and example.caption[before.span[1] : target.span[0]].strip()
-                is_worn = link in ("in", "wearing") and "clothing" in target.types and "people" in before.types
-                if is_worn and len(before.boxes_xyxy) == 1 and len(people) > 1:
-                    worn[f"the person {link} {text}"] = example.fractions(before.boxes_xyxy[0])
-        for match in pick(rng, list(coloured.values()), 2):
+        for match in pick(rng, list(filter(None, map(_COLOURED.fullmatch, sorted(texts)))), 2):
             start = article if match[0].startswith("a") else str
             yield Case("colour, true", picture, start(f"{match[1]} {match[2]}"), is_present)
-            yield Case("colour, swapped", picture, start(f"{pick(rng, unnamed, 1)[0]} {match[2]}"), is_absent)
-        yield from (Case("colour picks the wearer", picture, text, finds(box)) for text, box in worn.items())
+            yield Case(
+                "colour, swapped", picture, start(f"{pick(rng, _unnamed(examples), 1)[0]} {match[2]}"), is_absent
+            )
+
+
+def wearers(photos: list[list[Example]], rng: np.random.Generator) -> Iterator[Case]:
+    """Boards of two people, each of whom wears a colour that no caption of the other's photo names."""
+    people = []
+    for examples in photos:
+        worn = {
+            example.fractions(person.boxes_xyxy[0]).tobytes(): (example, person, match)
+            for example in examples
+            for person, garment in itertools.pairwise(example.targets)
+            if person.types == ("people",) and len(person.boxes_xyxy) == 1 and garment.types == ("clothing",)
+            if example.caption[person.span[1] : garment.span[0]].strip() in ("in", "wearing")
+            if (match := _COLOURED.fullmatch(example.caption[slice(*garment.span)].lower()))
+        }
+        for example, person, match in worn.values():
+            with Image.open(example.photo) as image:
+                crop = image.convert("RGB").resize(example.frame).crop(person.boxes_xyxy[0])
+            people.append((crop, match, _unnamed(examples)))
+    pairs = [
+        (one, other)
+        for one, other in itertools.permutations(people, 2)
+        if one[1][1] in other[2] and other[1][1] in one[2]
+    ]
+    for number, pair in enumerate(pick(rng, pairs, 100)):
+        board, boxes = pasted([crop for crop, _, _ in pair], 2, rng)
+        picture = Picture(f"pair {number}", board)
+        for (_, match, _), box in zip(pair, boxes, strict=True):
+            yield Case(
+                "colour picks the wearer",
+                picture,
+                f"the person {pick(rng, ['in', 'wearing'], 1)[0]} {match[0]}",
+                finds(box),
+            )
+            yield Case("colour in classes", picture, f"person in {match[0]}", finds(box), is_class=True)
+
+
+def _unnamed(examples: list[Example]) -> list[str]:
+    return [colour for colour in wordings.COLOURS if all(colour not in one.caption.lower() for one in examples)]
 
 
 def objects(photos: list[Boxed], families: dict[str, str], rng: np.random.Generator) -> Iterator[Case]:

@@ -11,19 +11,26 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from phrasebox.grounders.census import RunCensus
-from phrasebox.grounders.conditions import SIDES, chance_met
+from phrasebox.grounders.conditions import chance_met
+from phrasebox.grounders.distinct import distinct_candidates
 from phrasebox.grounders.evidence import Evidence, chance_seen, is_general
 from phrasebox.grounders.grounder import Estimate
+from phrasebox.grounders.links import SIDES
 from phrasebox.grounders.order import chance_at
 from phrasebox.grounders.rules import Rules
 from phrasebox.language.mentions import one_of
-from phrasebox.values.boxes import area, enclosing, iou, suppress_overlaps
+from phrasebox.values.boxes import area, enclosing, iou
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Condition, Mention, Query
 from phrasebox.values.regions import Regions
 from phrasebox.vision.source import RegionSource
 
 _CANDIDATES = 10  # How many of the grounder's candidates have a say.
+_UNMET = 1e-3  # Where nothing is seen to meet a condition, a best guess is still wanted.
+_UNFAVOURED = 0.05  # The grounder's favour for a thing that is none of its candidates.
+# A phrase's presence falls once the chance of its best thing is under these.
+_ALLOWED, _AT_RANK = 1 / 3, 1 / 20
+_COUNTED, _STATED = 0.5, 0.02  # The least chance of a plural's thing, without and with a stated number.
 Ground = Callable[[Query, int], list[Estimate]]
 """A grounder's estimates for a query, each with up to so many candidates."""
 
@@ -58,20 +65,18 @@ def _exact_conditions(query: Query, rules: Rules) -> dict[int, list[Condition]]:
     """By their subjects. What a subject has or is near is the grounder's to judge."""
     conditions = defaultdict(list)
     for condition in query.conditions:
-        is_one = query.mentions[condition.subject].count == 1
         if (
             not condition.wanted
             or (rules.sides and condition.link in SIDES)
             or (query.mentions[condition.subject].is_every)
-            or (rules.worn_conditions and is_one and condition.thing.type == "clothing")
         ):
             conditions[condition.subject].append(condition)
     return conditions
 
 
 def _is_exact(mention: Mention, conditions: Sequence[Condition], rules: Rules) -> bool:
-    is_counted = mention.is_every or (mention.count or 0) >= rules.count_from
-    return not mention.negated and bool(conditions or is_counted or (mention.place and rules.geometry))
+    is_counted = mention.is_every or (mention.count or 0) >= rules.counted_from
+    return not mention.negated and bool(conditions or is_counted or (mention.place and rules.places))
 
 
 def _settled(estimate: Estimate, mention: Mention, conditions: Sequence[Condition], evidence: Evidence) -> Estimate:
@@ -82,9 +87,8 @@ def _settled(estimate: Estimate, mention: Mention, conditions: Sequence[Conditio
     allowed = fitting = things.scores
     for condition in conditions:
         met = chance_met(condition, things, evidence)
-        # Where nothing is seen to meet a condition, the phrase's best guess still stands, unless it is denied.
-        fitting, allowed = fitting * np.maximum(met, 1e-3), allowed if condition.wanted else allowed * met
-    presence *= min(1.0, 3 * float(allowed.max()))
+        fitting, allowed = fitting * np.maximum(met, _UNMET), allowed if condition.wanted else allowed * met
+    presence *= min(1.0, float(allowed.max()) / _ALLOWED)
     things = things.with_scores(fitting / fitting.max())
     if mention.count != 1:
         return _several(estimate, things.best_first(), mention.count, presence)
@@ -95,7 +99,7 @@ def _settled(estimate: Estimate, mention: Mention, conditions: Sequence[Conditio
     salience = np.minimum(1, sizes / (evidence.rules.speck * np.average(sizes, weights=things.scores**2) + 1e-9))
     chances = chance_at(mention.place, things.with_scores(things.scores * salience))
     if mention.place.rank > 1:  # There is no fifth of three.
-        return _one(estimate, things.with_scores(chances), presence * min(1.0, 20 * float(chances.sum())), 0)
+        return _one(estimate, things.with_scores(chances), presence * min(1.0, float(chances.sum()) / _AT_RANK), 0)
     return _one(estimate, things.with_scores(chances), presence, evidence.rules.grounder_say)
 
 
@@ -104,17 +108,16 @@ def _one(estimate: Estimate, things: Instances, presence: float, say: float) -> 
     theirs = estimate.candidates
     overlaps = iou(things.boxes_xyxy[:, None], theirs.boxes_xyxy)
     favour = ((overlaps > 0.5) * theirs.scores).max(axis=1) / max(theirs.scores[0], 1e-9)
-    weights = (things.scores + 1e-9) * (favour + 0.05) ** say
+    weights = (things.scores + 1e-9) * (favour + _UNFAVOURED) ** say
     if overlaps[weights.argmax(), 0] > 0.5:  # The grounder agrees, and its box is the tighter.
         return replace(estimate, presence=presence)
     ranked = things.with_scores(weights / weights.sum() * things.scores.sum().clip(max=1)).best_first()
     choices = Instances.joined([ranked, theirs.with_scores(theirs.scores * ranked.scores[0] / 2)])
-    choices = choices[suppress_overlaps(choices.boxes_xyxy, choices.scores, max_iou=0.7, limit=len(choices))]
+    choices = distinct_candidates(choices, len(choices))
     return Estimate(presence, choices, choices[:1])
 
 
 def _several(estimate: Estimate, things: Instances, count: int | None, presence: float) -> Estimate:
-    """A stated count is believed as far as there is any sign of that many."""
-    chosen = things[things.scores >= (0.02 if count else 0.5)][:count]
+    chosen = things[things.scores >= (_STATED if count else _COUNTED)][:count]
     boxes_xyxy = np.vstack([enclosing(chosen.boxes_xyxy), estimate.candidates.boxes_xyxy[1:]])
     return Estimate(presence, Instances(boxes_xyxy, estimate.candidates.scores), chosen)

@@ -12,8 +12,8 @@ from phrasebox.grounders.distinct import distinct_instances
 from phrasebox.grounders.evidence import Evidence
 from phrasebox.grounders.grounder import sigmoid
 from phrasebox.grounders.rules import Rules
-from phrasebox.language.class_names import ClassQuery, Description, read_class, read_learned_class
-from phrasebox.values.boxes import iou
+from phrasebox.language.class_names import ClassQuery, Description, read_class, read_learned_class, told_apart
+from phrasebox.values.boxes import iou, suppress_overlaps
 from phrasebox.values.classes import ObjectClass, checked_classes
 from phrasebox.values.instances import Instances
 from phrasebox.values.regions import Regions
@@ -22,6 +22,7 @@ from phrasebox.vision.source import RegionSource
 KIND = "classes"
 THRESHOLD = 0.25  # Near the best F1 on COCO.
 MIN_SCORE = 0.005
+_SAME_BOX = 0.75
 # The slope and intercept that make a logit the odds that an instance is right, from scripts/calibrate_detector.py.
 SCORE_LINE = (1.89, 2.51)
 
@@ -45,12 +46,14 @@ class Detector:
         if not self.source.reads_text:
             raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it cannot detect")
         checked, learned = checked_classes(classes), set(self.learned.names if self.learned else ())
-        return [
-            read_learned_class(kind)
-            if kind.name.lower() in learned
-            else read_class(kind, self.source, len(checked) == 1)
-            for kind in checked
-        ]
+        return told_apart(
+            [
+                read_learned_class(kind)
+                if kind.name.lower() in learned
+                else read_class(kind, self.source, len(checked) == 1)
+                for kind in checked
+            ]
+        )
 
     def find(self, regions: Regions, queries: Sequence[ClassQuery]) -> list[Instances]:
         """For each class its instances down to MIN_SCORE, and the best one in any case."""
@@ -66,9 +69,6 @@ class Detector:
             if query.has_conditions:
                 things = things.with_scores(things.scores * _chance_described(query, things, evidence)).best_first()
             found.append(things)
-        rivals.sort(key=lambda index: queries[index].kind.name)  # So that the list's order decides no tie.
-        for index, things in zip(rivals, _one_class_each([found[index] for index in rivals], self.rules), strict=True):
-            found[index] = things
         return [things[: max(1, int((things.scores >= MIN_SCORE).sum()))] for things in found]
 
     def _corrected(
@@ -107,7 +107,7 @@ def _chance_described(query: ClassQuery, things: Instances, evidence: Evidence) 
 
     def fits(description: Description) -> np.ndarray:
         chances = np.prod([chance_met(condition, things, evidence) for condition in description.conditions], axis=0)
-        if evidence.rules.whole and not all(condition.wanted for condition in description.conditions):
+        if evidence.rules.whole_subjects and not all(condition.wanted for condition in description.conditions):
             # A worker's leg has no helmet, so what is denied something must be a whole thing.
             whole = evidence.things(description.wording)
             is_same = iou(things.boxes_xyxy[:, None], whole.boxes_xyxy) > 0.6
@@ -117,16 +117,22 @@ def _chance_described(query: ClassQuery, things: Instances, evidence: Evidence) 
     return np.max([fits(description) for description in query.descriptions if description.conditions], axis=0)
 
 
-def _one_class_each(found: Sequence[Instances], rules: Rules) -> list[Instances]:
-    """Where rival classes have the same box, all but the best lose it."""
-    if len(found) < 2 or rules.one_class_iou >= 1:
+def one_class_each(
+    found: Sequence[Instances], queries: Sequence[ClassQuery], thresholds: Sequence[float]
+) -> list[Instances]:
+    """Where rival classes would report the same box, all but the best lose it, and its score there becomes 0.
+
+    A class whose threshold is 0 asks for every guess, as average precision does, and takes no part.
+    """
+    # In the order of their names, so that the list's own order decides no tie.
+    rivals = sorted(range(len(queries)), key=lambda index: queries[index].kind.name)
+    rivals = [index for index in rivals if thresholds[index] > 0 and not queries[index].has_conditions]
+    claims = [(index, row) for index in rivals for row in np.flatnonzero(found[index].scores >= thresholds[index])]
+    if len({index for index, _ in claims}) < 2:
         return list(found)
-    every = Instances.joined(found)
-    classes = np.repeat(np.arange(len(found)), list(map(len, found)))
-    scores = every.scores.copy()
-    order = np.argsort(-scores, kind="stable")
-    for position, index in enumerate(order):
-        if scores[index] >= MIN_SCORE:
-            rest = order[position + 1 :]
-            scores[rest[(iou(every.boxes_xyxy[index], every.boxes_xyxy[rest]) > rules.one_class_iou)]] = 0
-    return [every.with_scores(scores)[classes == number].best_first() for number in range(len(found))]
+    claimed = Instances.joined([found[index][row : row + 1] for index, row in claims])
+    won = set(suppress_overlaps(claimed.boxes_xyxy, claimed.scores, _SAME_BOX, len(claims)).tolist())
+    scores = [things.scores.copy() for things in found]
+    for number, (index, row) in enumerate(claims):
+        scores[index][row] *= number in won
+    return [things.with_scores(kept).best_first() for things, kept in zip(found, scores, strict=True)]

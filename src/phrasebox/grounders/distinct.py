@@ -3,12 +3,13 @@
 import numpy as np
 
 from phrasebox.grounders.rules import Rules
-from phrasebox.values.boxes import area, intersection, share_inside
+from phrasebox.values.boxes import area, intersection, suppress_overlaps
 from phrasebox.values.instances import Instances
 
 MAX_INSTANCES = 100
 _SAME, _SAME_IF_NESTED = 0.5, 0.3
 _NESTED = 0.85
+_SAME_CANDIDATE = 0.7
 
 
 def distinct_instances(found: Instances, rules: Rules) -> Instances:
@@ -37,9 +38,9 @@ def pick_instances(found: Instances, count: int | None, min_share: float, rules:
     floor = found.scores.max() * (min_share / 4 if count else min_share)
     distinct = distinct_instances(found[found.scores >= floor], rules)
     distinct = distinct[distinct.scores >= floor]
-    if rules.group_members and count and len(distinct.scores) > count:
-        members = distinct[1 : count + 1]
-        # The detector may score the whole group above each of its members.
-        if (share_inside(members.boxes_xyxy, distinct.boxes_xyxy[0]) > _NESTED).all():
-            return members
     return distinct[: count or MAX_INSTANCES]
+
+
+def distinct_candidates(choices: Instances, top_k: int) -> Instances:
+    """The best choices for a phrase's box, without those that nearly repeat a better one."""
+    return choices[suppress_overlaps(choices.boxes_xyxy, choices.scores, _SAME_CANDIDATE, top_k)]

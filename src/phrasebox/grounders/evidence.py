@@ -19,6 +19,7 @@ _COLOURS = sorted(lexicon.COLOURS - {"grey"} | {"orange"})
 _NOUNS = sorted({*lexicon.EVERYDAY, *(kind for kinds in lexicon.KINDS.values() for kind in kinds)})
 _ANYTHING = lexicon.STANDS_FOR_NOUN | {"object", "item"}
 SEEN_LOGIT = -3.2  # Near the logit at which `similarity` takes a thing to be present.
+_HALF_LIKELY = 0.27  # Without a census: the share of the best box's odds at which another is as likely a thing as not.
 _SAME_MEANING = 0.9  # The cosine from which two wordings are taken for synonyms.
 
 
@@ -50,8 +51,8 @@ class Evidence:
                 found = boxes.with_scores(sigmoid(self._census(**inputs)["logits"][0]))
             else:
                 found = self.regions.scored(np.exp(logits - logits.max()))
-                found = distinct_instances(found[found.scores > 0.03], self.rules)
-                found = found.with_scores(sigmoid(3 * (np.log(found.scores) + 1.3)))
+                found = distinct_instances(found[found.scores > _HALF_LIKELY / 10], self.rules)
+                found = found.with_scores(chance_seen(SEEN_LOGIT + np.log(found.scores / _HALF_LIKELY)))
             self._things[wording] = found.with_scores(found.scores / found.scores.max()).best_first()
         return self._things[wording]
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phrasebox.grounders.choice import Outputs, choose_candidates, voted_box, with_colour_evidence
-from phrasebox.grounders.distinct import pick_instances
+from phrasebox.grounders.choice import Outputs, choose_candidates
+from phrasebox.grounders.distinct import distinct_candidates, pick_instances
 from phrasebox.grounders.graph_inputs import EncodeWords, region_inputs, text_inputs
 from phrasebox.grounders.grounder import Estimate, sigmoid, softmax
 from phrasebox.grounders.parts import parts_of
 from phrasebox.grounders.rules import Rules
 from phrasebox.language.inflection import singular
-from phrasebox.values.boxes import enclosing, iou, share_inside, suppress_overlaps
+from phrasebox.values.boxes import iou, share_inside
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Query
 from phrasebox.values.regions import Regions
@@ -20,6 +20,7 @@ from phrasebox.vision.source import RegionSource
 
 KIND = "graph"
 _MIN_INSTANCE_SHARE = 0.45
+_MIN_INSIDE = 0.7
 # The training photos that a noun needs before the network beats the detector on it: alone, and in a sentence.
 WELL_KNOWN, KNOWN = 300, 5
 
@@ -29,7 +30,6 @@ class Decision:
     """What is chosen on val after training. A slope and an intercept turn a logit into a calibrated one."""
 
     beta: float = 0.0
-    worn_weight: float = 0.0
     threshold: float = 0.5
     presence_slope: float = 1.0
     presence_intercept: float = 0.0
@@ -38,7 +38,7 @@ class Decision:
     familiar: Mapping[str, int] | None = None
     """For each noun, the number of training photos that had it. With None the network answers for every noun."""
 
-    def presence(self, logit: float) -> float:
+    def presence(self, logit: float | np.ndarray) -> float:
         return float(sigmoid(self.presence_slope * logit + self.presence_intercept))
 
 
@@ -64,27 +64,20 @@ class GraphGrounder:
 
 def decide(outputs: Outputs, query: Query, decision: Decision, top_k: int, rules: Rules) -> list[Estimate]:
     """From the network's outputs for one caption to an estimate for each phrase."""
-    outputs, chosen = choose(outputs, query, decision, rules)
-    return [
-        _estimate(
-            outputs,
-            index,
-            choice,
-            mention.count,
-            rules.unfamiliar and _is_unfamiliar(query, index, decision),
-            decision,
-            top_k,
-            rules,
-        )
-        for index, (choice, mention) in enumerate(zip(chosen, query.mentions, strict=True))
-    ]
-
-
-def choose(outputs: Outputs, query: Query, decision: Decision, rules: Rules) -> tuple[Outputs, list[int]]:
-    """The outputs with the rules' evidence added, and the index of each phrase's candidate."""
-    if rules.colour_evidence and decision.worn_weight and "detector_logits" in outputs:
-        outputs = with_colour_evidence(outputs, query)
-    return outputs, choose_candidates(outputs, query, decision.beta, decision.worn_weight * rules.worn)
+    estimates = []
+    for index, choice in enumerate(choose_candidates(outputs, query, decision.beta, rules)):
+        phrase = {name: part[index] for name, part in outputs.items() if name != "edge_logits"}
+        scores = sigmoid(decision.score_slope * phrase["right_logits"] + decision.score_intercept)
+        candidates = Instances(phrase["boxes"], scores)
+        best = candidates[choice : choice + 1]
+        if rules.detector_for_rare_nouns and _is_unfamiliar(query, index, decision):
+            detected_xyxy = phrase["proposal_boxes"][:1]
+            best = Instances(detected_xyxy, scores[iou(detected_xyxy, candidates.boxes_xyxy).argmax()][None])
+        # A source that reads no text gives no evidence of absence.
+        presence = decision.presence(phrase["presence_logits"]) if "presence_logits" in phrase else 1.0
+        members = _members(best, phrase, query.mentions[index].count, rules)
+        estimates.append(Estimate(presence, _ranked(best, candidates, phrase, top_k), members))
+    return estimates
 
 
 def _is_unfamiliar(query: Query, index: int, decision: Decision) -> bool:
@@ -98,49 +91,19 @@ def _is_unfamiliar(query: Query, index: int, decision: Decision) -> bool:
     return decision.familiar.get(singular(mention.noun), 0) < (WELL_KNOWN if is_alone else KNOWN)
 
 
-def _estimate(
-    outputs: Outputs,
-    index: int,
-    choice: int,
-    count: int | None,
-    unfamiliar: bool,
-    decision: Decision,
-    top_k: int,
-    rules: Rules,
-) -> Estimate:
-    boxes_xyxy, proposals_xyxy = outputs["boxes"][index], outputs["proposal_boxes"][index]
-    scores = sigmoid(decision.score_slope * outputs["right_logits"][index] + decision.score_intercept)
-    box, score = (
-        voted_box(boxes_xyxy, outputs["node_logits"][index], choice) if rules.vote else boxes_xyxy[choice],
-        scores[choice],
-    )
-    if unfamiliar:
-        box, score = proposals_xyxy[0], scores[iou(proposals_xyxy[0], boxes_xyxy).argmax()]
-    instances = Instances(box[None], score[None])
-    if count != 1:
-        instances = (
-            _instances(box, proposals_xyxy, sigmoid(outputs["instance_logits"][index]), count, rules) or instances
-        )
-    if rules.count_box and count and count > 1 and len(instances.scores) == count:
-        box = enclosing(instances.boxes_xyxy)
-    instances = Instances(np.clip(instances.boxes_xyxy, np.tile(box[:2], 2), np.tile(box[2:], 2)), instances.scores)
-
-    # Pruned proposals fill the list where candidates have moved onto the same box.
-    fillers = scores.min() * softmax(outputs["proposal_logits"][index])
-    choices_xyxy = np.vstack([box, boxes_xyxy, proposals_xyxy])
-    choice_scores = np.concatenate([[score], scores, fillers]).clip(max=score)
-    ranked = suppress_overlaps(choices_xyxy, choice_scores, max_iou=0.7, limit=top_k)
-    # A source that reads no text gives no evidence of absence.
-    presence = decision.presence(outputs["presence_logits"][index]) if "presence_logits" in outputs else 1.0
-    return Estimate(presence, Instances(choices_xyxy[ranked], choice_scores[ranked]), instances)
+def _members(best: Instances, phrase: Outputs, count: int | None, rules: Rules) -> Instances:
+    """The single things in a plural's box. `phrase` holds the network's outputs for that phrase."""
+    (box,) = best.boxes_xyxy
+    inside = share_inside(phrase["proposal_boxes"], box) > _MIN_INSIDE
+    if count == 1 or not inside.any():
+        return best
+    proposals = Instances(phrase["proposal_boxes"], sigmoid(phrase["instance_logits"]))
+    members = pick_instances(proposals[inside], count, _MIN_INSTANCE_SHARE, rules)
+    return Instances(np.clip(members.boxes_xyxy, np.tile(box[:2], 2), np.tile(box[2:], 2)), members.scores)
 
 
-def _instances(
-    box: np.ndarray, proposals_xyxy: np.ndarray, scores: np.ndarray, count: int | None, rules: Rules
-) -> Instances | None:
-    inside = share_inside(proposals_xyxy, box) > 0.7
-    return (
-        pick_instances(Instances(proposals_xyxy, scores)[inside], count, _MIN_INSTANCE_SHARE, rules)
-        if inside.any()
-        else None
-    )
+def _ranked(best: Instances, candidates: Instances, phrase: Outputs, top_k: int) -> Instances:
+    """The chosen box, then the other candidates. Pruned proposals fill the list where those lie on the same box."""
+    fillers = Instances(phrase["proposal_boxes"], candidates.scores.min() * softmax(phrase["proposal_logits"]))
+    choices = Instances.joined([best, candidates, fillers])
+    return distinct_candidates(choices.with_scores(choices.scores.clip(max=best.scores[0])), top_k)

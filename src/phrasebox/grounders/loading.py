@@ -56,6 +56,7 @@ def open_graph_folder(model: PathLike) -> ModelFolder:
 def decision_of(folder: ModelFolder) -> graph.Decision:
     with reading(folder.path / SETTINGS_FILE):
         stored = dict(folder.settings["decision"])
+        stored.pop("worn_weight", None)  # Older folders have this weight of a rule that did no good.
         counts = stored.pop("familiar", None)
         figures = {name: float(value) for name, value in stored.items()}
         if not all(map(math.isfinite, figures.values())):

@@ -10,7 +10,7 @@ import numpy as np
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.census import RunCensus
 from phrasebox.grounders.decoder import Decoder
-from phrasebox.grounders.detector import THRESHOLD, Detector, LearnedClasses
+from phrasebox.grounders.detector import THRESHOLD, Detector, LearnedClasses, one_class_each
 from phrasebox.grounders.grounder import Estimate, Grounder
 from phrasebox.grounders.rules import Rules
 from phrasebox.language.class_names import ClassQuery
@@ -96,11 +96,12 @@ class Pipeline:
         if tile:
             regions = layers_of(scene).get(Tiles(self.grounder.source, regions))
         threshold = THRESHOLD if threshold is None else threshold
+        thresholds = [threshold if query.kind.threshold is None else query.kind.threshold for query in queries]
+        by_class = one_class_each(self.detector.find(regions, queries), queries, thresholds)
         caption, spans = listed(query.kind.name for query in queries)
         phrases = []
-        for query, span, found in zip(queries, spans, self.detector.find(regions, queries), strict=True):
-            kind = query.kind
-            scored, least = _in_pixels(found, scene), threshold if kind.threshold is None else kind.threshold
+        for query, span, found, least in zip(queries, spans, by_class, thresholds, strict=True):
+            kind, scored = query.kind, _in_pixels(found, scene)
             instances = tuple(instance for instance in scored if instance.score >= least)
             box = as_box(enclosing(np.array([instance.box for instance in instances]))) if instances else None
             best, phrase_type = scored[0].score, query.descriptions[0].subject.type

@@ -1,31 +1,59 @@
-"""Every weight of decoding that is set by hand."""
+"""The hand-set rules of decoding, each with the measurement that keeps it.
+
+benchmarks/ablations.py turns each off in turn, and docs/results.md has its table.
+"""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Rules:
-    vote: bool = True
-    worn: bool = True
-    colour_evidence: bool = True
-    unfamiliar: bool = True
-    count_box: bool = True
-    group_members: bool = True
-    nested_discount: float = 0.5
-    rivalry: float = 1.0
-    one_class_iou: float = 0.85
-    templates: tuple[str, ...] = ("{}", "a {}", "a photo of a {}")
-    colour_rivalry: float = 2.0
-    geometry: bool = True
+    # In `ground`.
+    detector_for_rare_nouns: bool = True
+    """A single thing whose noun training hardly named gets the detector's box. Kept by "questions and commands"."""
+    colour_weight: float = 3.0
+    """Favours the wearer where "a green jacket" is seen in one place only. Kept by "colour picks the wearer"."""
+    places: bool = True
+    """Places and ordinals are geometry over all the things of a kind. Kept by "ordinals" and "places"."""
     sides: bool = True
+    """So are "left of", "right of", "above" and "below". Kept by "relations"."""
+    counted_from: float = 3
+    """From this stated number on, the things come from the census. Kept by "stated counts"."""
     grounder_say: float = 1.0
-    count_from: int = 2
-    worn_conditions: bool = False
-    speck: float = 0.25
-    whole: bool = True
-    bare: bool = True
+    """The power of the grounder's own score when geometry picks one thing. Kept by RefCOCO."""
+    speck: float = 0.5
+    """A thing under this share of the usual area counts less in an order. Kept by "ordinals in photos"."""
+
+    # In `detect`.
+    rivalry: float = 1.0
+    """What a class's logit loses for each unit by which another class's is higher. Kept by COCO's AP."""
+    nested_discount: float = 0.5
+    """What is left of the score of a box inside or around a better one. Kept by COCO's AP."""
+    whole_subjects: bool = True
+    """A subject that is denied something must be a whole thing, and no part of one. Kept by "exclusion"."""
+
+    # In both.
+    templates: tuple[str, ...] = ("{}", "a {}", "a photo of a {}")
+    """The mean of these finds more than a bare noun does. Kept by COCO's AP."""
+    colour_rivalry: float = 2.0
+    """The detector scores any vest well for "yellow vest", so other colours compete. Kept by "colour in classes"."""
+    proof_of_lack: bool = True
+    """A helmet is lacking only where hair is seen. Kept by "lacks, no wearer boxed"."""
 
 
 NO_RULES = Rules(
-    False, False, False, False, False, False, 1, 0, 1, ("{}",), 0, False, False, 0, 1000, True, 0, False, False
+    detector_for_rare_nouns=False,
+    colour_weight=0,
+    places=False,
+    sides=False,
+    counted_from=float("inf"),
+    grounder_say=0,
+    speck=0,
+    rivalry=0,
+    nested_discount=1,
+    whole_subjects=False,
+    templates=("{}",),
+    colour_rivalry=0,
+    proof_of_lack=False,
 )
+"""For a model of the context graph paper's own design, and for that paper's tables."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from phrasebox.grounders.distinct import pick_instances
+from phrasebox.grounders.distinct import distinct_candidates, pick_instances
 from phrasebox.grounders.grounder import Estimate, sigmoid
 from phrasebox.grounders.rules import Rules
-from phrasebox.values.boxes import enclosing, suppress_overlaps
+from phrasebox.values.boxes import enclosing
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Mention, Query
 from phrasebox.values.regions import Regions
@@ -38,11 +38,6 @@ def estimate_from_logits(
     best = logits.max()
     scores = sigmoid(_SCORE[0] * best + _SCORE[1]) * np.exp(logits - best)
     instances = pick_instances(Instances(boxes_xyxy, scores), mention.count, _MIN_INSTANCE_SHARE, rules)
-    choices_xyxy = np.vstack([enclosing(instances.boxes_xyxy), boxes_xyxy])
-    choice_scores = np.concatenate([[scores.max()], scores])
-    ranked = suppress_overlaps(choices_xyxy, choice_scores, max_iou=0.7, limit=top_k)
-    return Estimate(
-        presence=float(sigmoid(_PRESENCE[0] * best + _PRESENCE[1])),
-        candidates=Instances(choices_xyxy[ranked], choice_scores[ranked]),
-        instances=instances,
-    )
+    around = Instances(enclosing(instances.boxes_xyxy)[None], scores.max(keepdims=True))
+    candidates = distinct_candidates(Instances.joined([around, Instances(boxes_xyxy, scores)]), top_k)
+    return Estimate(float(sigmoid(_PRESENCE[0] * best + _PRESENCE[1])), candidates, instances)

@@ -4,39 +4,41 @@ A name that cannot be read with certainty keeps its plain meaning.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import groupby
-from typing import Protocol
 
-import numpy as np
-
-from phrasebox.errors import PhraseboxError
 from phrasebox.language import lexicon
 from phrasebox.language.checks import check_class
 from phrasebox.language.inflection import singular
 from phrasebox.language.mentions import is_colour, noun_type, one_of
+from phrasebox.language.name_forms import (
+    LINKS,
+    Vocabulary,
+    check_single,
+    plain_forms,
+    remark_in,
+    respelled,
+    taken_apart,
+)
 from phrasebox.language.parser import found_mentions, read_query
 from phrasebox.language.places import is_only_place
 from phrasebox.language.words import COMMA, STOP, join_words, split_words
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.query import Condition, Link, Mention
 
-_DENYING = lexicon.NOT | lexicon.WITHOUT | {"missing", "except", "excluding"}
-_LINKS = lexicon.HAVING | lexicon.TOUCHING | lexicon.ABOVE | lexicon.BELOW | _DENYING
-_LINKS -= {"wear", "hold", "carry", "ride", "use", "eat", "contain", "sporting"}  # Nouns as often as verbs.
-_BETWEEN = _LINKS | lexicon.RELATIVE_PRONOUNS | lexicon.CONJUNCTIONS | {"is", "are", "to", "does", "than"}
+_BETWEEN = LINKS | lexicon.RELATIVE_PRONOUNS | lexicon.CONJUNCTIONS | {"is", "are", "to", "does", "than"}
 # Each is as often part of a name: "clip on tie", "horse riding helmet".
-_DOUBTFUL = frozenset("in on at by over under riding carrying holding eating pushing pulling using missing".split())
+_DOUBTFUL = frozenset(
+    "in on at by over under behind riding carrying holding eating pushing pulling using missing".split()
+)
 _PARTICLE_VERBS = frozenset(
     """add all bolt built buy carry check clamp clip dine drive drop fill glue hang hands hook iron lace lock log paint
     plug pop press pull push put ride roll rub run screw sew sign sit slide slip snap spray stand step stick strap tie
     try tuck two three four walk wrap zip cross flip fold hold pass take turn voice""".split()
 )
-_SAME_THING = 0.6  # Of cosines. COCO's names reach 0.63 and more when run together, and false splits up to 0.57.
-_LIST_MARK = re.compile(r"\w\s+\.\s+\w|\w\s*[;|\n]\s*\w|\w\s+\+\s+\w|[a-z]{3}\.\s+[a-z]+.*\.\s*$")
-_QUALIFIER = re.compile(r"\(([^()]*)\)")
 _SIDE_OF = re.compile(r"\b(?:(?:to|on) the )?(left|right) of\b")
 
 
@@ -69,20 +71,24 @@ class ClassQuery:
         return "; or ".join(dict.fromkeys(map(str, self.descriptions)))
 
 
-class Vocabulary(Protocol):
-    """The detector's own knowledge of words."""
-
-    def is_word(self, text: str) -> bool: ...
-
-    def embed(self, texts: Sequence[str]) -> np.ndarray: ...
-
-
 def read_class(kind: ObjectClass, vocabulary: Vocabulary, is_only_class: bool) -> ClassQuery:
     check_class(kind)
-    _check_single(kind.name, is_only_class)
+    check_single(kind.name, is_only_class)
     descriptions = [description for name in (kind.name, *kind.synonyms) for description in _read_name(name)]
-    spaced = (replace(one, wording=apart) for one in descriptions if (apart := _taken_apart(one.wording, vocabulary)))
+    spaced = (replace(one, wording=apart) for one in descriptions if (apart := taken_apart(one.wording, vocabulary)))
     return ClassQuery(kind, (*descriptions, *spaced))
+
+
+def told_apart(queries: Sequence[ClassQuery]) -> list[ClassQuery]:
+    """Where two names differ only in a remark, as "bat_(animal)" and "bat_(baseball)" do, it joins their wordings."""
+    uses = Counter(query.descriptions[0].wording for query in queries)
+    distinct = []
+    for query in queries:
+        first, *others = query.descriptions
+        if uses[first.wording] > 1 and not first.conditions and (remark := remark_in(query.kind.name)):
+            first = replace(first, wording=f"{remark} {first.wording}")
+        distinct.append(replace(query, descriptions=(first, *others)))
+    return distinct
 
 
 def read_learned_class(kind: ObjectClass) -> ClassQuery:
@@ -90,23 +96,13 @@ def read_learned_class(kind: ObjectClass) -> ClassQuery:
     return ClassQuery(kind, tuple(map(_read_literally, (kind.name, *kind.synonyms))))
 
 
-def _check_single(name: str, is_only_class: bool) -> None:
-    """Other tools take a whole list as one string."""
-    if _LIST_MARK.search(name) or (is_only_class and len(_alternatives(name, ",")) > 1):
-        raise PhraseboxError(
-            f'the class {name!r} looks like a list: give each class by itself, as in ["person", "hat"], '
-            "and other words for one class as its synonyms"
-        )
-
-
 @lru_cache(maxsize=8192)
 def _read_name(name: str) -> tuple[Description, ...]:
-    """Its alternatives: "cabinet/shelf" has two."""
-    descriptions = (_read(_with_subject(text), _is_surely_link) for text in _alternatives(_tidied(name), "[,/]"))
+    descriptions = (_read(text, _is_surely_link) for text in plain_forms(name))
     return tuple(
         replace(
             one,
-            wording=_respelled(one.wording),
+            wording=respelled(one.wording),
             kinds=tuple(lexicon.KINDS.get(one.wording, ()) if one.conditions else ()),
         )
         for one in descriptions
@@ -123,47 +119,6 @@ def _read_literally(name: str) -> Description:
     subject = description.subject.words
     conditions = tuple(one for one in description.conditions if one.thing.words != subject)
     return Description(join_words(words[: subject.stop] if conditions else words), description.subject, conditions)
-
-
-def _tidied(name: str) -> str:
-    """Words with spaces between them, and without a data set's remark such as the one in "glass_(drink_container)"."""
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).replace("_", " ").lower()
-    text = re.sub(r"\bw/o(ut)?\b", "without", re.sub(r"\bw/ ", "with ", text))
-    text = re.sub(r"\S+", lambda word: _unhyphenated(word[0]), text)
-    remarkless = _QUALIFIER.sub(lambda part: " " if _LINKS.isdisjoint(part[1].split()[:1]) else f" {part[1]} ", text)
-    return " ".join((remarkless if any(map(str.isalnum, remarkless)) else text).split())
-
-
-def _unhyphenated(word: str) -> str:
-    parts = word.split("-")
-    return " ".join(parts) if (_DENYING | {"with", "wearing"}).intersection(parts) else word
-
-
-def _alternatives(text: str, separator: str) -> list[str]:
-    """In "large, red ball" and "red/white flag" the first part only describes the last."""
-    parts = [part.strip() for part in re.split(rf"(?<=[^\W\d]{{2}})\s*{separator}\s*(?=[^\W\d]{{2}})", text)]
-    describing = lexicon.COLOURS | lexicon.NAMED_COLOURS | {"big", "large", "small", "tall", "long", "old", "young"}
-    is_one = any(part.lower() in describing for part in parts[:-1]) and " " in parts[-1]
-    return [text] if is_one or not _LINKS.isdisjoint(re.findall(r"\w+", text.lower())) else parts
-
-
-def _with_subject(text: str) -> str:
-    """Safety data sets name a class for what people have or lack: "no helmet", "with mask", "helmet missing"."""
-    match = re.fullmatch(r"(?:non|not|no|without|missing|lacking)[ -]?(?:wearing )?(.+)", text) or re.fullmatch(
-        r"(.+) (?:missing|absent|off|not worn)", text
-    )
-    if match and _is_wearable(match[1]):
-        return f"person without {match[1]}"
-    first, _, rest = text.partition(" ")
-    return f"person {text}" if first in ("with", "wearing") and _is_wearable(rest) else text
-
-
-def _is_wearable(text: str) -> bool:
-    *_, before, noun = ["", "", *re.split("[ -]", text)]
-    is_gear = noun in ("protection", "shield", "net", "plugs", "muffs", "equipment") and before
-    return bool(is_gear) or (
-        any(noun_type(name) == "clothing" for name in (noun, before + noun)) and noun not in lexicon.COLOURS
-    )
 
 
 IsLink = Callable[[Sequence[str], Sequence[str], Sequence[str]], bool]
@@ -205,7 +160,7 @@ def _phrases(is_link: IsLink, texts: tuple[str, ...]) -> list[tuple[range, str |
 
 
 def _is_surely_link(subject: Sequence[str], link: Sequence[str], thing: Sequence[str]) -> bool:
-    if _LINKS.isdisjoint(link) and link[-1] not in ("of", "than", "from"):
+    if LINKS.isdisjoint(link) and link[-1] not in ("of", "than", "from"):
         return False
     if len(link) > 1 or link[0] not in _DOUBTFUL or thing[0] in ("a", "an"):
         return True
@@ -214,23 +169,6 @@ def _is_surely_link(subject: Sequence[str], link: Sequence[str], thing: Sequence
         return kind in ("people", "bodyparts") or thing[0] == "the" or (kind == "animals" and link[0] != "riding")
     is_idiom = " ".join([subject[-1], *link, *thing[:2]]).startswith(lexicon.IDIOMS)
     return not is_idiom and subject[-1] not in _PARTICLE_VERBS and not subject[-1].isdigit()
-
-
-def _respelled(wording: str) -> str:
-    return " ".join(lexicon.SPELLINGS.get(word, word) for word in wording.split())
-
-
-def _taken_apart(wording: str, vocabulary: Vocabulary) -> str | None:
-    """A name that is run together, such as "pottedplant", as two words; but a platelet is no "plate let"."""
-    if not wording.isalpha() or vocabulary.is_word(wording):
-        return None
-    halves = [(wording[:cut], wording[cut:]) for cut in range(2, len(wording) - 2)]
-    choices = [" ".join(pair) for pair in halves if all(map(vocabulary.is_word, pair))]
-    if not choices:
-        return None
-    joined, *apart = vocabulary.embed([wording, *choices])
-    likeness = (np.array(apart) * joined).sum(axis=1)
-    return choices[likeness.argmax()] if likeness.max() > _SAME_THING else None
 
 
 def _in_words(condition: Condition) -> str:

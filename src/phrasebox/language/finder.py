@@ -14,6 +14,7 @@ from phrasebox.values.query import PHRASE_TYPES
 
 KIND = "phrases"
 OUTSIDE, FIRST, INSIDE = range(3)
+_MODIFIERS = (lexicon.COLOURS | lexicon.NAMED_COLOURS, lexicon.MATERIALS)
 
 
 class PhraseFinder:
@@ -44,6 +45,7 @@ def decode_phrases(texts: tuple[str, ...], tag_logits: np.ndarray) -> list[range
         elif tag != OUTSIDE:
             phrases.append(range(position, position + 1))
     trimmed = [words for words in (_trim(texts, words) for words in phrases) if words]
+    trimmed = _with_modifiers_joined(texts, trimmed)
     things = [words for words in trimmed if not is_only_place(texts[words.start : words.stop])]
     things = [words for words in things if not _is_the_photo(texts, words)]
     # In "find the second from the left" the place is all that names the thing.
@@ -61,6 +63,20 @@ def _with_closed_words(texts: tuple[str, ...], tags: list[int]) -> list[int]:
         elif text in ("everybody", "everyone") or (text == "who" and position == 0):
             tags[position] = FIRST
     return tags
+
+
+def _with_modifiers_joined(texts: tuple[str, ...], phrases: list[range]) -> list[range]:
+    """In "a black and white dog" and "a glass and steel tower", the first colour or material is no thing."""
+    joined: list[range] = []
+    for words in phrases:
+        if joined and texts[joined[-1].stop : words.start] == ("and",) and len(words) > 1:
+            first = {texts[index] for index in joined[-1]} - lexicon.DETERMINERS
+            # In "a man in black and white shoes" either reading is fair, so the finder's stands.
+            is_worn = texts[: joined[-1].start][-1:] in (("in",), ("wearing",))
+            if not is_worn and any(first | {texts[words.start]} <= kind for kind in _MODIFIERS):
+                words = range(joined.pop().start, words.stop)
+        joined.append(words)
+    return joined
 
 
 def _is_courtesy(texts: tuple[str, ...], position: int) -> bool:

@@ -78,6 +78,9 @@ NAMED_COLOURS = _set(
     """orange navy olive lime peach salmon coral cream gold silver tan beige khaki maroon burgundy teal turquoise
     lavender lilac violet plum mint rose mustard camouflage camo denim plaid"""
 )
+MATERIALS = _set(
+    "wood metal glass steel stone brick leather canvas chrome iron concrete cotton wool silk plastic marble"
+)
 DRINKS = _set("wine beer champagne cocktail drinking shot water pint martini whiskey whisky juice empty full of")
 # Plural in form, but one thing.
 PAIRED = _set(

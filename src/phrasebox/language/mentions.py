@@ -21,6 +21,8 @@ def describe(span: Span, words: range, texts: Sequence[str], phrase_type: str | 
         return Mention(span, "people", words, noun, noun, None if is_every else 1, is_every)
     if noun == "band" and not lexicon.BAND_MATERIALS.isdisjoint(texts[-2:-1]):
         return Mention(span, "other", words, join_words(texts), noun, 1)
+    if noun in lexicon.NAMED_COLOURS and phrase_type == "clothing":
+        phrase_type = None  # An orange is worn only after "in" or "wearing", which the parser sees to.
     count = _count(texts, noun)
     is_every = (count != 1 and texts[0] in _OF_ALL) or (texts[0] in _EACH and noun != "other") or noun == "everything"
     count = None if is_every and count == 1 else count
@@ -64,7 +66,7 @@ def one_of(mention: Mention) -> str:
 
 def _noun(texts: Sequence[str]) -> str:
     """The last word before any preposition; but "a group of dogs" and "each of the dogs" name dogs."""
-    named = [text for text in texts if text != COMMA]
+    named = [text for text in texts if text != COMMA] or list(texts)
     for index, text in enumerate(named[1:], start=1):
         is_amount = singular(named[index - 1]) in lexicon.GROUPS or named[0] in _OF_ALL
         if text == "of" and index + 1 < len(named) and is_amount:
@@ -83,7 +85,7 @@ def _count(texts: Sequence[str], noun: str) -> int | None:
     is_plural |= noun == "glasses" and not lexicon.DRINKS.isdisjoint(texts) and "pair" not in texts
     # "Some sheep" are several, and "some rice" is not.
     is_countable = noun_type(noun) == "animals" or noun.endswith("craft") or texts[0] != "some"
-    is_plural |= is_countable and texts[0] in lexicon.SEVERAL and is_its_own_plural(noun)
+    is_plural |= is_countable and not lexicon.SEVERAL.isdisjoint(texts[:2]) and is_its_own_plural(noun)
     is_plural |= "of" in texts and noun_type(noun) == "animals" and is_its_own_plural(noun)
     number = _number(said[0])
     if number and number >= 20 and len(said) > 2:

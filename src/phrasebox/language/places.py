@@ -39,6 +39,8 @@ def read_place(texts: Sequence[str], mention: Mention, in_phrase: Set[int]) -> t
     hints = hints_among(leading + inside + after)
     if mention.count != 1 or mention.type == "bodyparts":  # "His left hand" is not the leftmost one.
         return None, hints
+    if inside[0] in ("a", "an"):  # "A top hat" and "a second dog" say nothing of where.
+        inside = []
     around = lexicon.PLACING | _AROUND
     # Before the phrase, words that end in a preposition lead to it from elsewhere: "to the left of".
     before = [] if before[-1:] and before[-1] in lexicon.PREPOSITIONS else _leading(before[::-1], around)[::-1]
@@ -62,9 +64,8 @@ def place_of(texts: Sequence[str]) -> Place | None:
     neighbours = list(zip(["", *said], said, [*said[1:], ""], strict=False))
     ranks = [
         lexicon.ORDINALS[text]
-        for before, text, after in neighbours
-        # "A second dog" is just another one.
-        if text in lexicon.ORDINALS and after not in lexicon.NAMED_BY_ORDINAL and before != "a"
+        for _, text, after in neighbours
+        if text in lexicon.ORDINALS and after not in lexicon.NAMED_BY_ORDINAL
     ]
     ranks += [int(after) for _, text, after in neighbours if text == "number" and after.isascii() and after.isdigit()]
     directions: list[str] = []

@@ -36,7 +36,8 @@ def _without_item_marks(caption: str) -> str:
     """The numbers of "1. dog 2. cat", or the letters of "a) dog b) cat", become full stops of the same length."""
     marks: list[re.Match[str]] = []
     for mark in _ITEM_MARK.finditer(caption):
-        if mark[1].lower() in (str(len(marks) + 1), chr(ord("a") + len(marks))):
+        opens = bool(marks) or mark[1] == "1" or caption[: mark.start()].strip()[-1:] in ("", ":")  # Not an initial.
+        if opens and mark[1].lower() in (str(len(marks) + 1), chr(ord("a") + len(marks))):
             marks.append(mark)
     characters = list(caption)
     for mark in marks if len(marks) > 1 else ():

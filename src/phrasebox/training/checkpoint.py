@@ -15,10 +15,13 @@ from torch import Tensor, nn
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading, write_bytes
+from phrasebox.progress import log
 from phrasebox.runtime.folder import SETTINGS_FILE, WEIGHTS_FILE, ModelFolder, write_model_folder
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
+# These follow from how captions are read and photos are sampled, which has changed since version 1.
+_DERIVED = {"data", "items", "steps"}
 
 
 class Checkpoint:
@@ -70,9 +73,12 @@ class Checkpoint:
         return True
 
     def _read_header(self, header: dict[str, Any]) -> None:
-        if header["format_version"] != _FORMAT_VERSION:
+        if header["format_version"] not in (1, _FORMAT_VERSION):
             raise PhraseboxError(f"format version {header['format_version']!r} needs a newer phrasebox")
-        if changed := [key for key in self._run | header["run"] if self._run.get(key) != header["run"].get(key)]:
+        changed = [key for key in self._run | header["run"] if self._run.get(key) != header["run"].get(key)]
+        if changed and header["format_version"] == 1 and _DERIVED.issuperset(changed):
+            log.warning(f"{self._path}: from an older phrasebox, so it cannot be checked that the data is the same")
+        elif changed:
             raise PhraseboxError(
                 f"from a run that differs in {', '.join(changed)}; repeat that run's command, or choose another --out"
             )

@@ -11,9 +11,9 @@ from accelerate import PartialState
 from torch import Tensor, nn
 
 from phrasebox.evaluation.statistics import balanced_weights, fit_logistic
-from phrasebox.grounders.choice import Outputs
+from phrasebox.grounders.choice import Outputs, choose_candidates
 from phrasebox.grounders.decoder import Decoder
-from phrasebox.grounders.graph import KIND, Decision, choose, decide
+from phrasebox.grounders.graph import KIND, Decision, decide
 from phrasebox.grounders.grounder import Estimate, sigmoid
 from phrasebox.networks.context_graph.losses import LossWeights, graph_losses
 from phrasebox.networks.context_graph.network import ContextGraph
@@ -189,7 +189,7 @@ def calibrate(answers: list[CaptionOutputs], absent_logits: np.ndarray, decoder:
         for answer in answers
         for logits, choice in zip(
             answer.outputs["right_logits"],
-            choose(answer.outputs, answer.caption.query, Decision(beta), decoder.rules)[1],
+            choose_candidates(answer.outputs, answer.caption.query, beta, decoder.rules),
             strict=True,
         )
     ]

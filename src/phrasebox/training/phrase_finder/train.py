@@ -46,7 +46,7 @@ def train_phrases(
     rng = np.random.default_rng(seed)
     real = _sentences([train.examples[index] for index in rng.permutation(len(train.examples))[:captions]])
     typed = [without_articles(sentence) if rng.random() < 0.15 else sentence for sentence in real]
-    typed += made_up(real, len(real) * 3 // 4, rng)
+    typed += made_up(real, len(real), rng)
     task = _Tagging([sentence for sentence in typed if sentence], _sentences(val.examples), WordEncoder(compute))
 
     torch.manual_seed(seed)

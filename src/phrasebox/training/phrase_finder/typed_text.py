@@ -14,7 +14,7 @@ from phrasebox.language.mentions import noun_type
 
 _GRAMMAR = Path(__file__).with_name("grammar.txt")
 # The rules that make whole texts, each as often as it stands here.
-_STARTS = ("request",) * 5 + ("listing", "compound") * 3 + ("placed", "denial") * 2
+_STARTS = ("request",) * 5 + ("scene",) * 4 + ("compound",) * 3 + ("listing", "placed", "denial") * 2
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def made_up(sentences: Sequence[Sentence], count: int, rng: np.random.Generator)
         )
 
     made = (swapped() if rng.random() < 0.08 else generated() for _ in range(count))
-    return [without_articles(sentence) if rng.random() < 0.15 else sentence for sentence in made]
+    return [without_articles(sentence) if rng.random() < 0.08 else sentence for sentence in made]
 
 
 def read_grammar() -> dict[str, list[str]]:
@@ -67,7 +67,9 @@ def read_grammar() -> dict[str, list[str]]:
 def _caption_rules(phrases: Sequence[Piece]) -> dict[str, list[str]]:
     bare = [texts for piece in phrases if (texts := [text for text in piece.texts if text not in lexicon.DETERMINERS])]
     single = [texts for texts in bare if singular(texts[-1]) == texts[-1] and texts[0] not in lexicon.NUMBERS]
-    nouns = [" ".join(texts[-length:]) for texts in single for length in (1, 1, 2)]
+    # Each noun counts once however common it is, and two thirds of the choices are a noun alone.
+    alone, longer = (list(dict.fromkeys(" ".join(texts[-length:]) for texts in single)) for length in (1, 2))
+    nouns = alone * max(1, 2 * len(longer) // max(1, len(alone))) + longer
     rules = {
         "thing": [" ".join(piece.texts) for piece in phrases],
         "noun": nouns,

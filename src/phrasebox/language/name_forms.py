@@ -1,0 +1,103 @@
+"""The forms in which people and data sets write a class's name, such as "NO-Hardhat" and "glass_(drink_container)"."""
+
+import re
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.language import lexicon
+from phrasebox.language.mentions import noun_type
+
+_DENYING = lexicon.NOT | lexicon.WITHOUT | {"missing", "except", "excluding"}
+LINKS = lexicon.HAVING | lexicon.TOUCHING | lexicon.ABOVE | lexicon.BELOW | _DENYING
+LINKS -= {"wear", "hold", "carry", "ride", "use", "eat", "contain", "sporting"}  # Nouns as often as verbs.
+_SAME_THING = 0.6  # Of cosines. COCO's names reach 0.63 and more when run together, and false splits up to 0.57.
+_LIST_MARK = re.compile(r"\w\s+\.\s+\w|\w\s*[;|\n]\s*\w|\w\s+\+\s+\w|[a-z]{3}\.\s+[a-z]+.*\.\s*$")
+_QUALIFIER = re.compile(r"\(([^()]*)\)")
+
+
+class Vocabulary(Protocol):
+    """The detector's own knowledge of words."""
+
+    def is_word(self, text: str) -> bool: ...
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray: ...
+
+
+def check_single(name: str, is_only_class: bool) -> None:
+    """Other tools take a whole list as one string."""
+    if _LIST_MARK.search(name) or (is_only_class and len(_alternatives(name, ",")) > 1):
+        raise PhraseboxError(
+            f'the class {name!r} looks like a list: give each class by itself, as in ["person", "hat"], '
+            "and other words for one class as its synonyms"
+        )
+
+
+def plain_forms(name: str) -> list[str]:
+    """The name in plain words. "cabinet/shelf" has two forms."""
+    return list(map(_with_subject, _alternatives(_tidied(name), "[,/]")))
+
+
+def remark_in(name: str) -> str:
+    """What a data set adds to tell two senses apart: "animal" in "bat_(animal)"."""
+    return " ".join(" ".join(_QUALIFIER.findall(name)).replace("_", " ").lower().split())
+
+
+def _tidied(name: str) -> str:
+    """Words with spaces between them, and without a data set's remark such as the one in "glass_(drink_container)"."""
+    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).replace("_", " ").lower()
+    text = re.sub(r"\bw/o(ut)?\b", "without", re.sub(r"\bw/ ", "with ", text))
+    text = re.sub(r"\S+", lambda word: _unhyphenated(word[0]), text)
+    remarkless = _QUALIFIER.sub(lambda part: " " if LINKS.isdisjoint(part[1].split()[:1]) else f" {part[1]} ", text)
+    return " ".join((remarkless if any(map(str.isalnum, remarkless)) else text).split())
+
+
+def _unhyphenated(word: str) -> str:
+    parts = word.split("-")
+    return " ".join(parts) if (_DENYING | {"with", "wearing"}).intersection(parts) else word
+
+
+def _alternatives(text: str, separator: str) -> list[str]:
+    """In "large, red ball" and "red/white flag" the first part only describes the last."""
+    parts = [part.strip() for part in re.split(rf"(?<=[^\W\d]{{2}})\s*{separator}\s*(?=[^\W\d]{{2}})", text)]
+    describing = lexicon.COLOURS | lexicon.NAMED_COLOURS | {"big", "large", "small", "tall", "long", "old", "young"}
+    is_one = any(part.lower() in describing for part in parts[:-1]) and " " in parts[-1]
+    return [text] if is_one or not LINKS.isdisjoint(re.findall(r"\w+", text.lower())) else parts
+
+
+def _with_subject(text: str) -> str:
+    """Safety data sets name a class for what people have or lack: "no helmet", "with mask", "helmet missing"."""
+    match = re.fullmatch(r"(?:non|not|no|without|missing|lacking)[ -]?(?:wearing )?(.+)", text) or re.fullmatch(
+        r"(.+) (?:missing|absent|off|not worn)", text
+    )
+    if match and _is_wearable(match[1]):
+        return f"person without {match[1]}"
+    first, _, rest = text.partition(" ")
+    return f"person {text}" if first in ("with", "wearing") and _is_wearable(rest) else text
+
+
+def _is_wearable(text: str) -> bool:
+    *_, before, noun = ["", "", *re.split("[ -]", text)]
+    is_gear = noun in ("protection", "shield", "net", "plugs", "muffs", "equipment") and before
+    return bool(is_gear) or (
+        any(noun_type(name) == "clothing" for name in (noun, before + noun)) and noun not in lexicon.COLOURS
+    )
+
+
+def respelled(wording: str) -> str:
+    return " ".join(lexicon.SPELLINGS.get(word, word) for word in wording.split())
+
+
+def taken_apart(wording: str, vocabulary: Vocabulary) -> str | None:
+    """A name that is run together, such as "pottedplant", as two words; but a platelet is no "plate let"."""
+    if not wording.isalpha() or vocabulary.is_word(wording):
+        return None
+    halves = [(wording[:cut], wording[cut:]) for cut in range(2, len(wording) - 2)]
+    choices = [" ".join(pair) for pair in halves if all(map(vocabulary.is_word, pair))]
+    if not choices:
+        return None
+    joined, *apart = vocabulary.embed([wording, *choices])
+    likeness = (np.array(apart) * joined).sum(axis=1)
+    return choices[likeness.argmax()] if likeness.max() > _SAME_THING else None

@@ -1,0 +1,167 @@
+"""How typed text and class names are read. benchmarks/behaviour.py scores the same kinds on photos."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from phrasebox import ObjectClass, PhraseboxError
+from phrasebox.grounders.graph_inputs import query_texts
+from phrasebox.language.mentions import one_of
+from phrasebox.values.query import Place
+
+
+@pytest.fixture(scope="module")
+def parse(similarity):
+    return similarity._pipeline.parse
+
+
+def phrases(query):
+    """The main phrase has a *, and a denied one a ~."""
+    marks = ["~" if mention.negated else "*" * (index == query.main) for index, mention in enumerate(query.mentions)]
+    return [mark + query.caption[slice(*mention.span)] for mark, mention in zip(marks, query.mentions, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("caption", "expected"),
+    [
+        ("is there a cat?", ["*a cat"]),
+        ("segment the cat", ["*the cat"]),
+        ("What colour is the cat?", ["*the cat"]),
+        ("Please draw a box around the giraffe", ["*the giraffe"]),
+        ("locate the cat in the image", ["*the cat"]),
+        ("who is cutting the pizza?", ["*who", "the pizza"]),
+        ("draw a box around the box", ["*the box"]),
+        ("the picture on the wall", ["*the picture", "the wall"]),
+        ("clock on table", ["*clock", "table"]),
+        ("black and white dog", ["*black and white dog"]),
+        ("a salt and pepper shaker", ["*a salt and pepper shaker"]),
+        ("ham and cheese pizza", ["*ham and cheese pizza"]),
+        ("dog and tennis ball", ["*dog", "tennis ball"]),
+        ("dog + cat", ["*dog", "cat"]),
+        ("1. dog 2. cat", ["*dog", "cat"]),
+        ("dog not cat", ["*dog", "~cat"]),
+        ("not the dog but the cat", ["~the dog", "*the cat"]),
+        ("all animals except the dog", ["*all animals", "~the dog"]),
+        ("man not riding a horse", ["*man", "~a horse"]),
+        ("the cat that is not on the sofa", ["*the cat", "the sofa"]),
+        ("a rider without a helmet or a scarf rides a bike", ["*a rider", "~a helmet", "~a scarf", "a bike"]),
+        ("a man with no shirt and a dog", ["*a man", "~no shirt", "a dog"]),
+        ("a girl who isn't wearing a hat", ["*a girl", "~a hat"]),
+        ("a dog not far from a tree", ["*a dog", "a tree"]),
+    ],
+)
+def test_what_is_asked_for_and_what_is_denied(parse, caption, expected):
+    assert phrases(parse(caption)) == expected
+
+
+def test_a_no_parking_sign_is_not_denied(parse):
+    assert not any(mention.negated for mention in parse("a man near a no parking sign").mentions)
+
+
+@pytest.mark.parametrize("request_text", ["is there a cup?", "could you find a cup for me", "a cup in this photo"])
+def test_a_requests_words_do_not_move_the_box(model, coffee, request_text):
+    assert model.ground(coffee, request_text).phrases[0].box == model.ground(coffee, "a cup").phrases[0].box
+
+
+@pytest.mark.parametrize(
+    ("caption", "place"),
+    [
+        ("the second woman from the left", Place(("left",), 2)),
+        ("3rd woman from right", Place(("right",), 3)),
+        ("third from the left", Place(("left",), 3)),
+        ("from left to right, the fourth jar", Place(("left",), 4)),
+        ("the second largest dog", Place(("big",), 2)),
+        ("the zebra in the middle", Place(("middle",))),
+        ("the donut in the bottom-left corner", Place(("bottom", "left"))),
+        ("the upper-right window", Place(("top", "right"))),
+        ("a top hat", None),
+        ("the first aid kit", None),
+        ("a dog right behind a man", None),
+        ("the dog to the left of the man", None),
+        ("a girl looks to the left", None),
+    ],
+)
+def test_places(parse, caption, place):
+    assert parse(caption).mentions[0].place == place
+
+
+@pytest.mark.parametrize(
+    ("caption", "kind", "count", "is_every"),
+    [
+        ("every bird", "bird", None, True),
+        ("each of the red cups", "red cup", None, True),
+        ("everybody", "person", None, True),
+        ("count the cats", "cat", None, True),
+        ("how many sheep are there?", "sheep", None, True),
+        ("14 donuts", "donut", 14, False),
+        ("twenty-one birds", "bird", 21, False),
+        ("wine glasses", "wine glass", None, False),
+        ("sunglasses", "sunglasses", 1, False),
+        ("some sheep", "sheep", None, False),
+        ("a rubber band", "rubber band", 1, False),
+        ("a marching band", "person", None, False),
+        ("a parking lot", "parking lot", 1, False),
+        ("an orange", "orange", 1, False),
+    ],
+)
+def test_kind_and_number(parse, caption, kind, count, is_every):
+    (mention,) = parse(caption).mentions
+    assert (one_of(mention), mention.count, mention.is_every) == (kind, count, is_every)
+
+
+def test_a_colour_that_is_worn_is_no_fruit(parse):
+    assert query_texts(parse("a man in orange").mentions[1])[1] == "orange shirt"
+    assert query_texts(parse("a man holds an orange").mentions[1])[1] == "orange"
+
+
+@pytest.mark.parametrize(
+    ("name", "reading"),
+    [
+        *(
+            (name, "person, without helmet")
+            for name in "no-helmet|no_helmet|NoHelmet|without helmet|person w/o helmet|person (no helmet)".split("|")
+        ),
+        ("helmetless person", "person, without helmet"),
+        ("NO-Hardhat", "person, without hardhat"),
+        ("person missing a helmet", "person, without a helmet"),
+        ("with_mask", "person, with mask"),
+        ("non-dog animal", "animal, not dog"),
+        ("car that is not red", "car, not red car"),
+        ("Worker in a yellow vest but no helmet", "worker, with a yellow vest, without helmet"),
+        ("man who is not wearing a hat or gloves", "man, without a hat, without gloves"),
+        ("woman in a black and white dress", "woman, with a black and white dress"),
+        ("cup on table", "cup, on or by table"),
+        ("dog on the left", "dog"),
+        ("glass_(drink_container)", "glass"),
+        ("pottedplant", "pottedplant; or potted plant"),
+        ("Cabinet/shelf", "cabinet; or shelf"),
+        ("donuts", "donut"),
+        ("doughnut", "donut"),
+        *(
+            (name, name)
+            for name in (
+                "hot dog|black and white cat|bottle of wine|horse riding helmet|clip on tie|slip on shoe|built in oven"
+                "|jack in the box|no parking sign|no entry|non-stick pan|wireless mouse|sleeveless shirt|platelet"
+            ).split("|")
+        ),
+    ],
+)
+def test_class_names(similarity, name, reading):
+    assert similarity.explain([name]) == [reading]
+
+
+def test_remarks_are_kept_where_they_alone_tell_two_classes_apart(similarity):
+    assert similarity.explain(["bat_(animal)", "bat_(baseball)"]) == ["animal bat", "baseball bat"]
+
+
+PARTS = "no non not without with in on and of the a dog helmet left less - _ ( ) / , . 3 é w/o".split()
+
+
+@given(st.lists(st.tuples(st.sampled_from(PARTS), st.sampled_from(["", " "])).map("".join), min_size=1, max_size=8))
+def test_any_name_is_read_or_refused_clearly(model, coffee, parts):
+    try:
+        (phrase,) = model.detect(coffee, [ObjectClass("".join(parts))], threshold=0).phrases
+    except PhraseboxError:
+        return
+    assert phrase.text == "".join(parts)
+    assert 0 <= phrase.score <= 1
