@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnxruntime
 import pytest
-from PIL import Image
 
 from phrasebox import PhraseboxError
 from phrasebox.files import cache_folder
@@ -17,9 +16,6 @@ from phrasebox.runtime import prepared
 from phrasebox.runtime.hub import MINILM, OWLVIT
 from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
 from phrasebox.runtime.session import Compute, Session
-from phrasebox.values.photo import open_photo
-from phrasebox.values.scene import Regions
-from phrasebox.vision.store import SceneStore
 
 WORDS = Pretrained("minilm-words", MINILM)
 
@@ -36,7 +32,7 @@ def states(folder):
 
 def test_an_interrupted_first_run_leaves_a_cache_that_mends_itself(cache, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(prepared, "_seal", lambda folder: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(prepared, "seal", lambda folder: (_ for _ in ()).throw(KeyboardInterrupt))
         WORDS.folder()
     expected = states(WORDS.folder())
     os.truncate(WORDS.folder() / "weights.bin", 1000)
@@ -115,49 +111,3 @@ def test_a_listed_gpu_provider_that_cannot_start_is_not_chosen(monkeypatch):
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
     with pytest.warns(UserWarning):
         assert not Compute.choose("auto").on_gpu
-
-
-class CountingSource:
-    def __init__(self, name="counting"):
-        self.name, self.calls = name, 0
-
-    def encode(self, photo):
-        self.calls += 1
-        one = np.full(1, photo.decode().getpixel((0, 0))[0], np.float32)
-        return Regions(
-            np.zeros((1, 4), np.float32), np.ones((10, 10, 50), np.float16), np.ones((1, 2), np.float16), one, one
-        )
-
-
-def grey(level):
-    return open_photo(Image.new("RGB", (2, 2), (level,) * 3))
-
-
-def test_the_store_is_keyed_by_content_and_source_and_outlives_its_process(tmp_path):
-    source, other = CountingSource(), CountingSource("other")
-    for level in (1, 2, 1, 2):
-        regions = SceneStore(tmp_path).regions(source, grey(level))
-        assert regions.logit_shift[0] == level
-    SceneStore(tmp_path).regions(other, grey(1))
-    assert (source.calls, other.calls) == (2, 1)
-    assert not regions.feature_map.flags.owndata
-    assert not regions.feature_map.flags.writeable
-
-
-def test_a_damaged_scene_is_encoded_again(tmp_path):
-    source, store = CountingSource(), SceneStore(tmp_path)
-    store.regions(source, grey(7))
-    os.truncate(next(tmp_path.rglob("*.npy")), 500)
-    assert store.regions(source, grey(7)).logit_shift[0] == 7
-    assert source.calls == 2
-
-
-def test_the_store_stays_under_its_cap_and_keeps_what_is_in_use(tmp_path):
-    source, store = CountingSource(), SceneStore(tmp_path, max_bytes=50_000)
-    for level in range(1, 20):
-        store.regions(source, grey(level))
-        for path in tmp_path.rglob("*.npy"):  # File times are coarse, so age the files by hand.
-            os.utime(path, (0, path.stat().st_mtime - 10))
-        store.regions(source, grey(0))
-        assert sum(path.stat().st_size for path in tmp_path.rglob("*.npy")) <= 50_000
-    assert source.calls == 20

@@ -20,6 +20,7 @@ WEIGHTS_FILE = "weights.safetensors"
 GRAPH_FILE = "graph.onnx"
 CARD_FILE = "README.md"
 _MAX_CACHED_BYTES = 10_000_000
+_DIGEST_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class ModelFolder:
             if header["kind"] not in kinds:
                 raise PhraseboxError(f"this is a {header['kind']!r} model, and a {kinds[0]!r} model is needed here")
             digests = {name: header["sha256"][name] for name in (WEIGHTS_FILE, GRAPH_FILE)}
-            joined = "".join(own[:16] for own in digests.values())
+            joined = "".join(digest[:16] for digest in digests.values())
             folder = cls(path, header["kind"], str(header["name"]), dict(header["settings"]), joined)
         for name, digest in digests.items():
             if hashlib.sha256(read_bytes(path / name)).hexdigest() != digest:
@@ -65,12 +66,15 @@ class ModelFolder:
         """A small network is cached ready to run, because importing onnx and optimising take over a second."""
         if compute.on_gpu or (self.path / WEIGHTS_FILE).stat().st_size > _MAX_CACHED_BYTES:
             return Session(self._bound(), compute).opened()
-        cached = cache_folder() / "prepared" / f"bound-{RUNTIME_VERSION}" / f"{self.digest}.onnx"
+        cached = cache_folder() / "prepared" / f"bound-{RUNTIME_VERSION}" / f"{self.digest}.bin"
         with suppress(Exception):  # Missing or damaged, it is made again.
-            return Session(cached.read_bytes(), compute, is_optimised=True).opened()
+            content = cached.read_bytes()
+            digest, graph = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+            if hashlib.sha256(graph).digest() == digest:
+                return Session(graph, compute, is_optimised=True).opened()
         graph = optimised(self._bound())
         with suppress(OSError):
-            write_bytes(cached, graph)
+            write_bytes(cached, hashlib.sha256(graph).digest() + graph)
         return Session(graph, compute, is_optimised=True).opened()
 
     def _bound(self) -> bytes:

@@ -1,13 +1,16 @@
 """Pre-trained files, from the Hugging Face hub or a local folder, checked against known hashes."""
 
-import hashlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from phrasebox.errors import SetupError
+from phrasebox.runtime.seals import sha256_of
+
+_CREDENTIALS = re.compile(r"[^\s/]+@")
 
 
 @dataclass(frozen=True)
@@ -35,17 +38,44 @@ class HubModel:
             # Given a commit hash, the client answers from its cache without a request.
             return Path(hf_hub_download(self.name, filename, revision=self.revision))
         except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
-            cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
             raise SetupError(
-                f"cannot download {filename} of {self.name} ({cause}). Run `phrasebox download` once with a network, "
-                "or set PHRASEBOX_WEIGHTS to a folder that holds the model"
+                f"cannot download {filename} of {self.name} ({_cause(error)}). Run `phrasebox download` once with a "
+                "network, set HF_ENDPOINT to a mirror, or set PHRASEBOX_WEIGHTS to a folder that holds the model"
             ) from None
+
+
+def _cause(error: BaseException) -> str:
+    """The client reports every failure as a file that is not in its cache, with the real one behind it."""
+    import ssl
+    import urllib.request
+
+    from huggingface_hub import constants
+
+    if constants.HF_HUB_OFFLINE:
+        return "it is not cached, and HF_HUB_OFFLINE is set"
+    chain = [error]
+    while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
+        chain.append(earlier)
+    statuses = (getattr(getattr(link, "response", None), "status_code", None) for link in chain)
+    root = chain[-1]
+    if status := next(filter(None, statuses), None):
+        cause = f"HTTP {status}"
+    elif tls := next((link for link in chain if isinstance(link, ssl.SSLError)), None):
+        cause = f"TLS failed: {tls.strerror or tls}; SSL_CERT_FILE names the certificates of a private authority"
+    elif isinstance(root, OSError) and root.filename:
+        return f"{root.filename}: {root.strerror}"
+    else:
+        cause = getattr(root, "strerror", None) or f"{type(root).__name__}: {' '.join(str(root).split())[:200]}"
+    endpoint = urllib.parse.urlsplit(constants.ENDPOINT)
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(endpoint.scheme) or proxies.get("all")
+    route = f" through the proxy {proxy}" if proxy and not urllib.request.proxy_bypass(endpoint.netloc) else ""
+    return _CREDENTIALS.sub("", f"{constants.ENDPOINT}{route}: {cause}")
 
 
 @cache
 def _sha256(path: Path, _modified: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256_of(path)
 
 
 OWLVIT = HubModel(

@@ -1,21 +1,19 @@
 """The cache of pre-trained networks that are bound, quantised and ready to open."""
 
 import hashlib
-import json
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from phrasebox.errors import SetupError
-from phrasebox.files import ASSETS, cache_folder, write_json
+from phrasebox.files import ASSETS, cache_folder
 from phrasebox.progress import progress
 from phrasebox.runtime.hub import HubModel
+from phrasebox.runtime.seals import is_whole, seal
 
 # Raise it when the same graph and weights would be prepared differently.
 _RECIPE_VERSION = 1
-_MANIFEST = "manifest.json"
 _PEAKS, _NEURONS = "peaks.safetensors", "neurons.safetensors"
 GRAPH_FILE = "graph.onnx"
 
@@ -39,7 +37,7 @@ class Pretrained:
     def folder(self) -> Path:
         """The folder with the graph and the tokenizer's files. It is built on first use, by one process at a time."""
         folder = cache_folder() / "prepared" / self.name
-        if _is_whole(folder):
+        if is_whole(folder):
             return folder
         from filelock import FileLock
 
@@ -47,7 +45,7 @@ class Pretrained:
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.with_name(f"{folder.name}.lock")):
-                if not _is_whole(folder):
+                if not is_whole(folder):
                     for stale in (partial, folder):
                         shutil.rmtree(stale, ignore_errors=True)
                     partial.mkdir()
@@ -85,24 +83,5 @@ class Pretrained:
             onnx.save(model, folder / GRAPH_FILE, save_as_external_data=True, location="weights.bin")
             for name, path in files.items():
                 shutil.copyfile(path, folder / name)
-            _seal(folder)
+            seal(folder)
             bar.update()
-
-
-def _seal(folder: Path) -> None:
-    sizes = {}
-    for path in folder.iterdir():
-        # onnx makes its data file private, but a cache that is built into a container is read by other users.
-        path.chmod(folder.stat().st_mode & 0o666)
-        with path.open("r+b") as file:
-            os.fsync(file.fileno())
-        sizes[path.name] = path.stat().st_size
-    write_json(folder / _MANIFEST, sizes)
-
-
-def _is_whole(folder: Path) -> bool:
-    try:
-        sizes = json.loads((folder / _MANIFEST).read_bytes())
-        return GRAPH_FILE in sizes and all((folder / name).stat().st_size == size for name, size in sizes.items())
-    except (OSError, ValueError, TypeError, AttributeError):
-        return False

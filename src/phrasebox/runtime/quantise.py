@@ -64,8 +64,12 @@ def _joined_by_row(linears: list[onnx.NodeProto], weights: Weights) -> list[onnx
     """Layers of one width that read the same states, such as query, key and value, as one integer product."""
     states, name, bias = linears[0].input
     for place in (1, 2):
-        weights[linears[0].input[place]] = np.concatenate([weights.pop(own.input[place]) for own in linears])
-    (matrix, scales), outputs, make = _as_integers(weights, name), [own.output[0] for own in linears], helper.make_node
+        weights[linears[0].input[place]] = np.concatenate([weights.pop(linear.input[place]) for linear in linears])
+    (matrix, scales), outputs, make = (
+        _as_integers(weights, name),
+        [linear.output[0] for linear in linears],
+        helper.make_node,
+    )
     nodes = [
         make("Abs", [states], [f"{name}.size"]),
         make("ReduceMax", [f"{name}.size"], [f"{name}.peak"], axes=[1]),

@@ -1,21 +1,28 @@
 """ONNX Runtime sessions, and the choice of device and threads."""
 
+import ctypes
 import os
+import sys
 import tempfile
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
+from weakref import WeakSet
 
 import numpy as np
 import onnxruntime
 
 from phrasebox.errors import PhraseboxError, check_choice
+from phrasebox.progress import log
+from phrasebox.runtime.cores import allowed_cores
 
 _CPU = "CPUExecutionProvider"
 _GPU_PROVIDERS = {"cuda": "CUDAExecutionProvider", "directml": "DmlExecutionProvider"}
+_GPU_PACKAGES = {"cuda": "onnxruntime-gpu", "directml": "onnxruntime-directml"}
 DEVICES = ("auto", "cpu", *_GPU_PROVIDERS)
 MAX_THREADS = 1024
 RUNTIME_VERSION = onnxruntime.__version__
@@ -37,13 +44,15 @@ class Compute:
         check_choice("device", device, DEVICES)
         if threads is not None and (type(threads) is not int or not 1 <= threads <= MAX_THREADS):
             raise PhraseboxError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
-        threads = threads or _allowed_cores()
+        threads = threads or allowed_cores()
         for name, provider in _GPU_PROVIDERS.items():
             if device in ("auto", name) and _provider_works(provider):
                 return cls(provider, threads)
         if device in _GPU_PROVIDERS:
-            package = "onnxruntime-gpu" if device == "cuda" else "onnxruntime-directml"
-            raise PhraseboxError(f"device {device!r} is not available: it needs a GPU, and {package} for onnxruntime")
+            reason = _why_no_gpu(device) or f"it needs a GPU, and {_GPU_PACKAGES[device]} for onnxruntime"
+            raise PhraseboxError(f"device {device!r} is not available: {reason}")
+        for reason in filter(None, map(_why_no_gpu, _GPU_PROVIDERS if device == "auto" else ())):
+            _warn_once(f"Running on the CPU, because {reason}")
         return cls(_CPU, threads, only_cpu=device == "cpu")
 
     @property
@@ -64,35 +73,74 @@ class Session:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         providers = [compute.provider, _CPU] if compute.on_gpu else [_CPU]
         self._turn = _GPU_LOCK if compute.on_gpu else nullcontext()
-
-        def open_session() -> onnxruntime.InferenceSession:
-            with self._turn:
-                return onnxruntime.InferenceSession(graph, options, providers)
-
-        opener = ThreadPoolExecutor(1)
-        self._opening = opener.submit(open_session)
-        opener.shutdown(wait=False)
+        self._on_gpu = compute.on_gpu
+        self._create = partial(onnxruntime.InferenceSession, graph, options, providers)
+        self._opening: Future[onnxruntime.InferenceSession] | None = self._start_opening()
+        _SESSIONS.add(self)
 
     def opened(self) -> "Session":
         """Wait until it is open, and raise its error if it cannot be."""
-        self._opening.result()
+        self._session()
         return self
 
     @property
     def provider(self) -> str:
-        return self._opening.result().get_providers()[0]
+        return self._session().get_providers()[0]
 
     def run(self, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         """Outputs by name. An input that the export dropped, because nothing reads it, is passed over."""
-        input_names, output_names = self._names
+        session, (input_names, output_names) = self._session(), self._names
         with self._turn:
-            outputs = self._opening.result().run(output_names, {name: inputs[name] for name in input_names})
+            outputs = session.run(output_names, {name: inputs[name] for name in input_names})
         return dict(zip(output_names, outputs, strict=True))
+
+    def before_fork(self) -> None:
+        """A child would inherit the locks of a thread that is opening a session, but not the thread."""
+        if self._opening:
+            wait([self._opening])
+
+    def after_fork(self) -> None:
+        """In a child, which has none of the session's threads. It opens another when it first needs one."""
+        # Freeing the inherited session, even at exit, would wait for those threads for ever.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._opening))
+        self._opening = None
+
+    def _start_opening(self) -> Future[onnxruntime.InferenceSession]:
+        def open_session() -> onnxruntime.InferenceSession:
+            with self._turn:
+                return self._create()
+
+        opener = ThreadPoolExecutor(1)
+        opening = opener.submit(open_session)
+        opener.shutdown(wait=False)
+        return opening
+
+    def _session(self) -> onnxruntime.InferenceSession:
+        if self._opening is None:
+            if self._on_gpu:
+                raise PhraseboxError('a forked process cannot use its parent\'s GPU: start it with "spawn"')
+            self._opening = self._start_opening()
+        return self._opening.result()
 
     @cached_property
     def _names(self) -> tuple[list[str], list[str]]:
-        session = self._opening.result()
+        session = self._session()
         return [value.name for value in session.get_inputs()], [value.name for value in session.get_outputs()]
+
+
+_SESSIONS: WeakSet[Session] = WeakSet()
+
+
+def _for_each_session(action: Callable[[Session], None]) -> None:
+    for session in list(_SESSIONS):
+        action(session)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=partial(_for_each_session, Session.before_fork),
+        after_in_child=partial(_for_each_session, Session.after_fork),
+    )
 
 
 def optimised(graph: bytes) -> bytes:
@@ -115,10 +163,23 @@ def _options(compute: Compute) -> onnxruntime.SessionOptions:
     return options
 
 
-def _allowed_cores() -> int:
-    """The size of the process's CPU set where that is restricted, which ONNX Runtime does not look at; else 0."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
-    return allowed if allowed < (os.cpu_count() or 0) else 0
+def _why_no_gpu(device: str) -> str | None:
+    """None where ONNX Runtime's build for that device is not installed."""
+    provider, package = _GPU_PROVIDERS[device], _GPU_PACKAGES[device]
+    if provider in onnxruntime.get_available_providers():
+        return f"{package} cannot start on this machine: check the GPU, its driver and its libraries"
+    # Both builds install into one folder, so that of the GPU leaves only its record when pip writes over it.
+    if any(Path(onnxruntime.__file__).parent.parent.glob(f"{package.replace('-', '_')}-*.dist-info")):
+        return (
+            f"installing onnxruntime has replaced {package}: run pip uninstall onnxruntime, then "
+            f"pip install --force-reinstall --no-deps {package}"
+        )
+    return None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
 
 
 def _provider_works(provider: str) -> bool:
@@ -129,6 +190,10 @@ def _provider_works(provider: str) -> bool:
 
     probe = parser.parse_model('<ir_version: 8, opset_import: ["" : 17]> g (float[1] x) => (float[1] y) {y = Relu(x)}')
     try:
+        if provider == _GPU_PROVIDERS["cuda"]:
+            # It finds the CUDA libraries that pip installed. It prints its complaints, and stdout is for data.
+            with redirect_stdout(sys.stderr):
+                onnxruntime.preload_dlls()
         return Session(probe.SerializeToString(), Compute(provider)).provider == provider
     except Exception:  # ONNX Runtime's errors share no base class.
         return False
