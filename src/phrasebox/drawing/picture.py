@@ -1,12 +1,13 @@
 """Boxes, labels and arrows on the photo."""
 
+import textwrap
 from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from phrasebox.drawing.caption import draw_caption
-from phrasebox.drawing.style import INK, PAPER, colour_of, drawable, font_of
+from phrasebox.drawing.style import DRAWN_MARK, INK, PAPER, colour_of, drawable, font_of
 from phrasebox.values.boxes import as_box, intersection
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import Photo
@@ -15,7 +16,7 @@ from phrasebox.values.photo import Photo
 _SIDES = (900, 1600)
 _MIN_CANVAS = (640, 120)
 _OVERSAMPLING = 2  # Pillow draws no smooth lines, so the marks are drawn large and scaled down.
-_MAX_LABEL = 32
+_LINE_CHARACTERS = 32
 
 
 def draw_grounding(result: Grounding, photo: Photo) -> Image.Image:
@@ -34,6 +35,7 @@ def draw_grounding(result: Grounding, photo: Photo) -> Image.Image:
     picture.paste(photo.decode(min_size=size).resize(size, Image.Resampling.LANCZOS), corner)
     picture.paste(overlay, (0, 0), overlay)
     picture.paste(caption, (0, height))
+    picture.info["comment"] = DRAWN_MARK
     return picture
 
 
@@ -52,7 +54,7 @@ class _Marks:
                 for instance in phrase.instances:
                     box = np.array(instance.box) * scale + shift
                     self._outline(box, colour_of(index), self._stroke)
-                    self._label_box(box, f"{phrase.text[:25]} {instance.score:.2f}", colour_of(index))
+                    self._label_box(box, f"{phrase.text} {instance.score:.2f}", colour_of(index))
             elif phrase.box:
                 box = np.array(phrase.box) * scale + shift
                 for instance in phrase.instances if len(phrase.instances) > 1 else ():
@@ -64,7 +66,7 @@ class _Marks:
                 self._arrow(labels[relation.subject], labels[relation.object], relation.predicate)
         for place, text, fill, ink in self._labels:
             self._pen.rounded_rectangle(as_box(place), self._stroke, fill)
-            self._pen.text(tuple(_centre(place)), text, ink, font_of(self._text_size), anchor="mm")
+            self._pen.text(tuple(_centre(place)), text, ink, font_of(self._text_size), anchor="mm", align="center")
 
     def _outline(self, box: np.ndarray, colour: str, stroke: int) -> None:
         self._pen.rectangle(as_box(box + np.array([-2, -2, 2, 2])), outline=INK, width=stroke + 4)
@@ -104,12 +106,18 @@ class _Marks:
         self._place(text, half, (shaft[int(share * len(shaft))] for share in (0.5, 0.35, 0.65, 0.2, 0.8)), INK, PAPER)
 
     def _measured(self, text: str) -> tuple[str, np.ndarray]:
-        """The text as it is shown, and half of its label's width and height."""
-        text = " ".join(drawable(text).split())
-        text = text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "…"
-        return text, np.array(
-            [font_of(self._text_size).getlength(text) + 0.7 * self._text_size, 1.45 * self._text_size]
-        ) / 2
+        """The text as it is shown, wrapped to fit the picture, and half of its label's width and height."""
+        text, font = " ".join(drawable(text).split()), font_of(self._text_size)
+        # A very long text takes longer lines and not only more of them, so that its label stays near a square.
+        line_characters = max(_LINE_CHARACTERS, round((3 * len(text)) ** 0.5))
+        while True:
+            lines = textwrap.wrap(text, line_characters) or [""]
+            width = max(map(font.getlength, lines)) + 0.7 * self._text_size
+            if width <= self.image.width or line_characters == 1:
+                break
+            line_characters -= 1
+        line_pitch = self._pen.textbbox((0, 0), "A\nA", font)[3] - self._pen.textbbox((0, 0), "A", font)[3]
+        return "\n".join(lines), np.array([width, 1.45 * self._text_size + (len(lines) - 1) * line_pitch]) / 2
 
     def _place(
         self, text: str, half: np.ndarray, centres: Iterable[np.ndarray], fill: str, ink: str, room: int = 0

@@ -20,6 +20,8 @@ _COLOURS = (
     "#6ff0ee",
     "#e3c39d",
 )
+DRAWN_MARK = b"Drawn by phrasebox"
+"""The comment in the file of each picture, by which it is told from a photo."""
 INK, PAPER, MUTED = "#16181d", "#ffffff", "#6b7280"
 
 

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_bytes
@@ -41,7 +42,8 @@ class Photo:
         if not isinstance(self.content, bytes):
             return self.content.copy()
         with _decoding(self.name):
-            image = _open(self.content, self.name)
+            image = _open(io.BytesIO(self.content), self.name)
+            _allow_large_tiff(image)
             if min_size:
                 is_upright = image.size == (self.width, self.height)
                 image.draft("RGB", min_size if is_upright else (min_size[1], min_size[0]))
@@ -60,11 +62,22 @@ class Photo:
         return image
 
 
-PhotoSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Photo
+class Header(NamedTuple):
+    """What the start of a photo's file says of it."""
+
+    upright_size: tuple[int, int]
+    """(width, height)."""
+    orientation: int
+    """EXIF's, from 1 to 8. With 1 the pixels are stored upright, and from 5 on they are stored sideways."""
+    format: str
+    """As Pillow names it."""
+
+
+PhotoSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | Photo
 
 
 def open_photo(source: PhotoSource | None) -> Photo:
-    """Take a path, a file's bytes, a PIL image or an array."""
+    """Take a path, a file's bytes, an open binary file, a PIL image or an RGB array."""
     name = "the photo"
     if isinstance(source, Photo):
         return source
@@ -75,7 +88,11 @@ def open_photo(source: PhotoSource | None) -> Photo:
     if isinstance(source, np.ndarray):
         source = _array_to_image(source)
     if not isinstance(source, Image.Image):
-        raise PhraseboxError(f"a photo is a path, bytes, a PIL image or an RGB array, not {type(source).__name__}")
+        if source is not None and hasattr(source, "read"):
+            return photo_from_bytes(_read_open_file(source), name)
+        raise PhraseboxError(
+            f"a photo is a path, bytes, an open file, a PIL image or an RGB array, not {type(source).__name__}"
+        )
     _check_size(source.size, name)
     with _decoding(name):
         upright = _to_rgb(ImageOps.exif_transpose(source))
@@ -92,33 +109,70 @@ def _read_file(name: str) -> bytes:
     return read_bytes(path)
 
 
+def _read_open_file(file: IO[bytes]) -> bytes:
+    """From its start where it can seek, as Pillow does, so that a file just written or read before serves too."""
+    if isinstance(file, io.TextIOBase):
+        raise PhraseboxError('the photo is a file opened as text; open it with "rb"')
+    content = bytearray()
+    with _decoding("the photo"):
+        if hasattr(file, "seekable") and file.seekable():
+            file.seek(0)
+        while part := file.read(2**20):
+            content += part
+            if len(content) > MAX_FILE_BYTES:
+                raise PhraseboxError(f"the photo: the file is larger than the limit of {MAX_FILE_BYTES / 1e9:g} GB")
+    return bytes(content)
+
+
+def read_header(path: Path) -> Header:
+    """Quick enough for every photo of a data set: no pixel is decoded."""
+    with _decoding(str(path)), path.open("rb") as file:
+        image = _open(file, str(path))
+        # The PNG reader's own method would decode all pixels, to look for EXIF behind them.
+        return _header(image, Image.Image.getexif(image))
+
+
+def _header(image: Image.Image, exif: Image.Exif) -> Header:
+    orientation = exif.get(ExifTags.Base.Orientation, 1)
+    orientation = int(orientation) if orientation in range(1, 9) else 1
+    # Pillow's TIFF reader gives the upright size already.
+    is_swapped = orientation >= 5 and image.format != "TIFF"
+    return Header((image.height, image.width) if is_swapped else image.size, orientation, image.format or "")
+
+
 def photo_from_bytes(content: bytes, name: str, max_pixels: float = MAX_PIXELS) -> Photo:
     """The size is checked from the header, before any pixel is decoded."""
     with _decoding(name):
-        image = _open(content, name)
+        image = _open(io.BytesIO(content), name)
         _check_size(image.size, name, max_pixels)
-        width, height = image.size
-        # Pillow's TIFF reader applies the orientation itself.
-        if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
-            width, height = height, width
+        width, height = _header(image, image.getexif()).upright_size
     return Photo(name, width, height, content)
 
 
-def _open(content: bytes, name: str) -> Image.Image:
+def _open(file: IO[bytes], name: str) -> Image.Image:
     """Read the header. `Image.open` has a lower size limit than ours, in a global that belongs to the caller."""
-    if content.startswith(b"\xff\xd8\xff"):
+    start = file.read(16)
+    file.seek(0)
+    if start.startswith(b"\xff\xd8\xff"):
         Image.preinit()
     else:
         Image.init()
-    if content[4:8] == b"ftyp":
+    if start[4:8] == b"ftyp":
         from pillow_heif import register_heif_opener
 
         register_heif_opener()
     for factory, accepts in (Image.OPEN[known] for known in _FORMATS if known in Image.OPEN):
-        if accepts and accepts(content[:16]) is True:
-            return factory(io.BytesIO(content), "")
-    cause = "not a photo in a known format (JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF, BMP)" if content else "empty file"
+        if accepts and accepts(start) is True:
+            return factory(file, "")
+    cause = "not a photo in a known format (JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF, BMP)" if start else "empty file"
     raise PhraseboxError(f"{name}: {cause}")
+
+
+def _allow_large_tiff(image: Image.Image) -> None:
+    """Pillow's TIFF reader applies its lower size limit when it makes room for the pixels, unless they have room."""
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        stored_size = image.tag_v2[TiffImagePlugin.IMAGEWIDTH], image.tag_v2[TiffImagePlugin.IMAGELENGTH]
+        image.im = Image.new(image.mode, stored_size).im
 
 
 @contextmanager
@@ -162,4 +216,6 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray((values * np.float32(255 / white) + 0.5).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    image.info = {}  # Pillow copies comments into what it saves, and a JPEG has no room for a long one.
+    return image

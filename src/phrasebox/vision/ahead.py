@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TypeVar
 
-import numpy as np
 from PIL import Image
 
 from phrasebox.errors import PhraseboxError
@@ -68,8 +67,8 @@ def _ahead(items: Iterable[Item], work: Callable[[Item], Done]) -> Iterator[Futu
 def _marked_if_new(photos: Iterable[Given]) -> Iterator[tuple[Given, bool]]:
     before: object = object()
     for photo in photos:
-        # A caller may refill an array with a video's next frame, or close an image, so their pixels are taken now.
-        if isinstance(photo, np.ndarray | Image.Image):
+        # A caller may refill an array with a video's next frame, or close an image or a file, so those are read now.
+        if not isinstance(photo, str | bytes | PathLike | Scene):
             with suppress(PhraseboxError):  # A bad one fails again in its turn.
                 photo = open_photo(photo)
         yield photo, not _is_same(photo, before)
