@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+from xml.etree import ElementTree
 
 from phrasebox.errors import PhraseboxError
 
@@ -70,6 +71,16 @@ def _encoding(content: bytes) -> str:
     return {0: "utf-16-be", 1: "utf-16-le"}.get(content[:2].find(0), _UTF8)
 
 
+def is_binary(path: Path) -> bool:
+    """Text in any encoding has no NUL character, and the start of nearly every other file has one."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(4096)
+    except OSError as error:
+        raise PhraseboxError(f"{path}: cannot be read: {error.strerror}") from None
+    return "\0" in start.decode(_encoding(start), "ignore")
+
+
 def decode_text(content: bytes, name: object) -> str:
     """Decode UTF-8, or UTF-16 where the first bytes say so. Every kind of line end becomes a newline."""
     try:
@@ -118,6 +129,33 @@ def parse_json(text: str, name: object) -> Any:
 
 def read_json(path: Path) -> Any:
     return parse_json(read_text(path), path)
+
+
+def parse_xml(content: bytes) -> ElementTree.Element:
+    try:
+        return ElementTree.fromstring(content)
+    except (ElementTree.ParseError, LookupError) as error:
+        raise PhraseboxError(f"not valid XML: {error}") from None
+
+
+def read_yaml(path: Path) -> Any:
+    """Every value is left as text, or the classes "no" and "010" would come out as False and 8. Null is ""."""
+    import yaml
+
+    class TextLoader(yaml.BaseLoader):
+        def construct_scalar(self, node: Any) -> str:
+            return "" if node.style is None and node.value in ("null", "~") else node.value
+
+        def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+            mapping = super().construct_mapping(node, deep)
+            if len(mapping) < len(node.value):
+                raise ValueError(f"a key stands twice in the mapping at line {node.start_mark.line + 1}")
+            return mapping
+
+    try:
+        return yaml.load(read_text(path), TextLoader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise PhraseboxError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
 
 
 @contextmanager

@@ -19,6 +19,10 @@ def progress(items: Iterable[Any] | None, what: str, *, unit: str, total: int | 
     return tqdm(items, what, total, initial=initial, unit=unit, delay=1, mininterval=interval, maxinterval=60)
 
 
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
 class Skipped:
     """The items of a long job that are left out for a fault of their own, to be reported once at its end."""
 

@@ -1,36 +1,42 @@
 """`phrasebox label` and `phrasebox convert`."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
 
 from phrasebox.cli import options
-from phrasebox.errors import PhraseboxError, require_extra
-from phrasebox.grounders.pipeline import check_options
-from phrasebox.language.checks import check_caption
-from phrasebox.progress import log
+from phrasebox.cli.detect import log_readings
+from phrasebox.errors import PhraseboxError
+from phrasebox.model import load
 
-_out = options.file("--out", metavar="PATH", required=True, help="The file to write; for yolo and pictures, a folder.")
+_out = partial(options.file, "--out", metavar="PATH", help="The file to write; for yolo, voc and pictures, a folder.")
 _format = options.name(
     "--format",
     "format_name",
-    help="jsonl, mdetr, coco, odvg, yolo, label-studio, csv or pictures.  [default: jsonl; csv for a .csv]",
+    help="jsonl, mdetr, coco, odvg, yolo, voc, label-studio, csv or pictures.  [default: jsonl; csv for a .csv]",
+)
+_val_share = click.option(
+    "--val-share", metavar="P", type=float, help="For yolo, coco and voc: put this share of the photos in val."
 )
 _url_prefix = click.option("--url-prefix", metavar="URL", help="For label-studio: where the photos' folder is served.")
 
 
 @click.command()
 @click.argument("source", metavar="INPUT", type=options.PATH)
-@_out
+@_out()
 @_format
+@_val_share
 @options.file("--classes", help="Find every instance of these classes, in place of captions.")
 @click.option("--caption", "captions", metavar="TEXT", multiple=True, help="Ground this in every photo. Repeatable.")
+@options.flag("--explain", help="Only say how each class is read, and label nothing.")
 @options.tile
 @options.threshold
 @options.photos
 @options.photo_column
 @options.caption_column
-@options.name("--split", default="val", help="The split of a data set.")
+@options.name("--split", help="The split of a data set.  [default: val, or the only one]")
 @_url_prefix
 @options.flag("--overwrite", help="Drop earlier results, and replace the file.")
 @click.option(
@@ -47,16 +53,18 @@ _url_prefix = click.option("--url-prefix", metavar="URL", help="For label-studio
 @options.phrases
 def label(
     source: Path,
-    out: Path,
+    out: Path | None,
     format_name: str | None,
+    val_share: float | None,
     classes: Path | None,
     captions: tuple[str, ...],
+    explain: bool,
     tile: bool,
     threshold: float | None,
     photos: Path | None,
     photo_column: str | None,
     caption_column: str | None,
-    split: str,
+    split: str | None,
     url_prefix: str | None,
     overwrite: bool,
     ray: str | None,
@@ -73,40 +81,35 @@ def label(
     """
     from phrasebox.datasets.class_lists import read_classes
     from phrasebox.labelling import run
-    from phrasebox.labelling.exports import choose_format
+    from phrasebox.labelling.exports import Output
     from phrasebox.labelling.rows import open_input
     from phrasebox.labelling.worker import LabelSettings
 
-    if ray:
-        require_extra("ray", "--ray")
-    if classes and captions:
-        raise PhraseboxError("give --classes or --caption, not both")
-    check_options(threshold)
-    for text in captions:
-        check_caption(text)
-    output = run.Output(out, choose_format(format_name, out), url_prefix, overwrite)
-    options.check_output(None if out.is_dir() else out, source, classes)
-    if format_name in ("yolo", "pictures") and source.is_dir() and out.resolve().is_relative_to(source.resolve()):
-        raise PhraseboxError(f"{out}: lies inside {source}, so its photos would be labelled too; choose another --out")
+    if out is None and not explain:
+        raise click.UsageError("Missing option '--out'.")
     kinds = read_classes(classes) if classes else ()
+    settings = LabelSettings(model, speed, device, threads, phrases, threshold, kinds, tile)
+    run.check_request(captions, settings, ray)
     names = {"photo": photo_column, "caption": caption_column}
     opened = open_input(source, captions=not (kinds or captions), split=split, photos=photos, names=names)
     kinds = kinds or (() if captions else opened.classes)
-    if tile and not kinds:
-        raise PhraseboxError("--tile goes with --classes")
-    run.label(
-        opened,
-        list(captions),
-        LabelSettings(model, speed, device, threads, phrases, threshold, kinds, tile),
-        output,
-        ray,
-    )
+    if explain:
+        if not kinds:
+            raise PhraseboxError("--explain goes with --classes")
+        loaded = load(model, speed=speed, device=device, threads=threads)
+        log_readings([kind.name for kind in kinds], loaded.explain(kinds))
+    elif out:
+        output = Output.checked(out, format_name, url_prefix, overwrite, val_share)
+        options.check_output(None if out.is_dir() else out, source, classes)
+        run.label(opened, captions, replace(settings, classes=kinds), output, ray)
 
 
 @click.command()
-@click.argument("source", metavar="RUN", type=options.PATH)
-@_out
+@click.argument("source", metavar="INPUT", type=options.PATH)
+@_out(required=True)
 @_format
+@_val_share
+@options.name("--split", help="The split of a data set.  [default: all]")
 @options.count("--least-certain", help="Only the N photos that most need a review.")
 @options.photos
 @_url_prefix
@@ -115,20 +118,20 @@ def convert(
     source: Path,
     out: Path,
     format_name: str | None,
+    val_share: float | None,
+    split: str | None,
     least_certain: int | None,
     photos: Path | None,
     url_prefix: str | None,
     overwrite: bool,
 ) -> None:
-    """Write a finished run's results in another format.
+    """Write a run's results, or a data set, in another format.
 
-    RUN is the output of `phrasebox label`.
+    INPUT is the output of `phrasebox label`, or any data set that `phrasebox evaluate` reads.
     """
-    from phrasebox.labelling import exports, run
+    from phrasebox.labelling import convert
+    from phrasebox.labelling.exports import Output
 
-    name = exports.choose_format(format_name, out)
+    output = Output.checked(out, format_name, url_prefix, overwrite, val_share)
     options.check_output(None if out.is_dir() else out, source)
-    exports.check_replaceable(out, overwrite)
-    with run.finished_run(source, photos, url_prefix) as labels:
-        exports.export(exports.least_certain(labels, least_certain) if least_certain else labels, name, out)
-    log.info(f"Wrote {out}")
+    convert.convert(source, output, split, photos, least_certain)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from phrasebox.datasets.example import checked_frame
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading
+from phrasebox.values.boxes import checked_frame
 from phrasebox.vision.labelled import LabelledRegions
 
 _LAYOUTS = {

@@ -1,79 +1,145 @@
-"""The file of `--classes`: plain text, a table, JSON or YAML."""
+"""The file of `--classes`: plain text, a table, a workbook, JSON or YAML."""
 
+import difflib
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from phrasebox.datasets.tables import read_table
+from phrasebox.datasets.class_lines import classes_of_lines, synonyms_in
+from phrasebox.datasets.class_names import class_name, warn_of_stand_ins, with_stand_ins
+from phrasebox.datasets.coco import without_parent
+from phrasebox.datasets.tables import NoHeader, match_columns, plain_name, read_table
+from phrasebox.datasets.workbooks import is_workbook, read_sheets
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_json, read_text, reading
+from phrasebox.files import is_binary, read_json, read_text, read_yaml, reading
 from phrasebox.language.checks import check_class
+from phrasebox.progress import log
 from phrasebox.values.classes import ObjectClass, checked_classes
 
 _COLUMNS = {
-    "name": ("name", "class", "classname", "label", "category", "description"),
-    "id": ("id", "classid", "categoryid", "index"),
-    "synonyms": ("synonyms", "synonym", "aliases"),
-    "threshold": ("threshold",),
+    "name": "name class classname label category categoryname labelname names classes labels description".split(),
+    "id": "id classid categoryid labelid index".split(),
+    "synonyms": "synonyms synonym aliases alias".split(),
+    "threshold": "threshold thresh confidence conf minscore".split(),
 }
+_LIST_KEYS = ("classes", "names", "categories", "labels")
+_SETTING_WORDS = [name for role in ("synonyms", "threshold") for name in _COLUMNS[role]]
+# What COCO files and labelling tools keep with a class, and that says nothing of how it is found.
+_PASSED_OVER = {"supercategory", "color", "colour", "keypoints", "skeleton", "isthing"}
 
 
 def read_classes(path: Path) -> tuple[ObjectClass, ...]:
     suffix = path.suffix.lower()
-    if suffix in (".csv", ".tsv"):
-        entries = []
-        for place, cells in read_table(path, _COLUMNS, ["name"]):
-            with reading(place):
-                if isinstance(cells, PhraseboxError):
-                    raise cells
-                entries.append(_from_cells(cells))
-        content: Any = entries
-    elif suffix in (".json", ".yaml", ".yml"):
-        content = read_json(path) if suffix == ".json" else read_yaml(path)
+    if suffix in (".json", ".yaml", ".yml"):
+        entries = _from_document(path, read_json(path) if suffix == ".json" else read_yaml(path))
     else:
-        lines = (line.strip() for line in read_text(path).split("\n"))
-        rows = [_split(line) for line in lines if line.strip("|") and not line.startswith("#")]
-        content = [{"name": name, "synonyms": others} for name, *others in filter(None, rows)]
+        entries = _from_table_or_lines(path)
     with reading(path):
-        if isinstance(content, dict):
-            content = next((content[key] for key in ("classes", "names", "categories") if key in content), content)
-        classes = checked_classes(class_entries(content))
+        classes = checked_classes(entries)
         for kind in classes:
             check_class(kind)
     return classes
 
 
-def class_entries(content: Any) -> list[ObjectClass]:
-    """From a list of names or of objects, or from a mapping of ids to names."""
-    if isinstance(content, dict):
-        return [ObjectClass(name, int(number)) for number, name in content.items()]
-    if not isinstance(content, list):
-        raise PhraseboxError("expected a list of classes")
-    return [
-        ObjectClass(own["name"], own.get("id"), own.get("synonyms") or (), own.get("threshold"))
-        if isinstance(own, dict)
-        else ObjectClass(own)
-        for own in content
-    ]
+def _from_table_or_lines(path: Path) -> list[ObjectClass]:
+    if is_workbook(path):
+        rows = next(filter(None, read_sheets(path).values()), [])
+        lines = [(number, "\t".join(cells).strip()) for number, cells in rows]
+    elif path.is_file() and is_binary(path):
+        raise PhraseboxError(f"{path}: not a list of classes: it is neither text nor a workbook")
+    else:
+        lines = [(number, line.strip()) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
+    is_table = is_workbook(path) or path.suffix.lower() in (".csv", ".tsv")
+    # In a text file only a line of several columns is a header: "label" alone may well be a class.
+    if is_table or any(len(match_columns(re.split("[\t,;]", line), _COLUMNS)) > 1 for _, line in lines[:5]):
+        try:
+            return _from_table(path, lines)
+        except NoHeader:
+            if lines:
+                log.warning(f"{path}: has no header such as 'name', so its first line is a class: {lines[0][1]!r:.60}")
+    elif lines and match_columns([lines[0][1]], {"name": _COLUMNS["name"]}):
+        log.warning(f"{path}: its first line, {lines[0][1]!r}, is taken for a class; delete it if it is a heading")
+    return classes_of_lines(path, lines)
 
 
-def read_yaml(path: Path) -> Any:
-    try:
-        return yaml.safe_load(read_text(path))
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise PhraseboxError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+def _from_table(path: Path, lines: list[tuple[int, str]]) -> list[ObjectClass]:
+    table, entries = read_table(path, _COLUMNS, ["name"]), []
+    _check_unused(path, table.unused_columns)
+    for place, cells in table.rows:
+        with reading(place):
+            if isinstance(cells, PhraseboxError):
+                raise cells
+            if any("\n" in cell for role, cell in cells.items() if role != "synonyms"):
+                raise PhraseboxError("a class goes on over several lines; look for a stray quote")
+            if len(cells) == 1 and not table.unused_columns and re.search("[,;].*[,;]|\t", cells["name"]):
+                raise PhraseboxError("it holds a list; give each class a row of its own")
+            entries.append(_from_fields(cells))
+            has_one_column = len(cells) == 1 and not table.unused_columns
+    # One line above the header is a title. More of them are classes, above one that happens to be called "label".
+    if entries and has_one_column and len(lines) > len(entries) + 1:
+        number, header = lines[-len(entries) - 1]
+        if lines[-len(entries) - 2][0] == number - 1:
+            raise PhraseboxError(
+                f"{path}, line {number}: {header!r} may be a class or the header; put 'name' on line 1"
+            )
+    return entries
 
 
-def _from_cells(cells: dict[str, str]) -> dict[str, Any]:
-    return {
-        "name": cells["name"],
-        "id": int(cells["id"].removesuffix(".0")) if cells.get("id") else None,
-        "synonyms": _split(re.sub("[,;]", "|", cells.get("synonyms", ""))),
-        "threshold": float(cells["threshold"].replace(",", ".")) if cells.get("threshold") else None,
-    }
+def _from_document(path: Path, content: Any) -> list[ObjectClass]:
+    key = None
+    if isinstance(content, dict) and (places := match_columns(list(content), {"list": _LIST_KEYS})):
+        key = list(content)[places["list"]]
+        _check_unused(path, [other for other in content if _is_like_a_setting(other)])
+        content = content[key]
+    with reading(path):
+        if isinstance(content, dict):
+            if other := next((key for key in content if not str(key).isdecimal()), None):
+                raise PhraseboxError(f"{other!r} is no id: give a list of classes, or a mapping of ids to names")
+            content = [{"id": number, "name": name} for number, name in content.items()]
+        if not isinstance(content, list):
+            raise PhraseboxError("expected a list of classes")
+        entries = [entry if isinstance(entry, dict) else {"name": entry} for entry in without_parent(content, ())]
+        fields, unused = [], dict[str, None]()
+        for entry in entries:
+            keys = list(entry)
+            places = match_columns(keys, _COLUMNS)
+            fields.append({role: entry[keys[place]] for role, place in places.items()})
+            unused |= {key: None for place, key in enumerate(keys) if place not in places.values()}
+        classes = list(map(_from_fields, fields))
+        # These keys are YOLO's and COCO's, whose classes get the names that they have when the data set is read.
+        named = list(with_stand_ins(classes)) if key in ("names", "categories") else classes
+    warn_of_stand_ins(path, classes, named)
+    _check_unused(path, unused)
+    return named
 
 
-def _split(text: str) -> list[str]:
-    return [part.strip() for part in text.split("|") if part.strip()]
+def _from_fields(fields: dict[str, Any]) -> ObjectClass:
+    """From the cells of a table or the values of YAML, which are all text, or from those of JSON."""
+    name, number, synonyms, threshold = fields["name"], *map(fields.get, ("id", "synonyms", "threshold"))
+    if isinstance(number, str):
+        if number and not re.fullmatch(r"\d+([.,]0+)?", number):
+            raise PhraseboxError(f"the id of {name!r} must be a whole number from 0, not {number!r}")
+        number = int(float(number.replace(",", "."))) if number else None
+    if isinstance(threshold, str):
+        scale = 100 if threshold.endswith("%") else 1
+        threshold = float(threshold.replace(",", ".").removesuffix("%")) / scale if threshold else None
+    if isinstance(synonyms, str):
+        synonyms = synonyms_in(re.sub("[,;\n]", "|", synonyms))
+    return ObjectClass(class_name(name), number, synonyms or (), threshold)
+
+
+def _is_like_a_setting(key: str) -> bool:
+    name = plain_name(key)
+    return any(word in name for word in ("thresh", "synonym")) or bool(
+        difflib.get_close_matches(name, _SETTING_WORDS, cutoff=0.8)
+    )
+
+
+def _check_unused(path: Path, keys: Iterable[str]) -> None:
+    named = [key for key in keys if plain_name(key) not in _PASSED_OVER]
+    known = "each class may have a name, an id, synonyms and a threshold"
+    if misspelt := next(filter(_is_like_a_setting, named), None):
+        raise PhraseboxError(f"{path}: {misspelt!r} is not read here: {known}")
+    if named:
+        log.warning(f"{path}: ignoring {', '.join(map(repr, named))}: {known}")

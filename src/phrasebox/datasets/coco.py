@@ -1,54 +1,45 @@
 """COCO detection files and COCO captions, alone or in a data set's folder."""
 
 import json
+import operator
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from phrasebox.datasets.example import (
-    Dataset,
-    Example,
-    MissingSplit,
-    Thing,
-    box_from_xywh,
-    checked_frame,
-    detection_example,
-)
-from phrasebox.datasets.labels import Labels, json_array, xywh
+from phrasebox.datasets.class_names import class_name
+from phrasebox.datasets.copies import copy_photos
+from phrasebox.datasets.example import Dataset, Example, Thing, box_from_xywh, detection_example
+from phrasebox.datasets.frames import frame_of, made_upright
+from phrasebox.datasets.labels import Detected, Labels, json_array, xywh
 from phrasebox.datasets.photos import PhotoFolder
+from phrasebox.datasets.splits import are_other_splits
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading, write_lines
-from phrasebox.language.checks import checked_text
 from phrasebox.values.boxes import Box
-from phrasebox.values.classes import ObjectClass, checked_classes
+from phrasebox.values.classes import ObjectClass
+from phrasebox.values.text import checked_text
 
-# COCO's own layout, then CVAT's, Roboflow's and Label Studio's.
-_LAYOUTS = ("annotations/instances_{split}*.json", "{split}*/_annotations.coco.json")
-_UNSPLIT = ("annotations/instances_default.json", "result.json")
-
-
-def is_folder(path: Path) -> bool:
-    return any(any(path.glob(layout.format(split="?"))) for layout in (*_LAYOUTS, *_UNSPLIT))
+_LABEL_STUDIO_FILE, _FIFTYONE_FILE = "result.json", "labels.json"
 
 
-def file_in(folder: Path, split: str) -> Path:
-    for layout in (*_LAYOUTS, *_UNSPLIT):
-        if split.isidentifier() and (files := sorted(folder.glob(layout.format(split=split)))):
-            return files[-1]
-    raise MissingSplit(f"{folder}: no split {split!r}: expected annotations/instances_{split}.json or the like")
+def files_in(folder: Path) -> dict[str, Path]:
+    """By split, as COCO and CVAT lay them out, or Roboflow, or Label Studio."""
+    files = {path.stem.removeprefix("instances_"): path for path in folder.glob("annotations/instances_?*.json")}
+    files = files or {path.parent.name: path for path in folder.glob("*/_annotations.coco.json")}
+    return files or ({"default": folder / _LABEL_STUDIO_FILE} if (folder / _LABEL_STUDIO_FILE).is_file() else {})
 
 
 def photo_folder(path: Path, content: dict[str, Any], photos: Path | None) -> PhotoFolder:
     recorded = content["info"].get("photos") if isinstance(content.get("info"), dict) else None
-    above, split = path.absolute().parent.parent, path.stem.rpartition("_")[2]
-    usual = (
-        [above / split, above / "images" / split, above / "images"]
-        if path.absolute().parent.name == "annotations"
-        else []
-    )
-    return PhotoFolder.of_file(path, photos, *([Path(str(recorded))] if recorded else []), *usual)
+    above, usual = path.absolute().parent.parent, []
+    if path.absolute().parent.name == "annotations":
+        splits = (path.stem.partition("_")[2] or path.stem, path.stem.rpartition("_")[2])
+        usual = [*(base / split for split in splits for base in (above, above / "images")), above / "images"]
+    elif path.name == _FIFTYONE_FILE and not recorded and (path.parent / "data").is_dir():
+        usual = [path.parent / "data"]
+    return PhotoFolder.of_file(path, photos, *usual, recorded=recorded)
 
 
 def images_with_annotations(path: Path, content: dict[str, Any]) -> Iterator[tuple[str, Any, list[Any]]]:
@@ -58,65 +49,108 @@ def images_with_annotations(path: Path, content: dict[str, Any]) -> Iterator[tup
         if len(images) < len(content["images"]):
             raise PhraseboxError("two images have the same id")
         ids, annotations = sorted(images), list(content["annotations"])
-    own = defaultdict(list)
+    by_image = defaultdict(list)
     for number, annotation in enumerate(annotations):
         with reading(f"{path}, annotation {number}"):
             if annotation["image_id"] not in images:
                 raise PhraseboxError(f"no image has the id {annotation['image_id']!r}")
-            own[annotation["image_id"]].append(annotation)
-    return ((f"{path}, image {image_id}", images[image_id], own[image_id]) for image_id in ids)
+            by_image[annotation["image_id"]].append(annotation)
+    return ((f"{path}, image {image_id}", images[image_id], by_image[image_id]) for image_id in ids)
+
+
+def without_parent(categories: list[Any], used_ids: Collection[int]) -> list[Any]:
+    """Roboflow's first category names the project: it is the others' supercategory, or has the name of one of them."""
+    if len(categories) < 2 or not all(isinstance(category, dict) for category in categories):
+        return categories
+    first, *others = categories
+    if first.get("id") != 0 or 0 in used_ids or first.get("supercategory", "none") != "none":
+        return categories
+    name = str(first.get("name")).lower()
+    is_parent = any(name == str(other.get(key)).lower() for other in others for key in ("supercategory", "name"))
+    return others if is_parent else categories
 
 
 def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -> Dataset:
     folder = photo_folder(path, content, photos)
     with reading(path):
-        # Roboflow repeats a name for the parent category, which holds nothing.
         used = {annotation["category_id"] for annotation in content["annotations"]}
-        names = {category["name"] for category in content["categories"] if category["id"] in used}
-        categories = [own for own in content["categories"] if own["id"] in used or own["name"] not in names]
-        classes = {kind.id: kind for kind in checked_classes(ObjectClass(own["name"], own["id"]) for own in categories)}
-        if unknown := used - classes.keys():
+        categories = without_parent(content["categories"], used)
+        used_names = {category["name"] for category in categories if category["id"] in used}
+        classes = tuple(
+            ObjectClass(class_name(category["name"]), operator.index(category["id"]))
+            for category in categories
+            if category["id"] in used or category["name"] not in used_names
+        )
+        by_id = {kind.id: kind for kind in classes}
+        if unknown := used - by_id.keys():
             raise PhraseboxError(f"no category has the id {unknown.pop()!r}")
+    info = content.get("info")
+    is_uploaded = path.name == _LABEL_STUDIO_FILE or (
+        isinstance(info, dict) and info.get("contributor") == "Label Studio"
+    )
+    file_split = "" if photos else path.stem.rpartition("_")[2]
     examples = []
     for place, image, annotations in images_with_annotations(path, content):
         with reading(place):
-            name, frame = checked_text(image["file_name"], "file_name"), checked_frame(image["width"], image["height"])
+            name = checked_text(image["file_name"], "file_name")
+            photo = folder.find_upload(name) if is_uploaded else folder.find(name)
+            if photo and are_other_splits(file_split, photo.parent.name) and folder.is_elsewhere(name, photo):
+                photo = None
             things = [
-                Thing(classes[own["category_id"]], box_from_xywh(own["bbox"]), bool(own.get("iscrowd")))
-                for own in annotations
+                Thing(by_id[marked["category_id"]], box_from_xywh(marked["bbox"]), bool(marked.get("iscrowd")))
+                for marked in annotations
             ]
-            examples.append(replace(detection_example(name, folder.find(name), frame, things), image_id=image["id"]))
-    return Dataset(path.name, split, tuple(examples), folder.path, tuple(classes.values()))
+            frame = frame_of(image.get("width"), image.get("height"), photo)
+            examples.append(replace(detection_example(name, photo, frame, things), image_id=image["id"]))
+    return made_upright(Dataset(path.name, split, tuple(examples), folder.path, classes))
 
 
 def read_captions(path: Path, content: dict[str, Any], split: str, photos: Path | None) -> Dataset:
     folder, examples = photo_folder(path, content, photos), []
     for place, image, annotations in images_with_annotations(path, content):
         with reading(place):
-            name, frame = (
-                checked_text(image["file_name"], "file_name"),
-                checked_frame(image.get("width", 1), image.get("height", 1)),
-            )
+            name = checked_text(image["file_name"], "file_name")
             photo = folder.find(name)
-            examples += [
-                Example(name, photo, frame, checked_text(own["caption"], "caption"), ()) for own in annotations
-            ]
+            frame = frame_of(image.get("width"), image.get("height"), photo)
+            captions = [checked_text(annotation["caption"], "caption") for annotation in annotations]
+            examples += [Example(name, photo, frame, caption, ()) for caption in captions]
     return Dataset(path.name, split, tuple(examples), folder.path)
 
 
+def val_file(out: Path) -> Path:
+    return out.with_name(f"{out.stem}.val{out.suffix}")
+
+
 def write(labels: Labels, out: Path) -> None:
+    """With splits, `out` gets the photos of train, and a file beside it those of val."""
     classes, photos = labels.by_photo()
+    for split, names in labels.by_split(photos).items():
+        part = {name: photos[name] for name in names}
+        _write_file(val_file(out) if split == "val" else out, labels.info(), classes, part)
+
+
+def write_folder(labels: Labels, out: Path) -> None:
+    """COCO's own layout: `annotations/instances_train.json` with its photos in `train/`, and likewise for val."""
+    classes, photos = labels.by_photo()
+    info = {"description": labels.info()["description"]}
+    for split, names in labels.by_split(photos).items():
+        part = {copy.name: photos[name] for name, copy in copy_photos(labels, names, out / split)}
+        _write_file(out / "annotations" / f"instances_{split}.json", info, classes, part)
+
+
+def _write_file(out: Path, info: dict[str, str], classes: list[ObjectClass], photos: dict[str, Detected]) -> None:
     ids = {kind.name: kind.id for kind in classes}
     images = (
-        {"id": number, "file_name": name, "width": own.width, "height": own.height}
-        for number, (name, own) in enumerate(photos.items(), start=1)
+        {"id": number, "file_name": name, "width": photo.width, "height": photo.height}
+        for number, (name, photo) in enumerate(photos.items(), start=1)
     )
     annotations = (
-        annotation_of(number, one.box, one.score) | {"category_id": ids[name]}
-        for number, own in enumerate(photos.values(), start=1)
-        for name, one in own.instances
+        annotation_of(number, one.box, one.score) | {"category_id": ids[name], "iscrowd": is_crowd}
+        for number, photo in enumerate(photos.values(), start=1)
+        for is_crowd, things in enumerate((photo.instances, photo.crowds))
+        for name, one in things
     )
-    write_lines(out, file_text(labels, classes, images, annotations))
+    write_lines(out, file_text(info, classes, images, annotations))
 
 
 def annotation_of(image_id: int, box_xyxy: Box, score: float) -> dict[str, Any]:
@@ -125,14 +159,13 @@ def annotation_of(image_id: int, box_xyxy: Box, score: float) -> dict[str, Any]:
 
 
 def file_text(
-    labels: Labels, classes: list[ObjectClass], images: Iterator[Any], annotations: Iterator[Any]
+    info: dict[str, str], classes: list[ObjectClass], images: Iterator[Any], annotations: Iterator[Any]
 ) -> Iterator[str]:
-    info = {"description": "Model-labelled with phrasebox", "photos": str(labels.photos.path.absolute())}
     yield f'{{"info": {json.dumps(info)}, "licenses": [], "categories": '
     yield from json_array({"id": kind.id, "name": kind.name, "supercategory": ""} for kind in classes)
     yield ', "images": '
     yield from json_array(images)
     yield ', "annotations": '
     # From 1, because pycocotools takes a match with annotation 0 for no match.
-    yield from json_array({"id": number} | own for number, own in enumerate(annotations, start=1))
+    yield from json_array({"id": number} | fields for number, fields in enumerate(annotations, start=1))
     yield "}\n"

@@ -8,22 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.values.boxes import Box, checked_box, checked_frame, enclosing
+from phrasebox.values.boxes import Box, checked_box, enclosing
 from phrasebox.values.classes import ObjectClass, listed
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Span
-
-__all__ = [
-    "Dataset",
-    "Example",
-    "MissingSplit",
-    "Target",
-    "Thing",
-    "box_from_xywh",
-    "checked_box",
-    "checked_frame",
-    "detection_example",
-]
 
 
 @dataclass(frozen=True)
@@ -114,11 +102,11 @@ def detection_example(name: str, photo: Path | None, frame: tuple[int, int], thi
         Target(
             span,
             (),
-            tuple(thing.box_xyxy for thing in own if not thing.is_crowd),
+            tuple(thing.box_xyxy for thing in of_class if not thing.is_crowd),
             class_id=kind.id,
-            crowds_xyxy=tuple(thing.box_xyxy for thing in own if thing.is_crowd),
+            crowds_xyxy=tuple(thing.box_xyxy for thing in of_class if thing.is_crowd),
         )
-        for span, (kind, own) in zip(spans, by_class.items(), strict=True)
+        for span, (kind, of_class) in zip(spans, by_class.items(), strict=True)
     )
     return Example(name, photo, frame, caption, targets)
 

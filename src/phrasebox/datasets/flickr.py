@@ -6,13 +6,13 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from xml.etree import ElementTree
 
-from phrasebox.datasets.example import Dataset, Example, MissingSplit, Target, checked_box, checked_frame
+from phrasebox.datasets.example import Dataset, Example, MissingSplit, Target
 from phrasebox.datasets.photos import PhotoFolder
+from phrasebox.datasets.splits import choose_split
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import decode_text, read_bytes, reading
-from phrasebox.values.boxes import Box
+from phrasebox.files import decode_text, parse_xml, read_bytes, reading
+from phrasebox.values.boxes import Box, checked_box, checked_frame
 
 _PHRASE = re.compile(r"\[/EN#(\d+)((?:/\w+)+) +([^\[\]]+?) *\]")
 _ARCHIVE = "annotations.zip"
@@ -23,11 +23,16 @@ def recognises(path: Path) -> bool:
     return (path / "Sentences").is_dir() or (path / _ARCHIVE).is_file() or path.suffix.lower() == ".zip"
 
 
-def read(path: Path, split: str, photos: Path | None) -> Dataset:
+def splits(path: Path) -> list[str]:
+    return _Files(path).splits()
+
+
+def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
     files = _Files(path)
+    if not files.splits():
+        raise MissingSplit(f"{path}: no split: expected {split or 'val'}.txt, a list of photo ids, in or beside it")
+    split = choose_split(path, split, files.splits())
     folder = PhotoFolder(photos, [files.root / name for name in ("images", "flickr30k-images", "flickr30k_images")])
-    if f"{split}.txt" not in files:
-        raise MissingSplit(f"{path}: no split {split!r}: expected {split}.txt, a list of photo ids, in or beside it")
     examples: list[Example] = []
     listed = decode_text(files.read(f"{split}.txt"), files.root / f"{split}.txt").split()
     for photo_id in dict.fromkeys(Path(name).stem for name in listed):
@@ -61,10 +66,7 @@ def _parse_sentence(line: str, boxes: dict[str, list[Box]]) -> tuple[str, tuple[
 
 
 def _parse_annotation(content: bytes) -> tuple[tuple[int, int], dict[str, list[Box]]]:
-    try:
-        root = ElementTree.fromstring(content)
-    except (ElementTree.ParseError, LookupError) as error:
-        raise PhraseboxError(f"not valid XML: {error}") from None
+    root = parse_xml(content)
     boxes: dict[str, list[Box]] = {}
     for thing in root.iter("object"):
         if (corners := thing.find("bndbox")) is not None:
@@ -85,8 +87,10 @@ class _Files:
         if not (path / "Sentences").is_dir():
             self._members = dict(self._list(read_bytes(path / _ARCHIVE if path.is_dir() else path), nested=False))
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._members or (self.root / name).is_file()
+    def splits(self) -> list[str]:
+        names = {*self._members, *(file.name for file in self.root.glob("*.txt"))}
+        stems = (name.removesuffix(".txt") for name in names if name.endswith(".txt") and "/" not in name)
+        return sorted(stem for stem in stems if stem.lower() not in ("readme", "license"))
 
     def read(self, name: str) -> bytes:
         return self._extract(*self._members[name]) if name in self._members else read_bytes(self.root / name)

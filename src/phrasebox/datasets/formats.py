@@ -1,44 +1,72 @@
 """Recognise a data set from its files, and read one split of it."""
 
 import json
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from phrasebox.datasets import coco, flickr, label_studio, mdetr, odvg, refcoco, results, yolo
+from phrasebox.datasets import coco, darknet, flickr, label_studio, mdetr, odvg, refcoco, results, voc, yolo
+from phrasebox.datasets.class_names import renamed, warn_of_stand_ins, with_stand_ins
 from phrasebox.datasets.example import Dataset
+from phrasebox.datasets.photos import PhotoFolder, found_elsewhere, mistaken_names, photos_under
+from phrasebox.datasets.splits import UNSPLIT, USUAL_SPLITS, choose_split, usual_name
+from phrasebox.datasets.yolo_labels import is_box_line
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_json, read_lines
+from phrasebox.files import is_binary, read_json, read_lines, reading
+from phrasebox.progress import log
 
 _KNOWN = (
     "Flickr30k Entities (Sentences/, Annotations/ and {split}.txt, or annotations.zip), RefCOCO (refs(unc).p and "
-    "instances.json), YOLO (data.yaml), a COCO folder, or one file: COCO, MDETR, Label Studio, ODVG or our JSONL"
+    "instances.json), YOLO (data.yaml, obj.data or classes.txt), Pascal VOC (XML files), a COCO folder, or one file: "
+    "COCO, MDETR, Label Studio, ODVG or our JSONL"
 )
 
 
-def read_dataset(path: Path, split: str, photos: Path | None = None) -> Dataset:
-    """`photos` is the folder of the photos, where they are not in the format's usual place. A file is one split."""
-    dataset = find_dataset(path, split, photos)
-    if dataset is None:
-        raise PhraseboxError(f"{path}: not a known data set. Expected {_KNOWN.format(split=split)}")
-    return dataset
+@dataclass(frozen=True)
+class Layout:
+    """The files of a data set in some format."""
+
+    read: Callable[[str | None, Path | None], Dataset | None]
+    """From a split and the photos' folder. None for a file that turns out to be in no known format."""
+    splits: Callable[[], list[str]] = list
+    """Empty where it is not split."""
 
 
-def find_dataset(path: Path, split: str, photos: Path | None = None) -> Dataset | None:
+def read_dataset(path: Path, split: str | None, photos: Path | None = None) -> Dataset:
+    """Without a `split` it is val, or the only one. `photos` is their folder, if not the format's usual one."""
+    return find_dataset(path, split, photos) or _fail_as_unknown(path, split)
+
+
+def find_dataset(path: Path, split: str | None, photos: Path | None = None) -> Dataset | None:
     """As `read_dataset`, but None for what is in no known format."""
-    if not path.exists():
-        raise PhraseboxError(f"{path}: no such file or folder")
-    dataset: Dataset | None = None
-    if reader := next((reader for reader in (flickr, refcoco) if reader.recognises(path)), None):
-        dataset = reader.read(path, split, photos)
-    elif settings := yolo.settings_file(path):
-        dataset = yolo.read(settings, split, photos)
-    elif path.is_file():
-        dataset = _read_file(path, "all", photos)
-    elif coco.is_folder(path):
-        dataset = _read_file(coco.file_in(path, split), split, photos)
-    if dataset and not dataset.examples:
-        raise PhraseboxError(f"{path}: split {dataset.split!r} is empty")
-    return dataset
+    dataset = _read(path, _layout_of(path), split, photos)
+    if not dataset or not dataset.classes:
+        return dataset
+    classes = with_stand_ins(dataset.classes)
+    warn_of_stand_ins(path, dataset.classes, classes)
+    return renamed(dataset, classes)
+
+
+def read_as_written(path: Path, split: str | None, photos: Path | None) -> list[Dataset]:
+    """The split, or without one all of them, with the classes' names as the files have them."""
+    layout = _layout_of(path)
+    available: list[str | None] = []
+    if layout and not split:  # Where splits overlap, a photo goes to the first.
+        available += sorted(layout.splits(), key=lambda name: usual_name(name) not in USUAL_SPLITS)
+    return [_read(path, layout, name, photos) or _fail_as_unknown(path, split) for name in available or [split]]
+
+
+def is_dataset(path: Path) -> bool:
+    """Whether it is in a format that is read, and not a table or a folder of pictures."""
+    return first_line(path)[0].startswith(("{", "[")) if path.is_file() else _layout_of(path) is not None
+
+
+def is_photo_folder(path: Path) -> bool:
+    """Whether it is a plain folder of photos, with at most some labelling tool's files among them."""
+    return path.is_dir() and _dedicated_layout(path) is None
 
 
 def first_line(path: Path) -> tuple[str, Any]:
@@ -50,14 +78,88 @@ def first_line(path: Path) -> tuple[str, Any]:
         return line, None
 
 
-def _read_file(path: Path, split: str, photos: Path | None) -> Dataset | None:
-    line, content = first_line(path)
+def _fail_as_unknown(path: Path, split: str | None) -> Dataset:
+    raise PhraseboxError(f"{path}: not a known data set. Expected {_KNOWN.format(split=split or 'val')}")
+
+
+def _read(path: Path, layout: Layout | None, split: str | None, photos: Path | None) -> Dataset | None:
+    dataset = layout.read(split, photos) if layout else None
+    if dataset is None:
+        return None
+    if not dataset.examples:
+        raise PhraseboxError(f"{path}: split {dataset.split!r} is empty")
+    if dataset.classes:
+        with reading(path):
+            with_stand_ins(dataset.classes)  # Checks their ids and their number.
+    return _without_mistaken_photos(dataset)
+
+
+def _layout_of(path: Path) -> Layout | None:
+    if not path.exists():
+        raise PhraseboxError(f"{path}: no such file or folder")
+    if layout := _dedicated_layout(path):
+        return layout
+    if darknet.recognises(path):
+        return _of_module(darknet, path)
+    if path.is_file():
+        return Layout(lambda _, photos: _read_file(path, UNSPLIT, photos))
+    if _has_captions(path):
+        return None
+    if voc.recognises(path):
+        return _of_module(voc, path)
+    files = [file for file in path.glob("[!.]*.json") if file.is_file()]
+    if len(files) == 1:
+        return Layout(lambda split, photos: _read_file(files[0], split or UNSPLIT, photos))
+    # Roboflow and FiftyOne make each split a data set in a folder of its own.
+    folders = [folder for folder in path.iterdir() if usual_name(folder.name) in USUAL_SPLITS and folder.is_dir()]
+    parts = {folder.name: layout for folder in folders if (layout := _layout_of(folder))}
+    return _of_parts(path, parts) if parts else None
+
+
+def _dedicated_layout(path: Path) -> Layout | None:
+    """Those whose folder is made by a tool, and is never somebody's folder of photos."""
+    if module := next((module for module in (flickr, refcoco, yolo) if module.recognises(path)), None):
+        return _of_module(module, path)
+    if darknet.has_label_folder(path):
+        return _of_module(darknet, path)
+    files = coco.files_in(path) if path.is_dir() else {}
+    parts = {name: Layout(partial(_read_file, file)) for name, file in files.items()}
+    return _of_parts(path, parts) if parts else None
+
+
+def _of_module(module: Any, path: Path) -> Layout:
+    return Layout(partial(module.read, path), partial(module.splits, path))
+
+
+def _of_parts(path: Path, parts: dict[str, Layout]) -> Layout:
+    def read(split: str | None, photos: Path | None) -> Dataset | None:
+        chosen = choose_split(path, split, parts)
+        dataset = parts[chosen].read(None, photos)
+        return dataset and replace(dataset, split=split or usual_name(chosen))
+
+    return Layout(read, lambda: sorted(parts))
+
+
+def _has_captions(folder: Path) -> bool:
+    """Whether a photo has words in a text file beside it."""
+    for file in filter(Path.is_file, (photo.with_suffix(".txt") for photo in photos_under(folder))):
+        line = file.read_text(encoding="utf-8-sig", errors="replace").strip().partition("\n")[0]
+        if line and not is_box_line(line):
+            return True
+    return False
+
+
+def _read_file(path: Path, split: str | None, photos: Path | None) -> Dataset | None:
+    if is_binary(path):
+        return None
+    (line, content), split = first_line(path), split or UNSPLIT
     if not line:
         raise PhraseboxError(f"{path}: the file is empty")
     if content is None and path.suffix.lower() == ".json":
         content = read_json(path)
     if isinstance(content, list):
-        return label_studio.read(path, content, split, photos) if _first_has(content, "data") else None
+        tasks = content if _first_has(content, "data") else label_studio.tasks_of_json_min(content)
+        return label_studio.read(path, tasks, split, photos) if tasks else None
     if not isinstance(content, dict):
         return None
     if "phrases" in content:
@@ -73,3 +175,25 @@ def _read_file(path: Path, split: str, photos: Path | None) -> Dataset | None:
 
 def _first_has(entries: Any, key: str) -> bool:
     return isinstance(entries, list) and any(isinstance(entry, dict) and key in entry for entry in entries[:1])
+
+
+def _without_mistaken_photos(dataset: Dataset) -> Dataset:
+    """A photo counts as missing where another name has a better claim to the file. Those found elsewhere are told."""
+    names = defaultdict(set)
+    for example in dataset.examples:
+        if example.photo:
+            names[example.photo].add(example.photo_id)
+    mistaken = {name for path, rivals in names.items() if len(rivals) > 1 for name in mistaken_names(rivals, path)}
+    if mistaken:
+        log.warning(
+            f"{dataset.name}: {len(mistaken):,} photos count as missing, such as {min(mistaken)}: "
+            "another name leads to the same file"
+        )
+    folder = PhotoFolder(None, [dataset.photo_folder])
+    moved = {
+        path: name for path, rivals in names.items() for name in rivals - mistaken if folder.is_elsewhere(name, path)
+    }
+    if moved:
+        log.warning(f"{dataset.name}: {found_elsewhere(len(moved), *next(iter(moved.items())))}")
+    examples = (replace(one, photo=None) if one.photo_id in mistaken else one for one in dataset.examples)
+    return replace(dataset, examples=tuple(examples))

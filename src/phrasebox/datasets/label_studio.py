@@ -1,7 +1,6 @@
 """Label Studio: tasks with predictions and their labelling configuration go in, and its JSON export comes back."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,55 +10,93 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from phrasebox.datasets.example import Dataset, Example, Target, Thing, checked_box, checked_frame, detection_example
+from phrasebox.datasets.class_names import class_name
+from phrasebox.datasets.example import Dataset, Example, Target, Thing, detection_example
+from phrasebox.datasets.frames import frame_of, header_of
 from phrasebox.datasets.labels import Labels, Record, beside, json_array
 from phrasebox.datasets.photos import PhotoFolder, is_photo_name
 from phrasebox.datasets.results import scored_boxes
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading, write_lines
-from phrasebox.language.checks import checked_spans, checked_text
 from phrasebox.progress import log
-from phrasebox.values.boxes import Box
-from phrasebox.values.classes import checked_classes
+from phrasebox.values.boxes import Box, checked_box
+from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding
+from phrasebox.values.text import checked_spans, checked_text
 
 _LOCAL_FILES = "/data/local-files/?d="
 _RECTANGLE = "rectanglelabels"
+# A project shows only the predictions of the version that it first saw, so every model goes under one.
+_MODEL_VERSION = "phrasebox"
+
+
+def tasks_of_json_min(entries: list[Any]) -> list[dict[str, Any]]:
+    """The tasks of a JSON-MIN export, which has a flat object for each annotation. Empty for any other array."""
+    tasks: dict[str, dict[str, Any]] = {}
+    has_rectangle = False
+    for number, entry in enumerate(entries):
+        if not isinstance(entry, dict):
+            return []
+        lists = (value for value in entry.values() if isinstance(value, list))
+        values = [
+            value for listed in lists for value in listed if isinstance(value, dict) and "original_width" in value
+        ]
+        has_rectangle |= bool(values)
+        task = tasks.setdefault(repr(entry.get("id", number)), {"data": entry, "annotations": []})
+        if values or entry.get("annotation_id") or entry.get("annotator"):
+            task["annotations"].append({"result": [value | {"value": value} for value in values]})
+    return list(tasks.values()) if has_rectangle else []
 
 
 def read(path: Path, tasks: list[Any], split: str, photos: Path | None) -> Dataset:
     with reading(path):
-        folder = PhotoFolder.of_file(
-            path, photos, *(Path(task["data"]["photos"]) for task in tasks[:1] if "photos" in task["data"])
-        )
+        # A project may hold the tasks of several imports, each with the folder of its own run.
+        recorded = {task["data"].get("photos") for task in tasks}
+        folders = {place: PhotoFolder.of_file(path, photos, recorded=place) for place in recorded}
         source = "annotations" if any(task.get("annotations") for task in tasks) else "predictions"
-        reviews = [[own for own in task.get(source) or () if not own.get("was_cancelled")] for task in tasks]
+        reviews = [[review for review in task.get(source) or () if not review.get("was_cancelled")] for task in tasks]
         is_detection = not any("phrases" in task["data"] for task in tasks)
-        # A class whose every prediction was deleted is still a class.
-        every = [own for task in tasks for key in ("annotations", "predictions") for own in task.get(key) or ()]
-        names = sorted({name for own in every if isinstance(own, dict) for name, _ in _rectangles(own)})
-        if is_detection and not names:
-            raise PhraseboxError("no task has a labelled rectangle")
-        classes = {kind.name: kind for kind in checked_classes(names)} if is_detection else {}
+        classes = _classes(path, tasks) if is_detection else {}
     if source == "predictions":
         log.warning(f"{path}: no task has been annotated, so the predictions stand in for the truth")
     elif not all(reviews):
         log.info(f"{path}: {reviews.count([]):,} tasks are not reviewed, and are left out")
     examples = []
-    for number, (task, own) in enumerate(zip(tasks, reviews, strict=True), start=1):
+    first_folder = folders[tasks[0]["data"].get("photos")]
+    for number, (task, reviewed) in enumerate(zip(tasks, reviews, strict=True), start=1):
         with reading(f"{path}, task {number}"):
-            if own:
-                name, frame = _photo_name(task["data"]), _frame(task["data"], own[-1])
-                photo = folder.find(name) or folder.find(re.sub(r"^.*/[0-9a-f]{8}-", "", name))  # An upload's prefix.
-                boxes = [(label, _box(rectangle, frame)) for label, rectangle in _rectangles(own[-1])]
-                if is_detection:
-                    examples.append(
-                        detection_example(name, photo, frame, (Thing(classes[label], box) for label, box in boxes))
-                    )
-                else:
-                    caption = checked_text(task["data"]["caption"], "caption")
-                    examples.append(Example(name, photo, frame, caption, _targets(task["data"], boxes)))
-    return Dataset(path.name, split, tuple(examples), folder.path, tuple(classes.values()))
+            if not reviewed:
+                continue
+            name, folder = _photo_name(task["data"]), folders[task["data"].get("photos")]
+            photo = folder.find_upload(name)
+            if folder.path != first_folder.path:
+                name = first_folder.name_of(photo or folder.path / name)
+            frame = _frame(task["data"], reviewed[-1], photo)
+            boxes = [(label, _box(rectangle, frame)) for label, rectangle in _rectangles(reviewed[-1])]
+            if is_detection:
+                things = (Thing(classes[label], box) for label, box in boxes)
+                examples.append(detection_example(name, photo, frame, things))
+            else:
+                caption = checked_text(task["data"]["caption"], "caption")
+                examples.append(Example(name, photo, frame, caption, _targets(task["data"], boxes)))
+    return Dataset(path.name, split, tuple(examples), first_folder.path, tuple(classes.values()))
+
+
+def _classes(path: Path, tasks: list[Any]) -> dict[str, ObjectClass]:
+    """By label. A class whose every box was deleted in review is still a class."""
+    ids = {_label_text(kind["name"]): int(kind["id"]) for task in tasks for kind in task["data"].get("classes") or ()}
+    results = [result for task in tasks for key in ("annotations", "predictions") for result in task.get(key) or ()]
+    if not ids and not all(isinstance(result, dict) for result in results):
+        log.warning(f"{path}: it holds no list of classes, so one whose boxes were all deleted in review is unknown")
+    labels = {label for result in results if isinstance(result, dict) for label, _ in _rectangles(result)}
+    if not ids and not labels:
+        raise PhraseboxError("no task has a labelled rectangle")
+    if len(set(ids.values())) < len(ids):  # Imports with different class lists.
+        ids = {label: number for number, label in enumerate(ids)}
+    ids |= {
+        label: number for number, label in enumerate(sorted(labels - ids.keys()), max(ids.values(), default=-1) + 1)
+    }
+    return {label: ObjectClass(class_name(label), number) for label, number in ids.items()}
 
 
 def _rectangles(review: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -82,10 +119,13 @@ def _photo_name(data: dict[str, Any]) -> str:
     raise PhraseboxError("its data names no photo")
 
 
-def _frame(data: dict[str, Any], review: dict[str, Any]) -> tuple[int, int]:
-    """Boxes are in percent, so where no size is given any will do."""
+def _frame(data: dict[str, Any], review: dict[str, Any], photo: Path | None) -> tuple[int, int]:
+    """Boxes are in percent of the upright photo, so its own size serves best."""
+    if header := header_of(photo):
+        return header.upright_size
     sized: dict[str, Any] = next((region for region in review["result"] if "original_width" in region), {})
-    return checked_frame(*(data.get(side) or sized.get(f"original_{side}", 100) for side in ("width", "height")))
+    width, height = (data.get(side) or sized.get(f"original_{side}") for side in ("width", "height"))
+    return frame_of(width, height, None)
 
 
 def _box(value: dict[str, Any], frame: tuple[int, int]) -> Box:
@@ -146,13 +186,14 @@ def _configuration(labels: Labels) -> str:
 
 def _label_names(result: Grounding) -> list[str]:
     """A phrase is numbered, since a caption may hold the same words twice."""
-    texts = [
-        " ".join("".join(filter(str.isprintable, word)) for word in phrase.text.split()) for phrase in result.phrases
-    ]
     return [
-        text if result.phrases[index].class_id is not None else f"{index + 1}. {text}"
-        for index, text in enumerate(texts)
+        _label_text(phrase.text if phrase.class_id is not None else f"{number}. {phrase.text}")
+        for number, phrase in enumerate(result.phrases, start=1)
     ]
+
+
+def _label_text(text: str) -> str:
+    return " ".join("".join(filter(str.isprintable, word)) for word in text.split())
 
 
 def _task(record: Record, labels: Labels) -> dict[str, Any]:
@@ -187,20 +228,24 @@ def _task(record: Record, labels: Labels) -> dict[str, Any]:
     base = labels.photos.path.absolute()
     inside = path.relative_to(base).as_posix() if path.is_relative_to(base) else path.name
     prefix = f"{_LOCAL_FILES}{quote(root.name, errors='replace')}/" if labels.url_prefix is None else labels.url_prefix
-    data = {
+    data: dict[str, Any] = {
         "image": prefix + quote(inside, errors="replace"),
         "file_name": record.image,
         "photos": str(root),
         "width": result.width,
         "height": result.height,
+        "model": result.model,
     }
-    if not labels.is_detection:
+    if labels.is_detection:
+        # An export gives only the ids of predictions, so a class that loses all its boxes is known from here alone.
+        data["classes"] = [{"id": phrase.class_id, "name": phrase.text} for phrase in result.phrases]
+    else:
         data |= {
             "caption": result.caption,
             "phrases": [{"value": name} for name in names],
             "spans": [phrase.span for phrase in result.phrases],
         }
-    return {"data": data, "predictions": [{"model_version": result.model, "result": regions + links}]}
+    return {"data": data, "predictions": [{"model_version": _MODEL_VERSION, "result": regions + links}]}
 
 
 def _percentages(box_xyxy: Box, result: Grounding) -> dict[str, float]:

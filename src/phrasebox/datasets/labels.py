@@ -1,8 +1,7 @@
-"""The results of a labelling run, in the two shapes that the writers need: by caption, and by photo and class."""
+"""A run's results or a data set's annotations, as the writers need them: by caption, or by photo and class."""
 
-import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +34,7 @@ class Detected:
     height: int
     instances: list[tuple[str, ScoredBox]] = field(default_factory=list)
     """Each with its class's name."""
+    crowds: list[tuple[str, ScoredBox]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,26 @@ class Labels:
     """Reads them anew each time, so that a large run is never held whole."""
     photos: PhotoFolder
     url_prefix: str | None = None
+    splits: Mapping[str, str] = field(default_factory=dict)
+    """The split of each image, or of none."""
+    crowds: Mapping[str, list[tuple[str, ScoredBox]]] = field(default_factory=dict)
+    """By image, a data set's areas in which a detection counts neither for nor against."""
 
     @cached_property
     def is_detection(self) -> bool:
         return any(phrase.class_id is not None for phrase in next(self.records()).result.phrases)
+
+    def info(self) -> dict[str, str]:
+        """For a COCO file."""
+        description = "Model-labelled with phrasebox" if next(self.records()).result.model else "Written by phrasebox"
+        return {"description": description, "photos": str(self.photos.path.absolute())}
+
+    def by_split(self, images: Iterable[str]) -> dict[str, list[str]]:
+        """Where there are no splits, all images are under ""."""
+        parts: dict[str, list[str]] = {}
+        for image in images:
+            parts.setdefault(self.splits.get(image, ""), []).append(image)
+        return dict(sorted(parts.items()))
 
     def photo(self, image: str) -> Path:
         if path := self.photos.find(image):
@@ -58,15 +74,18 @@ class Labels:
         ids: dict[str, int | None] = {}
         photos: dict[str, Detected] = {}
         for record in self.records():
-            own = photos.setdefault(record.image, Detected(record.result.width, record.result.height))
+            blank = Detected(record.result.width, record.result.height, crowds=self.crowds.get(record.image, []))
+            photo = photos.setdefault(record.image, blank)
             for phrase in record.result.phrases:
                 name = phrase.text if self.is_detection else _noun(phrase)
                 if self.is_detection or phrase.instances:
                     ids.setdefault(name, phrase.class_id)
-                known = np.array([one.box for other, one in own.instances if other == name]).reshape(-1, 4)
                 # A photo's captions name the same things again.
-                own.instances += [
-                    (name, one) for one in phrase.instances if not (iou(np.array(one.box), known) > 0.5).any()
+                known_xyxy = [one.box for other, one in photo.instances if other == name] if phrase.instances else []
+                photo.instances += [
+                    (name, one)
+                    for one in phrase.instances
+                    if not known_xyxy or iou(np.array(one.box), np.array(known_xyxy)).max() <= 0.5
                 ]
         if self.is_detection:
             return [ObjectClass(name, number) for name, number in ids.items()], photos
@@ -90,12 +109,20 @@ def beside(out: Path, ending: str) -> Path:
     return out.with_name(f"{out.name}.{ending}")
 
 
-def unique_stem(stem: str, taken: set[str]) -> str:
-    """The stem, numbered if it is in `taken`, to which it is then added. Some disks ignore letter case."""
-    choices = itertools.chain([stem], (f"{stem[:200]}-{number}" for number in itertools.count(2)))
-    free = next(choice for choice in choices if choice.lower() not in taken)
-    taken.add(free.lower())
-    return free
+class UniqueStems:
+    """Stems for files in one folder, which differ even on a disk that ignores letter case."""
+
+    def __init__(self) -> None:
+        self._last_numbers: dict[str, int] = {}
+
+    def take(self, stem: str) -> str:
+        """The stem, or if that is taken "stem-2", "stem-3" and so on."""
+        free, number = stem, self._last_numbers.get(stem.lower(), 1)
+        while free.lower() in self._last_numbers:
+            number += 1
+            free = f"{stem[:200]}-{number}"
+        self._last_numbers |= {free.lower(): 1, stem.lower(): number}
+        return free
 
 
 def _noun(phrase: Phrase) -> str:

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets import coco
-from phrasebox.datasets.example import Dataset, Example, Target, box_from_xywh, checked_frame
+from phrasebox.datasets.example import Dataset, Example, Target, box_from_xywh
+from phrasebox.datasets.frames import frame_of, made_upright
 from phrasebox.datasets.labels import Labels
 from phrasebox.datasets.results import scored_boxes
 from phrasebox.files import reading, write_lines
-from phrasebox.language.checks import checked_spans, checked_text
 from phrasebox.values.boxes import Box
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.query import Span
+from phrasebox.values.text import checked_spans, checked_text
 
 
 def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -> Dataset:
@@ -22,18 +23,18 @@ def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -
         with reading(place):
             name, caption = checked_text(image["file_name"], "file_name"), checked_text(image["caption"], "caption")
             boxes: dict[Span, list[Box]] = defaultdict(list)
-            for own in annotations:
-                for span in phrase_spans(caption, own["tokens_positive"]):
-                    boxes[span].append(box_from_xywh(own["bbox"]))
-            targets = [Target(span, (), tuple(own)) for span, own in boxes.items()]
+            for annotation in annotations:
+                for span in phrase_spans(caption, annotation["tokens_positive"]):
+                    boxes[span].append(box_from_xywh(annotation["bbox"]))
+            targets = [Target(span, (), tuple(boxes_xyxy)) for span, boxes_xyxy in boxes.items()]
             targets += [
                 Target(span, (), (), absent=True) for span in checked_spans(caption, image.get("tokens_absent", ()))
             ]
-            frame = checked_frame(image["width"], image["height"])
-            examples.append(
-                Example(name, folder.find(name), frame, caption, tuple(sorted(targets, key=lambda own: own.span)))
-            )
-    return Dataset(path.name, split, tuple(examples), folder.path)
+            photo = folder.find(name)
+            frame = frame_of(image.get("width"), image.get("height"), photo)
+            targets.sort(key=lambda target: target.span)
+            examples.append(Example(name, photo, frame, caption, tuple(targets)))
+    return made_upright(Dataset(path.name, split, tuple(examples), folder.path))
 
 
 def phrase_spans(caption: str, tokens_positive: Iterable[Sequence[int]]) -> list[Span]:
@@ -66,4 +67,4 @@ def write(labels: Labels, out: Path) -> None:
         for phrase in record.result.phrases
         for one in scored_boxes(phrase)
     )
-    write_lines(out, coco.file_text(labels, [ObjectClass("object", 1)], images, annotations))
+    write_lines(out, coco.file_text(labels.info(), [ObjectClass("object", 1)], images, annotations))

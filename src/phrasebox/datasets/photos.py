@@ -1,38 +1,75 @@
 """Find the photo that a file names, as people and their tools write such names."""
 
+import itertools
 import os
+import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 
+from phrasebox.datasets.splits import are_other_splits
+from phrasebox.drawing.style import DRAWN_MARK
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_json
+from phrasebox.progress import counted
 
 PHOTO_SUFFIXES = frozenset(".jpg .jpeg .jfif .png .webp .heic .heif .avif .tif .tiff .bmp .gif .ppm .jp2".split())
 RUN_SETTINGS_FILE = "settings.json"
+EXPORT_MARK = ".phrasebox-export"
+"""An empty file in each folder that phrasebox fills with copies of photos."""
 _SEARCH_DEPTH = 4
+_LEADS_OUTSIDE = re.compile(r"/|\.\./|[a-z][a-z0-9+.-]*:/", re.IGNORECASE)  # An absolute path, a drive or a URL.
+_UPLOAD_PREFIX = re.compile("[0-9a-f]{8}(-|__)")
+
+
+class AmbiguousPhoto(PhraseboxError):
+    """Several files fit a name."""
 
 
 def run_folder(out: Path) -> Path:
     """Where `phrasebox label` keeps the state of the run that writes `out`."""
-    whole = Path(os.path.abspath(out))  # noqa: PTH100 (it drops "..", and follows no link)
+    whole = _absolute(out)
     return whole.parent / f"{whole.name}.run"
 
 
 def is_photo_name(name: str) -> bool:
-    return PureWindowsPath(name.strip()).suffix.lower() in PHOTO_SUFFIXES
+    stem, dot, extension = name.strip().replace("\\", "/").rpartition("/")[2].rpartition(".")
+    return bool(stem) and dot + extension.lower() in PHOTO_SUFFIXES
 
 
-def photos_under(folder: Path, depth: int = 100) -> Iterator[Path]:
-    """In the order of their names. Hidden files and folders are passed over, and so are links that lead back up."""
+def without_extension(name: str) -> str:
+    return name.rpartition(".")[0] if is_photo_name(name) else name
+
+
+def is_drawing(path: Path) -> bool:
+    """Whether phrasebox drew it."""
+    try:
+        with path.open("rb") as file:
+            return DRAWN_MARK in file.read(256)
+    except OSError:
+        return False
+
+
+def photos_under(folder: Path) -> Iterator[Path]:
+    """In the order of their names."""
+    return (here / name for here, names in _walk(folder, depth=100) for name in names)
+
+
+def _walk(folder: Path, depth: int) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with its photos' names. What is hidden, our exports, and links that lead back up are left out."""
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
+        if EXPORT_MARK in names and here != folder:
+            folders.clear()
+            continue
         inside = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        if inside and len(here.relative_to(folder).parts) >= depth:
+            inside = []
         above = {path.resolve() for path in (here, *here.parents)} if inside else set()
-        is_deepest = len(here.relative_to(folder).parts) >= depth
-        folders[:] = [name for name in inside if not is_deepest and (here / name).resolve() not in above]
-        yield from (here / name for name in sorted(names) if is_photo_name(name) and not name.startswith("."))
+        folders[:] = [name for name in inside if (here / name).resolve() not in above]
+        yield here, [name for name in sorted(names) if is_photo_name(name) and not name.startswith(".")]
 
 
 class PhotoFolder:
@@ -42,43 +79,161 @@ class PhotoFolder:
         if chosen and not chosen.is_dir():
             raise PhraseboxError(f"{chosen}: not a folder of photos")
         self.path = chosen or next((folder for folder in usual if _is_folder(folder)), usual[0])
+        self._is_chosen = chosen is not None
 
     @classmethod
-    def of_file(cls, file: Path, chosen: Path | None, *usual: Path) -> "PhotoFolder":
-        """For a file that names photos: where the run that wrote it found them, or else around the file."""
+    def of_file(cls, file: Path, chosen: Path | None, *usual: Path, recorded: object = None) -> "PhotoFolder":
+        """For a file that names photos: the folder that its run or the file itself has `recorded`, or one around it."""
         settings = run_folder(file) / RUN_SETTINGS_FILE
         run = read_json(settings) if settings.is_file() else None
-        recorded = [Path(str(run["photos"]))] if isinstance(run, dict) and "photos" in run else []
-        return cls(chosen, [*recorded, *usual, file.parent])
+        known = [Path(str(folder)) for folder in (isinstance(run, dict) and run.get("photos"), recorded) if folder]
+        return cls(chosen or next(filter(_is_folder, known), None), [*usual, file.parent])
 
     def find(self, name: str) -> Path | None:
-        """Letter case, the kind of slash, a missing extension and another machine's folders do not matter."""
-        for spelling in (name, name.strip().replace("\\", "/")):
+        """The one photo whose path ends with the name, or None if there is none.
+
+        Letter case, the kind of slash, the encoding of accents and a missing extension do not matter. Leading folders
+        that do not exist here are dropped from a path of another machine, or if the user chose the photos' folder.
+        """
+        spelled = name.strip().replace("\\", "/")
+        for spelling in (name, spelled):
             if os.path.isfile(self.path / spelling):  # noqa: PTH113 (it never raises)
                 return self.path / spelling
-        wanted = PurePosixPath(name.strip().replace("\\", "/").lower())
-        has_suffix = wanted.suffix in PHOTO_SUFFIXES
-        folders = [part for part in wanted.parts[:-1] if part != ".."]
-        is_foreign = bool(PureWindowsPath(name.strip()).anchor) or "://" in name
-        matches = defaultdict(list)
-        for path in self._by_stem.get(wanted.stem if has_suffix else wanted.name, ()):
-            own = [part.lower() for part in path.absolute().parts[:-1]]
-            shared = len(os.path.commonprefix([folders[::-1], own[::-1]]))  # noqa: RUF071 (these are lists of parts)
-            depth = len(path.relative_to(self.path).parts) - 1
-            is_in_place = is_foreign or shared >= min(len(folders), depth)
-            if is_in_place and (not has_suffix or path.suffix.lower() == wanted.suffix):
-                matches[shared, depth == 0].append(path)
-        best = matches[max(matches)] if matches else [None]
-        if len(best) > 1:
-            raise PhraseboxError(f"{name!r} may be {best[0]} or {best[1]}; --photos names the photos' own folder")
-        return best[0]
+        parts, leads_outside = _parts(spelled), bool(_LEADS_OUTSIDE.match(spelled))
+        if not parts:
+            return None
+        if Path(spelled).is_absolute() or spelled.startswith("../"):
+            whole = _absolute(self.path / spelled)
+            if whole.is_relative_to(self._root):
+                return self._only(name, self._index.photos(("", *_parts(self.name_of(whole)))))
+            if len(parts) > 1 and _is_folder(whole.parent) and not self._is_chosen:
+                return None  # Its folder is on this machine, and lacks it.
+        kept = self._index.without_unknown_folders(parts) if leads_outside or self._is_chosen else parts
+        paths = self._index.photos(("", *kept))
+        if not paths and (leads_outside or kept == parts or len(kept) > 1):  # "may/1.jpg" is never "june/1.jpg".
+            paths = self._index.photos(kept)
+        path = self._only(name, paths)
+        return None if path and len(parts) > 1 and are_other_splits(parts[-2], _absolute(path).parent.name) else path
+
+    def find_upload(self, name: str) -> Path | None:
+        """As `find`, for Label Studio, which stores "my cup (1).jpg" as "0a1b2c3d-my_cup_1.jpg"."""
+        stored_name = name.replace("\\", "/").rpartition("/")[2]
+        prefix = _UPLOAD_PREFIX.match(stored_name)
+        if (path := self.find(name)) or not prefix:
+            return path
+        return self.find(stored_name) or self._only(name, self._index.uploads(stored_name[prefix.end() :]))
+
+    def name_of(self, path: Path) -> str:
+        """The name under which `find` gives this very file."""
+        whole = _absolute(path)
+        return (whole.relative_to(self._root) if whole.is_relative_to(self._root) else whole).as_posix()
+
+    def is_elsewhere(self, name: str, path: Path) -> bool:
+        """Whether the photo that was found for the name lies in another folder than the name says."""
+        named = _absolute(self.path / name.strip().replace("\\", "/"))
+        return _folded(str(named.parent)) != _folded(str(_absolute(path).parent))
+
+    def _only(self, name: str, paths: list[Path]) -> Path | None:
+        if len(paths) > 1:
+            raise AmbiguousPhoto(f"{name!r} may be {paths[0]} or {paths[1]}; --photos names the photos' own folder")
+        return paths[0] if paths else None
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
+    def _root(self) -> Path:
+        return _absolute(self.path)
+
+    @cached_property
+    def _index(self) -> "_Index":
+        return _Index(self.path)
+
+
+def mistaken_names(names: Collection[str], path: Path) -> set[str]:
+    """Of several names that led to one photo, those that may mean another: "/old/a/1.jpg" and "/old/b/1.jpg" differ."""
+    found = _parts(without_extension(_absolute(path).as_posix()))
+    parts = {name: _parts(without_extension(name.strip().replace("\\", "/"))) for name in names}
+    endings = {spelling[start:] for spelling in parts.values() for start in range(1, len(spelling))}
+    rivals = {spelling: _shared_ending(spelling, found) for spelling in parts.values() if spelling not in endings}
+    fits = sorted(rivals.values(), reverse=True)
+    if len(fits) < 2:
+        return set()
+    # A name stands if all of it fits the photo's path, or more of it than of any other name.
+    return {
+        name
+        for name, spelling in parts.items()
+        if (fit := _shared_ending(spelling, found)) < len(spelling) and fit <= fits[1]
+    }
+
+
+def found_elsewhere(count: int, path: Path | str, name: str) -> str:
+    """For a summary, with one of the photos as an example."""
+    return f"{counted(count, 'photo was', 'photos were')} found elsewhere than named: {name} is {path}"
+
+
+class _Index:
+    """The photos under a folder by each ending of their paths, so that a search takes the same time among any number.
+
+    An ending is a tuple of folded names. One that starts with "" is a whole path from the folder.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._paths: list[Path] = []
+        self._by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+        self._folder_endings: set[tuple[str, ...]] = {()}
+        self._without_drawings: set[tuple[str, ...]] = set()
+        top = _folded(_absolute(folder).name)
+        for here, names in _walk(folder, _SEARCH_DEPTH):
+            folders = _parts(here.relative_to(folder).as_posix())
+            places = {("", *folders), (top, *folders), *(folders[start:] for start in range(len(folders) + 1))}
+            self._folder_endings |= places
+            for name in names:
+                self._paths.append(here / name)
+                for place, last in itertools.product(places, (_folded(name), without_extension(_folded(name)))):
+                    self._by_ending[*place, last].append(self._paths[-1])
+
+    def photos(self, ending: tuple[str, ...]) -> list[Path]:
+        """The first two whose paths end so."""
+        if ending in self._by_ending and ending not in self._without_drawings:
+            self._by_ending[ending] = _two_photos(self._by_ending[ending])
+            self._without_drawings.add(ending)
+        return self._by_ending.get(ending, [])
+
+    def uploads(self, name: str) -> list[Path]:
+        """The first two that Label Studio would store under this name."""
+        return _two_photos(self._by_upload_name.get(_folded(name), []))
+
+    def without_unknown_folders(self, parts: tuple[str, ...]) -> tuple[str, ...]:
+        """The longest ending of a path whose folder is here, even if that is empty."""
+        starts = range(max(0, len(parts) - _SEARCH_DEPTH - 2), len(parts))
+        return next(parts[start:] for start in starts if parts[start:-1] in self._folder_endings)
+
+    @cached_property
+    def _by_upload_name(self) -> dict[str, list[Path]]:
         paths = defaultdict(list)
-        for path in photos_under(self.path, _SEARCH_DEPTH):
-            paths[path.stem.lower()].append(path)
+        for path in self._paths:
+            paths[re.sub(r"[^-\w.]", "", _folded(path.name).replace(" ", "_"))].append(path)
         return paths
+
+
+def _two_photos(paths: list[Path]) -> list[Path]:
+    return list(itertools.islice(itertools.filterfalse(is_drawing, paths), 2))
+
+
+def _folded(text: str) -> str:
+    """A Mac stores an accent apart from its letter, and most other systems as one character with it."""
+    return unicodedata.normalize("NFC", text).lower()
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    return tuple(part for part in _folded(path).split("/") if part not in ("", ".", ".."))
+
+
+def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
+    pairs = zip(reversed(first), reversed(second), strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 (it drops "..", and follows no link)
 
 
 def _is_folder(path: Path) -> bool:

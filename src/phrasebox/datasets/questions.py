@@ -44,18 +44,21 @@ def read_vqa(folder: Path, split: str, photos: Path | None) -> list[Question]:
     annotations, records = read_json(answered), read_json(asked)
     with reading(answered):
         answers = {
-            own["question_id"]: tuple(checked_text(one["answer"], "an answer") for one in own["answers"])
-            for own in annotations["annotations"]
+            annotation["question_id"]: tuple(checked_text(one["answer"], "an answer") for one in annotation["answers"])
+            for annotation in annotations["annotations"]
         }
     questions = []
     with reading(asked):
-        for own in records["questions"]:
-            if not answers.get(own["question_id"]):
-                raise PhraseboxError(f"question {own['question_id']} has no answers in {answered.name}")
-            name = f"COCO_{split}2014_{own['image_id']:012d}"
+        for record in records["questions"]:
+            if not answers.get(record["question_id"]):
+                raise PhraseboxError(f"question {record['question_id']} has no answers in {answered.name}")
+            name = f"COCO_{split}2014_{record['image_id']:012d}"
             questions.append(
                 Question(
-                    name, found.find(name), checked_text(own["question"], "a question"), answers[own["question_id"]]
+                    name,
+                    found.find(name),
+                    checked_text(record["question"], "a question"),
+                    answers[record["question_id"]],
                 )
             )
     return questions

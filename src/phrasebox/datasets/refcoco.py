@@ -5,10 +5,13 @@ import pickle
 from pathlib import Path
 from typing import Any, NoReturn
 
-from phrasebox.datasets.example import Dataset, Example, MissingSplit, Target, box_from_xywh, checked_frame
+from phrasebox.datasets.example import Dataset, Example, Target, box_from_xywh
 from phrasebox.datasets.photos import PhotoFolder
+from phrasebox.datasets.splits import choose_split
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_bytes, read_json, reading
+from phrasebox.values.boxes import checked_frame
+from phrasebox.values.text import checked_text
 
 # Where a folder has several ways to split, the first of these is the one that papers report.
 _REFS_FILES = ("refs(unc).p", "refs(umd).p", "refs(google).p")
@@ -19,7 +22,12 @@ def recognises(path: Path) -> bool:
     return _refs_file(path) is not None
 
 
-def read(path: Path, split: str, photos: Path | None) -> Dataset:
+def splits(path: Path) -> list[str]:
+    refs_file = _refs_file(path) or path
+    return _splits(refs_file, _load_plain_pickle(refs_file))
+
+
+def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
     refs_file = _refs_file(path) or path
     root = refs_file.absolute().parent
     folder = PhotoFolder(photos, [base / name for base in (root, root.parent) for name in ("images", "train2014")])
@@ -31,11 +39,7 @@ def read(path: Path, split: str, photos: Path | None) -> Dataset:
             for image in instances["images"]
         }
         boxes_xywh = {annotation["id"]: annotation["bbox"] for annotation in instances["annotations"]}
-    with reading(refs_file):
-        splits = sorted({ref["split"] for ref in refs})
-        names = ", ".join(splits)
-    if split not in splits:
-        raise MissingSplit(f"{refs_file}: no split {split!r}: it has {names}")
+    split = choose_split(refs_file, split, _splits(refs_file, refs))
     examples = []
     for number, ref in enumerate(refs):
         with reading(f"{refs_file}, record {number}"):
@@ -50,6 +54,11 @@ def read(path: Path, split: str, photos: Path | None) -> Dataset:
                 target = Target((0, len(caption)), (), (box,))
                 examples.append(Example(photo_id, folder.find(photo_id), frame, caption, (target,), referring=True))
     return Dataset(_NAMES.get(root.name.lower(), root.name), split, tuple(examples), folder.path)
+
+
+def _splits(refs_file: Path, refs: Any) -> list[str]:
+    with reading(refs_file):
+        return sorted({checked_text(ref["split"], "split") for ref in refs})
 
 
 def _refs_file(path: Path) -> Path | None:

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from phrasebox.datasets.edits import reconciled
 from phrasebox.datasets.example import Dataset, Example, Target, Thing, detection_example
 from phrasebox.datasets.labels import Labels, Record
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_json_lines, reading, write_lines
-from phrasebox.language.checks import checked_text
-from phrasebox.values.classes import ObjectClass, checked_classes
+from phrasebox.progress import log
+from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Phrase, ScoredBox, read_result
 from phrasebox.values.query import PHRASE_TYPES
+from phrasebox.values.text import checked_text
 
 
 def read(path: Path, split: str, photos: Path | None) -> Dataset:
@@ -22,30 +24,35 @@ def read(path: Path, split: str, photos: Path | None) -> Dataset:
     for record in read_records(path):
         result, photo = record.result, folder.find(record.image)
         frame = result.width, result.height
-        kinds = {own: ObjectClass(own.text, own.class_id) for own in result.phrases if own.class_id is not None}
+        kinds = {one: ObjectClass(one.text, one.class_id) for one in result.phrases if one.class_id is not None}
         if kinds:
             classes.update(dict.fromkeys(kinds.values()))
             things = [Thing(kind, one.box) for phrase, kind in kinds.items() for one in phrase.instances]
             examples.append(detection_example(record.image, photo, frame, things))
         else:
             examples.append(Example(record.image, photo, frame, result.caption, tuple(map(_target, result.phrases))))
-    with reading(path):
-        return Dataset(path.name, split, tuple(examples), folder.path, checked_classes(classes) if classes else ())
+    return Dataset(path.name, split, tuple(examples), folder.path, tuple(classes))
 
 
 def write(labels: Labels, out: Path) -> None:
     write_lines(out, (json.dumps(record.to_dict()) + "\n" for record in labels.records()))
 
 
-def read_records(path: Path) -> Iterator[Record]:
-    kinds = set()
+def read_records(path: Path, warn: bool = True) -> Iterator[Record]:
+    """With `warn`, it tells at the end where an edit has left `box` and `instances` at odds."""
+    kinds, conflict_count, first_conflict = set(), 0, ""
     for place, fields in read_json_lines(path):
         with reading(place):
             record = parse_record(fields)
-            kinds |= {phrase.class_id is None for phrase in record.result.phrases}
+            result, conflicts = reconciled(record.result, fields["phrases"])
+            kinds |= {phrase.class_id is None for phrase in result.phrases}
             if len(kinds) > 1:
                 raise PhraseboxError("results for captions and for a class list are mixed")
-        yield record
+        conflict_count += len(conflicts)
+        first_conflict = first_conflict or (f"{place}: {conflicts[0]}" if conflicts else "")
+        yield Record(record.image, result)
+    if warn and conflict_count:
+        log.warning(first_conflict + (f" ({conflict_count - 1:,} more phrases conflict)" if conflict_count > 1 else ""))
 
 
 def parse_record(fields: dict[str, Any]) -> Record:

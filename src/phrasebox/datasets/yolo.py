@@ -1,118 +1,98 @@
-"""YOLO: `images/` and `labels/`, with `data.yaml` or with `classes.txt`."""
+"""Ultralytics' YOLO: `data.yaml`, with `images/` and `labels/`."""
 
-import os
-import shutil
-from collections.abc import Iterator
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
-from phrasebox.datasets.class_lists import class_entries, read_yaml
-from phrasebox.datasets.example import Dataset, Example, MissingSplit, Thing, checked_box, detection_example
-from phrasebox.datasets.labels import Labels, unique_stem
-from phrasebox.datasets.photos import photos_under
+from phrasebox.datasets.class_names import class_name
+from phrasebox.datasets.copies import copy_photos
+from phrasebox.datasets.example import Dataset
+from phrasebox.datasets.labels import Labels
+from phrasebox.datasets.splits import USUAL_SPLITS, choose_split, usual_name
+from phrasebox.datasets.yolo_labels import Entry, entries_at, read_entries
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_text, reading
-from phrasebox.values.boxes import cxcywh_to_xyxy
-from phrasebox.values.classes import ObjectClass, checked_classes
-from phrasebox.values.photo import open_photo
+from phrasebox.files import read_yaml, reading
+from phrasebox.values.classes import ObjectClass
 
-_SETTINGS_FILES = ("data.yaml", "dataset.yaml", "data.yml", "classes.txt")
+_SETTINGS_FILES = ("data.yaml", "dataset.yaml", "data.yml")
+_NO_SPLITS = ("path", "names", "nc", "kpt_shape", "flip_idx", "download", "channels")
 
 
-def settings_file(path: Path) -> Path | None:
+def recognises(path: Path) -> bool:
+    return _settings_file(path) is not None
+
+
+def splits(path: Path) -> list[str]:
+    file, settings = _settings(path)
+    return [split for split in _named_splits(settings) if _entries(file, settings, split)]
+
+
+def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
+    file, settings = _settings(path)
+    with reading(file):
+        names = settings["names"]
+        if isinstance(names, str):
+            raise PhraseboxError("names must be a list, or a mapping of indices to names")
+        pairs = names.items() if isinstance(names, dict) else enumerate(names)
+        classes = [ObjectClass(class_name(name), int(index)) for index, name in pairs]
+        keypoint_numbers = math.prod(map(int, settings.get("kpt_shape") or [0]))
+    entries = _entries(file, settings, split) if split in _named_splits(settings) else []
+    chosen = str(split) if entries else choose_split(file, split, splits(path))
+    entries = entries or _entries(file, settings, chosen)
+    return read_entries(file.parent, split or chosen, entries, classes, photos, keypoint_numbers)
+
+
+def _settings_file(path: Path) -> Path | None:
     if path.suffix.lower() in (".yaml", ".yml"):
         return path
-    found = next((path / name for name in _SETTINGS_FILES if (path / name).is_file()), None)
-    return None if found and found.suffix == ".txt" and not (path / "labels").is_dir() else found
+    return next((path / name for name in _SETTINGS_FILES if (path / name).is_file()), None)
 
 
-def read(file: Path, split: str, photos: Path | None) -> Dataset:
-    root = file.parent
-    settings: dict[str, Any]
-    if file.suffix == ".txt":
-        settings = {"names": [line.strip() for line in read_text(file).splitlines() if line.strip()], split: "images"}
-    else:
-        settings = read_yaml(file)
+def _settings(path: Path) -> tuple[Path, dict[str, Any]]:
+    file = _settings_file(path) or path
+    settings = read_yaml(file)
+    if not isinstance(settings, dict):
+        raise PhraseboxError(f"{file}: {'expected the keys names, train and val' if settings else 'the file is empty'}")
+    return file, settings
+
+
+def _named_splits(settings: dict[str, Any]) -> list[str]:
+    """CVAT names a split as the user did. Other keys hold no folder or list, or one that is not there."""
+    return [
+        key
+        for key, value in settings.items()
+        if value and key not in _NO_SPLITS and (isinstance(value, str) or usual_name(key) in USUAL_SPLITS)
+    ]
+
+
+def _entries(file: Path, settings: dict[str, Any], split: str) -> list[Entry]:
     with reading(file):
-        if not settings:
-            raise PhraseboxError("the file is empty")
-        classes = {kind.id: kind for kind in checked_classes(class_entries(settings["names"]))}
-        places = settings.get(split) or []
-        paths = [
-            path
-            for place in (places if isinstance(places, list) else [places])
-            for path in _listed(root, settings, place)
+        places = settings[split] if isinstance(settings[split], list) else [settings[split]]
+        base = (settings.get("path") or ".").replace("\\", "/")
+        return [
+            entry
+            for place in places
+            for entry in entries_at(file.parent / base, place) or entries_at(file.parent, place)
         ]
-    if not paths:
-        raise MissingSplit(f"{file}: no split {split!r}, or none of its photos is there")
-    if not any(_label_file(path).is_file() for path in paths):
-        raise PhraseboxError(f"{file}: no photo of {split!r} has a file of labels, such as {_label_file(paths[0])}")
-    examples = tuple(_example(path, os.path.relpath(path, root).replace(os.sep, "/"), classes) for path in paths)
-    return Dataset(root.absolute().name, split, examples, root, tuple(classes.values()))
-
-
-def _listed(root: Path, settings: dict[str, Any], place: str) -> Iterator[Path]:
-    """A split is a folder, or a file that lists photos. Roboflow writes "../" before its folders."""
-    place = place.replace("\\", "/")
-    choices = [root / str(settings.get("path") or "") / place, root / place, root / place.removeprefix("../")]
-    path = next((choice for choice in choices if choice.exists()), choices[0])
-    if path.is_file():
-        yield from (path.parent / line.strip() for line in read_text(path).splitlines() if line.strip())
-    else:
-        yield from photos_under(path)
-
-
-def _label_file(photo: Path) -> Path:
-    before, found, after = photo.absolute().as_posix().rpartition("/images/")
-    return (Path(f"{before}/labels/{after}") if found else photo).with_suffix(".txt")
-
-
-def _example(photo: Path, name: str, classes: dict[int | None, ObjectClass]) -> Example:
-    try:
-        opened = open_photo(photo)
-    except PhraseboxError:
-        return Example(name, None, (1, 1), "", ())
-    frame, file, things = (opened.width, opened.height), _label_file(photo), []
-    for number, line in enumerate(read_text(file).splitlines() if file.exists() else (), start=1):
-        if line.strip():
-            with reading(f"{file}, line {number}"):
-                index, *values = map(float, line.split())
-                if index not in classes:
-                    raise PhraseboxError(f"no class has the index {index:g}")
-                things.append(Thing(classes[int(index)], checked_box(_fractions(values) * (frame * 2))))
-    return detection_example(name, photo, frame, things)
-
-
-def _fractions(values: list[float]) -> np.ndarray:
-    """From a box, which a confidence may follow, or from a polygon."""
-    if len(values) < 4 or not all(-0.1 <= value <= 1.1 for value in values):
-        raise PhraseboxError("expected a class index, then centre x, centre y, width and height from 0 to 1")
-    if len(values) < 6:
-        return cxcywh_to_xyxy(np.array(values[:4]))
-    corners = np.reshape(values, (-1, 2))
-    return np.concatenate([corners.min(axis=0), corners.max(axis=0)])
 
 
 def write(labels: Labels, out: Path) -> None:
     classes, photos = labels.by_photo()
     indices = {kind.name: index for index, kind in enumerate(sorted(classes, key=lambda kind: kind.id or 0))}
-    for name in ("images", "labels"):
-        (out / name).mkdir()
-    stems: set[str] = set()
-    for image, own in photos.items():
-        source = labels.photo(image)
-        stem = unique_stem(source.stem, stems)
-        try:
-            os.link(source.resolve(), out / "images" / f"{stem}{source.suffix.lower()}")
-        except OSError:  # Another disk, or one without links.
-            shutil.copyfile(source, out / "images" / f"{stem}{source.suffix.lower()}")
-        lines = []
-        for name, one in own.instances:
-            low, high = np.reshape(one.box, (2, 2)) / (own.width, own.height)
-            lines.append(f"{indices[name]} {' '.join(f'{value:.6f}' for value in (*(low + high) / 2, *high - low))}\n")
-        (out / "labels" / f"{stem}.txt").write_text("".join(lines))
-    settings = {"train": "images", "val": "images", "names": {index: name for name, index in indices.items()}}
+    parts = labels.by_split(photos)
+    for split, images in parts.items():
+        (out / "labels" / split).mkdir(parents=True)
+        for image, copy in copy_photos(labels, images, out / "images" / split):
+            photo, lines = photos[image], []
+            for name, one in photo.instances:
+                # Ultralytics drops a whole photo for one box that leaves it.
+                low, high = (np.reshape(one.box, (2, 2)) / (photo.width, photo.height)).clip(0, 1)
+                numbers = " ".join(f"{value:.6f}" for value in (*(low + high) / 2, *high - low))
+                lines.append(f"{indices[name]} {numbers}\n")
+            (out / "labels" / split / f"{copy.stem}.txt").write_text("".join(lines))
+    folders = {split: f"images/{split}" for split in parts} if labels.splits else {"train": "images", "val": "images"}
+    settings = folders | {"names": {index: name for name, index in indices.items()}}
     (out / "data.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))

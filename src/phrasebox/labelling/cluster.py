@@ -53,9 +53,10 @@ def _on_loopback() -> Iterator[None]:
         closed.bind(("127.0.0.1", 0))
         proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
         web = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "127.0.0.1,localhost"}
-        own = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # The second: no other nodes.
+        # The second keeps Ray on loopback, on every system.
+        switches = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
         before = dict(os.environ)
-        os.environ.update(own | web | {name.upper(): value for name, value in web.items()})
+        os.environ.update(switches | web | {name.upper(): value for name, value in web.items()})
         try:
             yield
         finally:

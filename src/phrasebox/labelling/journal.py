@@ -6,13 +6,17 @@ the rows by photo on disk, so that each photo is encoded once wherever its rows 
 
 import hashlib
 import json
+import os
 import sqlite3
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from phrasebox.datasets.photos import RUN_SETTINGS_FILE, PhotoFolder
+from phrasebox.datasets.photos import RUN_SETTINGS_FILE, AmbiguousPhoto, PhotoFolder, found_elsewhere, mistaken_names
+from phrasebox.datasets.results import parse_record
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.files import read_json, reading, write_json
 from phrasebox.labelling.rows import Row
@@ -29,24 +33,35 @@ CREATE TABLE IF NOT EXISTS rows (
 CREATE INDEX IF NOT EXISTS rows_by_key ON rows (key);
 CREATE INDEX IF NOT EXISTS rows_by_photo ON rows (photo);
 CREATE TABLE IF NOT EXISTS outputs (digest TEXT PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS checksums (key TEXT PRIMARY KEY, crc32 INTEGER);
+"""
+# For one call of `take_rows`: the photo that each finished row had, and the names that lead to each photo.
+_SCRATCH_TABLES = """
+CREATE TEMP TABLE finished (question TEXT PRIMARY KEY, photo TEXT);
+CREATE TEMP TABLE names (photo TEXT, image TEXT, is_elsewhere INTEGER, PRIMARY KEY (photo, image));
 """
 _PENDING = "FROM rows WHERE fault IS NULL AND NOT EXISTS (SELECT 1 FROM results WHERE results.key = rows.key)"
 
 
 @contextmanager
-def open_journal(folder: Path) -> Iterator["Journal"]:
+def open_journal(folder: Path, only_to_read: bool = False) -> Iterator["Journal"]:
     """It is locked against other processes until it is closed."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / JOURNAL_FILE
+    # SQLite writes beside a database even to read it, unless it is told that the file cannot change.
+    is_frozen = only_to_read and not (os.access(folder, os.W_OK) and os.access(path, os.W_OK))
+    address = f"{path.absolute().as_uri()}?immutable=1" if is_frozen else path
     try:
-        with closing(sqlite3.connect(path, timeout=0)) as database:
-            database.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
-            )
+        with closing(sqlite3.connect(address, timeout=0, uri=is_frozen)) as database:
+            if not is_frozen:
+                database.executescript(
+                    "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
+                )
             (found,) = database.execute("PRAGMA user_version").fetchone()
             if found > FORMAT_VERSION:
                 raise PhraseboxError(f"{path}: format version {found} needs a newer phrasebox")
-            database.executescript(f"BEGIN; {_TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+            if not only_to_read:
+                database.executescript(f"BEGIN; {_TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
             yield Journal(folder, database)
     except sqlite3.Error as error:
         name = getattr(error, "sqlite_errorname", "")
@@ -78,26 +93,82 @@ class Journal:
                 )
         write_json(path, {"format_version": FORMAT_VERSION, "photos": str(photos.path.resolve()), "settings": identity})
 
+    def damaged_keys(self) -> list[str]:
+        """Of the results that are no longer as they were written. One without a checksum has at least to parse."""
+        has_checksums = self._database.execute("SELECT 1 FROM sqlite_master WHERE name = 'checksums'").fetchone()
+        checksum = "(SELECT crc32 FROM checksums WHERE checksums.key = results.key)" if has_checksums else "NULL"
+        results = self._database.execute(f"SELECT key, CAST(line AS BLOB), {checksum} FROM results")
+        return [key for key, line, crc32 in results if not _is_sound(line, crc32)]
+
+    def drop(self, keys: list[str]) -> None:
+        with self._database:
+            self._database.executemany("DELETE FROM results WHERE key = ?", ([key] for key in keys))
+
     def take_rows(self, rows: Iterable[Row], photos: PhotoFolder, once_each: bool) -> int:
         """Replace the rows of an earlier call. Results stay for those whose photo and text are unchanged."""
-        count = 0
+        count, run = 0, self._database.execute
+        self._database.executescript(_SCRATCH_TABLES)
         with self._database:
-            self._database.execute("DELETE FROM rows")
+            run("INSERT OR IGNORE INTO finished SELECT question, photo FROM rows JOIN results USING (key)")
+            run("DELETE FROM rows")
             for row in rows:
                 question = json.dumps([row.image, row.caption, row.spans])
-                key, photo, fault = _locate(row, question, photos)
-                if not (once_each and self._database.execute("SELECT 1 FROM rows WHERE key = ?", [key]).fetchone()):
-                    values = [
-                        count,
-                        key,
-                        json.dumps(photo),
-                        question,
-                        json.dumps(row.place),
-                        fault and json.dumps(fault),
-                    ]
-                    self._database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", values)
+                key, photo, fault = self._locate(row, question, photos)
+                if not (once_each and run("SELECT 1 FROM rows WHERE key = ?", [key]).fetchone()):
+                    about = [json.dumps(photo), question, json.dumps(row.place), fault and json.dumps(fault)]
+                    run("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", [count, key, *about])
                     count += 1
+            self._fail_mistaken_rows()
         return count
+
+    def photos_found_elsewhere(self) -> str | None:
+        """After `take_rows`: words for the summary, if there are any such."""
+        count, photo, image = self._database.execute(
+            "SELECT COUNT(DISTINCT photo), MIN(photo), image FROM names WHERE is_elsewhere"
+        ).fetchone()
+        return found_elsewhere(count, json.loads(photo), json.loads(image)) if count else None
+
+    def _locate(self, row: Row, question: str, photos: PhotoFolder) -> tuple[str, str | None, str | None]:
+        """The row's key, which changes with its photo's size and time, its photo's path, and its fault."""
+        try:
+            if row.fault or not row.image.strip():
+                raise PhraseboxError(row.fault or "the row names no photo")
+            path = None if row.lacks_photo else self._find(row.image, question, photos)
+            if path is None:
+                raise PhraseboxError(f"{row.image}: no such photo in {photos.path}")
+            status = path.stat()
+        except (PhraseboxError, OSError) as error:
+            return question if row.image else row.place.encode("ascii", "replace").decode(), None, str(error)
+        photo = str(path.resolve())
+        values = [json.dumps(photo), json.dumps(row.image), photos.is_elsewhere(row.image, path)]
+        self._database.execute("INSERT OR IGNORE INTO names VALUES (?, ?, ?)", values)
+        key = hashlib.sha256(f"{question} {status.st_size} {status.st_mtime_ns}".encode()).hexdigest()[:32]
+        return key, photo, None
+
+    def _find(self, image: str, question: str, photos: PhotoFolder) -> Path | None:
+        """A finished row keeps its photo, even if a second file of that name has turned up since."""
+        try:
+            return photos.find(image)
+        except AmbiguousPhoto:
+            earlier = self._database.execute("SELECT photo FROM finished WHERE question = ?", [question]).fetchone()
+            if not earlier:
+                raise
+        with reading(self.folder / JOURNAL_FILE):
+            return Path(json.loads(earlier[0]))
+
+    def _fail_mistaken_rows(self) -> None:
+        """Only with all names at hand does it show that two of them, which differ, were led to one photo."""
+        run = self._database.execute
+        shared = "SELECT photo FROM names GROUP BY photo HAVING COUNT(*) > 1 AND MAX(is_elsewhere)"
+        names = run(f"SELECT photo, image, is_elsewhere FROM names WHERE photo IN ({shared}) ORDER BY photo").fetchall()
+        for photo, group in groupby(names, key=lambda name: name[0]):
+            path, is_elsewhere = Path(json.loads(photo)), {json.loads(image): moved for _, image, moved in group}
+            mistaken = {image for image in mistaken_names(is_elsewhere, path) if is_elsewhere[image]}
+            for number, question in run("SELECT number, question FROM rows WHERE photo = ?", [photo]).fetchall():
+                if (image := json.loads(question)[0]) in mistaken:
+                    fault = f"{image}: no such photo; {path} has its name, but fits another row as well or better"
+                    run("UPDATE rows SET fault = ? WHERE number = ?", [json.dumps(fault), number])
+                    run("DELETE FROM names WHERE photo = ? AND image = ?", [photo, json.dumps(image)])
 
     def photo_counts(self) -> tuple[int, int]:
         """Those still to do, and all."""
@@ -121,6 +192,8 @@ class Journal:
             for answer in answers:
                 if answer.line:
                     self._database.execute("INSERT OR IGNORE INTO results VALUES (?, ?)", [answer.key, answer.line])
+                    checksum = zlib.crc32(answer.line.encode())
+                    self._database.execute("INSERT OR REPLACE INTO checksums VALUES (?, ?)", [answer.key, checksum])
                 else:
                     self._database.execute(
                         "UPDATE rows SET fault = ? WHERE key = ?", [json.dumps(answer.fault), answer.key]
@@ -131,7 +204,7 @@ class Journal:
         return (
             line
             for (line,) in self._database.execute(
-                "SELECT line FROM rows CROSS JOIN results USING (key) ORDER BY number"
+                "SELECT line FROM rows CROSS JOIN results USING (key) WHERE fault IS NULL ORDER BY number"
             )
         )
 
@@ -150,19 +223,12 @@ class Journal:
         return bool(self._database.execute("SELECT 1 FROM outputs WHERE digest = ?", [digest]).fetchone())
 
 
-def _locate(row: Row, question: str, photos: PhotoFolder) -> tuple[str, str | None, str | None]:
-    """The row's key, which changes with its photo's size and time, its photo's path, and its fault."""
+def _is_sound(line: bytes, crc32: int | None) -> bool:
+    if crc32 is not None:
+        return zlib.crc32(line) == crc32
     try:
-        if row.fault or not row.image.strip():
-            raise PhraseboxError(row.fault or "the row names no photo")
-        path = photos.find(row.image)
-        if path is None:
-            raise PhraseboxError(f"{row.image}: no such photo in {photos.path}")
-        status = path.stat()
-    except (PhraseboxError, OSError) as error:
-        return question if row.image else row.place.encode("ascii", "replace").decode(), None, str(error)
-    return (
-        hashlib.sha256(f"{question} {status.st_size} {status.st_mtime_ns}".encode()).hexdigest()[:32],
-        str(path.resolve()),
-        None,
-    )
+        with reading("a result"):
+            parse_record(json.loads(line))
+    except PhraseboxError:
+        return False
+    return True

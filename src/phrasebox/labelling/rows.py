@@ -1,25 +1,30 @@
 """The input of `phrasebox label`, whatever its kind, as one stream of rows."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets.example import Dataset
-from phrasebox.datasets.formats import find_dataset, first_line
-from phrasebox.datasets.photos import PhotoFolder, is_photo_name, photos_under
+from phrasebox.datasets.formats import find_dataset, first_line, is_photo_folder
+from phrasebox.datasets.photos import AmbiguousPhoto, PhotoFolder, is_drawing, is_photo_name, photos_under
 from phrasebox.datasets.tables import Columns, match_columns, plain_name, read_table
+from phrasebox.datasets.workbooks import is_workbook
+from phrasebox.datasets.yolo_labels import CLASSES_FILE, is_box_line
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import parse_json, read_json, read_lines, read_text, reading
-from phrasebox.language.checks import check_caption, checked_spans, checked_text
+from phrasebox.files import is_binary, parse_json, read_json, read_lines, read_text, reading
+from phrasebox.language.checks import check_caption
+from phrasebox.progress import log
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.query import Span
+from phrasebox.values.text import checked_spans, checked_text
 
 _PHOTO_NAMES = """image photo imagepath photopath filepath path filename file imagefile photofile imagefilename
     imagename photoname picture img imgpath imageid photoid"""
 _CAPTION_NAMES = "caption text sentence description captions alttext alt prompt expression comment"
 COLUMNS = {"photo": _PHOTO_NAMES.split(), "caption": _CAPTION_NAMES.split()}
+_SETTING_NAMES = frozenset("threshold thresh classes topk tile speed spans span".split())
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Row:
     caption: str | None = None
     spans: list[Span] | None = None
     fault: str | None = None
+    lacks_photo: bool = False
+    """Its data set's reader found no photo, so none is to be sought. Training on stored features needs none."""
 
 
 @dataclass(frozen=True)
@@ -38,25 +45,41 @@ class Input:
     photos: PhotoFolder
     classes: tuple[ObjectClass, ...] = ()
     """Those of a detection data set."""
+    is_dataset: bool = False
 
 
-def open_input(path: Path, *, captions: bool, split: str, photos: Path | None, names: dict[str, str | None]) -> Input:
+def open_input(
+    path: Path, *, captions: bool, split: str | None, photos: Path | None, names: dict[str, str | None]
+) -> Input:
     """Without `captions`, only the photos are wanted. `names` has the user's own column name for a role, if any."""
     if path.is_file() and is_photo_name(path.name):
         return Input(_photo_rows(path, path.name, captions), PhotoFolder(path.parent, []))
-    if dataset := find_dataset(path, split, photos):
-        return Input(_dataset_rows(dataset), PhotoFolder(None, [dataset.photo_folder]), dataset.classes)
+    # Labels among the photos may cover only some of them, and all are to be labelled.
+    wants_every_photo = not captions and not split and is_photo_folder(path)
+    if not wants_every_photo and not is_workbook(path) and (dataset := find_dataset(path, split, photos)):
+        folder = PhotoFolder(dataset.photo_folder if dataset.photo_folder.is_dir() else None, [dataset.photo_folder])
+        return Input(_dataset_rows(dataset, folder), folder, dataset.classes, is_dataset=True)
     if path.is_dir():
-        rows = (
-            row
-            for photo in photos_under(path)
-            for row in _photo_rows(photo, photo.relative_to(path).as_posix(), captions)
-        )
-        return Input(rows, PhotoFolder(path, []))
+        return Input(_folder_rows(path, captions), PhotoFolder(path, []))
+    if not is_workbook(path) and is_binary(path):
+        raise PhraseboxError(f"{path}: not a table, a data set or a photo; of a video, save the frames as photos first")
     columns = COLUMNS | {role: [plain_name(name)] for role, name in names.items() if name}
-    required = ["photo", "caption"] if captions else ["photo"]
-    is_json = first_line(path)[0].startswith("{") or path.suffix.lower() in (".json", ".jsonl", ".ndjson")
-    return Input((_json_rows if is_json else _table_rows)(path, columns, required), PhotoFolder.of_file(path, photos))
+    required, folder = ["photo", "caption"] if captions else ["photo"], PhotoFolder.of_file(path, photos)
+    is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
+    if is_json or (not is_workbook(path) and first_line(path)[0].startswith("{")):
+        return Input(_json_rows(path, columns, required), folder)
+    return Input(_table_rows(path, columns, required, folder), folder)
+
+
+def _folder_rows(folder: Path, captions: bool) -> Iterator[Row]:
+    drawings = 0
+    for photo in photos_under(folder):
+        if is_drawing(photo):
+            drawings += 1
+        else:
+            yield from _photo_rows(photo, photo.relative_to(folder).as_posix(), captions)
+    if drawings:
+        log.info(f"{folder}: {drawings:,} pictures that phrasebox drew are left out")
 
 
 def _photo_rows(photo: Path, image: str, captions: bool) -> Iterator[Row]:
@@ -70,26 +93,43 @@ def _photo_rows(photo: Path, image: str, captions: bool) -> Iterator[Row]:
         if file is None:
             raise PhraseboxError(f"no {choices[0].name} beside it; without captions, give --classes or --caption")
         lines = [line.strip() for line in read_text(file).split("\n") if line.strip()]
+        if any(map(is_box_line, lines)):
+            raise PhraseboxError(f"{file.name} holds YOLO boxes, not captions; add {CLASSES_FILE}, or give --classes")
         yield from (Row(str(file), image, line) for line in lines or [""])
     except PhraseboxError as error:
         yield Row(str(photo), image, fault=str(error))
 
 
-def _dataset_rows(dataset: Dataset) -> Iterator[Row]:
+def _dataset_rows(dataset: Dataset, folder: PhotoFolder) -> Iterator[Row]:
+    """The data set's reader has settled which file each photo is, so its row has a name that leads to no other."""
     for number, example in enumerate(dataset.examples, start=1):
-        image = example.photo_id
-        if example.photo and not is_photo_name(image) and example.photo.is_relative_to(dataset.photo_folder):
-            image = example.photo.relative_to(dataset.photo_folder).as_posix()
+        image, place = example.photo_id, f"{dataset.name}, record {number}"
+        if example.photo and (not is_photo_name(image) or _find(folder, image) != example.photo):
+            image = folder.name_of(example.photo)
         spans = None if example.referring else [target.span for target in example.targets] or None
-        yield Row(f"{dataset.name}, record {number}", image, example.caption, spans)
+        yield Row(place, image, example.caption, spans, lacks_photo=not example.photo)
 
 
-def _table_rows(path: Path, columns: Columns, required: list[str]) -> Iterator[Row]:
-    for place, cells in read_table(path, columns, required):
+def _find(folder: PhotoFolder, name: str) -> Path | None:
+    try:
+        return folder.find(name)
+    except AmbiguousPhoto:
+        return None
+
+
+def _table_rows(path: Path, columns: Columns, required: list[str], folder: PhotoFolder) -> Iterator[Row]:
+    table = read_table(path, columns, required, lambda name: is_photo_name(name) or bool(_find(folder, name)))
+    _warn_of_settings(path, table.unused_columns)
+    for place, cells in table.rows:
         if isinstance(cells, PhraseboxError):
             yield Row(place, "", fault=str(cells))
         else:
             yield Row(place, cells["photo"], cells.get("caption"))
+
+
+def _warn_of_settings(path: Path, unused: Iterable[str]) -> None:
+    if named := [name for name in unused if plain_name(name) in _SETTING_NAMES]:
+        log.warning(f"{path}: ignoring {', '.join(map(repr, named))}; `phrasebox label --help` lists a run's settings")
 
 
 def _json_rows(path: Path, columns: Columns, required: list[str]) -> Iterator[Row]:
@@ -98,13 +138,18 @@ def _json_rows(path: Path, columns: Columns, required: list[str]) -> Iterator[Ro
         lines, unit = map(json.dumps, read_json(path)), "record"
     else:
         lines, unit = map(str, read_lines(path)), "line"
+    settings: set[str] = set()
     for number, line in enumerate(lines, start=1):
+        if not line.strip():
+            continue
         row = Row(f"{path}, {unit} {number}", "")
         try:
-            rows = _from_object(row, parse_json(line, "the row"), columns, required) if line.strip() else []
+            rows = _from_object(row, fields := parse_json(line, "the row"), columns, required)
+            settings |= {key for key in fields if key != "spans" and plain_name(key) in _SETTING_NAMES}
         except PhraseboxError as error:
             rows = [replace(row, fault=str(error))]
         yield from rows
+    _warn_of_settings(path, sorted(settings))
 
 
 def _from_object(blank: Row, fields: Any, columns: Columns, required: list[str]) -> list[Row]:

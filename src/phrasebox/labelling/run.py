@@ -1,42 +1,51 @@
-"""`phrasebox label` and `phrasebox convert`, from their arguments to their output."""
+"""`phrasebox label`, from its arguments to its output."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from phrasebox.datasets.formats import first_line
 from phrasebox.datasets.labels import Labels
 from phrasebox.datasets.photos import PhotoFolder, run_folder
-from phrasebox.datasets.results import parse_record, read_records
-from phrasebox.errors import PhraseboxError
+from phrasebox.datasets.results import parse_record
+from phrasebox.errors import PhraseboxError, require_extra
 from phrasebox.files import write_lines
-from phrasebox.labelling.exports import check_replaceable, digest_of, export
-from phrasebox.labelling.journal import JOURNAL_FILE, Journal, open_journal
+from phrasebox.grounders.pipeline import check_options
+from phrasebox.labelling.exports import Output
+from phrasebox.labelling.journal import Journal, open_journal
 from phrasebox.labelling.rows import Input, Row
 from phrasebox.labelling.worker import LabelSettings, Worker
-from phrasebox.progress import log, progress
+from phrasebox.language.checks import check_caption
+from phrasebox.progress import counted, log, progress
 
 FAILURES_FILE = "failed.jsonl"
+_NAMES_SHOWN = 20
 
 
-@dataclass(frozen=True)
-class Output:
-    path: Path
-    format: str
-    url_prefix: str | None
-    overwrite: bool
+def check_request(captions: Sequence[str], settings: LabelSettings, ray: str | None) -> None:
+    """All that can be refused before the input is read."""
+    if ray:
+        require_extra("ray", "--ray")
+    if settings.classes and captions:
+        raise PhraseboxError("give --classes or --caption, not both")
+    check_options(settings.threshold)
+    for caption in captions:
+        check_caption(caption)
 
 
-def label(source: Input, captions: list[str], settings: LabelSettings, output: Output, ray: str | None) -> None:
+def label(source: Input, captions: Sequence[str], settings: LabelSettings, output: Output, ray: str | None) -> None:
     """With `captions`, every photo gets those in place of its own. `ray` is an address, or "local"."""
+    if settings.tile and not settings.classes:
+        raise PhraseboxError("--tile goes with --classes")
     identity, folder = settings.identity(), run_folder(output.path)
     if not folder.exists():
-        check_replaceable(output.path, output.overwrite)
+        output.check_replaceable()
     with open_journal(folder) as journal:
-        check_replaceable(output.path, output.overwrite, journal.wrote)
+        output.check_replaceable(journal.wrote)
         journal.begin(identity, source.photos, output.overwrite)
+        if damaged := journal.damaged_keys():
+            log.warning(f"{folder}: {len(damaged):,} results are damaged, and are labelled again")
+            journal.drop(damaged)
         asked: list[str | None] = [None] if settings.classes else [*captions]
         rows: Iterator[Row] = source.rows
         if asked:
@@ -51,13 +60,19 @@ def label(source: Input, captions: list[str], settings: LabelSettings, output: O
         first = "{row}: {error}".format(**next(journal.failures())) if failed else ""
         if failed == total:
             raise PhraseboxError(f"none of the {total:,} rows could be labelled. The first: {first}")
-        check_replaceable(output.path, output.overwrite, journal.wrote)  # Hours may have passed.
-        export(
-            _labels_of(journal, source.photos, output.url_prefix), output.format, output.path, journal.remember_output
-        )
-    log.info(f"Wrote {output.path}: {total - failed:,} of {total:,} rows labelled, {failed:,} failed")
+        labels = labels_of(journal, source.photos, output.url_prefix)
+        output.write(labels, journal.wrote, journal.remember_output)
+        log.info(f"Wrote {output.path}: {total - failed:,} of {total:,} rows labelled, {failed:,} failed")
+        _log_counts(labels)
+        # A data set's reader has told of its own.
+        if not source.is_dataset and (elsewhere := journal.photos_found_elsewhere()):
+            log.warning(elsewhere)
     if failed:
         log.warning(f"{folder / FAILURES_FILE} lists the failures. The first: {first}")
+
+
+def labels_of(journal: Journal, photos: PhotoFolder, url_prefix: str | None = None) -> Labels:
+    return Labels(lambda: (parse_record(json.loads(line)) for line in journal.lines()), photos, url_prefix)
 
 
 def _work(journal: Journal, settings: LabelSettings, ray: str | None) -> None:
@@ -76,30 +91,22 @@ def _work(journal: Journal, settings: LabelSettings, ray: str | None) -> None:
         journal.keep(answers)
 
 
-@contextmanager
-def finished_run(path: Path, photos: Path | None, url_prefix: str | None) -> Iterator[Labels]:
-    """The results of a run that wrote `path`. Our JSONL is read itself, so that corrections in it count."""
-    folder = PhotoFolder.of_file(path, photos)
-    if not path.exists():
-        unfinished = run_folder(path).exists()
-        raise PhraseboxError(
-            f"{path}: {'its run is not finished; repeat its command' if unfinished else 'no such file or folder'}"
-        )
-    first = first_line(path)[1] if path.is_file() else None
-    if isinstance(first, dict) and "phrases" in first:
-        yield Labels(lambda: read_records(path), folder, url_prefix)
-    elif (run_folder(path) / JOURNAL_FILE).is_file():
-        with open_journal(run_folder(path)) as journal:
-            if journal.photo_counts()[0] or not any(journal.lines()):
-                raise PhraseboxError(f"{path}: its run is not finished; repeat its command")
-            if not journal.wrote(digest_of(path)):
-                raise PhraseboxError(f"{path}: has changed since its run, whose results would lack those changes")
-            yield _labels_of(journal, folder, url_prefix)
+def _log_counts(labels: Labels) -> None:
+    boxes, photos, phrase_count = Counter[str](), Counter[str](), 0
+    for record in labels.records():
+        phrase_count += len(record.result.phrases)
+        for phrase in record.result.phrases:
+            name = phrase.text if labels.is_detection else ""
+            boxes[name] += len(phrase.instances)
+            photos[name] += bool(phrase.instances)
+    if labels.is_detection:
+        for name, count in boxes.items():
+            log.info(f"  {name}: {counted(count, 'box', 'boxes')} in {counted(photos[name], 'photo')}")
     else:
-        raise PhraseboxError(
-            f"{path}: neither phrasebox's JSONL, nor an output with its {run_folder(path).name} folder beside it"
-        )
-
-
-def _labels_of(journal: Journal, photos: PhotoFolder, url_prefix: str | None) -> Labels:
-    return Labels(lambda: (parse_record(json.loads(line)) for line in journal.lines()), photos, url_prefix)
+        log.info(f"  {photos['']:,} of {counted(phrase_count, 'phrase')} with a box")
+    advice = "try other words or a lower --threshold" + (", or --tile for small things" if labels.is_detection else "")
+    if not boxes.total():
+        log.warning(f"No box was found in any photo: {advice}")
+    elif unfound := [name for name, count in boxes.items() if not count]:
+        more = f" and {len(unfound) - _NAMES_SHOWN:,} more" if len(unfound) > _NAMES_SHOWN else ""
+        log.warning(f"No box was found for {', '.join(map(repr, unfound[:_NAMES_SHOWN]))}{more}: {advice}")

@@ -1,0 +1,47 @@
+"""A data set's class names need not mean anything: "-", 7, or "cup" beside "Cup"."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from phrasebox.datasets.example import Dataset
+from phrasebox.progress import log
+from phrasebox.values.classes import MAX_NAME_CHARACTERS, ObjectClass, checked_classes, listed
+from phrasebox.values.text import checked_text
+
+
+def class_name(value: object) -> str:
+    return str(value) if type(value) is int else checked_text(value, "a class's name")
+
+
+def with_stand_ins(classes: Iterable[ObjectClass]) -> tuple[ObjectClass, ...]:
+    """The checked classes. A name that a model cannot take, or cannot tell from another, gets its id: "class 7"."""
+    classes, named = list(classes), dict[str, ObjectClass]()
+    written = {kind.name.lower() for kind in classes}
+    for place, kind in enumerate(classes):
+        name, is_word = kind.name, any(map(str.isalnum, kind.name))
+        if not is_word or len(name) > MAX_NAME_CHARACTERS or name.lower() in named:
+            number = place if kind.id is None else kind.id
+            name = f"{name[: MAX_NAME_CHARACTERS // 2] if is_word else 'class'} {number}"
+            while name.lower() in named or name.lower() in written:
+                name = f"{name} {number}"
+        named[name.lower()] = replace(kind, name=name)
+    return checked_classes(named.values())
+
+
+def warn_of_stand_ins(place: object, written: Iterable[ObjectClass], classes: Iterable[ObjectClass]) -> None:
+    pairs = [(old.name, new.name) for old, new in zip(written, classes, strict=True) if old.name != new.name]
+    if pairs:
+        changes = ", ".join(f"{old!r:.40} is called {new!r}" for old, new in pairs)
+        log.warning(f"{place}: a model needs a word of its own for each class, so {changes}")
+
+
+def renamed(dataset: Dataset, classes: tuple[ObjectClass, ...]) -> Dataset:
+    """The data set with other names for its classes, which keep their ids."""
+    if classes == dataset.classes:
+        return dataset
+    names, examples = {kind.id: kind.name for kind in classes}, []
+    for example in dataset.examples:
+        caption, spans = listed(names[target.class_id] for target in example.targets)
+        targets = tuple(replace(target, span=span) for target, span in zip(example.targets, spans, strict=True))
+        examples.append(replace(example, caption=caption, targets=targets))
+    return replace(dataset, examples=tuple(examples), classes=classes)

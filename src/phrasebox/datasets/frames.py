@@ -1,0 +1,82 @@
+"""The frame that a data set's boxes are in, where its file leaves the size out or gives that of a sideways photo."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from phrasebox.datasets.example import Dataset, Example
+from phrasebox.errors import PhraseboxError
+from phrasebox.progress import counted, log
+from phrasebox.values.boxes import Box, as_box, checked_frame
+from phrasebox.values.photo import Header, read_header
+
+UNKNOWN_FRAME = (1, 1)
+_SLACK_PIXELS = 2  # Tools round a box at the photo's edge outwards.
+
+
+def header_of(photo: Path | None) -> Header | None:
+    """None for a photo that is missing or cannot be read."""
+    try:
+        return read_header(photo) if photo else None
+    except PhraseboxError:
+        return None
+
+
+def frame_of(width: str | float | None, height: str | float | None, photo: Path | None) -> tuple[int, int]:
+    """The size that a file states. Where that is null or 0, the photo's own."""
+    if float(width or 0) or float(height or 0):
+        return checked_frame(width, height)
+    header = header_of(photo)
+    return header.upright_size if header else UNKNOWN_FRAME
+
+
+def made_upright(dataset: Dataset) -> Dataset:
+    """Mend the examples that state the size in which a sideways photo is stored.
+
+    Browsers show the upright photo, so Label Studio's boxes are upright beside such a size. A tool that ignores EXIF
+    draws on the stored pixels. One tool made the whole file, so any box that fits only one of the frames decides.
+    """
+    headers = {photo: header_of(photo) for photo in {example.photo for example in dataset.examples}}
+    sideways = {
+        number: header
+        for number, example in enumerate(dataset.examples)
+        if (header := headers[example.photo])
+        and header.orientation >= 5
+        and example.frame == header.upright_size[::-1] != header.upright_size
+    }
+    if not sideways:
+        return dataset
+    examples = list(dataset.examples)
+    fit_stored = all(_fits(examples[number], examples[number].frame) for number in sideways)
+    fit_upright = all(_fits(examples[number], header.upright_size) for number, header in sideways.items())
+    on_stored_pixels = fit_stored and not fit_upright
+    log.warning(
+        f"{dataset.name}: the size is the stored one for {counted(len(sideways), 'sideways photo')}, such as "
+        f"{examples[min(sideways)].photo_id}; the boxes are {'turned' if on_stored_pixels else 'taken to be'} upright"
+    )
+    for number, header in sideways.items():
+        example = _turned(examples[number], header) if on_stored_pixels else examples[number]
+        examples[number] = replace(example, frame=header.upright_size)
+    return replace(dataset, examples=tuple(examples))
+
+
+def _fits(example: Example, frame: tuple[int, int]) -> bool:
+    boxes_xyxy = [box for target in example.targets for box in (*target.boxes_xyxy, *target.crowds_xyxy)]
+    return bool((np.reshape(boxes_xyxy, (-1, 2)) <= np.add(frame, _SLACK_PIXELS)).all())
+
+
+def _turned(example: Example, header: Header) -> Example:
+    """Orientation 5 swaps the axes. 6 then mirrors left and right, 8 top and bottom, and 7 both."""
+    is_mirrored = [header.orientation in (6, 7), header.orientation in (7, 8)]
+
+    def turned(boxes_xyxy: tuple[Box, ...]) -> tuple[Box, ...]:
+        corners = np.reshape(boxes_xyxy, (-1, 2, 2))[..., ::-1]
+        corners = np.where(is_mirrored, header.upright_size - corners, corners)
+        return tuple(map(as_box, np.sort(corners, axis=1).reshape(-1, 4)))
+
+    targets = (
+        replace(target, boxes_xyxy=turned(target.boxes_xyxy), crowds_xyxy=turned(target.crowds_xyxy))
+        for target in example.targets
+    )
+    return replace(example, targets=tuple(targets))
