@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,23 @@ from phrasebox.cli import options
 from phrasebox.cli.terminal import printable, table
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import write_lines
+from phrasebox.grounders.detector import THRESHOLD
 from phrasebox.grounders.loading import DEFAULT_MODEL
+from phrasebox.grounders.pipeline import check_options
 from phrasebox.model import load
 from phrasebox.progress import log
 
 
 @click.command()
 @click.argument("dataset", type=options.PATH)
-@options.measured_split
+@options.name("--split", help="The split to measure on.  [default: val, or the only one]")
 @options.file("--predictions", help="Score this JSONL file. No model or photo is needed.")
 @options.flag("--end-to-end", help="Find the phrases in plain text, in place of the annotated spans.")
 @options.name("--baseline", help="A model or predictions file to compare with, on the same photos.")
 @options.file("--report", help="Write an HTML page with the errors.")
 @options.file("--save-predictions", help="Write the model's predictions as JSONL.")
+@options.count("--max-photos", help="Measure on at most N photos, evenly spread.")
+@click.option("--threshold", metavar="P", default=THRESHOLD, help="With classes: where precision and recall are taken.")
 @options.tile
 @options.as_json
 @options.photos
@@ -34,12 +39,14 @@ from phrasebox.progress import log
 @options.phrases
 def evaluate(
     dataset: Path,
-    split: str,
+    split: str | None,
     predictions: Path | None,
     end_to_end: bool,
     baseline: str | None,
     report: Path | None,
     save_predictions: Path | None,
+    max_photos: int | None,
+    threshold: float,
     tile: bool,
     as_json: bool,
     photos: Path | None,
@@ -54,11 +61,8 @@ def evaluate(
     DATASET is a file or folder with boxes. Its format is recognised from its files.
     """
     from phrasebox.datasets.formats import read_dataset
-    from phrasebox.evaluation import detection
-    from phrasebox.evaluation.predictions import read_run, run_model
+    from phrasebox.evaluation.job import Job, Subject
     from phrasebox.evaluation.report import write_report
-    from phrasebox.evaluation.scoring import compare, outcomes_of, summarise
-    from phrasebox.evaluation.table import category_rows, headline, summary_rows
 
     if predictions and (model != DEFAULT_MODEL or end_to_end or tile or save_predictions):
         raise PhraseboxError(
@@ -67,43 +71,25 @@ def evaluate(
     baseline_file = Path(baseline) if baseline and Path(baseline).is_file() else None
     for path in (report, save_predictions):
         options.check_output(path, dataset, predictions, baseline_file)
-    examples = read_dataset(dataset, split, photos)
-    if end_to_end if examples.classes else tile:
-        raise PhraseboxError(f"{dataset}: --end-to-end goes with captions, and --tile with detection data")
+    check_options(threshold)
+    opener = partial(load, speed=speed, device=device, threads=threads, phrases=phrases)
+    other: Subject | None = baseline_file or (partial(opener, baseline) if baseline else None)
+    job = Job(read_dataset(dataset, split, photos), end_to_end, tile, threshold, max_photos)
+    evaluation = job.evaluate(predictions or partial(opener, model), other)
 
-    def run_of(name: str, file: Path | None) -> Any:
-        if file:
-            return (detection.read_detections if examples.classes else read_run)(file, examples)
-        examples.by_photo()  # Missing photos are reported before a model is loaded for them.
-        loaded = load(name, speed=speed, device=device, threads=threads, phrases=phrases)
-        return (
-            detection.detect_dataset(loaded, examples, tile)
-            if examples.classes
-            else run_model(loaded, examples, end_to_end)
-        )
-
-    baseline_run = run_of(baseline, baseline_file) if baseline else None
-    run = run_of(model, predictions)
-    if examples.classes:
-        outcomes, summary = [], detection.summarise_detections(examples, run, baseline_run)
-        records = (record.to_dict() for record in run.records)
-    else:
-        outcomes = outcomes_of(run)
-        summary = summarise(examples, run, outcomes) | (
-            {"baseline": compare(outcomes, baseline_run)} if baseline_run else {}
-        )
-        records = (prediction.record for prediction in run.predictions if prediction.record)
-
-    if as_json:
-        print(json.dumps(summary, default=asdict))
-    else:
-        print(printable(f"{run.name} on {examples.name} ({examples.split})"), headline(summary), sep="\n")
-        print("", table(summary_rows(summary)), sep="\n")
-        if summary["categories"]:
-            print("", table(category_rows(summary)), sep="\n")
+    print(json.dumps(evaluation.summary, default=asdict) if as_json else _in_words(evaluation.summary))
     if save_predictions:
-        write_lines(save_predictions, (json.dumps(record) + "\n" for record in records))
+        write_lines(save_predictions, (json.dumps(record) + "\n" for record in evaluation.records))
         log.info(f"Wrote {save_predictions}")
     if report:
-        write_report(report, summary, outcomes)
+        write_report(report, evaluation.summary, evaluation.outcomes)
         log.info(f"Wrote {report}")
+
+
+def _in_words(summary: dict[str, Any]) -> str:
+    from phrasebox.evaluation.table import category_rows, headline, summary_rows, threshold_rows
+
+    title = printable(f"{summary['model']} on {summary['dataset']} ({summary['split']})")
+    categories = category_rows(summary) if summary["categories"] else []
+    tables = (summary_rows(summary), categories, threshold_rows(summary))
+    return "\n\n".join([f"{title}\n{headline(summary)}", *(table(rows) for rows in tables if rows)])

@@ -43,12 +43,20 @@ class Matches:
         pairs = zip(best_from_here, right / total, strict=True)
         return np.array([best[np.searchsorted(recall, _RECALLS)].mean() for best, recall in pairs])
 
+    def counts(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+        """For each photo, how many of its detections from `threshold` up are right, and wrong, at IoU 0.5."""
+        kept = self.scores >= threshold
+        right, wrong = (
+            np.bincount(self.photos[kept & part[0]], minlength=len(self.things)) for part in (self.right, self.wrong)
+        )
+        return right, wrong
+
 
 def match_class(kind: ObjectClass, examples: Sequence[Example], found: Sequence[Found]) -> Matches:
     scores, photos, outcomes, things = [], [], [], []
-    for number, (example, own) in enumerate(zip(examples, found, strict=True)):
+    for number, (example, by_name) in enumerate(zip(examples, found, strict=True)):
         target = next((target for target in example.targets if target.class_id == kind.id), Target((0, 0), (), ()))
-        ranked = own.get(kind.name.lower(), _NOTHING).best_first()[:_MAX_DETECTIONS]
+        ranked = by_name.get(kind.name.lower(), _NOTHING).best_first()[:_MAX_DETECTIONS]
         scores.append(ranked.scores)
         photos.append(np.full(len(ranked.scores), number))
         outcomes.append(_match_photo(ranked.boxes_xyxy, target))
@@ -60,7 +68,7 @@ def match_class(kind: ObjectClass, examples: Sequence[Example], found: Sequence[
 
 def mean_precisions(matches: Sequence[Matches], weights: np.ndarray) -> np.ndarray:
     """(10,): the mean over the classes that have something to find."""
-    known = [own.precisions(weights) for own in matches if own.things @ weights]
+    known = [of_class.precisions(weights) for of_class in matches if of_class.things @ weights]
     return np.mean(known, axis=0) if known else np.full(len(MIN_IOUS), np.nan)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from phrasebox.datasets.class_names import with_stand_ins
 from phrasebox.datasets.example import Dataset, Example, box_from_xywh
 from phrasebox.datasets.formats import first_line
 from phrasebox.datasets.labels import Record
@@ -18,6 +19,7 @@ from phrasebox.evaluation.predictions import encoded_photos, photo_ids_by_name
 from phrasebox.evaluation.statistics import Figure
 from phrasebox.files import read_json, reading
 from phrasebox.model import Model
+from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding, as_instances
 from phrasebox.values.instances import Instances
 
@@ -53,25 +55,30 @@ def read_detections(path: Path, dataset: Dataset) -> Detections:
     photo_ids = {example.image_id: example.photo_id for example in dataset.examples if example.image_id is not None}
     names = {kind.id: kind.name.lower() for kind in dataset.classes}
     rows: dict[str, dict[str, list[list[float]]]] = {photo_id: defaultdict(list) for photo_id in examples}
-    for number, own in enumerate(read_json(path)):
+    for number, fields in enumerate(read_json(path)):
         with reading(f"{path}, record {number}"):
-            if own["image_id"] not in photo_ids or own["category_id"] not in names:
-                raise PhraseboxError(f"{dataset.name} lacks image {own['image_id']} or category {own['category_id']}")
-            row = [*box_from_xywh(own["bbox"]), float(own["score"])]
-            rows[photo_ids[own["image_id"]]][names[own["category_id"]]].append(row)
+            if fields["image_id"] not in photo_ids or fields["category_id"] not in names:
+                raise PhraseboxError(
+                    f"{dataset.name} lacks image {fields['image_id']} or category {fields['category_id']}"
+                )
+            row = [*box_from_xywh(fields["bbox"]), float(fields["score"])]
+            rows[photo_ids[fields["image_id"]]][names[fields["category_id"]]].append(row)
     return Detections(
-        path.name, {key: {name: _instances_of_rows(part) for name, part in own.items()} for key, own in rows.items()}
+        path.name,
+        {key: {name: _instances_of_rows(part) for name, part in by_name.items()} for key, by_name in rows.items()},
     )
 
 
-def summarise_detections(dataset: Dataset, run: Detections, baseline: Detections | None) -> dict[str, Any]:
+def summarise_detections(
+    dataset: Dataset, run: Detections, baseline: Detections | None, threshold: float | None = None
+) -> dict[str, Any]:
     """The figures of `phrasebox evaluate --json`. With a baseline, both are scored on the photos that both have."""
     shared = run.photos.keys() & (baseline or run).photos.keys()
     examples = [example for example in dataset.examples if example.photo_id in shared]
     things = sum(len(target.boxes_xyxy) for example in examples for target in example.targets)
     if not things:
         raise PhraseboxError("none of these photos has an annotated box")
-    own = _resampled(dataset, examples, run)
+    resampled = _resampled(dataset, examples, run)
     summary = {
         "format_version": 1,
         "model": run.name,
@@ -81,21 +88,24 @@ def summarise_detections(dataset: Dataset, run: Detections, baseline: Detections
         "photos": len(examples),
         "photos_in_split": dataset.photo_count,
         "things": things,
-        **_figures(own, things),
+        **_figures(resampled, things, threshold),
     }
     if baseline:
         theirs = _resampled(dataset, examples, baseline)
-        gain = _figure((own.mean - theirs.mean).mean(axis=1), things)
-        summary["baseline"] = {"model": baseline.name, **_figures(theirs, things), "gain": gain}
+        gain = _figure((resampled.mean - theirs.mean).mean(axis=1), things)
+        summary["baseline"] = {"model": baseline.name, **_figures(theirs, things, threshold), "gain": gain}
     return summary
 
 
 @dataclass(frozen=True)
 class _Resampled:
-    """Precisions of shape (draws, 10). The first draw is the photos as they are."""
-
+    draws: np.ndarray
+    """(draws, photos): how often each photo is drawn. The first draw is the photos as they are."""
+    matches: dict[str, Matches]
+    precisions: dict[str, np.ndarray]
+    """(draws, 10) average precisions, for each class that has something to find."""
     mean: np.ndarray
-    classes: dict[str, tuple[np.ndarray, Matches]]
+    """(draws, 10), over those classes."""
 
 
 def _resampled(dataset: Dataset, examples: Sequence[Example], run: Detections) -> _Resampled:
@@ -103,23 +113,42 @@ def _resampled(dataset: Dataset, examples: Sequence[Example], run: Detections) -
     draws = np.vstack([np.ones(count), np.random.default_rng(0).multinomial(count, np.ones(count) / count, _RESAMPLES)])
     found = [run.photos[example.photo_id] for example in examples]
     matches = {kind.name: match_class(kind, examples, found) for kind in dataset.classes}
-    classes = {
-        name: (np.array([own.precisions(weights) for weights in draws]), own)
-        for name, own in matches.items()
-        if own.things.any()
+    precisions = {
+        name: np.array([of_class.precisions(weights) for weights in draws])
+        for name, of_class in matches.items()
+        if of_class.things.any()
     }
-    return _Resampled(np.ma.masked_invalid([own for own, _ in classes.values()]).mean(axis=0).filled(np.nan), classes)
+    mean = np.ma.masked_invalid(list(precisions.values())).mean(axis=0).filled(np.nan)
+    return _Resampled(draws, matches, precisions, mean)
 
 
-def _figures(own: _Resampled, things: int) -> dict[str, Any]:
-    return {
-        "ap": _figure(own.mean.mean(axis=1), things),
-        "ap50": _figure(own.mean[:, 0], things),
-        "ap75": _figure(own.mean[:, 5], things),
+def _figures(resampled: _Resampled, things: int, threshold: float | None) -> dict[str, Any]:
+    figures = {
+        "ap": _figure(resampled.mean.mean(axis=1), things),
+        "ap50": _figure(resampled.mean[:, 0], things),
+        "ap75": _figure(resampled.mean[:, 5], things),
         "categories": {
-            name: _figure(part.mean(axis=1), int(matches.things.sum())) for name, (part, matches) in own.classes.items()
+            name: _figure(precisions.mean(axis=1), int(resampled.matches[name].things.sum()))
+            for name, precisions in resampled.precisions.items()
         },
     }
+    if threshold is None:
+        return figures
+    classes = {name: _at_threshold(one, resampled.draws, threshold) for name, one in resampled.matches.items()}
+    shown = {name: of_class for name, of_class in classes.items() if of_class["precision"] or of_class["recall"]}
+    return figures | {"threshold": threshold, "at_threshold": shown}
+
+
+def _at_threshold(matches: Matches, draws: np.ndarray, threshold: float) -> dict[str, Any]:
+    """Precision is None where nothing was found, and recall where there is nothing to find."""
+    right, wrong = matches.counts(threshold)
+
+    def share_of(totals: np.ndarray) -> Figure | None:
+        with np.errstate(invalid="ignore"):
+            return _figure((draws @ right) / (draws @ totals), int(totals.sum())) if totals.any() else None
+
+    found = right + wrong
+    return {"found": int(found.sum()), "precision": share_of(found), "recall": share_of(matches.things)}
 
 
 def _figure(draws: np.ndarray, count: int) -> Figure:
@@ -129,9 +158,12 @@ def _figure(draws: np.ndarray, count: int) -> Figure:
 
 def _found(result: Grounding, example: Example) -> Found:
     scale = np.divide(example.frame, (result.width, result.height))
+    classes = (
+        with_stand_ins(ObjectClass(phrase.text, phrase.class_id) for phrase in result.phrases) if result.phrases else ()
+    )
     return {
-        phrase.text.lower(): as_instances(phrase.instances).scaled(*scale)
-        for phrase in result.phrases
+        kind.name.lower(): as_instances(phrase.instances).scaled(*scale)
+        for kind, phrase in zip(classes, result.phrases, strict=True)
         if phrase.instances
     }
 

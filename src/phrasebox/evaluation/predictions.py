@@ -10,6 +10,7 @@ import numpy as np
 
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.datasets.photos import is_photo_name
+from phrasebox.datasets.splits import are_other_splits
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.evaluation.absent import absent_phrases
 from phrasebox.files import read_json_lines, reading
@@ -77,7 +78,11 @@ def photo_ids_by_name(dataset: Dataset) -> Callable[[str], str | None]:
 
     def id_of(image: str) -> str | None:
         matches = [image] if image in ids else by_stem.get(PureWindowsPath(image).stem, [])
-        return matches[0] if len(matches) == 1 else None
+        if len(matches) != 1:
+            return None
+        # A file may hold the predictions of other splits too, and "train/1.jpg" is not "val/1.jpg".
+        folders = (PureWindowsPath(name).parent.name for name in (image, matches[0]))
+        return None if are_other_splits(*folders) else matches[0]
 
     return id_of
 

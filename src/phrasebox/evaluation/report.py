@@ -12,7 +12,7 @@ import numpy as np
 from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation.scoring import CAUSES, Outcome
 from phrasebox.evaluation.statistics import Figure
-from phrasebox.evaluation.table import headline, summary_rows
+from phrasebox.evaluation.table import headline, summary_rows, threshold_rows
 from phrasebox.files import write_bytes
 from phrasebox.values.photo import open_photo
 
@@ -49,7 +49,7 @@ def write_report(path: Path, summary: dict[str, Any], outcomes: Sequence[Outcome
     page = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1><p>{escape(headline(summary))}</p>",
-        f"<table>{rows}</table>{_chart(summary)}",
+        f"<table>{rows}</table>{_chart(summary)}{_precision_and_recall(summary)}",
         "<h2>Errors</h2><p>The annotation is solid green; the answer is dashed red.</p>" * bool(outcomes),
         *(_gallery(cause, [outcome for outcome in outcomes if outcome.cause == cause]) for cause in CAUSES),
     ]
@@ -68,6 +68,11 @@ def _chart(summary: dict[str, Any]) -> str:
     legend = f"<p>The thin grey bars are {escape(summary['baseline']['model'])}.</p>" if baseline else ""
     heading = "AP by class" if "ap" in summary else "Accuracy by category"
     return f'<h2>{heading}</h2>{legend}<table class="chart">{rows}</table>'
+
+
+def _precision_and_recall(summary: dict[str, Any]) -> str:
+    rows = ("<tr>" + "".join(f"<td>{escape(cell)}" for cell in row) for row in threshold_rows(summary))
+    return f"<h2>Precision and recall</h2><table>{''.join(rows)}</table>" if "at_threshold" in summary else ""
 
 
 def _bar(figure: Figure, kind: str) -> str:

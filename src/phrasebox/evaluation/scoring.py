@@ -104,7 +104,7 @@ def summarise(dataset: Dataset, run: Run, outcomes: Sequence[Outcome]) -> dict[s
         "accuracy": _share(outcomes, lambda outcome: outcome.right),
         "any_box_accuracy": _share(outcomes, lambda outcome: outcome.any_box),
         "recall": {str(rank): _share(outcomes, _within(rank)) for rank in RANKS},
-        "categories": {name: _share(own, _within(1)) for name, own in _by_category(outcomes).items()},
+        "categories": {name: _share(group, _within(1)) for name, group in _by_category(outcomes).items()},
         "errors": {cause: sum(outcome.cause == cause for outcome in outcomes) for cause in CAUSES},
     }
     scored = [(o.guess.score, o.right) for o in outcomes if o.guess and o.guess.score is not None]
@@ -132,7 +132,7 @@ def compare(outcomes: Sequence[Outcome], baseline: Run) -> dict[str, Any]:
         "accuracy": _share(shared, lambda outcome: other(outcome).right),
         "any_box_accuracy": _share(shared, lambda outcome: other(outcome).any_box),
         "categories": {
-            name: _share(own, lambda outcome: other(outcome).right) for name, own in _by_category(shared).items()
+            name: _share(group, lambda outcome: other(outcome).right) for name, group in _by_category(shared).items()
         },
         "gain": _share(shared, lambda outcome: outcome.right - other(outcome).right),
     }
@@ -149,7 +149,7 @@ def _share(outcomes: Sequence[Outcome], value: Callable[[Outcome], float]) -> Fi
 def _by_category(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
     """A phrase with two types counts under both."""
     groups = {name: [outcome for outcome in outcomes if name in outcome.target.types] for name in PHRASE_TYPES}
-    return {name: own for name, own in groups.items() if own}
+    return {name: group for name, group in groups.items() if group}
 
 
 def _annotated_absent(run: Run) -> list[tuple[bool, str]]:

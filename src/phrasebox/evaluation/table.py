@@ -44,3 +44,13 @@ def category_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
         (name, f"{figure.count:,}", str(figure), str(baseline["categories"].get(name, "")) if baseline else "")
         for name, figure in summary["categories"].items()
     ]
+
+
+def threshold_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
+    """Empty for data with captions."""
+    if "at_threshold" not in summary:
+        return []
+    return [(f"Class, at {summary['threshold']:g}", "Found", "Precision", "Recall")] + [
+        (name, f"{figures['found']:,}", *(str(figures[key] or "") for key in ("precision", "recall")))
+        for name, figures in summary["at_threshold"].items()
+    ]
