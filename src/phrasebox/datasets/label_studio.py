@@ -18,7 +18,7 @@ from phrasebox.datasets.photos import PhotoFolder, is_photo_name
 from phrasebox.datasets.results import scored_boxes
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading, write_lines
-from phrasebox.progress import log
+from phrasebox.progress import counted, log
 from phrasebox.values.boxes import Box, checked_box
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding
@@ -42,7 +42,9 @@ def tasks_of_json_min(entries: list[Any]) -> list[dict[str, Any]]:
             value for listed in lists for value in listed if isinstance(value, dict) and "original_width" in value
         ]
         has_rectangle |= bool(values)
-        task = tasks.setdefault(repr(entry.get("id", number)), {"data": entry, "annotations": []})
+        task = tasks.setdefault(
+            repr(entry.get("id", number)), {"id": entry.get("id"), "data": entry, "annotations": []}
+        )
         if values or entry.get("annotation_id") or entry.get("annotator"):
             task["annotations"].append({"result": [value | {"value": value} for value in values]})
     return list(tasks.values()) if has_rectangle else []
@@ -60,26 +62,34 @@ def read(path: Path, tasks: list[Any], split: str, photos: Path | None) -> Datas
     if source == "predictions":
         log.warning(f"{path}: no task has been annotated, so the predictions stand in for the truth")
     elif not all(reviews):
-        log.info(f"{path}: {reviews.count([]):,} tasks are not reviewed, and are left out")
-    examples = []
+        log.info(f"{path}: {counted(reviews.count([]), 'task is', 'tasks are')} not reviewed, and left out")
+    examples: dict[object, Example] = {}
     first_folder = folders[tasks[0]["data"].get("photos")]
-    for number, (task, reviewed) in enumerate(zip(tasks, reviews, strict=True), start=1):
+    for number, task, review in _in_order_of_import(tasks, reviews):
         with reading(f"{path}, task {number}"):
-            if not reviewed:
-                continue
             name, folder = _photo_name(task["data"]), folders[task["data"].get("photos")]
             photo = folder.find_upload(name)
             if folder.path != first_folder.path:
                 name = first_folder.name_of(photo or folder.path / name)
-            frame = _frame(task["data"], reviewed[-1], photo)
-            boxes = [(label, _box(rectangle, frame)) for label, rectangle in _rectangles(reviewed[-1])]
+            frame = _frame(task["data"], review, photo)
+            boxes = [(label, _box(rectangle, frame)) for label, rectangle in _rectangles(review)]
             if is_detection:
-                things = (Thing(classes[label], box) for label, box in boxes)
-                examples.append(detection_example(name, photo, frame, things))
+                example = detection_example(name, photo, frame, (Thing(classes[label], box) for label, box in boxes))
             else:
                 caption = checked_text(task["data"]["caption"], "caption")
-                examples.append(Example(name, photo, frame, caption, _targets(task["data"], boxes)))
-    return Dataset(path.name, split, tuple(examples), first_folder.path, tuple(classes.values()))
+                example = Example(name, photo, frame, caption, _targets(task["data"], boxes))
+            # A second round may bring a photo back, as a new task of the project.
+            examples[(name, is_detection or example.caption) if "id" in task else number] = example
+    if repeated := sum(map(bool, reviews)) - len(examples):
+        log.info(f"{path}: {counted(repeated, 'task was', 'tasks were')} reviewed again in a later one, which counts")
+    return Dataset(path.name, split, tuple(examples.values()), first_folder.path, tuple(classes.values()))
+
+
+def _in_order_of_import(tasks: list[Any], reviews: list[list[Any]]) -> list[tuple[int, Any, Any]]:
+    """Each reviewed task after its place in the file, and with its last review."""
+    pairs = enumerate(zip(tasks, reviews, strict=True), start=1)
+    entries = [(number, task, of_task[-1]) for number, (task, of_task) in pairs if of_task]
+    return sorted(entries, key=lambda entry: entry[1]["id"] if isinstance(entry[1].get("id"), int) else entry[0])
 
 
 def _classes(path: Path, tasks: list[Any]) -> dict[str, ObjectClass]:
@@ -157,6 +167,9 @@ def _targets(data: dict[str, Any], boxes: Iterable[tuple[str, Box]]) -> tuple[Ta
 def write(labels: Labels, out: Path) -> None:
     write_lines(beside(out, "xml"), [_configuration(labels), "\n"])
     write_lines(out, json_array(_task(record, labels) for record in labels.records()))
+    if labels.url_prefix is None:
+        root = labels.photos.path.resolve()
+        log.info(f"For Label Studio, LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT is {root.parent}, and the storage {root}")
 
 
 def _configuration(labels: Labels) -> str:

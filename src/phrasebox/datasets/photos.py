@@ -210,7 +210,10 @@ class _Index:
     def _by_upload_name(self) -> dict[str, list[Path]]:
         paths = defaultdict(list)
         for path in self._paths:
-            paths[re.sub(r"[^-\w.]", "", _folded(path.name).replace(" ", "_"))].append(path)
+            # A file from a storage keeps its name, and an upload keeps only what Django takes for safe.
+            names = {_folded(path.name), re.sub(r"[^-\w.]", "", _folded(path.name).replace(" ", "_"))}
+            for name in names | set(map(without_extension, names)):
+                paths[name].append(path)
         return paths
 
 

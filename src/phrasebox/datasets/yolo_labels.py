@@ -18,6 +18,7 @@ from phrasebox.values.boxes import checked_box, cxcywh_to_xyxy
 from phrasebox.values.classes import ObjectClass
 
 CLASSES_FILE = "classes.txt"
+_LABEL_STUDIO_FILE = "notes.json"
 _BOX_LINE = re.compile(r"\s*\d+(\.0*)?(\s+-?\d*\.?\d+(e-?\d+)?){4,}\s*")
 
 
@@ -70,9 +71,13 @@ def read_entries(
     if entries and not any(_exists(entry.label_file) for entry in entries):
         raise PhraseboxError(f"{root}: no photo of {split!r} has a file of labels, such as {entries[0].label_file}")
     folder, by_index, examples = PhotoFolder(photos, [root]), {kind.id: kind for kind in classes}, []
+    find = folder.find_upload if (root / _LABEL_STUDIO_FILE).is_file() else folder.find
     for entry in entries:
         name = os.path.relpath(entry.photo, root).replace(os.sep, "/")
-        photo = folder.find(name) if photos else entry.photo if _exists(entry.photo) else None
+        if photos:
+            photo = find(name) or find(name.removeprefix("images/"))
+        else:
+            photo = entry.photo if _exists(entry.photo) else None
         header = header_of(photo)
         frame = header.upright_size if header else UNKNOWN_FRAME
         things = list(_things(entry.label_file, by_index, frame, keypoint_numbers))
