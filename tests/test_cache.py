@@ -1,4 +1,4 @@
-"""The cache of prepared networks, and the store of scenes."""
+"""The cache of prepared networks, and the download that fills it."""
 
 import os
 import subprocess

@@ -129,7 +129,7 @@ def test_damaged_questions_are_refused_or_read(tmp_path):
         (tmp_path / name).write_text(json.dumps(content))
 
     def use():
-        return [own.answers for read in (read_snli_ve, read_vqa) for own in read(tmp_path, "val", None)]
+        return [question.answers for read in (read_snli_ve, read_vqa) for question in read(tmp_path, "val", None)]
 
     assert use() == [("neutral",), ("cat",)]
     assert refusals(list(tmp_path.iterdir()), use, 100)

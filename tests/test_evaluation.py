@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from dataset_files import BOX, PHOTO, coco, write_files
 from helpers import CUP, HELMET, SAUCER, SPOON, example
 from scipy import optimize, special, stats
 
@@ -119,3 +120,34 @@ def test_platt_scaling_agrees_with_a_general_optimiser():
     truth = rng.random(5000) < special.expit(1.5 * logits + 4)
     best = optimize.minimize(lambda p: np.logaddexp(0, (1 - 2 * truth) * (p[0] * logits + p[1])).mean(), [1, 0])
     assert fit_logistic(logits, truth) == pytest.approx(best.x, rel=0.03)
+
+
+def test_precision_and_recall_of_each_class_worked_by_hand(cli, tmp_path):
+    truth = coco(categories=[{"id": 1, "name": "cup"}, {"id": 2, "name": "spoon"}, {"id": 3, "name": "fork"}])
+    truth["images"] = [{"id": n, "file_name": f"{n}.jpg", "width": 60, "height": 40} for n in range(4)]
+    truth["annotations"] = [{"image_id": n, "category_id": 1, "bbox": BOX} for n in range(4)]
+    # Of four cups, two are found from 0.25 up, and one of them twice. The spoon is not there.
+    found = [(0, 1, 0.9), (0, 1, 0.8), (1, 1, 0.25), (2, 1, 0.2), (3, 2, 0.6)]
+    theirs = [{"image_id": photo, "category_id": kind, "bbox": BOX, "score": score} for photo, kind, score in found]
+    write_files(tmp_path, {"truth.json": truth, "theirs.json": theirs})
+    command = ["evaluate", tmp_path / "truth.json", "--predictions", tmp_path / "theirs.json"]
+
+    def figures(*options):
+        classes = json.loads(cli(*command, "--json", *options).stdout)["at_threshold"]
+        return {
+            name: [part[key] and round(part[key]["value"]) for key in ("precision", "recall")]
+            for name, part in classes.items()
+        }
+
+    assert figures() == {"cup": [67, 50], "spoon": [0, None]}
+    assert figures("--threshold", 0.1)["cup"] == [75, 75]
+    assert figures("--max-photos", 2) == {"cup": [50, 50]}  # Photos 0 and 2.
+    assert "Precision" in cli(*command).stdout
+
+
+def test_max_photos_counts_the_photos_that_are_there(cli, tmp_path):
+    truth = coco()
+    truth["images"] = [{"id": n, "file_name": f"{n}.jpg", "width": 60, "height": 40} for n in range(4)]
+    write_files(tmp_path, {"truth.json": truth, "1.jpg": PHOTO, "2.jpg": PHOTO, "3.jpg": PHOTO})
+    summary = json.loads(cli("evaluate", tmp_path, "--max-photos", 2, "--json", "--speed", "fast").stdout)
+    assert (summary["photos"], summary["photos_in_split"]) == (2, 4)

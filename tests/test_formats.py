@@ -23,7 +23,7 @@ A, B, C = [10.5, 20, 110, 220], [300, 100, 400, 150], [450, 300, 600, 400]
 def phrase(caption, text, boxes, score=0.9, **more):
     start = caption.index(text)
     box = [*np.min(boxes, axis=0)[:2].tolist(), *np.max(boxes, axis=0)[2:].tolist()] if boxes else None
-    instances = [{"box": own, "score": score} for own in boxes]
+    instances = [{"box": one, "score": score} for one in boxes]
     return {
         "text": text,
         "span": [start, start + len(text)],
@@ -42,10 +42,10 @@ def record(image, size, caption, phrases, relations=()):
 
 
 def write_run(folder, records):
-    for name, own in (("coffee", "a/one.jpg"), ("cat", "b/one.jpg")):
-        (folder / own).parent.mkdir()
-        shutil.copy(EXAMPLES / f"{name}.jpg", folder / own)
-    (folder / "run.jsonl").write_text("".join(json.dumps(own) + "\n" for own in records))
+    for name, path in (("coffee", "a/one.jpg"), ("cat", "b/one.jpg")):
+        (folder / path).parent.mkdir()
+        shutil.copy(EXAMPLES / f"{name}.jpg", folder / path)
+    (folder / "run.jsonl").write_text("".join(json.dumps(line) + "\n" for line in records))
     return folder / "run.jsonl"
 
 
@@ -97,9 +97,9 @@ def boxed(path):
         (
             example.photo.stat().st_size,
             {
-                example.caption[slice(*own.span)]: np.round(own.boxes_xyxy, 1).tolist()
-                for own in example.targets
-                if own.boxes_xyxy
+                example.caption[slice(*target.span)]: np.round(target.boxes_xyxy, 1).tolist()
+                for target in example.targets
+                if target.boxes_xyxy
             },
         )
         for example in read_dataset(path, "train").examples
@@ -113,7 +113,9 @@ COFFEE, CAT = ((EXAMPLES / name).stat().st_size for name in ("coffee.jpg", "cat.
 def test_captions_round_trip(grounded, convert, name):
     out = convert(grounded, name)
     assert boxed(out) == [(COFFEE, {"a cup": [A], "two <b>spoons": [B, C]}), (CAT, {}), (COFFEE, {"the cup": [A]})]
-    absent = [own.span for example in read_dataset(out, "train").examples for own in example.targets if own.absent]
+    absent = [
+        target.span for example in read_dataset(out, "train").examples for target in example.targets if target.absent
+    ]
     assert absent == ([] if name == "odvg" else [(34, 41), (0, 5)])
     assert name != "jsonl" or list(map(json.loads, out.read_text().splitlines())) == list(
         map(json.loads, grounded.read_text().splitlines())
@@ -123,19 +125,22 @@ def test_captions_round_trip(grounded, convert, name):
 @pytest.mark.parametrize("name", ["jsonl", "coco", "odvg", "yolo", "label-studio"])
 def test_classes_round_trip_as_instances_and_an_empty_photo_stays(detected, convert, name):
     out = convert(detected, name)
-    assert sorted(boxed(out), key=lambda own: own[0] == CAT) == [(COFFEE, {"cup": [A], "tea spoon": [B, C]}), (CAT, {})]
+    assert sorted(boxed(out), key=lambda pair: pair[0] == CAT) == [
+        (COFFEE, {"cup": [A], "tea spoon": [B, C]}),
+        (CAT, {}),
+    ]
     assert {kind.name for kind in read_dataset(out, "train").classes} == {"cup", "tea spoon"}
 
 
 def test_pycocotools_reads_coco_and_mdetr(detected, convert):
     coco = COCO(convert(detected, "coco"))
-    assert {number: own["name"] for number, own in coco.cats.items()} == {9: "cup", 4: "tea spoon"}
-    assert [own["bbox"] for own in coco.loadAnns(coco.getAnnIds(catIds=[4]))] == [
+    assert {number: category["name"] for number, category in coco.cats.items()} == {9: "cup", 4: "tea spoon"}
+    assert [marked["bbox"] for marked in coco.loadAnns(coco.getAnnIds(catIds=[4]))] == [
         [300, 100, 100, 50],
         [450, 300, 150, 100],
     ]
     mdetr = COCO(convert(detected, "mdetr"))
-    assert [mdetr.imgs[1]["caption"][slice(*own["tokens_positive"][0])] for own in mdetr.imgToAnns[1]] == [
+    assert [mdetr.imgs[1]["caption"][slice(*marked["tokens_positive"][0])] for marked in mdetr.imgToAnns[1]] == [
         "cup",
         "tea spoon",
         "tea spoon",
@@ -211,7 +216,7 @@ def test_odvg_phrases_without_spans_are_placed_or_stand_alone(tmp_path):
     }
     (tmp_path / "odvg.jsonl").write_text(json.dumps(line))
     road, trucks = read_dataset(tmp_path / "odvg.jsonl", "train").examples
-    assert (road.caption, [(own.span, len(own.boxes_xyxy)) for own in trucks.targets]) == (
+    assert (road.caption, [(target.span, len(target.boxes_xyxy)) for target in trucks.targets]) == (
         "road",
         [((2, 12), 2), ((22, 27), 1)],
     )

@@ -5,9 +5,11 @@ import os
 import random
 import resource
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import psutil
 import pytest
@@ -55,9 +57,10 @@ def test_results_are_the_librarys_in_order_and_bad_rows_are_recorded(cli, table,
     assert (first["caption"], second["image"]) == ("a spoon", "cat.jpg")
     assert third == {"image": "coffee.jpg"} | model.ground(coffee, "a cup on a saucer").to_dict()
     failures = lines(table.with_name("out.jsonl.run") / "failed.jsonl")
-    assert [own["row"][-6:] for own in failures] == ["line 3", "line 5", "line 6"]
+    assert [failure["row"][-6:] for failure in failures] == ["line 3", "line 5", "line 6"]
     assert all(
-        cause in own["error"] for cause, own in zip(("no such photo", "decoded", "empty"), failures, strict=True)
+        cause in failure["error"]
+        for cause, failure in zip(("no such photo", "decoded", "empty"), failures, strict=True)
     )
 
 
@@ -96,6 +99,61 @@ def test_a_folder_with_classes_and_a_conversion_from_any_format(cli, table, tmp_
     assert [(out / f"yolo/labels/{name}.txt").read_text()[0] for name in ("cat", "coffee")] == ["0", "1"]
     assert cli("convert", out / "yolo", "--out", out / "run.jsonl").returncode == 0
     assert overlap(lines(out / "run.jsonl")[1]["phrases"][1]["instances"][0]["box"], SPOON) > 0.6
+
+
+def test_its_own_exports_are_never_taken_for_photos(cli, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for name in ("cat.jpg", "coffee.jpg"):
+        shutil.copy(EXAMPLES / name, tmp_path / "photos")
+    (tmp_path / "list.csv").write_text("image,caption\ncat.jpg,a cat\ncoffee.jpg,a cup")
+    command = ["label", tmp_path / "list.csv", "--out", tmp_path / "out.jsonl", *QUICK]
+    assert "2 photos were found elsewhere" in cli(*command).stderr
+    for name in ("pictures", "yolo", "voc"):
+        assert cli("convert", command[3], "--format", name, "--out", tmp_path / name).returncode == 0
+    assert "2 of 2 rows" in cli(*command, "--overwrite").stderr
+    cli("label", tmp_path, "--caption", "a cat", "--out", tmp_path / "all.jsonl", *QUICK)
+    assert [line["image"] for line in lines(tmp_path / "all.jsonl")] == ["photos/cat.jpg", "photos/coffee.jpg"]
+    shutil.copytree(tmp_path / "photos", tmp_path / "backup")
+    assert "2 of 2 rows" in cli(*command).stderr  # Finished rows keep their photos.
+    for folder in ("photos", "backup"):
+        (tmp_path / folder / "cat.jpg").unlink()
+    assert "cat.jpg: no such photo" in cli(*command).stderr
+
+
+def test_a_row_fails_if_its_photo_fits_another_row_better(cli, tmp_path):
+    (tmp_path / "june").mkdir()
+    shutil.copy(EXAMPLES / "cat.jpg", tmp_path / "june/1.jpg")
+    (tmp_path / "list.csv").write_text("image,caption\nD:/may/1.jpg,a cat\nD:/june/1.jpg,a cat")
+    assert "1 failed" in cli("label", tmp_path / "list.csv", "--out", tmp_path / "out.jsonl", *QUICK).stderr
+    assert [line["image"] for line in lines(tmp_path / "out.jsonl")] == ["D:/june/1.jpg"]
+
+
+def test_the_summary_counts_each_class_and_warns_of_none(cli, table):
+    table.write_text("photo,threshold\ncat.jpg,0.1\ncoffee.jpg,0.1")
+    table.with_name("classes.txt").write_text("cat\nbulldozer\n")
+    command = ["label", table, "--classes", table.with_name("classes.txt"), *QUICK]
+    assert "bulldozer is read as" in cli(*command, "--explain", "--out", table.with_name("out.jsonl")).stderr
+    assert not list(table.parent.glob("out*"))
+    told = cli(*command, "--out", table.with_name("out.jsonl")).stderr
+    count = len(lines(table.with_name("out.jsonl"))[0]["phrases"][0]["instances"])
+    assert all(
+        part in told for part in (f"cat: {count} box", "No box was found for 'bulldozer'", "ignoring 'threshold'")
+    )
+    assert "in any photo" in cli(*command, "--threshold", 1, "--out", table.with_name("none.jsonl")).stderr
+
+
+@pytest.mark.parametrize(("old", "new", "has_checksums"), [('"width": 6', '"width": 7', True), ("{", "[", False)])
+def test_a_damaged_result_is_named_and_labelled_again(cli, table, old, new, has_checksums):
+    out = table.with_name("out.csv")
+    cli("label", table, "--out", out, *QUICK)
+    sound = out.read_bytes()
+    with closing(sqlite3.connect(table.with_name("out.csv.run") / "journal.sqlite")) as database, database:
+        database.execute("UPDATE results SET line = replace(line, ?, ?)", [old, new])
+        if not has_checksums:
+            database.execute("DROP TABLE checksums")
+    assert "damaged" in cli("convert", out, "--out", table.with_name("out.jsonl")).stderr
+    assert "damaged" in cli("label", table, "--out", out, *QUICK).stderr
+    assert out.read_bytes() == sound
 
 
 @pytest.fixture(scope="module")
@@ -177,20 +235,20 @@ def test_ray_gives_the_same_output_though_a_worker_is_killed_and_stays_on_loopba
         while not busy:
             assert driver.poll() is None, "the run ended before a worker could be killed"
             time.sleep(0.1)
-            titles = {own: title_of(own) for own in driver.children(recursive=True)}
-            busy = [own for own, title in titles.items() if "MapWorker" in title and ".submit" in title]
+            titles = {child: title_of(child) for child in driver.children(recursive=True)}
+            busy = [child for child, title in titles.items() if "MapWorker" in title and ".submit" in title]
         listening = [
             link.laddr.ip
-            for own in titles
-            if own.is_running()
-            for link in own.net_connections()
+            for child in titles
+            if child.is_running()
+            for link in child.net_connections()
             if link.status == "LISTEN"
         ]
         workers_at_once = sum("MapWorker" in title for title in titles.values())
         busy[0].kill()
         while workers_at_once < 2 and driver.poll() is None:  # The first may be at work before the second has started.
             time.sleep(0.1)
-            workers_at_once = sum("MapWorker" in title_of(own) for own in driver.children(recursive=True))
+            workers_at_once = sum("MapWorker" in title_of(child) for child in driver.children(recursive=True))
         assert driver.wait() == 0
     assert workers_at_once >= 2
     assert {address.removeprefix("::ffff:") for address in listening} <= {"127.0.0.1", "::1"}

@@ -1,14 +1,15 @@
+import io
 import struct
 import zlib
 
 import numpy as np
 import pytest
 from helpers import example, saved
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from pillow_heif import register_heif_opener
 
 from phrasebox import PhraseboxError
-from phrasebox.values.photo import open_photo
+from phrasebox.values.photo import open_photo, read_header
 
 # For each EXIF orientation, what a camera does to the upright photo before it stores it.
 STORED = {
@@ -27,15 +28,17 @@ def distance(photo, image):
     return np.abs(np.asarray(photo.decode(), float) - np.asarray(image.convert("RGB"))).mean()
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
 @pytest.mark.parametrize("orientation", STORED)
-def test_exif_orientation_is_applied(kind, orientation):
+def test_exif_orientation_is_applied(kind, orientation, tmp_path):
     register_heif_opener()
     upright = example("coffee").resize((150, 100))
     exif = Image.Exif()
     exif[0x0112] = orientation
     content = saved(Image.fromarray(STORED[orientation](np.asarray(upright))), kind, exif=exif.tobytes())
     assert distance(open_photo(content), upright) < 8
+    (tmp_path / "photo").write_bytes(content)
+    assert read_header(tmp_path / "photo").upright_size == upright.size
 
 
 @pytest.mark.parametrize(
@@ -92,6 +95,7 @@ def png_header(width, height):
         (np.zeros((3, 50, 60), np.uint8), "shape"),
         (np.full((5, 5, 3), 300.0), "floats from 0 to 1"),
         (42, "not int"),
+        (io.StringIO("text"), "opened as text"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -105,3 +109,28 @@ def test_a_photo_between_pillows_limit_and_ours_opens():
     size_at = content.index(b"\xff\xc0") + 5
     content[size_at : size_at + 4] = struct.pack(">HH", 12_240, 16_320)
     assert open_photo(bytes(content)).width == 16_320
+
+
+def test_a_tiff_over_pillows_limit_is_decoded(monkeypatch):
+    content = saved(example("cat"), "TIFF", compression="tiff_lzw")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    assert open_photo(content).decode().size == (451, 300)
+
+
+def test_an_open_file_is_read_from_its_start():
+    file = io.BytesIO()
+    example("cat").save(file, "PNG")
+    assert distance(open_photo(file), example("cat")) == distance(open_photo(file), example("cat")) == 0
+
+
+def test_a_bgr_array_is_passed_with_its_channels_reversed():
+    cv2 = pytest.importorskip("cv2")
+    bgr = cv2.imdecode(np.frombuffer(saved(example("cat"), "PNG"), np.uint8), cv2.IMREAD_COLOR)
+    assert distance(open_photo(bgr[:, :, ::-1]), example("cat")) == 0
+
+
+def test_a_photo_with_a_long_comment_can_be_saved_as_jpeg():
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("comment", "x" * 100_000)
+    photo = open_photo(saved(example("cat"), "PNG", pnginfo=notes))
+    assert distance(open_photo(saved(photo.thumbnail(500), "JPEG", quality=95)), example("cat")) < 4

@@ -3,12 +3,18 @@
 import csv
 import io
 import json
+import unicodedata
 
 import pytest
+from dataset_files import PHOTO, YOLO_LINE, coco, voc, write_files
+from fuzzing import refusals
 from hypothesis import given
 from hypothesis import strategies as st
+from workbook import write_workbook
 
 from phrasebox import PhraseboxError
+from phrasebox.datasets.formats import read_dataset
+from phrasebox.datasets.labels import UniqueStems
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.labelling.rows import open_input
 
@@ -75,9 +81,9 @@ def test_an_open_quote_and_a_broken_line_cost_no_other_row(folder):
 
 @given(st.lists(st.text(' ,;"\t\nab|é', min_size=1), min_size=1, max_size=4), st.sampled_from(",;\t"))
 def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, captions, separator):
-    text, path = io.StringIO(), tmp_path_factory.mktemp("table") / "list.csv"
-    csv.writer(text, delimiter=separator).writerows([("image", "caption"), *(("a.jpg", own) for own in captions)])
-    path.write_text(text.getvalue(), newline="")
+    table, path = io.StringIO(), tmp_path_factory.mktemp("table") / "list.csv"
+    csv.writer(table, delimiter=separator).writerows([("image", "caption"), *(("a.jpg", text) for text in captions)])
+    path.write_text(table.getvalue(), newline="")
     assert [caption for _, caption in rows_of(path)] == [caption.strip() for caption in captions]
 
 
@@ -100,3 +106,82 @@ def test_a_photo_is_never_taken_for_another(tmp_path):
     assert (photos.find("may/2.jpg"), photos.find("june/2.png"), photos.find("a\0" * 300)) == (None, None, None)
     with pytest.raises(PhraseboxError, match="may be"):
         photos.find("1.jpg")
+
+
+@pytest.mark.parametrize("has_folder", [False, True])
+def test_a_missing_photo_is_not_replaced_by_another_of_its_name(tmp_path, has_folder):
+    root = write_files(tmp_path / "here", {"1.jpg": "", "val/2.jpg": "", "may/3.jpg": ""})
+    (tmp_path / "other").mkdir()
+    if has_folder:
+        (root / "june").mkdir()
+    names = ["june/1.jpg", "june/3.jpg", f"{root}/june/1.jpg", f"{tmp_path}/other/1.jpg", "../other/1.jpg"]
+    names += ["/old/train/2.jpg", *["D:\\old\\June\\1.jpg"] * has_folder]
+    assert {name: PhotoFolder(None, [root]).find(name) for name in names} == dict.fromkeys(names)
+    chosen = PhotoFolder(root, [])
+    assert (chosen.find("june/1.jpg"), chosen.find("june/3.jpg")) == (None if has_folder else root / "1.jpg", None)
+
+
+def test_of_two_names_that_lead_to_one_photo_only_the_better_keeps_it(tmp_path):
+    content = coco()
+    content["images"] = [{"id": n, "file_name": f"/old/{day}/a.jpg"} for n, day in enumerate(["may", "june"])]
+    write_files(tmp_path, {"labels.json": content, "june/a.jpg": PHOTO})
+    assert [one.photo for one in read_dataset(tmp_path, None).examples] == [None, tmp_path / "june/a.jpg"]
+
+
+@pytest.mark.parametrize(("on_disk", "named"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_accents_match_however_they_are_encoded(tmp_path, on_disk, named):
+    name = unicodedata.normalize(on_disk, "été/café.jpg")
+    found = PhotoFolder(None, [write_files(tmp_path, {name: ""})]).find(unicodedata.normalize(named, name))
+    assert found.samefile(tmp_path / name)
+
+
+@given(st.lists(st.sampled_from(["a", "A", "a-2", "a-3", "a-2-2", "b"]), max_size=12))
+def test_repeated_stems_become_distinct(stems):
+    unique = UniqueStems()
+    taken = [unique.take(stem) for stem in stems]
+    assert len({stem.lower() for stem in taken}) == len(stems)
+    assert all(new.startswith(old) for old, new in zip(stems, taken, strict=True))
+
+
+@pytest.mark.parametrize("order", ["id,image,caption", "caption,id,image", "id,caption,image"])
+@pytest.mark.parametrize("name", ["a.jpg", "a"])
+def test_stray_quotes_merge_no_rows_wherever_the_photos_column_is(folder, order, name):
+    captions = ['"A cat', "A cup", 'A pipe of 12"', "A pet"]
+    rows = [{"id": str(number), "image": name, "caption": caption} for number, caption in enumerate(captions)]
+    lines = [",".join(row[column] for column in order.split(",")) for row in rows]
+    (folder / "list.csv").write_text("\n".join([order, *lines]))
+    assert [caption for _, caption in rows_of(folder / "list.csv")] == captions
+
+
+@pytest.mark.parametrize("cell", ["0.12345, " * 30_000, "0.12345,\n" * 500], ids=["wide", "tall"])
+def test_a_long_cell_spoils_no_row(folder, cell):
+    (folder / "list.csv").write_text(f'image,embedding,caption\na.jpg,"{cell}",a cat\na.jpg,,a dog\n')
+    assert [caption for _, caption in rows_of(folder / "list.csv")] == ["a cat", "a dog"]
+
+
+def test_a_workbook_reads_as_the_clean_table(folder):
+    (folder / "photos/17.jpg").touch()
+    rows = [["Our photos"], [], ["Photo", "Caption"], *CLEAN, [17, "a dog"]]
+    book = write_workbook(folder / "list.xlsx", {"Notes": [["nothing"]], "Photos": rows})
+    assert rows_of(book) == [(folder / name, caption) for name, caption in [*CLEAN, ("photos/17.jpg", "a dog")]]
+    assert refusals([book], lambda: rows_of(book), 60)
+
+
+def test_a_video_is_called_no_table_or_photo(folder):
+    (folder / "film.mp4").write_bytes(b"\0\0\0\x18ftypmp42" + bytes(range(256)))
+    with pytest.raises(PhraseboxError, match="not a table, a data set or a photo"):
+        rows_of(folder / "film.mp4")
+
+
+def test_boxes_beside_photos_are_no_captions_and_hide_no_photo(tmp_path):
+    def opened(captions):
+        return open_input(tmp_path, captions=captions, split=None, photos=None, names={})
+
+    write_files(tmp_path, {"a.jpg": PHOTO, "a.txt": YOLO_LINE, "b.jpg": PHOTO})
+    assert "YOLO boxes" in next(opened(True).rows).fault
+    write_files(tmp_path, {"a.xml": voc()})
+    assert [row.image for row in opened(False).rows] == ["a.jpg", "b.jpg"]
+    write_files(tmp_path, {"classes.txt": "mug"})
+    assert [kind.name for kind in opened(True).classes] == ["mug"]
+    write_files(tmp_path, {"a.txt": "a cup"})
+    assert next(opened(True).rows).caption == "a cup"

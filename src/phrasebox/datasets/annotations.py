@@ -51,7 +51,7 @@ def as_labels(datasets: Sequence[Dataset], needs_photos: bool) -> Labels:
                 for target in example.targets:
                     crowds[image] += [(names[target.class_id], ScoredBox(box, 1.0)) for box in target.crowds_xyxy]
     skipped.report(is_any_left=bool(records), otherwise="none of the photos is there")
-    return Labels(lambda: iter(records), folder, splits=splits, crowds=dict(crowds))
+    return Labels(lambda: iter(records), folder, splits=splits, crowds=dict(crowds), names_folder=True)
 
 
 def _with_distinct_names(dataset: Dataset) -> Dataset:

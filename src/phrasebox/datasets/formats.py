@@ -162,10 +162,9 @@ def _read_file(path: Path, split: str | None, photos: Path | None) -> Dataset | 
         return label_studio.read(path, tasks, split, photos) if tasks else None
     if not isinstance(content, dict):
         return None
-    if "phrases" in content:
-        return results.read(path, split, photos)
-    if "grounding" in content or "detection" in content:
-        return odvg.read(path, split, photos)
+    if content.keys() & {"phrases", "grounding", "detection"}:
+        folder = PhotoFolder.of_file(path, photos, recorded=content.get("photos"))
+        return (results if "phrases" in content else odvg).read(path, split, folder)
     if _first_has(content.get("images"), "caption"):
         return mdetr.read(path, content, split, photos)
     if _first_has(content.get("annotations"), "caption"):

@@ -47,6 +47,8 @@ class Labels:
     """The split of each image, or of none."""
     crowds: Mapping[str, list[tuple[str, ScoredBox]]] = field(default_factory=dict)
     """By image, a data set's areas in which a detection counts neither for nor against."""
+    names_folder: bool = False
+    """Each line of JSONL is to name the photos' folder, since no run has recorded it."""
 
     @cached_property
     def is_detection(self) -> bool:
@@ -56,6 +58,10 @@ class Labels:
         """For a COCO file."""
         description = "Model-labelled with phrasebox" if next(self.records()).result.model else "Written by phrasebox"
         return {"description": description, "photos": str(self.photos.path.absolute())}
+
+    def json_lines(self, objects: Iterable[dict[str, Any]]) -> Iterator[str]:
+        folder = {"photos": str(self.photos.path.absolute())} if self.names_folder else {}
+        return (json.dumps(fields | folder) + "\n" for fields in objects)
 
     def by_split(self, images: Iterable[str]) -> dict[str, list[str]]:
         """Where there are no splits, all images are under ""."""

@@ -1,6 +1,5 @@
 """ODVG JSONL, of Open-GroundingDino and MMDetection: grounding records or detection records."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,8 +25,8 @@ from phrasebox.values.text import checked_text
 _LABEL_MAP = "label_map.json"
 
 
-def read(path: Path, split: str, photos: Path | None) -> Dataset:
-    folder, examples, kinds = PhotoFolder.of_file(path, photos), [], set()
+def read(path: Path, split: str, folder: PhotoFolder) -> Dataset:
+    examples, kinds = [], set()
     classes: dict[ObjectClass, None] = {}
     if (label_map := beside(path, _LABEL_MAP)).is_file():
         names = read_json(label_map)
@@ -87,7 +86,7 @@ def _grounded(blank: Example, regions: list[dict[str, Any]]) -> Iterator[Example
 
 def write(labels: Labels, out: Path) -> None:
     records = _detection_records(labels, out) if labels.is_detection else _grounding_records(labels)
-    write_lines(out, (json.dumps(record) + "\n" for record in records))
+    write_lines(out, labels.json_lines(records))
 
 
 def _detection_records(labels: Labels, out: Path) -> Iterator[dict[str, Any]]:

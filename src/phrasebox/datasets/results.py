@@ -1,6 +1,5 @@
 """Our own JSONL: on each line a result, and the `image` that it is of."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,7 @@ from phrasebox.values.query import PHRASE_TYPES
 from phrasebox.values.text import checked_text
 
 
-def read(path: Path, split: str, photos: Path | None) -> Dataset:
-    folder = PhotoFolder.of_file(path, photos)
+def read(path: Path, split: str, folder: PhotoFolder) -> Dataset:
     examples, classes = [], {}
     for record in read_records(path):
         result, photo = record.result, folder.find(record.image)
@@ -35,7 +33,7 @@ def read(path: Path, split: str, photos: Path | None) -> Dataset:
 
 
 def write(labels: Labels, out: Path) -> None:
-    write_lines(out, (json.dumps(record.to_dict()) + "\n" for record in labels.records()))
+    write_lines(out, labels.json_lines(record.to_dict() for record in labels.records()))
 
 
 def read_records(path: Path, warn: bool = True) -> Iterator[Record]:

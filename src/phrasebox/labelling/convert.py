@@ -37,12 +37,12 @@ def _opened(path: Path, output: Output, split: str | None, photos: Path | None) 
     if not path.exists():
         cause = "its run is not finished; repeat its command" if run.exists() else "no such file or folder"
         raise PhraseboxError(f"{path}: {cause}")
-    folder = PhotoFolder.of_file(path, photos)
     first = first_line(path)[1] if path.is_file() and not is_binary(path) and path.suffix != ".p" else None
     if isinstance(first, dict) and "phrases" in first:
         for _ in read_records(path):  # Faults and conflicts are told once, before anything is written.
             pass
-        yield Labels(lambda: read_records(path, warn=False), folder)
+        folder = PhotoFolder.of_file(path, photos, recorded=first.get("photos"))
+        yield Labels(lambda: read_records(path, warn=False), folder, names_folder="photos" in first)
         return
     if (run / JOURNAL_FILE).is_file():
         with open_journal(run, only_to_read=True) as journal:
@@ -51,7 +51,7 @@ def _opened(path: Path, output: Output, split: str | None, photos: Path | None) 
                     raise PhraseboxError(f"{run}: {len(damaged):,} results are damaged; repeat its command to mend it")
                 if journal.photo_counts()[0] or not any(journal.lines()):
                     raise PhraseboxError(f"{path}: its run is not finished; repeat its command")
-                yield labels_of(journal, folder)
+                yield labels_of(journal, PhotoFolder.of_file(path, photos))
                 return
         if not is_dataset(path):
             raise PhraseboxError(f"{path}: has changed since its run, whose results would lack those changes")
