@@ -155,7 +155,7 @@ def _read_file(path: Path, split: str | None, photos: Path | None) -> Dataset | 
     (line, content), split = first_line(path), split or UNSPLIT
     if not line:
         raise PhraseboxError(f"{path}: the file is empty")
-    if content is None and path.suffix.lower() == ".json":
+    if content is None and (path.suffix.lower() == ".json" or (line[0] in "{[" and line[-1] in "{[")):
         content = read_json(path)
     if isinstance(content, list):
         tasks = content if _first_has(content, "data") else label_studio.tasks_of_json_min(content)
