@@ -15,6 +15,7 @@ from phrasebox.errors import PhraseboxError
 
 ASSETS = Path(__file__).parent / "assets"
 _UTF8 = "utf-8-sig"
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -72,13 +73,14 @@ def _encoding(content: bytes) -> str:
 
 
 def is_binary(path: Path) -> bool:
-    """Text in any encoding has no NUL character, and the start of nearly every other file has one."""
+    """Text may hold a stray control character. In a video or an archive, about one byte in ten is one."""
     try:
         with path.open("rb") as file:
             start = file.read(4096)
     except OSError as error:
         raise PhraseboxError(f"{path}: cannot be read: {error.strerror}") from None
-    return "\0" in start.decode(_encoding(start), "ignore")
+    text = start.decode(_encoding(start), "replace")
+    return text.startswith("\0") or len(_CONTROL.findall(text)) > len(text) / 20
 
 
 def decode_text(content: bytes, name: object) -> str:
