@@ -185,3 +185,8 @@ def test_boxes_beside_photos_are_no_captions_and_hide_no_photo(tmp_path):
     assert [kind.name for kind in opened(True).classes] == ["mug"]
     write_files(tmp_path, {"a.txt": "a cup"})
     assert next(opened(True).rows).caption == "a cup"
+
+
+def test_a_runs_output_is_not_searched_though_it_has_no_mark(tmp_path):
+    write_files(tmp_path, {"photos/a.jpg": "", "out/images/a.jpg": "", "out.run/settings.json": {}})
+    assert PhotoFolder(None, [tmp_path]).find("a.jpg") == tmp_path / "photos/a.jpg"

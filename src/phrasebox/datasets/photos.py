@@ -64,7 +64,8 @@ def _walk(folder: Path, depth: int) -> Iterator[tuple[Path, list[str]]]:
         if EXPORT_MARK in names and here != folder:
             folders.clear()
             continue
-        inside = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        outputs = {name.removesuffix(".run") for name in folders if name.endswith(".run")}  # Older ones have no mark.
+        inside = sorted(name for name in folders if not name.startswith((".", "__MACOSX")) and name not in outputs)
         if inside and len(here.relative_to(folder).parts) >= depth:
             inside = []
         above = {path.resolve() for path in (here, *here.parents)} if inside else set()
