@@ -16,6 +16,7 @@ from phrasebox.model import load
 from phrasebox.progress import log
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import open_photo
+from phrasebox.values.query import Relation, fails
 
 
 @click.command()
@@ -87,8 +88,11 @@ def _describe(result: Grounding) -> str:
         if phrase.box:
             found = (f"{phrase.score:.2f}", box_cell(phrase.box), str(len(phrase.instances)))
         rows.append((name, phrase.type, f"{phrase.presence:.2f}", *found))
-    relations = [
-        printable(f"{result.phrases[link.subject].text} -{link.predicate}-> {result.phrases[link.object].text}")
-        for link in result.relations
-    ]
-    return "\n".join([printable(result.caption), table(rows), *relations])
+    relations = [_describe_relation(link, result) for link in result.relations]
+    match = [] if result.match is None else [f"match {result.match:.2f}"]
+    return "\n".join([printable(result.caption), table(rows), *relations, *match])
+
+
+def _describe_relation(link: Relation, result: Grounding) -> str:
+    text = printable(f"{result.phrases[link.subject].text} -{link.predicate}-> {result.phrases[link.object].text}")
+    return text if link.score is None else f"{text}  {link.score:.2f}{', does not hold' if fails(link) else ''}"

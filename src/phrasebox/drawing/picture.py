@@ -7,10 +7,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from phrasebox.drawing.caption import draw_caption
-from phrasebox.drawing.style import DRAWN_MARK, INK, PAPER, colour_of, drawable, font_of
+from phrasebox.drawing.style import ALARM, DRAWN_MARK, INK, PAPER, colour_of, drawable, font_of
 from phrasebox.values.boxes import as_box, intersection
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import Photo
+from phrasebox.values.query import Relation, fails
 
 # The photo is shown with its longer side in this range, so that text has a fixed, legible share of it.
 _SIDES = (900, 1600)
@@ -63,7 +64,7 @@ class _Marks:
                 labels[index] = self._label_box(box, phrase.text, colour_of(index))
         for relation in result.relations:
             if relation.subject in labels and relation.object in labels:
-                self._arrow(labels[relation.subject], labels[relation.object], relation.predicate)
+                self._arrow(labels[relation.subject], labels[relation.object], relation)
         for place, text, fill, ink in self._labels:
             self._pen.rounded_rectangle(as_box(place), self._stroke, fill)
             self._pen.text(tuple(_centre(place)), text, ink, font_of(self._text_size), anchor="mm", align="center")
@@ -82,7 +83,7 @@ class _Marks:
         # Room is kept around the label for the arrows that meet it.
         return self._place(text, half, centres, colour, INK, room=2 * self._text_size)
 
-    def _arrow(self, start: np.ndarray, end: np.ndarray, predicate: str) -> None:
+    def _arrow(self, start: np.ndarray, end: np.ndarray, relation: Relation) -> None:
         """A curve from one label to another. Boxes often share a centre, so they would make poor ends."""
         first, last = _centre(start), _centre(end)
         distance = max(float(np.hypot(*(last - first))), 1)
@@ -99,11 +100,12 @@ class _Marks:
             return
         across = (curve[-1] - shaft[-1])[::-1] * [0.45, -0.45]
         head = [tuple(point) for point in (curve[-1], shaft[-1] + across, shaft[-1] - across)]
-        for colour, stroke in ((INK, self._stroke + 2), (PAPER, self._stroke - 2)):
+        text, dark = (f"{relation.predicate}? no", ALARM) if fails(relation) else (relation.predicate, INK)
+        for colour, stroke in ((dark, self._stroke + 2), (PAPER, self._stroke - 2)):
             self._pen.line([tuple(point) for point in shaft[::-4]], colour, stroke, joint="curve")
-        self._pen.polygon(head, PAPER, INK, width=2)
-        text, half = self._measured(predicate)
-        self._place(text, half, (shaft[int(share * len(shaft))] for share in (0.5, 0.35, 0.65, 0.2, 0.8)), INK, PAPER)
+        self._pen.polygon(head, PAPER, dark, width=2)
+        text, half = self._measured(text)
+        self._place(text, half, (shaft[int(share * len(shaft))] for share in (0.5, 0.35, 0.65, 0.2, 0.8)), dark, PAPER)
 
     def _measured(self, text: str) -> tuple[str, np.ndarray]:
         """The text as it is shown, wrapped to fit the picture, and half of its label's width and height."""

@@ -22,7 +22,7 @@ _COLOURS = (
 )
 DRAWN_MARK = b"Drawn by phrasebox"
 """The comment in the file of each picture, by which it is told from a photo."""
-INK, PAPER, MUTED = "#16181d", "#ffffff", "#6b7280"
+INK, PAPER, MUTED, ALARM = "#16181d", "#ffffff", "#6b7280", "#c62828"
 
 
 def colour_of(phrase_index: int) -> str:

@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,8 @@ class Grounding:
     phrases: tuple[Phrase, ...]
     relations: tuple[Relation, ...]
     _photo: Photo | None = field(default=None, repr=False, compare=False)
+    match: float | None = field(default=None, kw_only=True)
+    """The probability that the whole text is true of the photo. None from `detect`, and without phrases."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -97,10 +99,8 @@ class Grounding:
             "caption": self.caption,
             "main": self.main,
             "phrases": [phrase.to_dict() for phrase in self.phrases],
-            "relations": [
-                {"subject": relation.subject, "predicate": relation.predicate, "object": relation.object}
-                for relation in self.relations
-            ],
+            "relations": [asdict(relation) for relation in self.relations],
+            "match": self.match,
         }
 
     @classmethod
@@ -146,7 +146,7 @@ def read_result(fields: Mapping[str, Any]) -> Grounding:
     caption = checked_text(fields["caption"], "caption")
     phrases = tuple(_phrase_from(phrase, caption) for phrase in fields["phrases"])
     relations = tuple(
-        Relation(int(link["subject"]), str(link["predicate"]), int(link["object"]))
+        Relation(int(link["subject"]), str(link["predicate"]), int(link["object"]), _score_if_any(link.get("score")))
         for link in fields.get("relations") or ()
     )
     main = fields.get("main", 0 if phrases else None)
@@ -156,7 +156,8 @@ def read_result(fields: Mapping[str, Any]) -> Grounding:
             raise PhraseboxError(f"{what} is {index!r}, which is not the index of a phrase")
     width, height = checked_frame(fields["width"], fields["height"])
     main = None if main is None else int(main)
-    return Grounding(str(fields.get("model", "")), width, height, caption, main, phrases, relations)
+    match = _score_if_any(fields.get("match"))
+    return Grounding(str(fields.get("model", "")), width, height, caption, main, phrases, relations, match=match)
 
 
 def check_version(fields: Mapping[str, Any]) -> None:
@@ -186,6 +187,10 @@ def _phrase_from(fields: Mapping[str, Any], caption: str) -> Phrase:
 
 def _scored_box_from(fields: Mapping[str, Any]) -> ScoredBox:
     return ScoredBox(checked_box(fields["box"]), _score(fields.get("score"), 1))
+
+
+def _score_if_any(value: Any) -> float | None:
+    return None if value is None else _score(value, 0)
 
 
 def _score(value: Any, default: float) -> float:

@@ -1,9 +1,11 @@
 """What is asked: a text as the language stage has read it, before any photo is seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 Span = tuple[int, int]
+HOLDS_FROM = 0.5
+"""A relation whose score is under this is marked as one that does not hold."""
 
 PHRASE_TYPES = ("people", "clothing", "bodyparts", "animals", "vehicles", "instruments", "scene", "other")
 
@@ -65,6 +67,13 @@ class Relation:
     subject: int
     predicate: str
     object: int
+    score: float | None = field(default=None, compare=False)
+    """In a result, the probability that it holds between the two boxes. None if either phrase is absent."""
+
+
+def fails(relation: Relation) -> bool:
+    """Both things are there, but not as the text says."""
+    return relation.score is not None and relation.score < HOLDS_FROM
 
 
 class Link(Enum):
