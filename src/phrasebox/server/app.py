@@ -2,6 +2,7 @@
 
 import json
 import mimetypes
+from collections.abc import Callable
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -33,8 +34,15 @@ def create_app(model: Model, settings: ServerSettings) -> FastAPI:
     def lane_of(path: str) -> Lane:
         return captions if path.startswith("/v1/scenes/") and not path.endswith(("/picture", "/photo")) else photos
 
-    app = FastAPIOffline(title="phrasebox", version=__version__, redoc_url=None, redirect_slashes=False)
+    app = guarded_app(model, settings, lane_of, "index.html")
     app.include_router(api_routes(model, settings, photos, captions))
+    app.mount("/examples", StaticFiles(directory=ASSETS / "examples"))
+    return app
+
+
+def guarded_app(model: Model, settings: ServerSettings, lane_of: Callable[[str], Lane], front_page: str) -> FastAPI:
+    """All but the routes under /v1. `lane_of` gives the queue for each of their paths."""
+    app = FastAPIOffline(title="phrasebox", version=__version__, redoc_url=None, redirect_slashes=False)
     app.add_exception_handler(PhraseboxError, _refuse)
     app.add_exception_handler(RequestValidationError, _refuse)
 
@@ -45,11 +53,10 @@ def create_app(model: Model, settings: ServerSettings) -> FastAPI:
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
-        return FileResponse(_PAGE / "index.html")
+        return FileResponse(_PAGE / front_page)
 
     mimetypes.add_type("text/javascript", ".js")  # Windows may list another type, which browsers refuse for modules.
     app.mount("/page", StaticFiles(directory=_PAGE))
-    app.mount("/examples", StaticFiles(directory=ASSETS / "examples"))
 
     app.add_middleware(Guard, settings=settings, lane_of=lane_of)
     # Outermost, so that a web app can read the guard's refusals too.

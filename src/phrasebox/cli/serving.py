@@ -1,0 +1,48 @@
+"""What `serve` and `review` share: who may connect, the socket, and running the server."""
+
+import re
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from phrasebox.cli import options
+from phrasebox.errors import PhraseboxError
+from phrasebox.progress import log
+from phrasebox.server.settings import ServerSettings
+
+host = click.option("--host", metavar="ADDRESS", default=ServerSettings.host, help="The address to listen on.")
+port = options.count("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
+token = click.option(
+    "--token", metavar="SECRET", envvar="PHRASEBOX_TOKEN", show_envvar=True, help="Require this bearer token."
+)
+allow_host = options.name("--allow-host", multiple=True, help="A host name that clients use. Repeatable.")
+
+
+def listen(settings: ServerSettings, port: int) -> socket.socket:
+    """Bound before the model loads, so that a port in use is reported at once."""
+    if settings.token is not None and not re.fullmatch(r"[!-~]+", settings.token):
+        raise PhraseboxError("the token must be one or more ASCII characters, without spaces")
+    host = settings.host
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise PhraseboxError(f"cannot listen on {host}, port {port}: {cause}") from None
+    # Connections inherit this. Without it a reply's body waits 40 ms for the client to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def run(app: Callable[..., Any], settings: ServerSettings, listener: socket.socket, what: str) -> None:
+    """Serve until the process is stopped. `what` is one word for the line that gives the address."""
+    import uvicorn
+
+    host = settings.host
+    if settings.is_exposed and not settings.token:
+        log.warning(f"Warning: other machines can reach {host}, and anyone there can use it. Set PHRASEBOX_TOKEN.")
+    shown = f"[{host}]" if ":" in host else host
+    log.info(f"Serving {what} at http://{shown}:{listener.getsockname()[1]}/ (API reference at /docs)")
+    # No access log: its lines would hold scene ids.
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)).run([listener])
