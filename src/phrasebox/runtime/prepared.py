@@ -31,7 +31,8 @@ class Pretrained:
         """Changes with anything that changes the network's results."""
         digest = hashlib.sha256(f"{_RECIPE_VERSION} {self.source.revision}".encode())
         for suffix in ("onnx", _PEAKS, _NEURONS) if self.precision == "int8" else ("onnx",):
-            digest.update(self._asset(suffix).read_bytes())
+            if self._asset(suffix).exists():
+                digest.update(self._asset(suffix).read_bytes())
         return f"{self.graph}-{self.precision}-{digest.hexdigest()[:8]}"
 
     def folder(self) -> Path:
@@ -72,7 +73,8 @@ class Pretrained:
             weights = binding.read_weights(model, files.pop("model.safetensors"))
             bar.update()
             if self.precision == "int8":
-                prune.drop_neurons(weights, load_file(self._asset(_NEURONS)))
+                if self._asset(_NEURONS).exists():
+                    prune.drop_neurons(weights, load_file(self._asset(_NEURONS)))
                 quantise.smooth(model, weights, load_file(self._asset(_PEAKS)))
                 quantise.quantise(model, weights)
             elif self.precision == "int8-rows":

@@ -4,6 +4,8 @@ ONNX Runtime's own quantiser does neither of the two things that keep this model
 smoothing without a calibration run on the user's machine, and working on a graph whose weights are not bound yet.
 """
 
+import re
+
 import numpy as np
 import onnx
 from onnx import helper
@@ -14,11 +16,12 @@ from phrasebox.runtime.binding import Weights
 # output is noise. Seven bits cannot overflow, and give every processor the same model.
 _LARGEST_WEIGHT = 63
 _ORT = "com.microsoft"
+_IN_BLOCK = re.compile(r"\b(encoder\.layers?|backbone\.blocks)\.")
 
 
 def encoder_linears(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     """The linear layers inside the transformer blocks. The embedding and the heads lose too much in int8."""
-    return [node for node in model.graph.node if node.op_type == "Gemm" and ".encoder.layers." in node.input[1]]
+    return [node for node in model.graph.node if node.op_type == "Gemm" and _IN_BLOCK.search(node.input[1])]
 
 
 def smooth(model: onnx.ModelProto, weights: Weights, channel_peaks: Weights) -> None:
