@@ -1,4 +1,4 @@
-"""`label --ray`: photos are worked on by a pool of Ray Data actors, and only the driver writes."""
+"""`--ray`: photos are worked on by a pool of Ray Data actors, and only the driver writes."""
 
 import itertools
 import json
@@ -23,9 +23,18 @@ _PHOTOS_PER_ROUND = 20_000  # Bounds the driver's memory. The actors start again
 
 
 def answers_on_ray(tasks: Iterator[PendingPhoto], settings: LabelSettings, address: str) -> Iterator[list[DoneRow]]:
-    """In no fixed order. Ray starts a dead actor again and repeats its blocks."""
     if address == LOCAL:
         Worker(settings)  # The first download happens here, and a fault of the model is reported once, and plainly.
+    settings = _for_workers(settings)
+    answers = on_ray(_Actor, settings, (json.dumps(asdict(task)) for task in tasks), address, settings.threads or 1)
+    return ([DoneRow(**fields) for fields in json.loads(text)] for text in answers)
+
+
+def on_ray(actor: type, settings: object, tasks: Iterator[str], address: str, threads: int) -> Iterator[str]:
+    """The answers, in no fixed order. Ray starts a dead actor again and repeats its blocks.
+
+    `actor(settings)` turns a batch {"task": texts} into {"answers": texts}.
+    """
     with _on_loopback() if address == LOCAL else nullcontext():
         import ray
 
@@ -35,7 +44,7 @@ def answers_on_ray(tasks: Iterator[PendingPhoto], settings: LabelSettings, addre
             context.enable_progress_bars = context.print_on_execution_start = False
             logging.getLogger("ray.data").setLevel(logging.ERROR)
             while some := list(itertools.islice(tasks, _PHOTOS_PER_ROUND)):
-                yield from _one_round(some, _for_workers(settings))
+                yield from _one_round(actor, settings, some, threads)
         except (ray.exceptions.RayError, ConnectionError, ValueError) as error:
             raise SetupError(f"Ray at {address}: {str(error).strip().splitlines()[-1]}") from None
         finally:
@@ -73,18 +82,16 @@ def _for_workers(settings: LabelSettings) -> LabelSettings:
     return replace(settings, model=model, phrases=phrases, threads=settings.threads or 1)
 
 
-def _one_round(tasks: list[PendingPhoto], settings: LabelSettings) -> Iterator[list[DoneRow]]:
+def _one_round(actor: type, settings: object, tasks: list[str], threads: int) -> Iterator[str]:
     import ray
 
     blocks = math.ceil(len(tasks) / _PHOTOS_PER_BLOCK)
-    workers = max(1, min(blocks, int(ray.cluster_resources().get("CPU", 0)) // (settings.threads or 1)))
-    rows = ray.data.from_items([{"task": json.dumps(asdict(task))} for task in tasks], override_num_blocks=blocks)
+    workers = max(1, min(blocks, int(ray.cluster_resources().get("CPU", 0)) // threads))
+    rows = ray.data.from_items([{"task": task} for task in tasks], override_num_blocks=blocks)
     pool = ray.data.ActorPoolStrategy(min_size=1, max_size=workers, initial_size=workers)
-    answered = rows.map_batches(
-        _Actor, fn_constructor_args=(settings,), batch_size=None, compute=pool, num_cpus=settings.threads
-    )
+    answered = rows.map_batches(actor, fn_constructor_args=(settings,), batch_size=None, compute=pool, num_cpus=threads)
     for batch in answered.iter_batches(batch_size=None, prefetch_batches=0):
-        yield from ([DoneRow(**fields) for fields in json.loads(text)] for text in batch["answers"])
+        yield from batch["answers"]
 
 
 class _Actor:
