@@ -36,7 +36,7 @@ class Evidence:
         """(len(wordings), R). The detector scores any vest well for "yellow vest", so other colours compete."""
         if new := [wording for wording in dict.fromkeys(wordings) if wording not in self._logits]:
             groups = [[wording, *(_recoloured(wording) if self.rules.colour_rivalry else ())] for wording in new]
-            logits = self.regions.logits(self._vectors([wording for group in groups for wording in group]))
+            logits = self.regions.logits(self.vectors([wording for group in groups for wording in group]))
             for wording, rows in zip(new, np.split(logits, np.cumsum(list(map(len, groups)))[:-1]), strict=True):
                 self._logits[wording] = rows[0] - self.rules.colour_rivalry * (rows.max(axis=0) - rows[0])
         return np.stack([self._logits[wording] for wording in wordings])
@@ -66,7 +66,7 @@ class Evidence:
 
     def other_noun_logits(self, wording: str) -> np.ndarray:
         """(R,): the best of the common nouns that mean something else."""
-        cosines = np.einsum("ne,e->n", self._noun_vectors, self._vectors([wording])[0])
+        cosines = np.einsum("ne,e->n", self._noun_vectors, self.vectors([wording])[0])
         same = {*wording.split(), *lexicon.KINDS.get(wording, ())}
         return self.noun_logits[(cosines < _SAME_MEANING) & [noun not in same for noun in _NOUNS]].max(axis=0)
 
@@ -78,7 +78,8 @@ class Evidence:
     def noun_logits(self) -> np.ndarray:
         return self.regions.logits(self._noun_vectors)
 
-    def _vectors(self, wordings: Sequence[str]) -> np.ndarray:
+    def vectors(self, wordings: Sequence[str]) -> np.ndarray:
+        """(len(wordings), E) unit vectors, which do not depend on the photo."""
         names = [re.sub(r"^(an?|the) (?=.)", "", wording) for wording in wordings]
         vectors = self.source.embed([template.format(name) for name in names for template in self.rules.templates])
         vectors = vectors.reshape(len(names), len(self.rules.templates), -1).sum(axis=1)

@@ -28,6 +28,11 @@ def chance_at(place: Place, things: Instances) -> np.ndarray:
     return real * fits[np.argsort(order)]
 
 
+def chance_of_counts(things: Instances) -> np.ndarray:
+    """(N + 1,): the probability that exactly 0, 1, 2 ... of the N things are real."""
+    return _counts_before(np.append(things.scores, 0))[-1]
+
+
 def _counts_before(real: np.ndarray) -> np.ndarray:
     """(N, N): for each of N things in a queue, the probability that exactly 0, 1, 2 ... real ones stand before it."""
     counts = np.zeros((len(real), len(real)))

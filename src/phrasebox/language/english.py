@@ -14,6 +14,10 @@ from phrasebox.values.query import Word
 _LEAD = 10
 
 
+class NotEnglish(PhraseboxError):
+    """Search tells it from other faults, since it can still rank photos by such a text."""
+
+
 def check_english(words: Sequence[Word], is_known: Callable[[str], bool] | None = None) -> None:
     """A foreign name or quotation in English is fine, and so are typos."""
     texts = [word.text for word in words if any(character.isalpha() for character in word.text)]
@@ -22,7 +26,7 @@ def check_english(words: Sequence[Word], is_known: Callable[[str], bool] | None 
     longest_run = max((len(list(run)) for is_mark, run in groupby(words, _is_mark) if not is_mark), default=0)
     is_foreign = longest_run > 1 and _is_foreign(texts, is_known if longest_run > 2 else None)
     if is_foreign or (other_script and 2 * other_script >= len(texts)):
-        raise PhraseboxError("the caption does not look like English, the only language that phrasebox reads")
+        raise NotEnglish("the caption does not look like English, the only language that phrasebox reads")
 
 
 def _is_mark(word: Word) -> bool:

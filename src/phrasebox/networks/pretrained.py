@@ -36,7 +36,7 @@ class _FusedAttention(torch.autograd.Function):
         return graph.op("com.microsoft::MultiHeadAttention", *inputs, num_heads_i=heads).setType(query.type())
 
 
-def _attend_fused(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+def attend_fused(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
     return _FusedAttention.apply(query[None], key[None], value[None], heads, None).squeeze(0)
 
 
@@ -45,7 +45,7 @@ def _attend_along(paths: Tensor, lengths: Tensor, query: Tensor, key: Tensor, va
     return _FusedAttention.apply(query[:, None], key[paths], value[paths], heads, lengths).squeeze(1)
 
 
-def _clip_layers(layers: nn.ModuleList, states: Tensor, mix: Mix) -> Tensor:
+def clip_layers(layers: nn.ModuleList, states: Tensor, mix: Mix) -> Tensor:
     layer: Any
     for layer in layers:
         attention = layer.self_attn
@@ -59,7 +59,7 @@ def _clip_layers(layers: nn.ModuleList, states: Tensor, mix: Mix) -> Tensor:
 class OwlImageTower(nn.Module):
     """OWL-ViT's image encoder with its box and class heads, for any of the cells of its 24 × 24 canvas."""
 
-    def __init__(self, hub: Any, mix: Mix = _attend_fused) -> None:
+    def __init__(self, hub: Any, mix: Mix = attend_fused) -> None:
         """Pass `attend` as `mix` where gradients are needed: the fused attention has none."""
         super().__init__()
         self.hub, self.mix = hub, mix
@@ -71,7 +71,7 @@ class OwlImageTower(nn.Module):
         each region's logit shift (R,) and scale (R,).
         """
         vision, head = self.hub.owlvit.vision_model, self.hub.class_head
-        states = _clip_layers(vision.encoder.layers, vision.pre_layernorm(self._embed(patches, cells)), self.mix)
+        states = clip_layers(vision.encoder.layers, vision.pre_layernorm(self._embed(patches, cells)), self.mix)
         states = vision.post_layernorm(states)
         features = self.hub.layer_norm(states[1:] * states[:1])
         box_bias = self.hub.compute_box_bias(self.hub.num_patches_height, self.hub.num_patches_width)
@@ -105,7 +105,7 @@ class OwlTextTower(nn.Module):
         """
         text = self.hub.owlvit.text_model
         states = text.embeddings.token_embedding(tokens) + text.embeddings.position_embedding(positions)
-        states = _clip_layers(text.encoder.layers, states, partial(_attend_along, paths, (positions + 1).int()))
+        states = clip_layers(text.encoder.layers, states, partial(_attend_along, paths, (positions + 1).int()))
         states = text.final_layer_norm(states[ends])
         return functional.normalize(self.hub.owlvit.text_projection(states), dim=-1)
 

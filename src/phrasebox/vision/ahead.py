@@ -36,7 +36,7 @@ def encode_ahead(source: RegionSource, photos: Iterable[Given]) -> Iterator[Scen
         return None if not is_new else photo if isinstance(photo, Scene) else _decode(photo, source)
 
     scene: Scene | PhraseboxError
-    for prepared in _ahead(_marked_if_new(photos), prepare):
+    for prepared in ahead(_marked_if_new(photos), prepare):
         try:
             if isinstance(ready := prepared.result(), _Decoded):
                 scene = scene_of(ready.photo, source.name, source.encode(ready.resized))
@@ -53,7 +53,7 @@ def _decode(given: PhotoSource, source: RegionSource) -> _Decoded:
     return _Decoded(photo, replace(photo, width=image.width, height=image.height, content=image))
 
 
-def _ahead(items: Iterable[Item], work: Callable[[Item], Done]) -> Iterator[Future[Done]]:
+def ahead(items: Iterable[Item], work: Callable[[Item], Done]) -> Iterator[Future[Done]]:
     """Each item's work in turn, which other threads began a few items before. `items` is read on this one."""
     waiting: deque[Future[Done]] = deque()
     with ThreadPoolExecutor(_DEPTH) as pool:
