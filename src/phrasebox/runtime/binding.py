@@ -8,6 +8,7 @@ from onnx import numpy_helper
 from safetensors import safe_open
 
 Weights = dict[str, np.ndarray]
+_ROWS_AT_ONCE = 8192
 
 
 def read_weights(model: onnx.ModelProto, path: Path) -> Weights:
@@ -16,6 +17,16 @@ def read_weights(model: onnx.ModelProto, path: Path) -> Weights:
         stored = set(file.keys())
         weights = {value.name: file.get_tensor(value.name) for value in model.graph.input if value.name in stored}
     return {name: array.astype(np.float32) if array.dtype == np.float16 else array for name, array in weights.items()}
+
+
+def copy_table(checkpoint: Path, name: str, out: Path) -> None:
+    """Write one matrix of a safetensors file as a NumPy file in half precision, without ever holding all of it."""
+    with safe_open(checkpoint, "numpy") as file, out.open("wb") as copy:
+        table = file.get_slice(name)
+        rows, width = table.get_shape()
+        np.lib.format.write_array_header_1_0(copy, {"descr": "<f2", "fortran_order": False, "shape": (rows, width)})
+        for first in range(0, rows, _ROWS_AT_ONCE):
+            copy.write(table[first : min(rows, first + _ROWS_AT_ONCE)].astype("<f2").tobytes())
 
 
 def bind(model: onnx.ModelProto, weights: Weights) -> None:

@@ -16,6 +16,7 @@ from phrasebox.runtime.seals import is_whole, seal
 _RECIPE_VERSION = 1
 _PEAKS, _NEURONS = "peaks.safetensors", "neurons.safetensors"
 GRAPH_FILE = "graph.onnx"
+TABLE_FILE = "table.npy"
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,14 @@ class Pretrained:
     graph: str
     source: HubModel
     precision: Literal["fp32", "int8", "int8-rows"] = "fp32"
+    table: str | None = None
+    """A large table of the hub model, of which a run reads few rows. It is kept apart, to be memory-mapped."""
 
     @property
     def name(self) -> str:
         """Changes with anything that changes the network's results."""
         digest = hashlib.sha256(f"{_RECIPE_VERSION} {self.source.revision}".encode())
-        for suffix in ("onnx", _PEAKS, _NEURONS) if self.precision == "int8" else ("onnx",):
+        for suffix in ("onnx", _PEAKS, _NEURONS) if self.precision != "fp32" else ("onnx",):
             if self._asset(suffix).exists():
                 digest.update(self._asset(suffix).read_bytes())
         return f"{self.graph}-{self.precision}-{digest.hexdigest()[:8]}"
@@ -70,7 +73,10 @@ class Pretrained:
         files = {name: self.source.file(name) for name in self.source.sha256}
         with progress(None, f"Preparing {self.graph} (once)", unit="step", total=3) as bar:
             model = onnx.load(self._asset("onnx"))
-            weights = binding.read_weights(model, files.pop("model.safetensors"))
+            checkpoint = files.pop("model.safetensors")
+            if self.table:
+                binding.copy_table(checkpoint, self.table, folder / TABLE_FILE)
+            weights = binding.read_weights(model, checkpoint)
             bar.update()
             if self.precision == "int8":
                 if self._asset(_NEURONS).exists():
@@ -78,6 +84,8 @@ class Pretrained:
                 quantise.smooth(model, weights, load_file(self._asset(_PEAKS)))
                 quantise.quantise(model, weights)
             elif self.precision == "int8-rows":
+                if self._asset(_PEAKS).exists():
+                    quantise.smooth(model, weights, load_file(self._asset(_PEAKS)))
                 quantise.quantise_by_row(model, weights)
             binding.bind(model, weights)
             bar.update()
