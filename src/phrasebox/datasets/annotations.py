@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from phrasebox.progress import Skipped
 from phrasebox.values.boxes import Box, as_box, enclosing
 from phrasebox.values.classes import ObjectClass, listed
 from phrasebox.values.grounding import Grounding, Phrase, ScoredBox
+from phrasebox.values.instances import Instances
 from phrasebox.values.query import Span
 
 
@@ -49,7 +51,7 @@ def as_labels(datasets: Sequence[Dataset], needs_photos: bool) -> Labels:
                 result = _of_classes(example, names, classes) if classes else _of_caption(example)
                 records.append(Record(image, result))
                 for target in example.targets:
-                    crowds[image] += [(names[target.class_id], ScoredBox(box, 1.0)) for box in target.crowds_xyxy]
+                    crowds[image] += [(names[target.class_id], one) for one in _certain(target.crowds)]
     skipped.report(is_any_left=bool(records), otherwise="none of the photos is there")
     return Labels(lambda: iter(records), folder, splits=splits, crowds=dict(crowds), names_folder=True)
 
@@ -71,22 +73,20 @@ def _all_classes(datasets: Sequence[Dataset]) -> list[ObjectClass]:
 
 
 def _scaled(example: Example, size: tuple[int, int]) -> Example:
-    def scaled(boxes_xyxy: tuple[Box, ...]) -> tuple[Box, ...]:
-        return tuple(as_box((np.array(box) * (size * 2) / (example.frame * 2)).round(2)) for box in boxes_xyxy)
+    def scaled(box: Box) -> Box:
+        return as_box((np.array(box) * (size * 2) / (example.frame * 2)).round(2))
 
-    targets = (
-        replace(target, boxes_xyxy=scaled(target.boxes_xyxy), crowds_xyxy=scaled(target.crowds_xyxy))
-        for target in example.targets
-    )
+    targets = (target.moved(scaled, lambda mask: mask.resized(size)) for target in example.targets)
     return replace(example, frame=size, targets=tuple(targets))
 
 
 def _of_classes(example: Example, names: dict[int | None, str], classes: list[ObjectClass]) -> Grounding:
     """`names` are by the ids of the example's own split."""
-    boxes = {names[target.class_id]: target.boxes_xyxy for target in example.targets}
+    marked = {names[target.class_id]: _certain(target.instances) for target in example.targets}
     caption, spans = listed(kind.name for kind in classes)
     phrases = (
-        _phrase(caption, span, "", boxes.get(kind.name, ()), kind.id) for kind, span in zip(classes, spans, strict=True)
+        _phrase(caption, span, "", marked.get(kind.name, ()), kind.id)
+        for kind, span in zip(classes, spans, strict=True)
     )
     return Grounding("", *example.frame, caption, 0, tuple(phrases), ())
 
@@ -94,14 +94,18 @@ def _of_classes(example: Example, names: dict[int | None, str], classes: list[Ob
 def _of_caption(example: Example) -> Grounding:
     """A phrase that is merely unlabelled is left out, since in a result it would count as absent."""
     phrases = tuple(
-        _phrase(example.caption, target.span, "".join(target.types[:1]), target.boxes_xyxy, None)
+        _phrase(example.caption, target.span, "".join(target.types[:1]), _certain(target.instances), None)
         for target in example.targets
         if target.boxes_xyxy or target.absent
     )
     return Grounding("", *example.frame, example.caption, 0 if phrases else None, phrases, ())
 
 
-def _phrase(caption: str, span: Span, kind: str, boxes_xyxy: tuple[Box, ...], class_id: int | None) -> Phrase:
-    around = as_box(enclosing(np.array(boxes_xyxy))) if boxes_xyxy else None
-    instances = tuple(ScoredBox(box, 1.0) for box in boxes_xyxy)
+def _certain(marked: Instances) -> tuple[ScoredBox, ...]:
+    pairs = zip_longest(marked.boxes_xyxy, marked.masks)
+    return tuple(ScoredBox(as_box(box), 1.0, compact_mask=mask) for box, mask in pairs)
+
+
+def _phrase(caption: str, span: Span, kind: str, instances: tuple[ScoredBox, ...], class_id: int | None) -> Phrase:
+    around = as_box(enclosing(np.array([one.box for one in instances]))) if instances else None
     return Phrase(caption[slice(*span)], span, kind, float(bool(around)), 1.0, around, instances, class_id=class_id)

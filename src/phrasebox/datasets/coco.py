@@ -1,7 +1,6 @@
 """COCO detection files and COCO captions, alone or in a data set's folder."""
 
 import json
-import operator
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -11,17 +10,21 @@ from typing import Any
 from phrasebox.datasets.class_names import class_name
 from phrasebox.datasets.copies import copy_photos
 from phrasebox.datasets.example import Dataset, Example, Thing, box_from_xywh, detection_example
-from phrasebox.datasets.frames import frame_of, made_upright
+from phrasebox.datasets.frames import UNKNOWN_FRAME, frame_of, made_upright
 from phrasebox.datasets.labels import Detected, Labels, json_array, xywh
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.datasets.splits import are_other_splits
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading, write_lines
-from phrasebox.values.boxes import Box
+from phrasebox.progress import Skipped
+from phrasebox.values.boxes import Box, as_box
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.grounding import ScoredBox
+from phrasebox.values.masks import Mask
 from phrasebox.values.text import checked_text
 
 _LABEL_STUDIO_FILE, _FIFTYONE_FILE = "result.json", "labels.json"
+BAD_MASKS = "masks that cannot be read, and kept their boxes"
 
 
 def files_in(folder: Path) -> dict[str, Path]:
@@ -77,11 +80,12 @@ def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -
         categories = without_parent(content["categories"], used)
         used_names = {category["name"] for category in categories if category["id"] in used}
         classes = tuple(
-            ObjectClass(class_name(category["name"]), operator.index(category["id"]))
+            ObjectClass(class_name(category["name"]), _whole_number(category["id"]))
             for category in categories
             if category["id"] in used or category["name"] not in used_names
         )
-        by_id = {kind.id: kind for kind in classes}
+        kept = {kind.id: kind for kind in classes}
+        by_id = {category["id"]: kept[number] for category in categories if (number := int(category["id"])) in kept}
         if unknown := used - by_id.keys():
             raise PhraseboxError(f"no category has the id {unknown.pop()!r}")
     info = content.get("info")
@@ -89,20 +93,52 @@ def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -
         isinstance(info, dict) and info.get("contributor") == "Label Studio"
     )
     file_split = "" if photos else path.stem.rpartition("_")[2]
-    examples = []
+    examples, bad_masks = [], Skipped(BAD_MASKS)
     for place, image, annotations in images_with_annotations(path, content):
         with reading(place):
             name = checked_text(image["file_name"], "file_name")
             photo = folder.find_upload(name) if is_uploaded else folder.find(name)
             if photo and are_other_splits(file_split, photo.parent.name) and folder.is_elsewhere(name, photo):
                 photo = None
-            things = [
-                Thing(by_id[marked["category_id"]], box_from_xywh(marked["bbox"]), bool(marked.get("iscrowd")))
-                for marked in annotations
-            ]
-            frame = frame_of(image.get("width"), image.get("height"), photo)
+            frame, things = frame_of(image.get("width"), image.get("height"), photo), []
+            for marked in annotations:
+                box, mask = box_and_mask(marked, frame, place, bad_masks)
+                things.append(Thing(by_id[marked["category_id"]], box, bool(marked.get("iscrowd")), mask))
             examples.append(replace(detection_example(name, photo, frame, things), image_id=image["id"]))
+    bad_masks.report(is_any_left=True, otherwise="")
     return made_upright(Dataset(path.name, split, tuple(examples), folder.path, classes))
+
+
+def _whole_number(value: Any) -> int:
+    """A file that went through a table or a script may have 3.0 or "3"."""
+    if float(value) != int(value):
+        raise PhraseboxError(f"the id {value!r} is not a whole number")
+    return int(value)
+
+
+def box_and_mask(marked: dict[str, Any], frame: tuple[int, int], place: str, bad: Skipped) -> tuple[Box, Mask | None]:
+    """Many jobs need only the boxes, so a mask that cannot be read is counted and does not stop them."""
+    mask = None
+    with bad.on_fault(), reading(place):
+        mask = mask_of(marked, frame)
+    return box_of(marked, mask), mask
+
+
+def box_of(marked: dict[str, Any], mask: Mask | None) -> Box:
+    return as_box(mask.extent) if mask and not marked.get("bbox") else box_from_xywh(marked["bbox"])
+
+
+def mask_of(marked: dict[str, Any], frame: tuple[int, int]) -> Mask | None:
+    """Tools that draw only boxes leave `segmentation` out, or empty."""
+    shape = marked.get("segmentation")
+    if isinstance(shape, dict) and shape:
+        mask = Mask.from_dict(shape)
+        if mask.size != frame:
+            raise PhraseboxError(f"a mask is {mask.width}×{mask.height}, and its image {frame[0]}×{frame[1]}")
+        return mask
+    if not shape or not any(shape) or frame == UNKNOWN_FRAME:
+        return None
+    return Mask.of_polygons(shape if isinstance(shape[0], list) else [shape], frame)
 
 
 def read_captions(path: Path, content: dict[str, Any], split: str, photos: Path | None) -> Dataset:
@@ -145,7 +181,7 @@ def _write_file(out: Path, info: dict[str, str], classes: list[ObjectClass], pho
         for number, (name, photo) in enumerate(photos.items(), start=1)
     )
     annotations = (
-        annotation_of(number, one.box, one.score) | {"category_id": ids[name], "iscrowd": is_crowd}
+        annotation_of(number, one) | {"category_id": ids[name], "iscrowd": is_crowd}
         for number, photo in enumerate(photos.values(), start=1)
         for is_crowd, things in enumerate((photo.instances, photo.crowds))
         for name, one in things
@@ -153,9 +189,14 @@ def _write_file(out: Path, info: dict[str, str], classes: list[ObjectClass], pho
     write_lines(out, file_text(info, classes, images, annotations))
 
 
-def annotation_of(image_id: int, box_xyxy: Box, score: float) -> dict[str, Any]:
-    bbox = xywh(box_xyxy)
-    return {"image_id": image_id, "bbox": bbox, "area": round(bbox[2] * bbox[3], 2), "iscrowd": 0, "score": score}
+def annotation_of(image_id: int, one: ScoredBox) -> dict[str, Any]:
+    """A mask that came as polygons stays so. Any other is run lengths, since COCO's polygons can have no hole."""
+    bbox, mask = xywh(one.box), one.compact_mask
+    fields = {"image_id": image_id, "bbox": bbox, "area": round(bbox[2] * bbox[3], 2), "iscrowd": 0, "score": one.score}
+    if mask:
+        is_drawn = mask.shape and not isinstance(mask.shape, str)
+        fields |= {"area": mask.area, "segmentation": mask.shape if is_drawn else mask.to_dict()}
+    return fields
 
 
 def file_text(

@@ -1,7 +1,7 @@
 """One caption of one photo, with its annotated phrases."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.values.boxes import Box, checked_box, enclosing
 from phrasebox.values.classes import ObjectClass, listed
 from phrasebox.values.instances import Instances
+from phrasebox.values.masks import Mask
 from phrasebox.values.query import Span
 
 
@@ -25,10 +26,27 @@ class Target:
     class_id: int | None = None
     crowds_xyxy: tuple[Box, ...] = ()
     """Areas full of the class, in which a detection counts neither for nor against."""
+    masks: tuple[Mask | None, ...] = ()
+    """In the annotation's frame: one for each box, or none at all."""
+    crowd_masks: tuple[Mask | None, ...] = ()
 
     @property
     def instances(self) -> Instances:
-        return Instances.of(self.boxes_xyxy)
+        return Instances.of(self.boxes_xyxy, masks=self.masks)
+
+    @property
+    def crowds(self) -> Instances:
+        return Instances.of(self.crowds_xyxy, masks=self.crowd_masks)
+
+    def moved(self, move_box: Callable[[Box], Box], move_mask: Callable[[Mask], Mask]) -> "Target":
+        """The same in another frame."""
+        return replace(
+            self,
+            boxes_xyxy=tuple(map(move_box, self.boxes_xyxy)),
+            crowds_xyxy=tuple(map(move_box, self.crowds_xyxy)),
+            masks=tuple(mask and move_mask(mask) for mask in self.masks),
+            crowd_masks=tuple(mask and move_mask(mask) for mask in self.crowd_masks),
+        )
 
     @property
     def merged_xyxy(self) -> np.ndarray:
@@ -91,6 +109,7 @@ class Thing(NamedTuple):
     kind: ObjectClass
     box_xyxy: Box
     is_crowd: bool = False
+    mask: Mask | None = None
 
 
 def detection_example(name: str, photo: Path | None, frame: tuple[int, int], things: Iterable[Thing]) -> Example:
@@ -105,10 +124,23 @@ def detection_example(name: str, photo: Path | None, frame: tuple[int, int], thi
             tuple(thing.box_xyxy for thing in of_class if not thing.is_crowd),
             class_id=kind.id,
             crowds_xyxy=tuple(thing.box_xyxy for thing in of_class if thing.is_crowd),
+            masks=masks_if_any(thing.mask for thing in of_class if not thing.is_crowd),
+            crowd_masks=masks_if_any(thing.mask for thing in of_class if thing.is_crowd),
         )
         for span, (kind, of_class) in zip(spans, by_class.items(), strict=True)
     )
     return Example(name, photo, frame, caption, targets)
+
+
+def masks_if_any(masks: Iterable[Mask | None]) -> tuple[Mask | None, ...]:
+    return listed_masks if any(listed_masks := tuple(masks)) else ()
+
+
+def phrase_target(
+    span: Span, marks: Sequence[tuple[Box, Mask | None]], types: tuple[str, ...] = (), absent: bool = False
+) -> Target:
+    """From the box and the mask of each instance of a caption's phrase."""
+    return Target(span, types, tuple(box for box, _ in marks), absent, masks=masks_if_any(mask for _, mask in marks))
 
 
 def box_from_xywh(values: Sequence[float]) -> Box:

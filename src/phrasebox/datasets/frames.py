@@ -1,5 +1,6 @@
 """The frame that a data set's boxes are in, where its file leaves the size out or gives that of a sideways photo."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from phrasebox.datasets.example import Dataset, Example
 from phrasebox.errors import PhraseboxError
 from phrasebox.progress import counted, log
 from phrasebox.values.boxes import Box, as_box, checked_frame
+from phrasebox.values.masks import Mask
 from phrasebox.values.photo import Header, read_header
 
 UNKNOWN_FRAME = (1, 1)
@@ -56,7 +58,7 @@ def made_upright(dataset: Dataset) -> Dataset:
         f"{examples[min(sideways)].photo_id}; the boxes are {'turned' if on_stored_pixels else 'taken to be'} upright"
     )
     for number, header in sideways.items():
-        example = _turned(examples[number], header) if on_stored_pixels else examples[number]
+        example = _turned(examples[number], header) if on_stored_pixels else _reframed(examples[number], header)
         examples[number] = replace(example, frame=header.upright_size)
     return replace(dataset, examples=tuple(examples))
 
@@ -70,13 +72,28 @@ def _turned(example: Example, header: Header) -> Example:
     """Orientation 5 swaps the axes. 6 then mirrors left and right, 8 top and bottom, and 7 both."""
     is_mirrored = [header.orientation in (6, 7), header.orientation in (7, 8)]
 
-    def turned(boxes_xyxy: tuple[Box, ...]) -> tuple[Box, ...]:
-        corners = np.reshape(boxes_xyxy, (-1, 2, 2))[..., ::-1]
-        corners = np.where(is_mirrored, header.upright_size - corners, corners)
-        return tuple(map(as_box, np.sort(corners, axis=1).reshape(-1, 4)))
+    def turned(corners: Sequence[float]) -> np.ndarray:
+        swapped = np.reshape(corners, (-1, 2))[:, ::-1]
+        return np.where(is_mirrored, header.upright_size - swapped, swapped)
 
-    targets = (
-        replace(target, boxes_xyxy=turned(target.boxes_xyxy), crowds_xyxy=turned(target.crowds_xyxy))
-        for target in example.targets
-    )
-    return replace(example, targets=tuple(targets))
+    def turned_mask(mask: Mask) -> Mask:
+        if isinstance(mask.shape, str):
+            return Mask.of(np.flip(mask.array(), tuple(np.flatnonzero(is_mirrored))).T)
+        return Mask.of_polygons((turned(polygon).ravel().tolist() for polygon in mask.shape), header.upright_size)
+
+    def turned_box(box: Box) -> Box:
+        return as_box(np.sort(turned(box), axis=0).ravel())
+
+    return replace(example, targets=tuple(target.moved(turned_box, turned_mask) for target in example.targets))
+
+
+def _reframed(example: Example, header: Header) -> Example:
+    """Every corner and pixel stays where it is, in the upright frame."""
+    size = header.upright_size
+
+    def reframed(mask: Mask) -> Mask:
+        if isinstance(mask.shape, str):
+            return Mask.of_window(mask.array()[: size[1], : size[0]], (0, 0), size)
+        return Mask(*size, mask.shape)
+
+    return replace(example, targets=tuple(target.moved(as_box, reframed) for target in example.targets))

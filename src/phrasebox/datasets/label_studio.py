@@ -1,31 +1,30 @@
 """Label Studio: tasks with predictions and their labelling configuration go in, and its JSON export comes back."""
 
-import math
+import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 from xml.etree import ElementTree
 
-import numpy as np
-
 from phrasebox.datasets.class_names import class_name
-from phrasebox.datasets.example import Dataset, Example, Target, Thing, detection_example
+from phrasebox.datasets.example import Dataset, Example, Target, Thing, detection_example, phrase_target
 from phrasebox.datasets.frames import frame_of, header_of
 from phrasebox.datasets.labels import Labels, Record, beside, json_array
 from phrasebox.datasets.photos import PhotoFolder, is_photo_name
 from phrasebox.datasets.results import scored_boxes
+from phrasebox.datasets.studio_regions import labelled_regions, regions_of, things_of
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading, write_lines
 from phrasebox.progress import counted, log
-from phrasebox.values.boxes import Box, checked_box
+from phrasebox.values.boxes import Box
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding
+from phrasebox.values.masks import Mask
 from phrasebox.values.text import checked_spans, checked_text
 
 _LOCAL_FILES = "/data/local-files/?d="
-_RECTANGLE = "rectanglelabels"
 # A project shows only the predictions of the version that it first saw, so every model goes under one.
 _MODEL_VERSION = "phrasebox"
 
@@ -72,12 +71,13 @@ def read(path: Path, tasks: list[Any], split: str, photos: Path | None) -> Datas
             if folder.path != first_folder.path:
                 name = first_folder.name_of(photo or folder.path / name)
             frame = _frame(task["data"], review, photo)
-            boxes = [(label, _box(rectangle, frame)) for label, rectangle in _rectangles(review)]
+            marks = things_of(review, frame)
             if is_detection:
-                example = detection_example(name, photo, frame, (Thing(classes[label], box) for label, box in boxes))
+                things = (Thing(classes[label], box, mask=mask) for label, box, mask in marks)
+                example = detection_example(name, photo, frame, things)
             else:
                 caption = checked_text(task["data"]["caption"], "caption")
-                example = Example(name, photo, frame, caption, _targets(task["data"], boxes))
+                example = Example(name, photo, frame, caption, _targets(task["data"], marks))
             # A second round may bring a photo back, as a new task of the project.
             examples[(name, is_detection or example.caption) if "id" in task else number] = example
     if repeated := sum(map(bool, reviews)) - len(examples):
@@ -98,24 +98,15 @@ def _classes(path: Path, tasks: list[Any]) -> dict[str, ObjectClass]:
     results = [result for task in tasks for key in ("annotations", "predictions") for result in task.get(key) or ()]
     if not ids and not all(isinstance(result, dict) for result in results):
         log.warning(f"{path}: it holds no list of classes, so one whose boxes were all deleted in review is unknown")
-    labels = {label for result in results if isinstance(result, dict) for label, _ in _rectangles(result)}
+    labels = {label for result in results if isinstance(result, dict) for label, _ in labelled_regions(result)}
     if not ids and not labels:
-        raise PhraseboxError("no task has a labelled rectangle")
+        raise PhraseboxError("no task has a labelled rectangle, polygon or brush")
     if len(set(ids.values())) < len(ids):  # Imports with different class lists.
         ids = {label: number for number, label in enumerate(ids)}
     ids |= {
         label: number for number, label in enumerate(sorted(labels - ids.keys()), max(ids.values(), default=-1) + 1)
     }
     return {label: ObjectClass(class_name(label), number) for label, number in ids.items()}
-
-
-def _rectangles(review: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    for region in review["result"]:
-        value = region.get("value", {})
-        if other := value.keys() & {"polygonlabels", "brushlabels", "ellipselabels"}:
-            raise PhraseboxError(f"it has {other.pop()}, and only rectangles are read")
-        if "width" in value:
-            yield from ((label, value) for label in value.get(_RECTANGLE) or value.get("labels", ()))
 
 
 def _photo_name(data: dict[str, Any]) -> str:
@@ -138,28 +129,16 @@ def _frame(data: dict[str, Any], review: dict[str, Any], photo: Path | None) -> 
     return frame_of(width, height, None)
 
 
-def _box(value: dict[str, Any], frame: tuple[int, int]) -> Box:
-    """A rectangle turns about its top left corner. The box is the upright one around it."""
-    percents = np.array([float(value[key]) for key in ("x", "y", "width", "height")])
-    if not (np.abs(percents) < 1000).all():
-        raise PhraseboxError(f"{percents.tolist()} is not a rectangle in percent")
-    corner, sides = percents.reshape(2, 2) * frame / 100
-    angle = math.radians(float(value.get("rotation") or 0))
-    turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
-    corners = corner + (sides * [[0, 0], [1, 0], [0, 1], [1, 1]]) @ turn
-    return checked_box([*corners.min(axis=0), *corners.max(axis=0)])
-
-
-def _targets(data: dict[str, Any], boxes: Iterable[tuple[str, Box]]) -> tuple[Target, ...]:
+def _targets(data: dict[str, Any], marks: Iterable[tuple[str, Box, Mask | None]]) -> tuple[Target, ...]:
     by_label = defaultdict(list)
-    for label, box in boxes:
-        by_label[label].append(box)
+    for label, box, mask in marks:
+        by_label[label].append((box, mask))
     labels = [phrase["value"] for phrase in data["phrases"]]
     if unknown := by_label.keys() - set(labels):
         raise PhraseboxError(f"the label {unknown.pop()!r} is not a phrase of its caption")
     spans = checked_spans(data["caption"], data["spans"])
     return tuple(
-        Target(span, (), tuple(by_label[label]), absent=not by_label[label])
+        phrase_target(span, by_label[label], absent=not by_label[label])
         for label, span in zip(labels, spans, strict=True)
     )
 
@@ -183,11 +162,11 @@ def _configuration(labels: Labels) -> str:
         ElementTree.SubElement(view, "Text", name="caption", value="$caption")
     # A caption's phrases are its task's own labels.
     source = {} if labels.is_detection else {"value": "$phrases"}
-    rectangles = ElementTree.SubElement(
-        view, "RectangleLabels", source, name="label", toName="image", canRotate="false"
-    )
-    for name in names:
-        ElementTree.SubElement(rectangles, "Label", value=name)
+    tools = [ElementTree.SubElement(view, "RectangleLabels", source, name="label", toName="image", canRotate="false")]
+    if labels.has_masks:
+        tools.append(ElementTree.SubElement(view, "BrushLabels", source, name="mask", toName="image"))
+    for tool, name in itertools.product(tools, names):
+        ElementTree.SubElement(tool, "Label", value=name)
     ElementTree.SubElement(view, "Image", name="image", value="$image", zoomControl="true")
     if predicates:
         relations = ElementTree.SubElement(view, "Relations")
@@ -212,19 +191,10 @@ def _label_text(text: str) -> str:
 def _task(record: Record, labels: Labels) -> dict[str, Any]:
     result, root, names = record.result, labels.photos.path.resolve(), _label_names(record.result)
     regions = [
-        {
-            "id": f"p{index}i{number}",
-            "type": _RECTANGLE,
-            "from_name": "label",
-            "to_name": "image",
-            "original_width": result.width,
-            "original_height": result.height,
-            "image_rotation": 0,
-            "score": one.score,
-            "value": _percentages(one.box, result) | {"rotation": 0, _RECTANGLE: [names[index]]},
-        }
+        region
         for index, phrase in enumerate(result.phrases)
         for number, one in enumerate(scored_boxes(phrase))
+        for region in regions_of(one, f"p{index}i{number}", names[index], (result.width, result.height))
     ]
     links = [
         {
@@ -259,11 +229,3 @@ def _task(record: Record, labels: Labels) -> dict[str, Any]:
             "spans": [phrase.span for phrase in result.phrases],
         }
     return {"data": data, "predictions": [{"model_version": _MODEL_VERSION, "result": regions + links}]}
-
-
-def _percentages(box_xyxy: Box, result: Grounding) -> dict[str, float]:
-    low, high = np.reshape(box_xyxy, (2, 2)) * 100 / (result.width, result.height)
-    # Rounded down, so that a box at the photo's edge does not pass 100.
-    return dict(
-        zip(("x", "y", "width", "height"), (np.floor(np.append(low, high - low) * 1e5) / 1e5).tolist(), strict=True)
-    )

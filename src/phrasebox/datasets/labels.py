@@ -15,7 +15,8 @@ from phrasebox.language.mentions import describe, singular
 from phrasebox.language.words import split_words
 from phrasebox.values.boxes import Box, iou
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.grounding import Grounding, Phrase, ScoredBox
+from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, instances_in
+from phrasebox.values.photo import Photo, open_photo
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,10 @@ class Labels:
     def is_detection(self) -> bool:
         return any(phrase.class_id is not None for phrase in next(self.records()).result.phrases)
 
+    @cached_property
+    def has_masks(self) -> bool:
+        return any(one.compact_mask for record in self.records() for one in instances_in(record.result))
+
     def info(self) -> dict[str, str]:
         """For a COCO file."""
         description = "Model-labelled with phrasebox" if next(self.records()).result.model else "Written by phrasebox"
@@ -74,6 +79,13 @@ class Labels:
         if path := self.photos.find(image):
             return path
         raise PhraseboxError(f"{image}: not found in {self.photos.path}; --photos names another folder")
+
+    def open_photo(self, image: str, size: tuple[int, int]) -> Photo:
+        """`size` is the (width, height) that its labels are for."""
+        photo = open_photo(self.photo(image))
+        if (photo.width, photo.height) != size:
+            raise PhraseboxError(f"{photo.name}: is not of the size {size[0]}×{size[1]} that its result is for")
+        return photo
 
     def by_photo(self) -> tuple[list[ObjectClass], dict[str, Detected]]:
         """The classes, and each photo's instances. A caption's phrase stands for its noun: "two goats" for "goat"."""

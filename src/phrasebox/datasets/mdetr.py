@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets import coco
-from phrasebox.datasets.example import Dataset, Example, Target, box_from_xywh
+from phrasebox.datasets.example import Dataset, Example, Target, phrase_target
 from phrasebox.datasets.frames import frame_of, made_upright
 from phrasebox.datasets.labels import Labels
 from phrasebox.datasets.results import scored_boxes
 from phrasebox.files import reading, write_lines
-from phrasebox.values.boxes import Box
+from phrasebox.progress import Skipped
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.query import Span
 from phrasebox.values.text import checked_spans, checked_text
@@ -19,21 +19,23 @@ from phrasebox.values.text import checked_spans, checked_text
 
 def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -> Dataset:
     folder, examples = coco.photo_folder(path, content, photos), []
+    bad_masks = Skipped(coco.BAD_MASKS)
     for place, image, annotations in coco.images_with_annotations(path, content):
         with reading(place):
             name, caption = checked_text(image["file_name"], "file_name"), checked_text(image["caption"], "caption")
-            boxes: dict[Span, list[Box]] = defaultdict(list)
+            photo = folder.find(name)
+            frame = frame_of(image.get("width"), image.get("height"), photo)
+            marks = defaultdict(list)
             for annotation in annotations:
                 for span in phrase_spans(caption, annotation["tokens_positive"]):
-                    boxes[span].append(box_from_xywh(annotation["bbox"]))
-            targets = [Target(span, (), tuple(boxes_xyxy)) for span, boxes_xyxy in boxes.items()]
+                    marks[span].append(coco.box_and_mask(annotation, frame, place, bad_masks))
+            targets = [phrase_target(span, of_span) for span, of_span in marks.items()]
             targets += [
                 Target(span, (), (), absent=True) for span in checked_spans(caption, image.get("tokens_absent", ()))
             ]
-            photo = folder.find(name)
-            frame = frame_of(image.get("width"), image.get("height"), photo)
             targets.sort(key=lambda target: target.span)
             examples.append(Example(name, photo, frame, caption, tuple(targets)))
+    bad_masks.report(is_any_left=True, otherwise="")
     return made_upright(Dataset(path.name, split, tuple(examples), folder.path))
 
 
@@ -62,7 +64,7 @@ def write(labels: Labels, out: Path) -> None:
         for number, record in enumerate(labels.records(), start=1)
     )
     annotations = (
-        coco.annotation_of(number, one.box, one.score) | {"category_id": 1, "tokens_positive": [phrase.span]}
+        coco.annotation_of(number, one) | {"category_id": 1, "tokens_positive": [phrase.span]}
         for number, record in enumerate(labels.records(), start=1)
         for phrase in record.result.phrases
         for one in scored_boxes(phrase)

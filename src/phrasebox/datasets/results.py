@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets.edits import reconciled
-from phrasebox.datasets.example import Dataset, Example, Target, Thing, detection_example
+from phrasebox.datasets.example import Dataset, Example, Target, Thing, detection_example, phrase_target
 from phrasebox.datasets.labels import Labels, Record
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.errors import PhraseboxError
@@ -25,7 +25,11 @@ def read(path: Path, split: str, folder: PhotoFolder) -> Dataset:
         kinds = {one: ObjectClass(one.text, one.class_id) for one in result.phrases if one.class_id is not None}
         if kinds:
             classes.update(dict.fromkeys(kinds.values()))
-            things = [Thing(kind, one.box) for phrase, kind in kinds.items() for one in phrase.instances]
+            things = [
+                Thing(kind, one.box, mask=one.compact_mask)
+                for phrase, kind in kinds.items()
+                for one in phrase.instances
+            ]
             examples.append(detection_example(record.image, photo, frame, things))
         else:
             examples.append(Example(record.image, photo, frame, result.caption, tuple(map(_target, result.phrases))))
@@ -60,10 +64,12 @@ def parse_record(fields: dict[str, Any]) -> Record:
 def scored_boxes(phrase: Phrase) -> tuple[ScoredBox, ...]:
     """What stands for the phrase in a data set. One instance alone may be just a part of a group."""
     if phrase.box and len(phrase.instances) < 2 and phrase.class_id is None:
-        return (ScoredBox(phrase.box, phrase.score),)
+        mask = phrase.instances[0].compact_mask if phrase.instances else None
+        return (ScoredBox(phrase.box, phrase.score, compact_mask=mask),)
     return phrase.instances
 
 
 def _target(phrase: Phrase) -> Target:
     types = (phrase.type,) if phrase.type in PHRASE_TYPES else ()
-    return Target(phrase.span, types, tuple(one.box for one in scored_boxes(phrase)), absent=phrase.box is None)
+    marks = [(one.box, one.compact_mask) for one in scored_boxes(phrase)]
+    return phrase_target(phrase.span, marks, types, absent=phrase.box is None)

@@ -15,7 +15,10 @@ from phrasebox.datasets.splits import USUAL_SPLITS, choose_split, usual_name
 from phrasebox.datasets.yolo_labels import Entry, entries_at, read_entries
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_yaml, reading
+from phrasebox.progress import counted, log
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.grounding import ScoredBox
+from phrasebox.values.outlines import bridged, rings_of
 
 _SETTINGS_FILES = ("data.yaml", "dataset.yaml", "data.yml")
 _NO_SPLITS = ("path", "names", "nc", "kpt_shape", "flip_idx", "download", "channels")
@@ -88,11 +91,34 @@ def write(labels: Labels, out: Path) -> None:
         for image, copy in copy_photos(labels, images, out / "images" / split):
             photo, lines = photos[image], []
             for name, one in photo.instances:
-                # Ultralytics drops a whole photo for one box that leaves it.
-                low, high = (np.reshape(one.box, (2, 2)) / (photo.width, photo.height)).clip(0, 1)
-                numbers = " ".join(f"{value:.6f}" for value in (*(low + high) / 2, *high - low))
-                lines.append(f"{indices[name]} {numbers}\n")
+                if len(numbers := _numbers(one, (photo.width, photo.height), labels.has_masks)):
+                    lines.append(f"{indices[name]} {' '.join(f'{number:.6f}' for number in numbers)}\n")
             (out / "labels" / split / f"{copy.stem}.txt").write_text("".join(lines))
     folders = {split: f"images/{split}" for split in parts} if labels.splits else {"train": "images", "val": "images"}
     settings = folders | {"names": {index: name for name, index in indices.items()}}
     (out / "data.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
+    if labels.has_masks:
+        masks = [one.compact_mask for photo in photos.values() for _, one in photo.instances]
+        if boxes := masks.count(None):
+            log.warning(f"{counted(boxes, 'box has', 'boxes have')} no mask, and became rectangles; --masks makes them")
+        if empty := sum(not mask.area for mask in masks if mask):
+            log.warning(f"{counted(empty, 'mask is', 'masks are')} empty, and left out: YOLO has no empty polygon")
+
+
+def _numbers(one: ScoredBox, size: tuple[int, int], as_polygon: bool) -> np.ndarray:
+    """What follows the class on its line. Ultralytics misreads a box among polygons, so all are one or the other."""
+    # It also drops a whole photo for one corner that leaves it.
+    fractions = ((_corners(one) if as_polygon else np.reshape(one.box, (2, 2))) / size).clip(0, 1)
+    return fractions.ravel() if as_polygon else np.append(fractions.mean(axis=0), fractions[1] - fractions[0])
+
+
+def _corners(one: ScoredBox) -> np.ndarray:
+    """(n, 2) in pixels. n is 0 for an empty mask."""
+    if (mask := one.compact_mask) is None:
+        return np.array(one.box)[[[0, 1], [2, 1], [2, 3], [0, 3]]]
+    if not mask.area:
+        return np.zeros((0, 2))
+    if not isinstance(mask.shape, str) and len(mask.shape) == 1:
+        return np.reshape(mask.shape[0], (-1, 2))
+    extent = mask.extent
+    return bridged(rings_of(mask.window(extent))) + extent[:2]

@@ -16,6 +16,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_text, reading
 from phrasebox.values.boxes import checked_box, cxcywh_to_xyxy
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.masks import Mask
 
 CLASSES_FILE = "classes.txt"
 _LABEL_STUDIO_FILE = "notes.json"
@@ -134,8 +135,15 @@ def _things(
                     values = values[:4]
                 elif keypoint_numbers and len(values) > 5:
                     raise PhraseboxError(f"expected a box and, by kpt_shape, {keypoint_numbers} numbers of keypoints")
-                thing = Thing(classes[int(index)], checked_box((_fractions_xyxy(values) * (frame * 2)).tolist()))
+                box = checked_box((_fractions_xyxy(values) * (frame * 2)).tolist())
+                thing = Thing(classes[int(index)], box, mask=_mask(values, frame))
             yield thing
+
+
+def _mask(values: list[float], frame: tuple[int, int]) -> Mask | None:
+    if len(values) < 6 or frame == UNKNOWN_FRAME:
+        return None
+    return Mask.of_polygons([(np.reshape(values, (-1, 2)) * frame).round(2).ravel().tolist()], frame)
 
 
 def _fractions_xyxy(values: list[float]) -> np.ndarray:

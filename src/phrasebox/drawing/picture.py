@@ -1,10 +1,10 @@
-"""Boxes, labels and arrows on the photo."""
+"""Boxes, masks, labels and arrows on the photo."""
 
 import textwrap
 from collections.abc import Iterable
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from phrasebox.drawing.caption import draw_caption
 from phrasebox.drawing.style import ALARM, DRAWN_MARK, INK, PAPER, colour_of, drawable, font_of
@@ -18,6 +18,7 @@ _SIDES = (900, 1600)
 _MIN_CANVAS = (640, 120)
 _OVERSAMPLING = 2  # Pillow draws no smooth lines, so the marks are drawn large and scaled down.
 _LINE_CHARACTERS = 32
+_CLEAR = [round(0.55 * value) for value in range(256)]  # How much of the photo shows through a mask.
 
 
 def draw_grounding(result: Grounding, photo: Photo) -> Image.Image:
@@ -33,11 +34,28 @@ def draw_grounding(result: Grounding, photo: Photo) -> Image.Image:
     overlay = marks.image.resize((width, height), Image.Resampling.BOX)
     caption = draw_caption(result, width, round(1.15 * text_size))
     picture = Image.new("RGB", (width, height + caption.height), PAPER)
-    picture.paste(photo.decode(min_size=size).resize(size, Image.Resampling.LANCZOS), corner)
+    shown = photo.decode(min_size=size).resize(size, Image.Resampling.LANCZOS)
+    _tint_masks(shown, result)
+    picture.paste(shown, corner)
     picture.paste(overlay, (0, 0), overlay)
     picture.paste(caption, (0, height))
     picture.info["comment"] = DRAWN_MARK
     return picture
+
+
+def _tint_masks(shown: Image.Image, result: Grounding) -> None:
+    """Each in its phrase's colour, with a solid rim. Smaller ones lie on top."""
+    masks = [(one.compact_mask, index) for index, phrase in enumerate(result.phrases) for one in phrase.instances]
+    plain, scale = shown.copy(), np.tile(np.divide(shown.size, (result.width, result.height)), 2)
+    for mask, index in sorted(((mask, index) for mask, index in masks if mask), key=lambda pair: -pair[0].area):
+        extent = mask.extent
+        left, top, right, bottom = (round(side) for side in extent * scale)
+        if left < right and top < bottom:
+            cover = Image.fromarray(mask.window(extent)).convert("L").resize((right - left, bottom - top))
+            inner = ImageOps.crop(ImageOps.expand(cover, 1).filter(ImageFilter.MinFilter(3)), 1)
+            tinted = Image.new("RGB", cover.size, colour_of(index))
+            tinted.paste(plain.crop((left, top, right, bottom)), mask=inner.point(_CLEAR))
+            shown.paste(tinted, (left, top), cover)
 
 
 class _Marks:

@@ -9,6 +9,7 @@ from phrasebox.datasets.example import Example, Target
 from phrasebox.values.boxes import iou, share_inside
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.instances import Instances
+from phrasebox.values.masks import shared_areas
 
 MIN_IOUS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
@@ -52,14 +53,20 @@ class Matches:
         return right, wrong
 
 
-def match_class(kind: ObjectClass, examples: Sequence[Example], found: Sequence[Found]) -> Matches:
+def match_class(
+    kind: ObjectClass, examples: Sequence[Example], found: Sequence[Found], by_masks: bool = False
+) -> Matches:
+    """With `by_masks`, every thing has to have a mask, and a detection without one is left out."""
     scores, photos, outcomes, things = [], [], [], []
     for number, (example, by_name) in enumerate(zip(examples, found, strict=True)):
         target = next((target for target in example.targets if target.class_id == kind.id), Target((0, 0), (), ()))
-        ranked = by_name.get(kind.name.lower(), _NOTHING).best_first()[:_MAX_DETECTIONS]
+        ranked = by_name.get(kind.name.lower(), _NOTHING).best_first()
+        ranked = (ranked[np.flatnonzero([bool(mask) for mask in ranked.masks])] if by_masks else ranked)[
+            :_MAX_DETECTIONS
+        ]
         scores.append(ranked.scores)
         photos.append(np.full(len(ranked.scores), number))
-        outcomes.append(_match_photo(ranked.boxes_xyxy, target))
+        outcomes.append(_match_photo(*(_mask_overlaps if by_masks else _box_overlaps)(ranked, target)))
         things.append(len(target.boxes_xyxy))
     order = np.argsort(-np.concatenate(scores), kind="stable")
     right, wrong = np.concatenate(outcomes, axis=2)[:, :, order]
@@ -72,14 +79,27 @@ def mean_precisions(matches: Sequence[Matches], weights: np.ndarray) -> np.ndarr
     return np.mean(known, axis=0) if known else np.full(len(MIN_IOUS), np.nan)
 
 
-def _match_photo(boxes_xyxy: np.ndarray, target: Target) -> np.ndarray:
+def _box_overlaps(found: Instances, target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """Each detection's IoU with each thing, (D, things), and the share of it that lies in each crowd, (D, crowds)."""
+    boxes_xyxy = found.boxes_xyxy[:, None]
+    return iou(boxes_xyxy, target.instances.boxes_xyxy), share_inside(boxes_xyxy, target.crowds.boxes_xyxy)
+
+
+def _mask_overlaps(found: Instances, target: Target) -> tuple[np.ndarray, np.ndarray]:
+    masks, things, crowds = (list(filter(None, part)) for part in (found.masks, target.masks, target.crowd_masks))
+    areas, shared = np.array([mask.area for mask in masks])[:, None], shared_areas(masks, things)
+    unions = areas + [thing.area for thing in things] - shared
+    return shared / np.maximum(unions, 1), shared_areas(masks, crowds) / np.maximum(areas, 1)
+
+
+def _match_photo(overlaps: np.ndarray, crowd_shares: np.ndarray) -> np.ndarray:
     """(2, 10, D): right and wrong. Each detection in turn takes the free thing that it overlaps most."""
-    right = np.zeros((len(MIN_IOUS), len(boxes_xyxy)), dtype=bool)
-    overlaps = iou(boxes_xyxy[:, None], target.instances.boxes_xyxy[::-1])  # Of equals, COCO takes the last.
+    right = np.zeros((len(MIN_IOUS), len(overlaps)), dtype=bool)
+    overlaps = overlaps[:, ::-1]  # Of equals, COCO takes the last.
     taken = np.zeros((len(MIN_IOUS), overlaps.shape[1]), dtype=bool)
     for index in np.flatnonzero(overlaps.max(axis=1, initial=0) >= MIN_IOUS[0]):
         free = np.where(taken, 0, overlaps[index])
         right[:, index] = free.max(axis=1) >= MIN_IOUS
         taken[np.arange(len(MIN_IOUS)), free.argmax(axis=1)] |= right[:, index]
-    in_crowd = share_inside(boxes_xyxy[:, None], np.reshape(target.crowds_xyxy, (-1, 4))).max(axis=1, initial=0)
+    in_crowd = crowd_shares.max(axis=1, initial=0)
     return np.stack([right, ~right & (in_crowd < MIN_IOUS[:, None])])

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from phrasebox.progress import counted
+
 
 def headline(summary: dict[str, Any]) -> str:
     photos, total = summary["photos"], summary["photos_in_split"]
-    unit = "things" if "ap" in summary else "phrases"
+    count = counted(summary["things"], "thing") if "ap" in summary else counted(summary["phrases"], "phrase")
     return (
-        f"{summary[unit]:,} {unit} on {photos:,} of the split's {total:,} photos ({photos / total:.0%}); "
+        f"{count} on {photos:,} of the split's {total:,} photos ({photos / total:.0%}); "
         f"{summary['protocol']}. In brackets: 95% intervals over photos."
     )
 
@@ -16,9 +18,12 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     baseline = summary.get("baseline")
     if "ap" in summary:
         rows = [("AP", summary["ap"]), ("AP at IoU 0.5", summary["ap50"]), ("AP at IoU 0.75", summary["ap75"])]
+        masks = {"Mask AP": "mask_ap", "Mask AP at IoU 0.5": "mask_ap50", "Mask AP at IoU 0.75": "mask_ap75"}
+        rows += [(name, summary.get(key)) for name, key in masks.items()]
         if baseline:
             rows += [(f"AP of {baseline['model']}", baseline["ap"]), ("Paired gain over it", baseline["gain"])]
-        return [(name, str(value)) for name, value in rows]
+            rows.append((f"Mask AP of {baseline['model']}", baseline.get("mask_ap")))
+        return [(name, str(value)) for name, value in rows if value is not None]
     rows = [("Accuracy", summary["accuracy"]), ("Any-box accuracy", summary["any_box_accuracy"])]
     rows += [(f"Recall at {rank}", figure) for rank, figure in summary["recall"].items()]
     if baseline:
@@ -39,9 +44,10 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
 def category_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
     baseline = summary.get("baseline")
     names = ("Class", "Things", "AP") if "ap" in summary else ("Category", "Phrases", "Accuracy")
-    header = (*names, baseline["model"] if baseline else "")
-    return [header] + [
-        (name, f"{figure.count:,}", str(figure), str(baseline["categories"].get(name, "")) if baseline else "")
+    others = [("Mask AP", summary["mask_categories"])] if "mask_categories" in summary else []
+    others += [(baseline["model"], baseline["categories"])] if baseline else []
+    return [(*names, *(heading for heading, _ in others))] + [
+        (name, f"{figure.count:,}", str(figure), *(str(figures.get(name, "")) for _, figures in others))
         for name, figure in summary["categories"].items()
     ]
 

@@ -9,7 +9,19 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from phrasebox.datasets import coco, label_studio, mdetr, odvg, pictures, results, spreadsheet, voc, yolo
+from phrasebox.datasets import (
+    blurred,
+    coco,
+    cutouts,
+    label_studio,
+    mdetr,
+    odvg,
+    pictures,
+    results,
+    spreadsheet,
+    voc,
+    yolo,
+)
 from phrasebox.datasets.frames import header_of
 from phrasebox.datasets.labels import Labels
 from phrasebox.datasets.photos import EXPORT_MARK, AmbiguousPhoto, is_photo_name
@@ -25,10 +37,11 @@ _FILES = {
     "label-studio": label_studio,
     "csv": spreadsheet,
 }
-_FOLDERS = {"yolo": yolo, "voc": voc, "pictures": pictures}
+_FOLDERS = {"yolo": yolo, "voc": voc, "pictures": pictures, "cutouts": cutouts, "blurred": blurred}
 FORMATS = (*_FILES, *_FOLDERS)
 _SPLIT_FORMATS = ("yolo", "coco", "voc")
 _TRAINER_FILES = ("coco", "mdetr", "odvg")
+_WITHOUT_MASKS = ("odvg", "csv", "voc")
 
 
 @dataclass(frozen=True)
@@ -59,6 +72,10 @@ class Output:
     @property
     def is_folder(self) -> bool:
         return self.format in _FOLDERS or bool(self.val_share and self.path.suffix.lower() != ".json")
+
+    @property
+    def needs_masks(self) -> bool:
+        return self.format in ("cutouts", "blurred")
 
     def check_replaceable(self, is_ours: Callable[[str], bool] = lambda _: False) -> None:
         """An output may have been corrected by hand since. A folder of other files is not replaced on any terms."""
@@ -97,6 +114,8 @@ class Output:
                 path.replace(out.with_name(path.name))
         if self.format in _TRAINER_FILES and not self.is_folder:
             _warn_of_turned_photos(labels)
+        if self.format in _WITHOUT_MASKS and labels.has_masks:
+            log.warning(f"{self.format} has no place for masks; jsonl, coco, mdetr, yolo and label-studio keep them")
 
     def _paths(self, out: Path) -> list[Path]:
         """Those that hold labels."""

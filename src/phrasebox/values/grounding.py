@@ -2,8 +2,8 @@
 
 import io
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.files import reading
 from phrasebox.values.boxes import Box, as_box, checked_box, checked_frame
 from phrasebox.values.instances import Instances
+from phrasebox.values.masks import Mask, stacked, united
 from phrasebox.values.photo import Photo
 from phrasebox.values.query import Relation, Span
 from phrasebox.values.text import checked_spans, checked_text
@@ -25,9 +26,17 @@ class ScoredBox:
     box: Box
     """[left, top, right, bottom] in pixels of the upright photo."""
     score: float
+    compact_mask: Mask | None = field(default=None, repr=False, kw_only=True)
+    """The form in which `mask` is held."""
+
+    @property
+    def mask(self) -> np.ndarray | None:
+        """(height, width) bool on the upright photo, unpacked anew each time. None unless masks were asked for."""
+        return self.compact_mask.array() if self.compact_mask else None
 
     def to_dict(self) -> dict[str, Any]:
-        return {"box": list(self.box), "score": self.score}
+        mask = {"mask": self.compact_mask.to_dict()} if self.compact_mask else {}
+        return {"box": list(self.box), "score": self.score} | mask
 
 
 def as_scored_boxes(instances: Instances) -> tuple[ScoredBox, ...]:
@@ -37,7 +46,7 @@ def as_scored_boxes(instances: Instances) -> tuple[ScoredBox, ...]:
 
 
 def as_instances(boxes: Sequence[ScoredBox]) -> Instances:
-    return Instances.of([one.box for one in boxes], [one.score for one in boxes])
+    return Instances.of([one.box for one in boxes], [one.score for one in boxes], [one.compact_mask for one in boxes])
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,12 @@ class Phrase:
     """Choices for `box`, best first, whatever the threshold. None unless `top_k` was given."""
     class_id: int | None = None
     """In a result of `detect`, the id of the class that this phrase names."""
+
+    @property
+    def mask(self) -> np.ndarray | None:
+        """(height, width) bool: all of its instances' masks together. None if it is absent, or they have none."""
+        masks = [one.compact_mask for one in self.instances if one.compact_mask]
+        return united(masks).array() if masks else None
 
     def to_dict(self) -> dict[str, Any]:
         fields = {
@@ -91,6 +106,11 @@ class Grounding:
     """The probability that the whole text is true of the photo. None from `detect`, and without phrases."""
 
     def to_dict(self) -> dict[str, Any]:
+        """A result that was never checked against its photo, such as a stored one of old, gains no null scores."""
+        relations = [asdict(relation) for relation in self.relations]
+        is_checked = self.match is not None or any(link.score is not None for link in self.relations)
+        for fields in () if is_checked else relations:
+            del fields["score"]
         return {
             "format_version": FORMAT_VERSION,
             "model": self.model,
@@ -99,9 +119,8 @@ class Grounding:
             "caption": self.caption,
             "main": self.main,
             "phrases": [phrase.to_dict() for phrase in self.phrases],
-            "relations": [asdict(relation) for relation in self.relations],
-            "match": self.match,
-        }
+            "relations": relations,
+        } | ({"match": self.match} if is_checked else {})
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> "Grounding":
@@ -110,12 +129,22 @@ class Grounding:
             return read_result(fields)
 
     def draw(self) -> Image.Image:
-        """The photo with its boxes and relations, above the caption in matching colours."""
+        """The photo with its boxes, masks and relations, above the caption in matching colours."""
         from phrasebox.drawing.picture import draw_grounding
 
-        if self._photo is None:
-            raise PhraseboxError("this result has no photo to draw on")
-        return draw_grounding(self, self._photo)
+        return draw_grounding(self, self._own_photo())
+
+    def cutouts(self) -> list[Image.Image]:
+        """An RGBA image of each instance in turn, cut along its mask from the photo at full size."""
+        from phrasebox.drawing.edited import cut_outs
+
+        return list(cut_outs(self._own_photo().decode(), instances_in(self)))
+
+    def blur(self) -> Image.Image:
+        """The upright photo at full size with each instance blurred: its mask, or else its box."""
+        from phrasebox.drawing.edited import blur_results
+
+        return blur_results(self._own_photo(), [self])
 
     def to_supervision(self) -> Any:
         """The instances as `supervision.Detections`. `class_id` is the class's, or else the phrase's index."""
@@ -124,8 +153,10 @@ class Grounding:
         except ImportError:
             raise SetupError("to_supervision needs supervision: run pip install supervision") from None
         rows = [(index, phrase, one) for index, phrase in enumerate(self.phrases) for one in phrase.instances]
+        masks = [one.compact_mask for _, _, one in rows]
         return Detections(
             xyxy=np.array([one.box for _, _, one in rows]).reshape(-1, 4),
+            mask=stacked(masks, (self.width, self.height)) if any(masks) else None,
             confidence=np.array([one.score for _, _, one in rows]),
             class_id=np.array(
                 [index if phrase.class_id is None else phrase.class_id for index, phrase, _ in rows], dtype=int
@@ -133,11 +164,25 @@ class Grounding:
             data={"class_name": np.array([phrase.text for _, phrase, _ in rows], dtype=str)},
         )
 
+    def _own_photo(self) -> Photo:
+        if self._photo is None:
+            raise PhraseboxError("this result has no photo to draw on")
+        return self._photo
+
     def _repr_png_(self) -> bytes:
         """A notebook shows the picture."""
         buffer = io.BytesIO()
         self.draw().save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()
+
+
+def instances_in(result: Grounding) -> list[ScoredBox]:
+    return [one for phrase in result.phrases for one in phrase.instances]
+
+
+def with_instances(result: Grounding, change: Callable[[ScoredBox], ScoredBox]) -> Grounding:
+    phrases = (replace(phrase, instances=tuple(map(change, phrase.instances))) for phrase in result.phrases)
+    return replace(result, phrases=tuple(phrases))
 
 
 def read_result(fields: Mapping[str, Any]) -> Grounding:
@@ -155,6 +200,9 @@ def read_result(fields: Mapping[str, Any]) -> Grounding:
         if index not in range(len(phrases)):
             raise PhraseboxError(f"{what} is {index!r}, which is not the index of a phrase")
     width, height = checked_frame(fields["width"], fields["height"])
+    for mask in (one.compact_mask for phrase in phrases for one in phrase.instances):
+        if mask and mask.size != (width, height):
+            raise PhraseboxError(f"a mask is {mask.width}×{mask.height}, and the photo {width}×{height}")
     main = None if main is None else int(main)
     match = _score_if_any(fields.get("match"))
     return Grounding(str(fields.get("model", "")), width, height, caption, main, phrases, relations, match=match)
@@ -186,7 +234,8 @@ def _phrase_from(fields: Mapping[str, Any], caption: str) -> Phrase:
 
 
 def _scored_box_from(fields: Mapping[str, Any]) -> ScoredBox:
-    return ScoredBox(checked_box(fields["box"]), _score(fields.get("score"), 1))
+    mask = None if fields.get("mask") is None else Mask.from_dict(fields["mask"])
+    return ScoredBox(checked_box(fields["box"]), _score(fields.get("score"), 1), compact_mask=mask)
 
 
 def _score_if_any(value: Any) -> float | None:

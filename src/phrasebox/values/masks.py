@@ -37,7 +37,7 @@ class Mask:
         """From the part of a photo of `size` (width, height) whose top left `corner` is (x, y)."""
         changes = np.diff(pixels, axis=0, prepend=False, append=False)
         rows, columns = np.divmod(np.flatnonzero(changes), max(pixels.shape[1], 1))
-        return cls._of_flips(_without_pairs((columns + corner[0]) * size[1] + rows + corner[1]), *size)
+        return cls.of_flips(_without_pairs((columns + corner[0]) * size[1] + rows + corner[1]), *size)
 
     @classmethod
     def of_polygons(cls, polygons: Iterable[Sequence[float]], size: tuple[int, int]) -> "Mask":
@@ -57,15 +57,15 @@ class Mask:
         runs = _decompressed(counts) if isinstance(counts, str) else np.array(counts, dtype=np.int64).reshape(-1)
         if not ((runs >= 0) & (runs <= width * height)).all() or runs.sum() != width * height:
             raise PhraseboxError(f"a mask's runs do not add up to its size, {width}×{height}")
-        return cls._of_flips(_without_pairs(runs.cumsum()[: len(runs) // 2 * 2]), width, height)
+        return cls.of_flips(_without_pairs(runs.cumsum()[: len(runs) // 2 * 2]), width, height)
 
     @classmethod
-    def _of_flips(cls, flips: np.ndarray, width: int, height: int) -> "Mask":
+    def of_flips(cls, flips: np.ndarray, width: int, height: int) -> "Mask":
         runs = np.diff(flips[flips < width * height], prepend=0, append=width * height)
         return cls(width, height, _compressed(runs))
 
     def to_dict(self) -> dict[str, Any]:
-        counts = self.shape if isinstance(self.shape, str) else self._of_flips(self.flips(), *self.size).shape
+        counts = self.shape if isinstance(self.shape, str) else self.of_flips(self.flips(), *self.size).shape
         return {"size": [self.height, self.width], "counts": counts}
 
     @property
@@ -105,10 +105,7 @@ class Mask:
 
     def array(self) -> np.ndarray:
         """(height, width) bool."""
-        pixels = np.zeros((self.height, self.width), dtype=bool)
-        left, top, right, bottom = extent = self.extent
-        pixels[top:bottom, left:right] = self.window(extent)
-        return pixels
+        return stacked([self], self.size)[0]
 
     def resized(self, size: tuple[int, int]) -> "Mask":
         """The same on a photo that is stretched to `size` (width, height)."""
@@ -121,9 +118,19 @@ class Mask:
         return Mask(*size, tuple(tuple(corners.ravel().tolist()) for corners in scaled))
 
 
+def stacked(masks: Sequence[Mask | None], size: tuple[int, int]) -> np.ndarray:
+    """(n, height, width) bool, on a photo of `size` (width, height). A missing mask is empty."""
+    pixels = np.zeros((len(masks), size[1], size[0]), dtype=bool)
+    for layer, mask in zip(pixels, masks, strict=True):
+        if mask:
+            left, top, right, bottom = extent = mask.extent
+            layer[top:bottom, left:right] = mask.window(extent)
+    return pixels
+
+
 def united(masks: Sequence[Mask]) -> Mask:
     """Of one or more masks on one photo."""
-    return Mask._of_flips(_union([mask.flips() for mask in masks]), *masks[0].size)
+    return Mask.of_flips(_union([mask.flips() for mask in masks]), *masks[0].size)
 
 
 def shared_areas(first: Sequence[Mask], second: Sequence[Mask]) -> np.ndarray:

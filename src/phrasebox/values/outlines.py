@@ -71,7 +71,7 @@ def rings_of(pixels: np.ndarray) -> list[np.ndarray]:
 
 
 def bridged(rings: Sequence[np.ndarray]) -> np.ndarray:
-    """One or more rings as one, for formats with one polygon to a thing. A bridge is walked both ways, so has no area."""
+    """The rings as one, for formats with one polygon to a thing. A bridge is walked both ways, so has no area."""
     whole, *others = sorted(rings, key=len, reverse=True)
     for ring in others:
         steps = [len(corners) // _BRIDGE_CHOICES + 1 for corners in (whole, ring)]

@@ -1,0 +1,80 @@
+"""Masks for a result's instances, and for a caller's own boxes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.runtime.session import Compute
+from phrasebox.values.boxes import Box, as_box
+from phrasebox.values.grounding import Grounding, ScoredBox, with_instances
+from phrasebox.values.masks import Mask, stacked
+from phrasebox.values.photo import PhotoSource, open_photo
+from phrasebox.values.scene import Layers, Scene, layers_of
+
+
+class Segmenter(Protocol):
+    def mask(self, layers: Layers, box: Box) -> Mask:
+        """Of the thing in a box, in pixels."""
+
+
+OpenSegmenter = Callable[[], Segmenter]
+
+
+def segmenter_opener(speed: str, compute: Compute) -> OpenSegmenter:
+    """Nothing of SAM's is imported, downloaded or opened before the first mask."""
+
+    @cache
+    def open_segmenter() -> Segmenter:
+        from phrasebox.vision.sam import Sam
+
+        return Sam(speed, compute)
+
+    return open_segmenter
+
+
+def segment(source: PhotoSource | Scene, boxes: ArrayLike, segmenter: OpenSegmenter) -> np.ndarray:
+    """(n, height, width) bool."""
+    layers = _layers(source)
+    size = layers.pixels().width, layers.pixels().height
+    return stacked([segmenter().mask(layers, box) for box in checked_prompts(boxes, *size)], size)
+
+
+def with_masks(source: PhotoSource | Scene, result: Grounding, segmenter: OpenSegmenter) -> Grounding:
+    """An instance that has a mask keeps it. One whose box holds no pixel gets an empty one."""
+    layers = _layers(source)
+    photo = layers.pixels()
+    if (photo.width, photo.height) != (result.width, result.height):
+        raise PhraseboxError(f"{photo.name}: is not of the size {result.width}×{result.height} that the result is for")
+    mask_of = cache(lambda box: segmenter().mask(layers, box))
+
+    def masked(one: ScoredBox) -> ScoredBox:
+        return one if one.compact_mask else replace(one, compact_mask=mask_of(one.box))
+
+    return replace(with_instances(result, masked), _photo=photo)
+
+
+def _layers(source: PhotoSource | Scene) -> Layers:
+    """Masks need no regions, so a plain photo is not encoded for them."""
+    return layers_of(source) if isinstance(source, Scene) else Layers(open_photo(source), {})
+
+
+def checked_prompts(boxes: ArrayLike, width: int, height: int) -> list[Box]:
+    """A box may reach over the photo's edge, as many detectors' do, but some of it has to lie on the photo."""
+    try:
+        boxes_xyxy = np.asarray(boxes, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError):
+        boxes_xyxy = np.array(np.nan)
+    if boxes_xyxy.shape != (0,) and (boxes_xyxy.shape[1:] != (4,) or not np.isfinite(boxes_xyxy).all()):
+        raise PhraseboxError(f"boxes are a list of [left, top, right, bottom] in pixels, not {boxes!r:.80}")
+    for left, top, right, bottom in boxes_xyxy:
+        named = f"the box [{left:g}, {top:g}, {right:g}, {bottom:g}]"
+        if right <= left or bottom <= top:
+            raise PhraseboxError(f"{named} has no area: a box is [left, top, right, bottom]")
+        if left >= width or top >= height or right <= 0 or bottom <= 0:
+            raise PhraseboxError(f"{named} is outside the photo, which is {width}×{height}")
+    return list(map(as_box, boxes_xyxy))
