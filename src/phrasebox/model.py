@@ -5,7 +5,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from phrasebox.errors import PhraseboxError
+from phrasebox.grounders import masking
 from phrasebox.grounders.loading import DEFAULT_MODEL, load_pipeline
 from phrasebox.grounders.pipeline import Pipeline, check_options
 from phrasebox.runtime.session import Compute
@@ -70,6 +74,7 @@ class Model:
         spans: Iterable[Sequence[int]] | None = None,
         threshold: float | None = None,
         top_k: int | None = None,
+        masks: bool = False,
     ) -> Grounding:
         """Find each thing that `caption` mentions.
 
@@ -79,10 +84,12 @@ class Model:
             spans: The phrases to ground, as (start, end) code points. By default they are found in the caption.
             threshold: The least `presence` that gets a box. 0 gives a best guess for every phrase.
             top_k: Adds up to this many ranked `candidates` to each phrase.
+            masks: Adds a `mask` to each instance.
         """
         check_options(threshold, top_k)
         query = self._pipeline.parse(caption, spans)
-        return self._pipeline.ground(self.encode(photo), query, threshold, top_k)
+        result = self._pipeline.ground(scene := self.encode(photo), query, threshold, top_k)
+        return self.add_masks(scene, result) if masks else result
 
     def detect(
         self,
@@ -91,6 +98,7 @@ class Model:
         *,
         threshold: float | None = None,
         tile: bool = False,
+        masks: bool = False,
     ) -> Grounding:
         """Find every instance of each class. The result has one phrase for each, in the same order.
 
@@ -99,10 +107,20 @@ class Model:
             classes: Nouns, or descriptions such as "worker without a helmet".
             threshold: The least score of an instance, for classes without their own. By default 0.25.
             tile: Also look at up to 25 tiles of a large photo, which finds small things and takes as many times longer.
+            masks: Adds a `mask` to each instance.
         """
         check_options(threshold)
         queries = self._pipeline.detector.read(classes)
-        return self._pipeline.detect(self.encode(photo), queries, threshold, tile)
+        result = self._pipeline.detect(scene := self.encode(photo), queries, threshold, tile)
+        return self.add_masks(scene, result) if masks else result
+
+    def segment(self, photo: PhotoSource | Scene, boxes: ArrayLike) -> np.ndarray:
+        """(n, height, width) bool: the mask of the thing in each [left, top, right, bottom] on the upright photo."""
+        return masking.segment(photo, boxes, self._pipeline.segmenter)
+
+    def add_masks(self, photo: PhotoSource | Scene, result: Grounding) -> Grounding:
+        """The result with a mask for each instance that has none, as after `Grounding.from_dict`. No box changes."""
+        return masking.with_masks(photo, result, self._pipeline.segmenter)
 
     def explain(self, classes: Iterable[str | ObjectClass]) -> list[str]:
         """How `detect` reads each class, in words: "person, without helmet" for "no-helmet"."""
@@ -114,16 +132,17 @@ class Model:
         *,
         threshold: float | None = None,
         top_k: int | None = None,
+        masks: bool = False,
     ) -> Iterator[Grounding | PhraseboxError]:
         """A result for each (photo, caption) in turn, or the error of a bad pair, which does not end the stream.
 
         `pairs` is read a few photos ahead of the encoder. Pairs in a row with the same photo share one encoding.
         """
         check_options(threshold, top_k)
-        return self._ground_many(pairs, threshold, top_k)
+        return self._ground_many(pairs, threshold, top_k, masks)
 
     def _ground_many(
-        self, pairs: Iterable[tuple[PhotoSource | Scene, str]], threshold: float | None, top_k: int | None
+        self, pairs: Iterable[tuple[PhotoSource | Scene, str]], threshold: float | None, top_k: int | None, masks: bool
     ) -> Iterator[Grounding | PhraseboxError]:
         captions: deque[str | PhraseboxError] = deque()
 
@@ -143,7 +162,7 @@ class Model:
                 yield scene
             else:
                 try:
-                    yield self.ground(scene, caption, threshold=threshold, top_k=top_k)
+                    yield self.ground(scene, caption, threshold=threshold, top_k=top_k, masks=masks)
                 except PhraseboxError as error:
                     yield error
 

@@ -10,6 +10,7 @@ from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import ASSETS, read_bytes, reading
 from phrasebox.grounders import aligned, census, detector, graph
 from phrasebox.grounders.grounder import Grounder
+from phrasebox.grounders.masking import segmenter_opener
 from phrasebox.grounders.pipeline import Pipeline
 from phrasebox.grounders.rules import NO_RULES, Rules
 from phrasebox.grounders.similarity import Similarity
@@ -46,7 +47,8 @@ def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLi
         rules = rules_of(folder)
         if classes := open_classes_folder(folder):
             learned = detector.LearnedClasses(class_names(classes), classes.runner(compute.on_cpu()))
-    return Pipeline(grounder, finder, learned, None if model == Similarity.name else open_census(compute), rules)
+    counter = None if model == Similarity.name else open_census(compute)
+    return Pipeline(grounder, finder, learned, counter, rules, segmenter=segmenter_opener(speed, compute))
 
 
 def open_graph_folder(model: PathLike) -> ModelFolder:

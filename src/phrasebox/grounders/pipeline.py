@@ -12,10 +12,12 @@ from phrasebox.grounders.census import RunCensus
 from phrasebox.grounders.decoder import Decoder
 from phrasebox.grounders.detector import THRESHOLD, Detector, LearnedClasses, one_class_each
 from phrasebox.grounders.grounder import Estimate, Grounder
+from phrasebox.grounders.masking import OpenSegmenter, segmenter_opener
 from phrasebox.grounders.rules import Rules
 from phrasebox.language.class_names import ClassQuery
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import parse_spans, parse_text
+from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import as_box, enclosing
 from phrasebox.values.classes import listed
 from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, as_scored_boxes
@@ -37,6 +39,7 @@ class Pipeline:
     learned: LearnedClasses | None = None
     census: RunCensus | None = None
     rules: Rules = field(default_factory=Rules)
+    segmenter: OpenSegmenter = field(default_factory=lambda: segmenter_opener("balanced", Compute()))
 
     @property
     def detector(self) -> Detector:
