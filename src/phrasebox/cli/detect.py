@@ -7,7 +7,15 @@ from pathlib import Path
 import click
 
 from phrasebox.cli import options
-from phrasebox.cli.one_photo import BOX_HEADING, box_cell, photo_path, picture_paths, write_pictures
+from phrasebox.cli.one_photo import (
+    BOX_HEADING,
+    box_cell,
+    check_edits,
+    photo_path,
+    picture_paths,
+    write_edits,
+    write_pictures,
+)
 from phrasebox.cli.terminal import printable, table
 from phrasebox.grounders.pipeline import check_options
 from phrasebox.model import load
@@ -21,6 +29,9 @@ from phrasebox.values.photo import open_photo
 @click.argument("photo")
 @click.argument("classes", metavar="CLASS...", nargs=-1, required=True)
 @options.file("--draw", help="Write a picture.")
+@options.masks
+@options.cutouts
+@options.blur
 @options.as_json
 @options.flag("--explain", help="Also say how each class is read.")
 @click.option("--threshold", metavar="P", type=float, help="The least score of an instance.  [default: 0.25]")
@@ -33,6 +44,9 @@ def detect(
     photo: str,
     classes: tuple[str, ...],
     draw: Path | None,
+    masks: bool,
+    cutouts: Path | None,
+    blur: Path | None,
     as_json: bool,
     explain: bool,
     threshold: float | None,
@@ -53,13 +67,16 @@ def detect(
     check_options(threshold)
     checked_classes(classes)
     pictures = picture_paths(draw, 1, path)
+    check_edits(cutouts, blur, path)
+    masks = masks or bool(cutouts or blur)
 
     loaded = load(model, speed=speed, device=device, threads=threads)
     if explain:
         log_readings(classes, loaded.explain(classes))
-    result = loaded.detect(opened, classes, threshold=threshold, tile=tile)
+    result = loaded.detect(opened, classes, threshold=threshold, tile=tile, masks=masks)
     print(json.dumps(result.to_dict()) if as_json else _instance_table(result))
     write_pictures([result], pictures)
+    write_edits([result], opened, cutouts, blur)
 
 
 def log_readings(names: Sequence[str], readings: Sequence[str]) -> None:

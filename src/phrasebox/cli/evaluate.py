@@ -30,6 +30,7 @@ from phrasebox.progress import log
 @options.count("--max-photos", help="Measure on at most N photos, evenly spread.")
 @click.option("--threshold", metavar="P", default=THRESHOLD, help="With classes: where precision and recall are taken.")
 @options.tile
+@options.flag("--masks", help="With classes: also mask AP.")
 @options.as_json
 @options.photos
 @options.model
@@ -48,6 +49,7 @@ def evaluate(
     max_photos: int | None,
     threshold: float,
     tile: bool,
+    masks: bool,
     as_json: bool,
     photos: Path | None,
     model: str,
@@ -74,7 +76,7 @@ def evaluate(
     check_options(threshold)
     opener = partial(load, speed=speed, device=device, threads=threads, phrases=phrases)
     other: Subject | None = baseline_file or (partial(opener, baseline) if baseline else None)
-    job = Job(read_dataset(dataset, split, photos), end_to_end, tile, threshold, max_photos)
+    job = Job(read_dataset(dataset, split, photos), end_to_end, tile, threshold, max_photos, masks)
     evaluation = job.evaluate(predictions or partial(opener, model), other)
 
     print(json.dumps(evaluation.summary, default=asdict) if as_json else _in_words(evaluation.summary))

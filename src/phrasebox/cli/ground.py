@@ -6,7 +6,15 @@ from pathlib import Path
 import click
 
 from phrasebox.cli import options
-from phrasebox.cli.one_photo import BOX_HEADING, box_cell, photo_path, picture_paths, write_pictures
+from phrasebox.cli.one_photo import (
+    BOX_HEADING,
+    box_cell,
+    check_edits,
+    photo_path,
+    picture_paths,
+    write_edits,
+    write_pictures,
+)
 from phrasebox.cli.terminal import printable, table
 from phrasebox.files import cache_folder
 from phrasebox.grounders.pipeline import check_options
@@ -23,6 +31,9 @@ from phrasebox.values.query import Relation, fails
 @click.argument("photo")
 @click.argument("captions", metavar="CAPTION...", nargs=-1, required=True)
 @options.file("--draw", help="Write a picture. With several captions, they are numbered.")
+@options.masks
+@options.cutouts
+@options.blur
 @options.as_json
 @options.threshold
 @options.count("--top-k", type=int, help="Add N ranked candidates to the JSON.")
@@ -35,6 +46,9 @@ def ground(
     photo: str,
     captions: tuple[str, ...],
     draw: Path | None,
+    masks: bool,
+    cutouts: Path | None,
+    blur: Path | None,
     as_json: bool,
     threshold: float | None,
     top_k: int | None,
@@ -57,24 +71,28 @@ def ground(
     if len(captions) > 1 and any(caption.lower() in ARTICLES for caption in captions):
         log.warning("Each word was taken for a caption of its own. Put a sentence in quotes.")
     pictures = picture_paths(draw, len(captions), path)
+    check_edits(cutouts, blur, path)
+    masks = masks or bool(cutouts or blur)
 
     loaded = load(model, speed=speed, device=device, threads=threads, phrases=phrases)
     scene = loaded.encode(opened)
-    results = [loaded.ground(scene, caption, threshold=threshold, top_k=top_k) for caption in captions]
+    results = [loaded.ground(scene, caption, threshold=threshold, top_k=top_k, masks=masks) for caption in captions]
     if as_json:
         print("\n".join(json.dumps(result.to_dict()) for result in results))
     else:
         print("\n\n".join(map(_describe, results)))
     write_pictures(results, pictures)
+    write_edits(results, opened, cutouts, blur)
 
 
 @click.command()
 @options.model
 @options.speed
 @options.device
-def download(model: str, speed: str, device: str) -> None:
+@options.flag("--masks", help="Also the model that makes masks.")
+def download(model: str, speed: str, device: str, masks: bool) -> None:
     """Prepare a model ahead of time, so that it runs offline."""
-    load(model, speed=speed, device=device).ground(photo_path("example:cat"), "a cat")
+    load(model, speed=speed, device=device).ground(photo_path("example:cat"), "a cat", threshold=0, masks=masks)
     log.info(f"Ready. To use it on another machine, copy {cache_folder() / 'prepared'}")
 
 

@@ -11,11 +11,12 @@ from phrasebox.cli.detect import log_readings
 from phrasebox.errors import PhraseboxError
 from phrasebox.model import load
 
-_out = partial(options.file, "--out", metavar="PATH", help="The file to write; for yolo, voc and pictures, a folder.")
+_out = partial(options.file, "--out", metavar="PATH", help="The file to write; for yolo, voc and images, a folder.")
 _format = options.name(
     "--format",
     "format_name",
-    help="jsonl, mdetr, coco, odvg, yolo, voc, label-studio, csv or pictures.  [default: jsonl; csv for a .csv]",
+    help="jsonl, mdetr, coco, odvg, yolo, voc, label-studio or csv; as images: pictures, cutouts or blurred.  "
+    "[default: jsonl; csv for a .csv]",
 )
 _val_share = click.option(
     "--val-share", metavar="P", type=float, help="For yolo, coco and voc: put this share of the photos in val."
@@ -32,6 +33,7 @@ _url_prefix = click.option("--url-prefix", metavar="URL", help="For label-studio
 @click.option("--caption", "captions", metavar="TEXT", multiple=True, help="Ground this in every photo. Repeatable.")
 @options.flag("--explain", help="Only say how each class is read, and label nothing.")
 @options.tile
+@options.masks
 @options.threshold
 @options.photos
 @options.photo_column
@@ -60,6 +62,7 @@ def label(
     captions: tuple[str, ...],
     explain: bool,
     tile: bool,
+    masks: bool,
     threshold: float | None,
     photos: Path | None,
     photo_column: str | None,
@@ -101,7 +104,7 @@ def label(
     elif out:
         output = Output.checked(out, format_name, url_prefix, overwrite, val_share)
         options.check_output(None if out.is_dir() else out, source, classes)
-        run.label(opened, captions, replace(settings, classes=kinds), output, ray)
+        run.label(opened, captions, replace(settings, classes=kinds, masks=masks or output.needs_masks), output, ray)
 
 
 @click.command()
@@ -111,9 +114,15 @@ def label(
 @_val_share
 @options.name("--split", help="The split of a data set.  [default: all]")
 @options.count("--least-certain", help="Only the N photos that most need a review.")
+@click.option(
+    "--masks/--no-masks", default=None, help="Give each box a mask, or drop all masks.  [default: keep those there are]"
+)
 @options.photos
 @_url_prefix
 @options.flag("--overwrite", help="Replace the file if it exists.")
+@options.speed
+@options.device
+@options.threads
 def convert(
     source: Path,
     out: Path,
@@ -121,9 +130,13 @@ def convert(
     val_share: float | None,
     split: str | None,
     least_certain: int | None,
+    masks: bool | None,
     photos: Path | None,
     url_prefix: str | None,
     overwrite: bool,
+    speed: str,
+    device: str,
+    threads: int | None,
 ) -> None:
     """Write a run's results, or a data set, in another format.
 
@@ -134,4 +147,5 @@ def convert(
 
     output = Output.checked(out, format_name, url_prefix, overwrite, val_share)
     options.check_output(None if out.is_dir() else out, source)
-    convert.convert(source, output, split, photos, least_certain)
+    opener = partial(load, speed=speed, device=device, threads=threads)
+    convert.convert(source, output, split, photos, least_certain, masks, opener)

@@ -25,6 +25,9 @@ threshold = click.option(
     "--threshold", metavar="P", type=float, help="The least presence that gets a box.  [default: the model's]"
 )
 tile = flag("--tile", help="With classes: also look at tiles, for small things.")
+masks = flag("--masks", help="Add a mask to each instance. The first use downloads 150 MB.")
+cutouts = folder("--cutouts", help="Write each instance as a transparent PNG.")
+blur = file("--blur", help="Write the photo with all that was found blurred.")
 as_json = flag("--json", "as_json", help="Print JSON in place of a table.")
 
 photos = folder("--photos", help="The photos, if they are not with the data set.")

@@ -1,15 +1,17 @@
 """Evaluation on detection data: the detections of a model or of a file, and their figures."""
 
+import heapq
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from phrasebox.datasets.class_names import with_stand_ins
-from phrasebox.datasets.example import Dataset, Example, box_from_xywh
+from phrasebox.datasets.coco import box_of, mask_of
+from phrasebox.datasets.example import Dataset, Example
 from phrasebox.datasets.formats import first_line
 from phrasebox.datasets.labels import Record
 from phrasebox.datasets.results import read_records
@@ -19,11 +21,14 @@ from phrasebox.evaluation.predictions import encoded_photos, photo_ids_by_name
 from phrasebox.evaluation.statistics import Figure
 from phrasebox.files import read_json, reading
 from phrasebox.model import Model
+from phrasebox.progress import log
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.grounding import Grounding, as_instances
-from phrasebox.values.instances import Instances
+from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, as_instances, instances_in, with_instances
+from phrasebox.values.scene import Scene
 
 _RESAMPLES = 200
+MASKS_PER_PHOTO = 100
+"""As detectors are scored on COCO."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,27 @@ class Detections:
     records: list[Record] = field(default_factory=list)
 
 
-def detect_dataset(model: Model, dataset: Dataset, tile: bool = False) -> Detections:
+def detect_dataset(model: Model, dataset: Dataset, tile: bool = False, masks: bool = False) -> Detections:
     photos, records = {}, []
     for (example, *_), scene in encoded_photos(model, dataset):
-        records.append(Record(example.photo_id, model.detect(scene, dataset.classes, threshold=0, tile=tile)))
+        result = model.detect(scene, dataset.classes, threshold=0, tile=tile)
+        records.append(Record(example.photo_id, _with_best_masked(model, scene, result) if masks else result))
         photos[example.photo_id] = _found(records[-1].result, example)
     return Detections(model.name, photos, records)
+
+
+def _with_best_masked(model: Model, scene: Scene, result: Grounding) -> Grounding:
+    """At threshold 0 a photo has far more instances than are worth a mask."""
+    best = set(heapq.nlargest(MASKS_PER_PHOTO, instances_in(result), key=lambda one: one.score))
+    few = Phrase("", (0, 0), "", 1, 1, None, tuple(best))
+    masked = dict(zip(best, instances_in(model.add_masks(scene, replace(result, phrases=(few,)))), strict=True))
+    return with_instances(result, lambda one: masked.get(one, one))
+
+
+def has_masks(examples: Iterable[Example]) -> bool:
+    """Whether every annotated thing has one."""
+    targets = (target for example in examples for target in example.targets)
+    return all(sum(map(bool, target.masks)) == len(target.boxes_xyxy) for target in targets)
 
 
 def read_detections(path: Path, dataset: Dataset) -> Detections:
@@ -54,18 +74,19 @@ def read_detections(path: Path, dataset: Dataset) -> Detections:
         return Detections(path.name, photos)
     photo_ids = {example.image_id: example.photo_id for example in dataset.examples if example.image_id is not None}
     names = {kind.id: kind.name.lower() for kind in dataset.classes}
-    rows: dict[str, dict[str, list[list[float]]]] = {photo_id: defaultdict(list) for photo_id in examples}
+    rows: dict[str, dict[str, list[ScoredBox]]] = {photo_id: defaultdict(list) for photo_id in examples}
     for number, fields in enumerate(read_json(path)):
         with reading(f"{path}, record {number}"):
             if fields["image_id"] not in photo_ids or fields["category_id"] not in names:
                 raise PhraseboxError(
                     f"{dataset.name} lacks image {fields['image_id']} or category {fields['category_id']}"
                 )
-            row = [*box_from_xywh(fields["bbox"]), float(fields["score"])]
-            rows[photo_ids[fields["image_id"]]][names[fields["category_id"]]].append(row)
+            photo_id = photo_ids[fields["image_id"]]
+            mask = mask_of(fields, examples[photo_id].frame)
+            row = ScoredBox(box_of(fields, mask), float(fields["score"]), compact_mask=mask)
+            rows[photo_id][names[fields["category_id"]]].append(row)
     return Detections(
-        path.name,
-        {key: {name: _instances_of_rows(part) for name, part in by_name.items()} for key, by_name in rows.items()},
+        path.name, {key: {name: as_instances(part) for name, part in by_name.items()} for key, by_name in rows.items()}
     )
 
 
@@ -89,11 +110,13 @@ def summarise_detections(
         "photos_in_split": dataset.photo_count,
         "things": things,
         **_figures(resampled, things, threshold),
+        **_mask_figures(dataset, examples, run, things),
     }
     if baseline:
         theirs = _resampled(dataset, examples, baseline)
         gain = _figure((resampled.mean - theirs.mean).mean(axis=1), things)
         summary["baseline"] = {"model": baseline.name, **_figures(theirs, things, threshold), "gain": gain}
+        summary["baseline"] |= _mask_figures(dataset, examples, baseline, things)
     return summary
 
 
@@ -108,11 +131,11 @@ class _Resampled:
     """(draws, 10), over those classes."""
 
 
-def _resampled(dataset: Dataset, examples: Sequence[Example], run: Detections) -> _Resampled:
+def _resampled(dataset: Dataset, examples: Sequence[Example], run: Detections, by_masks: bool = False) -> _Resampled:
     count = len(examples)
     draws = np.vstack([np.ones(count), np.random.default_rng(0).multinomial(count, np.ones(count) / count, _RESAMPLES)])
     found = [run.photos[example.photo_id] for example in examples]
-    matches = {kind.name: match_class(kind, examples, found) for kind in dataset.classes}
+    matches = {kind.name: match_class(kind, examples, found, by_masks) for kind in dataset.classes}
     precisions = {
         name: np.array([of_class.precisions(weights) for weights in draws])
         for name, of_class in matches.items()
@@ -139,6 +162,17 @@ def _figures(resampled: _Resampled, things: int, threshold: float | None) -> dic
     return figures | {"threshold": threshold, "at_threshold": shown}
 
 
+def _mask_figures(dataset: Dataset, examples: Sequence[Example], run: Detections, things: int) -> dict[str, Any]:
+    """None unless both the detections and the data set have masks."""
+    if not any(found.masks for by_name in run.photos.values() for found in by_name.values()):
+        return {}
+    if not has_masks(examples):
+        log.warning(f"{dataset.name}: not every thing has a mask, so there is no mask AP")
+        return {}
+    figures = _figures(_resampled(dataset, examples, run, by_masks=True), things, None)
+    return {f"mask_{name}": figure for name, figure in figures.items()}
+
+
 def _at_threshold(matches: Matches, draws: np.ndarray, threshold: float) -> dict[str, Any]:
     """Precision is None where nothing was found, and recall where there is nothing to find."""
     right, wrong = matches.counts(threshold)
@@ -158,6 +192,9 @@ def _figure(draws: np.ndarray, count: int) -> Figure:
 
 def _found(result: Grounding, example: Example) -> Found:
     scale = np.divide(example.frame, (result.width, result.height))
+    result = with_instances(
+        result, lambda one: replace(one, compact_mask=one.compact_mask and one.compact_mask.resized(example.frame))
+    )
     classes = (
         with_stand_ins(ObjectClass(phrase.text, phrase.class_id) for phrase in result.phrases) if result.phrases else ()
     )
@@ -166,8 +203,3 @@ def _found(result: Grounding, example: Example) -> Found:
         for kind, phrase in zip(classes, result.phrases, strict=True)
         if phrase.instances
     }
-
-
-def _instances_of_rows(rows: list[list[float]]) -> Instances:
-    table = np.array(rows)
-    return Instances(table[:, :4], table[:, 4])

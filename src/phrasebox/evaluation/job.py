@@ -10,7 +10,7 @@ import numpy as np
 
 from phrasebox.datasets.example import Dataset
 from phrasebox.errors import PhraseboxError
-from phrasebox.evaluation.detection import Detections, detect_dataset, read_detections, summarise_detections
+from phrasebox.evaluation.detection import Detections, detect_dataset, has_masks, read_detections, summarise_detections
 from phrasebox.evaluation.predictions import Run, read_run, run_model
 from phrasebox.evaluation.scoring import Outcome, compare, outcomes_of, summarise
 from phrasebox.model import Model
@@ -35,16 +35,21 @@ class Job:
     threshold: float
     """For the precision and recall of classes."""
     max_photos: int | None
+    masks: bool = False
 
     def evaluate(self, subject: Subject, baseline: Subject | None) -> Evaluation:
         if self.end_to_end if self.dataset.classes else self.tile:
             raise PhraseboxError(f"{self.dataset.name}: --end-to-end goes with captions, and --tile with classes")
+        if self.masks and not (self.dataset.classes and has_masks(self.dataset.examples)):
+            raise PhraseboxError(f"{self.dataset.name}: --masks needs data with classes, and a mask for every thing")
         part = self._part(needs_photos=callable(subject) or callable(baseline))
         if self.dataset.classes:
             detect = partial(self._detections, part)
             other = detect(baseline) if baseline else None
             found = detect(subject)
             summary = summarise_detections(self.dataset, found, other, self.threshold)
+            if self.masks and "mask_ap" not in summary:
+                raise PhraseboxError(f"{found.name}: --masks needs predictions with masks")
             return Evaluation(summary, [], (record.to_dict() for record in found.records))
         baseline_run = self._run(part, baseline) if baseline else None
         run = self._run(part, subject)
@@ -65,7 +70,7 @@ class Job:
 
     def _detections(self, part: Dataset, subject: Subject) -> Detections:
         if callable(subject):
-            return detect_dataset(subject(), part, self.tile)
+            return detect_dataset(subject(), part, self.tile, self.masks)
         found = read_detections(subject, self.dataset)
         return replace(found, photos={name: found.photos[name] for name in _shared(subject, found.photos, part)})
 

@@ -1,6 +1,6 @@
 """`phrasebox convert`: a run's results or a data set, in another format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,18 +14,30 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.files import is_binary
 from phrasebox.labelling.exports import Output, digest_of
 from phrasebox.labelling.journal import JOURNAL_FILE, open_journal
+from phrasebox.labelling.masking import with_masks, without_masks
 from phrasebox.labelling.run import labels_of
 from phrasebox.labelling.selection import least_certain
+from phrasebox.model import Model, load
 from phrasebox.progress import log
 
 
-def convert(source: Path, output: Output, split: str | None, photos: Path | None, doubtful_count: int | None) -> None:
-    """With `doubtful_count`, only so many of the least certain photos."""
+def convert(
+    source: Path,
+    output: Output,
+    split: str | None,
+    photos: Path | None,
+    doubtful_count: int | None,
+    masks: bool | None = None,
+    open_model: Callable[[], Model] = load,
+) -> None:
+    """With `doubtful_count`, only so many of the least certain photos. `masks` adds masks, or drops them."""
     output.check_replaceable()
     with _opened(source, output, split, photos) as labels:
         if doubtful_count and labels.splits:  # Only a data set has them, if only the one split "all".
             raise PhraseboxError(f"{source}: --least-certain needs a model's scores, which a data set lacks")
         labels = least_certain(labels, doubtful_count) if doubtful_count else labels
+        if masks is not None:
+            labels = with_masks(labels, open_model()) if masks else without_masks(labels)
         output.write(_for_format(labels, output))
     log.info(f"Wrote {output.path}")
 

@@ -29,6 +29,7 @@ class LabelSettings:
     threshold: float | None
     classes: tuple[ObjectClass, ...]
     tile: bool
+    masks: bool = False
 
     def identity(self) -> dict[str, Any]:
         """All that can change a result."""
@@ -42,6 +43,7 @@ class LabelSettings:
             "threshold": self.threshold,
             "classes": json.loads(json.dumps([asdict(kind) for kind in self.classes])),
             "tile": self.tile,
+            "masks": self.masks or None,  # As in a run from before there were any.
         }
 
 
@@ -96,6 +98,8 @@ class Worker:
                 result = self._model.detect(scene, settings.classes, threshold=settings.threshold, tile=settings.tile)
             else:
                 result = self._model.ground(scene, row.caption, spans=row.spans, threshold=settings.threshold)
+            if settings.masks:
+                result = self._model.add_masks(scene, result)
         except SetupError:
             raise  # No fault of the row's, and every other row would meet it too.
         except PhraseboxError as error:

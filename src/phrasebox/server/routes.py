@@ -9,6 +9,7 @@ from fastapi.security import HTTPBearer
 from PIL import Image
 
 from phrasebox.files import parse_json
+from phrasebox.grounders.masking import checked_prompts
 from phrasebox.grounders.pipeline import MAX_TOP_K
 from phrasebox.language.checks import MAX_CHARACTERS
 from phrasebox.model import Model
@@ -17,6 +18,7 @@ from phrasebox.server.lanes import Lane
 from phrasebox.server.scenes import SceneCache
 from phrasebox.server.settings import ServerSettings
 from phrasebox.values.grounding import Grounding
+from phrasebox.values.masks import Mask
 from phrasebox.values.photo import Photo, photo_from_bytes
 from phrasebox.values.scene import Scene
 
@@ -60,11 +62,12 @@ def api_routes(model: Model, settings: ServerSettings, photos: Lane, captions: L
         spans: Annotated[str | None, Form(description="JSON, such as [[0, 6], [30, 35]].")] = None,
         threshold: Annotated[float | None, Form(ge=0, le=1)] = None,
         top_k: Annotated[int | None, Form(ge=1, le=MAX_TOP_K)] = None,
+        masks: Annotated[bool, Form(description="Adds a mask to each instance.")] = False,
     ) -> Response:
         """Ground one caption in a photo. Nothing is kept."""
         pairs = parse_json(spans, "spans") if spans else None
         result = await photos.run(
-            lambda: model.ground(uploaded(image), caption, spans=pairs, threshold=threshold, top_k=top_k)
+            lambda: model.ground(uploaded(image), caption, spans=pairs, threshold=threshold, top_k=top_k, masks=masks)
         )
         return JSONResponse(result.to_dict())
 
@@ -78,7 +81,16 @@ def api_routes(model: Model, settings: ServerSettings, photos: Lane, captions: L
     async def ground_in_scene(scene_id: str, request: schemas.GroundRequest) -> Response:
         """Ground a caption in an uploaded photo."""
         scene = scene_of(scene_id)
-        return JSONResponse((await captions.run(lambda: grounded(scene, request))).to_dict())
+        lane = photos if request.masks else captions  # The first mask encodes the photo once more.
+        return JSONResponse((await lane.run(lambda: grounded(scene, request))).to_dict())
+
+    @router.post("/scenes/{scene_id}/segment", response_model=schemas.Masks)
+    async def segment(scene_id: str, request: schemas.SegmentRequest) -> Response:
+        """A mask for each of your own boxes in an uploaded photo."""
+        scene = scene_of(scene_id)
+        boxes = checked_prompts(request.boxes, scene.width, scene.height)
+        masks = await photos.run(lambda: [Mask.of(model.segment(scene, [box])[0]).to_dict() for box in boxes])
+        return JSONResponse({"masks": masks})
 
     @router.post("/scenes/{scene_id}/picture", **_image_reply("png"))
     async def picture(scene_id: str, request: schemas.GroundRequest) -> Response:

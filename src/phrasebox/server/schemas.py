@@ -1,6 +1,6 @@
 """The bodies of requests and replies, as the OpenAPI document shows them."""
 
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
 from phrasebox.grounders.pipeline import MAX_TOP_K
 from phrasebox.language.checks import MAX_CHARACTERS, MAX_PHRASES
 from phrasebox.values import grounding
+from phrasebox.values.boxes import Box
 
+MAX_BOXES = 100
 Span = Annotated[list[StrictInt], Field(min_length=2, max_length=2, description="code points, end excluded")]
 
 
@@ -19,13 +21,49 @@ class GroundRequest(BaseModel):
     spans: list[Span] | None = Field(None, max_length=MAX_PHRASES, description="The phrases to ground.")
     threshold: float | None = Field(None, ge=0, le=1, description="The least presence that gets a box.")
     top_k: int | None = Field(None, ge=1, le=MAX_TOP_K, description="Adds ranked candidates to each phrase.")
+    masks: bool = Field(False, description="Adds a mask to each instance.")
+
+
+class SegmentRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    boxes: list[Box] = Field(
+        max_length=MAX_BOXES, description="[left, top, right, bottom] in pixels.", examples=[[[10, 10, 200, 150]]]
+    )
+
+
+class RunLengths(BaseModel):
+    """A mask as COCO's compressed run lengths."""
+
+    size: tuple[int, int] = Field(description="height, width")
+    counts: str
+
+
+class Masks(BaseModel):
+    masks: list[RunLengths]
+
+
+class Instance(BaseModel):
+    box: Box
+    score: float
+    mask: RunLengths | None = None
 
 
 # The reply's fields are the result's own, so the two cannot drift apart.
-_RESULT_FIELDS: dict[str, Any] = {
-    part.name: (part.type, ...) for part in fields(grounding.Grounding) if not part.name.startswith("_")
-}
-Grounding = create_model("Grounding", format_version=(int, ...), **_RESULT_FIELDS)
+def _fields_of(kind: type, **changed: Any) -> dict[str, Any]:
+    shown = (part for part in fields(kind) if not part.name.startswith("_"))
+    return {
+        part.name: (changed.get(part.name, part.type), ... if part.default is MISSING else part.default)
+        for part in shown
+    }
+
+
+Phrase: Any = create_model(
+    "Phrase", **_fields_of(grounding.Phrase, instances=list[Instance], candidates=list[Instance] | None)
+)
+Grounding = create_model(
+    "Grounding", format_version=(int, ...), **_fields_of(grounding.Grounding, phrases=list[Phrase])
+)
 
 
 class UploadedScene(BaseModel):
