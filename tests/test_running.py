@@ -156,3 +156,15 @@ def test_ground_many_goes_on_after_an_empty_pair_and_reads_a_reused_file_at_once
 
     first, second, error, last = similarity.ground_many(pairs())
     assert ([first.width, second.width, last.width], type(error)) == ([451, 600, 451], PhraseboxError)
+
+
+def test_ctrl_c_while_the_command_is_still_importing_gets_exit_130_and_no_traceback():
+    program = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda event, about: event == "import" and about[0] == "numpy" and signal.raise_signal(signal.SIGINT))
+from phrasebox.__main__ import main
+main()
+"""
+    result = subprocess.run([sys.executable, "-c", program, "--version"], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "phrasebox: interrupted\n")

@@ -3,12 +3,40 @@
 The names below are the public interface. The submodules are not, and may change.
 """
 
-from phrasebox.errors import PhraseboxError
-from phrasebox.model import Model, load
-from phrasebox.values.classes import ObjectClass
-from phrasebox.values.grounding import Grounding, Phrase, ScoredBox
-from phrasebox.values.query import Relation
-from phrasebox.values.scene import Scene
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from phrasebox import runtime  # noqa: F401 (it turns ONNX Runtime's telemetry off)
+
+if TYPE_CHECKING:
+    from phrasebox.errors import PhraseboxError
+    from phrasebox.model import Model, load
+    from phrasebox.values.classes import ObjectClass
+    from phrasebox.values.grounding import Grounding, Phrase, ScoredBox
+    from phrasebox.values.query import Relation
+    from phrasebox.values.scene import Scene
 
 __version__ = "0.1.0"
 __all__ = ["Grounding", "Model", "ObjectClass", "Phrase", "PhraseboxError", "Relation", "Scene", "ScoredBox", "load"]
+_HOMES = {
+    "PhraseboxError": "errors",
+    "Model": "model",
+    "load": "model",
+    "ObjectClass": "values.classes",
+    "Grounding": "values.grounding",
+    "Phrase": "values.grounding",
+    "ScoredBox": "values.grounding",
+    "Relation": "values.query",
+    "Scene": "values.scene",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """A name is imported when it is first used, so that the command can take care of Ctrl-C before that."""
+        if name not in _HOMES:
+            raise AttributeError(f"module 'phrasebox' has no attribute {name!r}")
+        return getattr(import_module(f"phrasebox.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
