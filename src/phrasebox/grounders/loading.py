@@ -24,6 +24,8 @@ from phrasebox.vision.source import RegionSource
 
 SHIPPED = ASSETS / "models"
 DEFAULT_MODEL = "graph"
+FORMER_MODEL = "graph-1"
+"""The default of version 0.1. Runs and checkpoints that it began can go on with it alone."""
 PROPOSALS_FOLDER = "proposals"
 CLASSES_FOLDER = "classes"
 PathLike = str | os.PathLike[str]
@@ -109,9 +111,11 @@ def open_census(compute: Compute) -> census.RunCensus:
 def _model_path(model: object) -> Path:
     if model == graph.KIND:
         return SHIPPED / graph.KIND
-    if not isinstance(model, str | os.PathLike) or not os.path.isdir(model):  # noqa: PTH112 (it never raises)
-        raise PhraseboxError(f"unknown model {str(model)!r}: choose graph, similarity, or the folder of a model")
-    return Path(model)
+    if isinstance(model, str | os.PathLike) and os.path.isdir(model):  # noqa: PTH112 (it never raises)
+        return Path(model)
+    if model == FORMER_MODEL:
+        return SHIPPED / FORMER_MODEL
+    raise PhraseboxError(f"unknown model {str(model)!r}: choose graph, similarity, or the folder of a model")
 
 
 def open_source(folder: ModelFolder, speed: str, compute: Compute) -> RegionSource:
