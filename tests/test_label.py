@@ -45,7 +45,13 @@ def table(tmp_path):
 @pytest.fixture
 def encodings(monkeypatch):
     encode, names = OwlVit.encode, []
-    monkeypatch.setattr(OwlVit, "encode", lambda self, photo: names.append(photo.name) or encode(self, photo))
+
+    def noted(self, photo):
+        regions = encode(self, photo)
+        names.append(photo.name)
+        return regions
+
+    monkeypatch.setattr(OwlVit, "encode", noted)
     return names
 
 

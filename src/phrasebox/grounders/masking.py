@@ -1,5 +1,6 @@
 """Masks for a result's instances, and for a caller's own boxes."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -28,11 +29,16 @@ OpenSegmenter = Callable[[], Segmenter]
 def segmenter_opener(speed: str, compute: Compute) -> OpenSegmenter:
     """Nothing of SAM's is imported, downloaded or opened before the first mask."""
 
-    @cache
+    opened: list[Segmenter] = []
+    lock = threading.Lock()
+
     def open_segmenter() -> Segmenter:
         from phrasebox.vision.sam import Sam
 
-        return Sam(speed, compute)
+        with lock:
+            if not opened:
+                opened.append(Sam(speed, compute))
+        return opened[0]
 
     return open_segmenter
 

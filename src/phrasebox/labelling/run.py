@@ -86,7 +86,7 @@ def _work(journal: Journal, settings: LabelSettings, ray: str | None) -> None:
 
         answered = answers_on_ray(journal.tasks(), settings, ray)
     else:
-        answered = Worker(settings).label(journal.tasks())
+        answered = Worker(settings, pending).label(journal.tasks())
     for answers in progress(answered, "Labelling", unit="photo", total=total, initial=total - pending):
         journal.keep(answers)
 

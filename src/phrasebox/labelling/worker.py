@@ -1,9 +1,10 @@
 """The work on one photo, which is the same in this process and on a Ray worker."""
 
-import itertools
 import json
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from phrasebox.datasets.labels import Record
 from phrasebox.errors import PhraseboxError, SetupError, check_choice
 from phrasebox.grounders.loading import fingerprint
 from phrasebox.model import load
+from phrasebox.runtime.parallel import share_cores, side_by_side
 from phrasebox.runtime.session import Compute
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.query import Span
@@ -70,13 +72,13 @@ class DoneRow:
 
 
 class Worker:
-    def __init__(self, settings: LabelSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: LabelSettings, photo_count: int | None = None) -> None:
+        self._settings, self._shares = settings, share_cores(settings.threads, photo_count)
         self._model = load(
             settings.model,
             speed=settings.speed,
             device=settings.device,
-            threads=settings.threads,
+            threads=self._shares.threads,
             phrases=settings.phrases,
         )
         if settings.classes:
@@ -84,12 +86,18 @@ class Worker:
 
     def label(self, photos: Iterable[PendingPhoto]) -> Iterator[list[DoneRow]]:
         """The rows of each photo in turn."""
-        in_turn, ahead = itertools.tee(photos)
-        for scene, pending in zip(self._model.encode_many(one.photo for one in ahead), in_turn, strict=True):
-            if isinstance(scene, PhraseboxError):
-                yield [DoneRow(row.key, fault=str(scene)) for row in pending.rows]
-            else:
-                yield [self._label_row(scene, row) for row in pending.rows]
+        stopped = threading.Event()
+        try:
+            yield from side_by_side(photos, partial(self._label_photo, stopped), self._shares.photos_at_once)
+        finally:
+            stopped.set()  # After Ctrl-C, no thread goes on through a photo's other captions.
+
+    def _label_photo(self, stopped: threading.Event, pending: PendingPhoto) -> list[DoneRow]:
+        try:
+            scene = self._model.encode(pending.photo)
+        except PhraseboxError as error:
+            return [DoneRow(row.key, fault=str(error)) for row in pending.rows]
+        return [self._label_row(scene, row) for row in pending.rows if not stopped.is_set()]
 
     def _label_row(self, scene: Scene, row: PendingRow) -> DoneRow:
         settings = self._settings

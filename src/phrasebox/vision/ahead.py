@@ -1,24 +1,19 @@
 """Read and decode the next photos while the encoder works on this one."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import TypeVar
 
 from PIL import Image
 
 from phrasebox.errors import PhraseboxError
+from phrasebox.runtime.parallel import ahead
 from phrasebox.values.photo import Photo, PhotoSource, open_photo
 from phrasebox.values.scene import Scene, scene_of
 from phrasebox.vision.source import RegionSource
 
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 Given = PhotoSource | Scene
-_DEPTH = 3
 
 
 @dataclass(frozen=True)
@@ -51,17 +46,6 @@ def _decode(given: PhotoSource, source: RegionSource) -> _Decoded:
     photo = open_photo(given)
     image = Image.fromarray(photo.pixels(source.input_size(photo)))
     return _Decoded(photo, replace(photo, width=image.width, height=image.height, content=image))
-
-
-def ahead(items: Iterable[Item], work: Callable[[Item], Done]) -> Iterator[Future[Done]]:
-    """Each item's work in turn, which other threads began a few items before. `items` is read on this one."""
-    waiting: deque[Future[Done]] = deque()
-    with ThreadPoolExecutor(_DEPTH) as pool:
-        for item in items:
-            waiting.append(pool.submit(work, item))
-            if len(waiting) > _DEPTH:
-                yield waiting.popleft()
-        yield from waiting
 
 
 def _marked_if_new(photos: Iterable[Given]) -> Iterator[tuple[Given, bool]]:
