@@ -22,6 +22,7 @@ from phrasebox.language.checks import check_caption
 from phrasebox.language.lexicon import ARTICLES
 from phrasebox.model import load
 from phrasebox.progress import log
+from phrasebox.runtime.session import Compute
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Relation, fails
@@ -90,9 +91,15 @@ def ground(
 @options.speed
 @options.device
 @options.flag("--masks", help="Also the model that makes masks.")
-def download(model: str, speed: str, device: str, masks: bool) -> None:
+@options.flag("--search", help="Also the model that `index` and `search` need.")
+def download(model: str, speed: str, device: str, masks: bool, search: bool) -> None:
     """Prepare a model ahead of time, so that it runs offline."""
     load(model, speed=speed, device=device).ground(photo_path("example:cat"), "a cat", threshold=0, masks=masks)
+    if search:
+        from phrasebox.vision import siglip
+
+        for tower in (siglip.ImageTower, siglip.SentenceTower):
+            tower(Compute.choose(device))
     log.info(f"Ready. To use it on another machine, copy {cache_folder() / 'prepared'}")
 
 

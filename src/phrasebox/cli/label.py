@@ -41,13 +41,7 @@ _url_prefix = click.option("--url-prefix", metavar="URL", help="For label-studio
 @options.name("--split", help="The split of a data set.  [default: val, or the only one]")
 @_url_prefix
 @options.flag("--overwrite", help="Drop earlier results, and replace the file.")
-@click.option(
-    "--ray",
-    metavar="[ADDRESS]",
-    is_flag=False,
-    flag_value="local",
-    help="Run on a Ray cluster; without an address, on this machine.",
-)
+@options.ray
 @options.model
 @options.speed
 @options.device

@@ -40,7 +40,7 @@ def picture_paths(draw: Path | None, count: int, photo: str) -> list[Path]:
 
 def write_pictures(results: Sequence[Grounding], paths: Sequence[Path]) -> None:
     for result, path in zip(results, paths, strict=False):
-        _save(result.draw(), path)
+        save_picture(result.draw(), path)
 
 
 def check_edits(cutouts: Path | None, blur: Path | None, photo: str) -> None:
@@ -57,7 +57,7 @@ def write_edits(results: Sequence[Grounding], photo: Photo, cutouts: Path | None
     if cutouts:
         _write_cutouts(results, Path(photo.name).stem, cutouts)
     if blur:
-        _save(blur_results(photo, results), blur)
+        save_picture(blur_results(photo, results), blur)
 
 
 def _write_cutouts(results: Sequence[Grounding], photo_stem: str, folder: Path) -> None:
@@ -68,12 +68,12 @@ def _write_cutouts(results: Sequence[Grounding], photo_stem: str, folder: Path) 
     for result in results:
         names = [phrase.text for phrase in result.phrases for _ in phrase.instances]
         for name, piece in zip(names, result.cutouts(), strict=True):
-            _save(piece, folder / f"{stems.take(f'{photo_stem}-{file_stem(name)}')}.png")
+            save_picture(piece, folder / f"{stems.take(f'{photo_stem}-{file_stem(name)}')}.png")
     if not any(map(instances_in, results)):
         log.warning("Nothing was found, so nothing is cut out")
 
 
-def _save(image: Image.Image, path: Path) -> None:
+def save_picture(image: Image.Image, path: Path) -> None:
     with atomic_file(path) as file:
         image.save(file, _PICTURE_FORMATS[path.suffix.lower()], quality=92)
     log.info(f"Wrote {path}")

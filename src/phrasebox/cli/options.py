@@ -20,6 +20,13 @@ model = name("--model", default=DEFAULT_MODEL, help="graph, similarity, or a mod
 speed = name("--speed", default="balanced", help="accurate, balanced or fast: how closely it looks.")
 device = name("--device", default="auto", help="auto, cpu, cuda or directml.")
 threads = count("--threads", type=int, help="CPU threads.  [default: one for each core]")
+ray = click.option(
+    "--ray",
+    metavar="[ADDRESS]",
+    is_flag=False,
+    flag_value="local",
+    help="Run on a Ray cluster; without an address, on this machine.",
+)
 phrases = folder("--phrases", help="A phrase finder from `train phrases`.")
 threshold = click.option(
     "--threshold", metavar="P", type=float, help="The least presence that gets a box.  [default: the model's]"

@@ -22,7 +22,7 @@ from phrasebox.values.masks import Mask
 from phrasebox.values.photo import Photo, photo_from_bytes
 from phrasebox.values.scene import Scene
 
-_PREVIEW_SIDE = 1600
+PREVIEW_SIDE = 1600
 _PROBLEMS = {
     400: "The request cannot be parsed, or its Host is not allowed.",
     401: "The bearer token is missing or wrong.",
@@ -92,17 +92,17 @@ def api_routes(model: Model, settings: ServerSettings, photos: Lane, captions: L
         masks = await photos.run(lambda: [Mask.of(model.segment(scene, [box])[0]).to_dict() for box in boxes])
         return JSONResponse({"masks": masks})
 
-    @router.post("/scenes/{scene_id}/picture", **_image_reply("png"))
+    @router.post("/scenes/{scene_id}/picture", **image_reply("png"))
     async def picture(scene_id: str, request: schemas.GroundRequest) -> Response:
         """The result, drawn."""
         scene = scene_of(scene_id)
-        return await photos.run(lambda: _image(grounded(scene, request).draw(), "png"))
+        return await photos.run(lambda: image_response(grounded(scene, request).draw(), "png"))
 
-    @router.get("/scenes/{scene_id}/photo", **_image_reply("jpeg"))
+    @router.get("/scenes/{scene_id}/photo", **image_reply("jpeg"))
     async def preview(scene_id: str) -> Response:
         """The upright photo, at most 1600 pixels a side, in a format that every browser shows."""
         scene = scene_of(scene_id)
-        return await photos.run(lambda: _image(scene.thumbnail(_PREVIEW_SIDE), "jpeg"))
+        return await photos.run(lambda: image_response(scene.thumbnail(PREVIEW_SIDE), "jpeg"))
 
     @router.delete("/scenes/{scene_id}", status_code=204)
     async def forget(scene_id: str) -> None:
@@ -113,11 +113,11 @@ def api_routes(model: Model, settings: ServerSettings, photos: Lane, captions: L
     return router
 
 
-def _image_reply(kind: str) -> dict[str, Any]:
+def image_reply(kind: str) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: {"content": {f"image/{kind}": {}}}}}
 
 
-def _image(image: Image.Image, kind: str) -> Response:
+def image_response(image: Image.Image, kind: str) -> Response:
     buffer = io.BytesIO()
     image.save(buffer, kind, quality=90)
     return Response(buffer.getvalue(), media_type=f"image/{kind}")
