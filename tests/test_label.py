@@ -83,6 +83,25 @@ def test_a_second_run_does_only_what_is_new_and_mixes_no_settings(cli, table, en
     assert lines(command[3])[0]["phrases"][0]["box"] is None
 
 
+def test_a_run_that_an_older_version_began_goes_on_with_the_default_model_of_that_time(cli, table, encodings):
+    out, settings = table.with_name("out.jsonl"), table.with_name("out.jsonl.run") / "settings.json"
+    command = ["label", table, "--out", out, "--speed", "fast"]
+    table.write_text("photo,caption\ncoffee.jpg,a spoon\ncat.jpg,a cat")
+    cli(*command, "--model", "graph-1")
+    whole = out.read_text()
+    table.write_text("photo,caption\ncoffee.jpg,a spoon")
+    cli(*command, "--model", "graph-1", "--overwrite")
+    stored = json.loads(settings.read_text())
+    stored["settings"]["phrasebox version"] = "0.0.9"
+    settings.write_text(json.dumps(stored))
+    table.write_text("photo,caption\ncoffee.jpg,a spoon\ncat.jpg,a cat")
+    encodings.clear()
+    assert "from phrasebox 0.0.9" in cli(*command).stderr
+    assert (out.read_text(), len(encodings)) == (whole, 1)
+    again = cli(*command)
+    assert again.returncode == 0 and "0.0.9" not in again.stderr
+
+
 def test_an_output_that_was_corrected_is_not_replaced_and_one_run_has_the_journal(cli, table):
     out = table.with_name("out.jsonl")
     cli("label", table, "--out", out, *QUICK)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from phrasebox.errors import SetupError
-from phrasebox.grounders.loading import DEFAULT_MODEL
+from phrasebox.grounders.loading import DEFAULT_MODEL, FORMER_MODEL
 from phrasebox.grounders.similarity import Similarity
 from phrasebox.labelling.worker import DoneRow, LabelSettings, PendingPhoto, PendingRow, Worker
 
@@ -75,9 +75,8 @@ def _on_loopback() -> Iterator[None]:
 
 def _for_workers(settings: LabelSettings) -> LabelSettings:
     """They have another working folder, and take one core each unless told otherwise."""
-    model = (
-        settings.model if settings.model in (DEFAULT_MODEL, Similarity.name) else str(Path(settings.model).resolve())
-    )
+    is_shipped = settings.model in (DEFAULT_MODEL, FORMER_MODEL, Similarity.name)
+    model = settings.model if is_shipped else str(Path(settings.model).resolve())
     phrases = settings.phrases and settings.phrases.resolve()
     return replace(settings, model=model, phrases=phrases, threads=settings.threads or 1)
 

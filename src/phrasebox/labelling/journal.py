@@ -76,22 +76,20 @@ class Journal:
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self.folder, self._database = folder, database
 
+    def identity(self) -> dict[str, Any] | None:
+        """The settings with which its results were made. None if it has no results."""
+        if not self._database.execute("SELECT 1 FROM results").fetchone():
+            return None
+        stored = read_json(path := self.folder / RUN_SETTINGS_FILE)
+        with reading(path):
+            return dict(stored["settings"])
+
     def begin(self, identity: dict[str, Any], photos: PhotoFolder, afresh: bool) -> None:
-        """Refuse to add to the results of other settings, unless those are to be dropped."""
-        path = self.folder / RUN_SETTINGS_FILE
         if afresh:
             with self._database:
                 self._database.execute("DELETE FROM results")
-        if self._database.execute("SELECT 1 FROM results").fetchone():
-            before = read_json(path)
-            with reading(path):
-                changed = [key for key in identity if identity[key] != before["settings"].get(key)]
-            if changed:
-                raise PhraseboxError(
-                    f"{self.folder}: holds results that differ in {', '.join(changed)}; repeat that run's command, "
-                    "choose another --out, or start again with --overwrite"
-                )
-        write_json(path, {"format_version": FORMAT_VERSION, "photos": str(photos.path.resolve()), "settings": identity})
+        stored = {"format_version": FORMAT_VERSION, "photos": str(photos.path.resolve()), "settings": identity}
+        write_json(self.folder / RUN_SETTINGS_FILE, stored)
 
     def damaged_keys(self) -> list[str]:
         """Of the results that are no longer as they were written. One without a checksum has at least to parse."""

@@ -13,6 +13,7 @@ from phrasebox.files import write_lines
 from phrasebox.grounders.pipeline import check_options
 from phrasebox.labelling.exports import Output
 from phrasebox.labelling.journal import Journal, open_journal
+from phrasebox.labelling.resuming import settings_to_resume
 from phrasebox.labelling.rows import Input, Row
 from phrasebox.labelling.worker import LabelSettings, Worker
 from phrasebox.language.checks import check_caption
@@ -42,6 +43,9 @@ def label(source: Input, captions: Sequence[str], settings: LabelSettings, outpu
         output.check_replaceable()
     with open_journal(folder) as journal:
         output.check_replaceable(journal.wrote)
+        if not output.overwrite and (before := journal.identity()) is not None:
+            settings = settings_to_resume(settings, before, folder)
+            identity = settings.identity()
         journal.begin(identity, source.photos, output.overwrite)
         if damaged := journal.damaged_keys():
             log.warning(f"{folder}: {len(damaged):,} results are damaged, and are labelled again")

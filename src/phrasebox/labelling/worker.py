@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -19,6 +19,8 @@ from phrasebox.values.classes import ObjectClass
 from phrasebox.values.query import Span
 from phrasebox.values.scene import Scene
 from phrasebox.vision.owlvit import SPEEDS
+
+VERSION_KEY = "phrasebox version"
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,16 @@ class LabelSettings:
         """All that can change a result."""
         check_choice("speed", self.speed, SPEEDS)
         return {
-            "phrasebox version": version("phrasebox"),
+            VERSION_KEY: version("phrasebox"),
             "model": fingerprint(self.model),
             "speed": self.speed,
             "device": Compute.choose(self.device, self.threads).provider,
             "phrases": self.phrases and fingerprint(self.phrases),
             "threshold": self.threshold,
-            "classes": json.loads(json.dumps([asdict(kind) for kind in self.classes])),
+            "classes": [
+                {"name": kind.name, "id": kind.id, "synonyms": list(kind.synonyms), "threshold": kind.threshold}
+                for kind in self.classes
+            ],
             "tile": self.tile,
             "masks": self.masks or None,  # As in a run from before there were any.
         }
