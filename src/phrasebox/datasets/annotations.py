@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -83,12 +83,19 @@ def _scaled(example: Example, size: tuple[int, int]) -> Example:
 def _of_classes(example: Example, names: dict[int | None, str], classes: list[ObjectClass]) -> Grounding:
     """`names` are by the ids of the example's own split."""
     marked = {names[target.class_id]: _certain(target.instances) for target in example.targets}
+    return result_of_classes(example.frame, classes, marked)
+
+
+def result_of_classes(
+    frame: tuple[int, int], classes: Sequence[ObjectClass], marked: Mapping[str, tuple[ScoredBox, ...]]
+) -> Grounding:
+    """`marked` holds the instances by their class's name."""
     caption, spans = listed(kind.name for kind in classes)
     phrases = (
         _phrase(caption, span, "", marked.get(kind.name, ()), kind.id)
         for kind, span in zip(classes, spans, strict=True)
     )
-    return Grounding("", *example.frame, caption, 0, tuple(phrases), ())
+    return Grounding("", *frame, caption, 0, tuple(phrases), ())
 
 
 def _of_caption(example: Example) -> Grounding:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from phrasebox.datasets import coco, darknet, flickr, label_studio, mdetr, odvg, refcoco, results, voc, yolo
+from phrasebox.datasets import coco, darknet, flickr, label_studio, mdetr, odvg, project, refcoco, results, voc, yolo
 from phrasebox.datasets.class_names import renamed, warn_of_stand_ins, with_stand_ins
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.photos import PhotoFolder, found_elsewhere, mistaken_names, photos_under
@@ -20,8 +20,8 @@ from phrasebox.progress import log
 
 _KNOWN = (
     "Flickr30k Entities (Sentences/, Annotations/ and {split}.txt, or annotations.zip), RefCOCO (refs(unc).p and "
-    "instances.json), YOLO (data.yaml, obj.data or classes.txt), Pascal VOC (XML files), a COCO folder, or one file: "
-    "COCO, MDETR, Label Studio, ODVG or our JSONL"
+    "instances.json), YOLO (data.yaml, obj.data or classes.txt), Pascal VOC (XML files), a COCO folder, a project of "
+    "`phrasebox review`, or one file: COCO, MDETR, Label Studio, ODVG or our JSONL"
 )
 
 
@@ -118,7 +118,7 @@ def _layout_of(path: Path) -> Layout | None:
 
 def _dedicated_layout(path: Path) -> Layout | None:
     """Those whose folder is made by a tool, and is never somebody's folder of photos."""
-    if module := next((module for module in (flickr, refcoco, yolo) if module.recognises(path)), None):
+    if module := next((module for module in (project, flickr, refcoco, yolo) if module.recognises(path)), None):
         return _of_module(module, path)
     if darknet.has_label_folder(path):
         return _of_module(darknet, path)

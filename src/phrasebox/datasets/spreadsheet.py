@@ -17,7 +17,7 @@ def write(labels: Labels, out: Path) -> None:
 
 def _lines(labels: Labels) -> Iterator[str]:
     yield "\ufeff"  # Without it, Excel does not take the file for UTF-8.
-    yield _line(_HEADER)
+    yield csv_line(_HEADER)
     for record in labels.records():
         result = record.result
         photo = [record.image, result.width, result.height, "" if labels.is_detection else result.caption]
@@ -26,15 +26,13 @@ def _lines(labels: Labels) -> Iterator[str]:
             span = (None, None) if labels.is_detection else phrase.span
             about = [*photo, phrase.text, *span, phrase.class_id, phrase.type, phrase.presence]
             rows += [[*about, one.score, *one.box] for one in phrase.instances] or [about] * (not labels.is_detection)
-        yield from map(_line, rows or [photo])
+        yield from (csv_line([*row, *[None] * (len(_HEADER) - len(row))]) for row in rows or [photo])
 
 
-def _line(cells: list) -> str:
+def csv_line(cells: list) -> str:
     text = io.StringIO()
     # Text is always quoted, or a spreadsheet that splits at semicolons could find a formula inside a cell.
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerow(
-        [*map(_inert, cells), *[None] * (len(_HEADER) - len(cells))]
-    )
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_inert, cells))
     return text.getvalue()
 
 

@@ -32,7 +32,7 @@ def convert(
 ) -> None:
     """With `doubtful_count`, only so many of the least certain photos. `masks` adds masks, or drops them."""
     output.check_replaceable()
-    with _opened(source, output, split, photos) as labels:
+    with opened_labels(source, split, photos, needs_photos=output.is_folder) as labels:
         if doubtful_count and labels.splits:  # Only a data set has them, if only the one split "all".
             raise PhraseboxError(f"{source}: --least-certain needs a model's scores, which a data set lacks")
         labels = least_certain(labels, doubtful_count) if doubtful_count else labels
@@ -43,7 +43,7 @@ def convert(
 
 
 @contextmanager
-def _opened(path: Path, output: Output, split: str | None, photos: Path | None) -> Iterator[Labels]:
+def opened_labels(path: Path, split: str | None, photos: Path | None, *, needs_photos: bool) -> Iterator[Labels]:
     """Our JSONL is read itself, so that corrections in it count. Another output has less than its run's journal."""
     run = run_folder(path)
     if not path.exists():
@@ -68,7 +68,7 @@ def _opened(path: Path, output: Output, split: str | None, photos: Path | None) 
         if not is_dataset(path):
             raise PhraseboxError(f"{path}: has changed since its run, whose results would lack those changes")
         log.info(f"{path} has changed since its run, so it is read as a data set")
-    yield as_labels(read_as_written(path, split, photos), needs_photos=output.is_folder)
+    yield as_labels(read_as_written(path, split, photos), needs_photos)
 
 
 def _for_format(labels: Labels, output: Output) -> Labels:
