@@ -76,10 +76,14 @@ def recoloured_pair():
     return Image.fromarray(np.hstack([orange, green]))
 
 
-@contextmanager
 def served(model, **settings):
+    return client_of(create_app(model, ServerSettings(**settings)))
+
+
+@contextmanager
+def client_of(app):
     """A client of a real server on a free loopback port."""
-    server = uvicorn.Server(uvicorn.Config(create_app(model, ServerSettings(**settings)), log_level="warning"))
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

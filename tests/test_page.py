@@ -1,23 +1,21 @@
 """The web page in real Chromium."""
 
 import json
-import os
 import shutil
 
+import numpy as np
 import pytest
+from browsing import PHONE, chromium, downloaded, expect, needs_chromium, visit
 from helpers import EXAMPLES, SAUCER, example, overlap, saved, served
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not installed")
-expect.set_options(timeout=30_000)
+pytestmark = needs_chromium
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -28,14 +26,8 @@ def client(model):
 
 @pytest.fixture
 def page(browser, client):
-    """Fails a test in which the page throws, or asks for anything but its own server's files."""
-    page, faults = browser.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("request", lambda request: str(client.base_url) in request.url or faults.append(request.url))
-    page.goto(str(client.base_url))
-    yield page
-    page.close()
-    assert faults == []
+    with visit(browser, client.base_url) as page:
+        yield page
 
 
 def upload(page, content, caption):
@@ -57,10 +49,14 @@ def drawn_box(page, index):
     return [side * 600 / photo["width"] for side in (left, top, left + box["width"], top + box["height"])]
 
 
-def downloaded(page, name):
-    with page.expect_download() as download:
-        page.get_by_role("button", name=name).press("Enter")
-    return download.value.path()
+def change_replies(page, change):
+    """The server's results reach the page as `change` leaves them."""
+
+    def changed(route):
+        change(result := route.fetch().json())
+        route.fulfill(json=result)
+
+    page.route("**/ground", changed)
 
 
 def test_upload_type_hover_slide_and_download(page, model, coffee):
@@ -70,6 +66,7 @@ def test_upload_type_hover_slide_and_download(page, model, coffee):
     expect(page.locator("#phrases .name")).to_have_text(["a spoon", "a saucer", "a bulldozer"])
     expect(page.locator("#phrases li").nth(2)).to_contain_text("absent")
     expect(page.locator(".predicate")).to_have_text(["on"])
+    expect(page.locator("#hint")).to_contain_text("English")
     assert overlap(drawn_box(page, 0), model.ground(coffee, caption).phrases[0].box) > 0.9
 
     page.locator("mark").nth(1).hover()
@@ -148,15 +145,132 @@ def test_a_dropped_or_pasted_photo_opens(page, event):
     expect(page.locator("#photo")).to_have_js_property("naturalWidth", 451)
 
 
-def test_the_page_asks_for_the_token(browser, model):
-    with served(model, token="sesame") as client, browser.new_page() as page:
-        page.goto(str(client.base_url))
+def test_a_wrong_token_gets_another_try(browser, model):
+    with served(model, token="sesame") as client, visit(browser, client.base_url) as page:
         page.get_by_role("button", name="Example: cat").click()
-        page.get_by_label("Token").fill("sesame")
-        page.keyboard.press("Enter")
+        for token, complaint in [("barley", "Wrong token."), ("“сезам”", "ASCII"), ("barley", "Wrong token.")]:
+            page.get_by_label("Token").press_sequentially(f"{token}\n")
+            expect(page.get_by_role("alert")).to_contain_text(complaint)
+            expect(page.get_by_label("Token")).to_have_value("")
+        page.keyboard.type("sesame\n")
         expect(page.locator("mark").first).to_have_text("A cat")
+        expect(page.get_by_role("alert")).to_have_count(0)
 
 
-def test_the_api_reference_loads_from_the_server_alone(page, client):
+def test_the_api_reference_loads_from_the_server_alone_and_its_examples_work(page, client):
+    scene = client.post("/v1/scenes", files={"image": (EXAMPLES / "coffee.jpg").read_bytes()}).json()["id"]
     page.goto(str(client.base_url.join("docs")))
-    expect(page.get_by_text("/v1/ground", exact=True)).to_be_visible()
+    for path in ("/v1/ground", "/v1/scenes/{scene_id}/ground", "/v1/scenes/{scene_id}/picture"):
+        block = page.locator(".opblock", has=page.locator(f"[data-path='{path}']"))
+        block.locator(".opblock-summary-control").click()
+        block.get_by_role("button", name="Try it out").click()
+        if "scene_id" in path:
+            block.get_by_placeholder("scene_id").fill(scene)
+        else:
+            block.locator("[type=file]").set_input_files(EXAMPLES / "coffee.jpg")
+        page.wait_for_timeout(500)  # Swagger UI takes in what is typed only after a pause.
+        with page.expect_response(lambda reply: reply.request.method == "POST") as reply:
+            block.get_by_role("button", name="Execute").click()
+        assert reply.value.status == 200, reply.value.text()
+        assert path.endswith("picture") or all(phrase["box"] for phrase in reply.value.json()["phrases"])
+
+
+def test_a_typed_caption_asks_for_a_photo_outlives_an_example_and_is_selected_by_phrase(page):
+    page.fill("#caption", "a cup, a spoon and a croissant")
+    expect(page.get_by_role("status")).to_have_text("Now choose a photo.")
+    page.get_by_role("button", name="Example: coffee").click()
+    expect(page.locator("mark")).to_have_text(["a cup", "a spoon", "a croissant"])
+    page.locator("#caption").press("Control+End")
+    for _ in "a spoon and a croissant":
+        page.keyboard.press("Shift+ArrowLeft")
+    expect(page.locator("mark")).to_have_text(["a spoon", "a croissant"])
+
+
+def test_on_a_phone_the_error_and_the_lit_box_are_in_view(browser, client):
+    with visit(browser, client.base_url, PHONE) as page:
+        upload_coffee(page, "a cup, a spoon, a saucer, a table, a dog, a horse, a bus, a kite and some coffee")
+        page.locator("#phrases li").last.wait_for()
+        page.evaluate("scrollTo(0, document.body.scrollHeight)")
+        page.locator("#phrases li").last.tap()
+        expect(page.locator(".box.lit")).to_be_in_viewport(ratio=0.9)
+        page.evaluate("scrollTo(0, 0)")
+        page.set_input_files("#file", {"name": "a.pdf", "mimeType": "application/pdf", "buffer": b"%PDF-1.7"})
+        expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+
+
+def test_a_lost_scene_is_sent_once_though_its_file_has_moved_and_the_old_result_is_marked(page, client, tmp_path):
+    page.set_input_files("#file", photo := shutil.copy(EXAMPLES / "coffee.jpg", tmp_path / "mine.jpg"))
+    with page.expect_request("**/ground") as first:
+        page.fill("#caption", "a cup")
+    expect(page.locator("mark")).to_have_text(["a cup"])
+    photo.rename(tmp_path / "moved.jpg")
+    client.delete(first.value.url.removesuffix("/ground"))
+    uploads = []
+    page.route("**/v1/scenes", lambda route: uploads.append(route))
+    page.locator("#caption").press_sequentially(" and a spoon", delay=120)
+    expect(page.get_by_role("status")).to_have_text("Sending the photo again…")
+    expect(page.locator("#result")).to_have_css("opacity", "0.35")
+    expect(page.get_by_role("button", name="Download JSON")).to_be_disabled()
+    uploads[0].continue_()
+    expect(page.locator("mark")).to_have_text(["a cup", "a spoon"])
+    assert json.loads(downloaded(page, "Download JSON").read_text())["caption"] == "a cup and a spoon"
+    assert len(uploads) == 1
+
+
+def test_an_error_shows_whatever_its_body_and_success_clears_it(page):
+    upload_coffee(page, "a cup")
+    for status, body in [(500, "{}"), (502, "<h1>Bad gateway"), (400, '{"detail": [1]}')]:
+        reply = {"status": status, "body": body, "content_type": "application/json"}
+        page.route("**/picture", lambda route, _, reply=reply: route.fulfill(**reply), times=1)
+        page.get_by_role("button", name="Download picture").click()
+        expect(page.get_by_role("alert")).to_have_text(f"The server answered {status}.")
+    downloaded(page, "Download picture")
+    expect(page.locator("#problem")).to_be_empty()
+
+
+def test_a_relation_that_does_not_hold_is_marked(page):
+    def judge(result):
+        result["match"] = 0.07
+        for phrase, presence in zip(result["phrases"], (0.99, 0.9, 0.99), strict=True):
+            phrase["presence"] = presence
+        result["relations"] = [
+            {"subject": 0, "predicate": "under", "object": 1, "score": 0.49},
+            {"subject": 0, "predicate": "near", "object": 2, "score": 0.5},
+        ]
+
+    change_replies(page, judge)
+    upload_coffee(page, "a cup under a saucer, near a spoon")
+    expect(page.locator("#relations li")).to_contain_text(["does not hold", "holds · 50% sure"])
+    expect(page.locator(".predicate")).to_have_text(["under? no", "near"])
+    expect(page.locator("#match")).to_contain_text("7%")
+    page.fill("#threshold", "0.95")
+    expect(page.locator(".fails")).to_have_count(0)
+    relations = json.loads(downloaded(page, "Download JSON").read_text())["relations"]
+    assert [link["score"] for link in relations] == [None, 0.5]
+
+
+def test_tags_leave_small_things_in_sight(page):
+    boxes = [[2, 1, 22, 15], [300, 200, 316, 214], [318, 184, 334, 198], [580, 384, 598, 399]]
+
+    def shrink(result):
+        for phrase, box in zip(result["phrases"], boxes, strict=True):
+            phrase |= {"presence": 1, "box": box, "instances": [{"box": box, "score": 1}]}
+
+    change_replies(page, shrink)
+    upload_coffee(page, "a crumb, a bean, a seed, a coin")
+    expect(page.locator(".tag")).to_have_count(4)
+    script = "all => all.map(one => one.getBoundingClientRect()).map(one => [one.left, one.top, one.right, one.bottom])"
+    tags, things = (page.locator(selector).evaluate_all(script) for selector in (".tag rect", ".box"))
+    assert max(overlap(tag, thing) for tag in tags for thing in things) < 0.03
+
+
+def test_masks_are_shown_and_downloaded_when_asked_for(page, model, coffee):
+    upload_coffee(page, "a spoon")
+    page.get_by_label("Masks").check()
+    read = "one => [...one.getContext('2d').getImageData(0, 0, 600, 400).data.filter((_, at) => at % 4 == 3)].join()"
+    shown = np.array(page.locator("#mask-layer canvas").evaluate(read).split(","), dtype=int).reshape(400, 600)
+    expected = model.ground(coffee, "a spoon", masks=True)
+    assert np.array_equal(shown > 0, expected.phrases[0].mask)
+    assert json.loads(downloaded(page, "Download JSON").read_text()) == expected.to_dict()
+    page.get_by_label("Masks").uncheck()
+    expect(page.locator("#mask-layer canvas")).to_have_count(0)

@@ -32,6 +32,9 @@ class Instant:
     def ground(self, photo, caption, **options):
         return self._model.ground(self._scene, caption, **options)
 
+    def segment(self, photo, boxes):
+        return self._model.segment(self._scene, boxes)
+
 
 @pytest.fixture
 def instant(model, coffee):
@@ -86,8 +89,9 @@ def test_a_body_without_a_stated_length_is_limited_too(client):
     assert reply.status_code == 413
 
 
-def test_old_scenes_leave_the_cache_and_used_ones_stay(instant):
-    with served(instant, cache_mb=3) as client:
+def test_old_scenes_leave_the_cache_and_used_ones_stay(model):
+    scene = model.encode(COFFEE["image"])  # The shared one grows when another test asks for masks.
+    with served(Instant(model, scene), cache_mb=3) as client:
         first, second = (client.post("/v1/scenes", files=COFFEE).json()["id"] for _ in range(2))
         client.get(f"/v1/scenes/{first}/photo")
         client.post("/v1/scenes", files=COFFEE)

@@ -43,8 +43,8 @@ def create_app(model: Model, settings: ServerSettings) -> FastAPI:
 def guarded_app(model: Model, settings: ServerSettings, lane_of: Callable[[str], Lane], front_page: str) -> FastAPI:
     """All but the routes under /v1. `lane_of` gives the queue for each of their paths."""
     app = FastAPIOffline(title="phrasebox", version=__version__, redoc_url=None, redirect_slashes=False)
-    app.add_exception_handler(PhraseboxError, _refuse)
-    app.add_exception_handler(RequestValidationError, _refuse)
+    app.add_exception_handler(PhraseboxError, refuse)
+    app.add_exception_handler(RequestValidationError, refuse)
 
     @app.get("/health")
     async def health() -> schemas.Health:
@@ -70,10 +70,10 @@ def guarded_app(model: Model, settings: ServerSettings, lane_of: Callable[[str],
     return app
 
 
-async def _refuse(_request: Request, error: Exception) -> Response:
+async def refuse(_request: Request, error: Exception, status: int = 422) -> Response:
     """Every refusal is one line under "detail". FastAPI's own would echo the input, which may be a whole photo."""
     detail = str(error)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         detail = f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}"
-    return Response(json.dumps({"detail": detail}), 422, media_type="application/json")
+    return Response(json.dumps({"detail": detail}), status, media_type="application/json")

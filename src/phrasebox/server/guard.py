@@ -76,10 +76,11 @@ def _check_size(size: float, lane: Lane) -> None:
 
 def _limited(receive: Receive, lane: Lane) -> Receive:
     """Counts a body that states no length, and keeps one that never ends from holding its place."""
-    size, deadline = 0, asyncio.get_running_loop().time() + _SECONDS_FOR_BODY
+    size = 0
+    deadline: float | None = asyncio.get_running_loop().time() + _SECONDS_FOR_BODY
 
     async def limited() -> Message:
-        nonlocal size
+        nonlocal size, deadline
         try:
             async with asyncio.timeout_at(deadline):
                 message = await receive()
@@ -87,6 +88,8 @@ def _limited(receive: Receive, lane: Lane) -> Receive:
             raise HTTPException(408, f"the request did not arrive within {_SECONDS_FOR_BODY} seconds") from None
         size += len(message.get("body", b""))
         _check_size(size, lane)
+        if not message.get("more_body"):
+            deadline = None  # A streamed reply goes on listening, to hear if the client leaves.
         return message
 
     return limited

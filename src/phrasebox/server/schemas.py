@@ -11,13 +11,15 @@ from phrasebox.values import grounding
 from phrasebox.values.boxes import Box
 
 MAX_BOXES = 100
+EXAMPLE_CAPTION = "a spoon on a saucer"
 Span = Annotated[list[StrictInt], Field(min_length=2, max_length=2, description="code points, end excluded")]
 
 
 class GroundRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    # /docs sends the example as it stands. Without one, it makes up a value for every field.
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"caption": EXAMPLE_CAPTION}]})
 
-    caption: str = Field(min_length=1, max_length=MAX_CHARACTERS, examples=["a spoon on a saucer"])
+    caption: str = Field(min_length=1, max_length=MAX_CHARACTERS)
     spans: list[Span] | None = Field(None, max_length=MAX_PHRASES, description="The phrases to ground.")
     threshold: float | None = Field(None, ge=0, le=1, description="The least presence that gets a box.")
     top_k: int | None = Field(None, ge=1, le=MAX_TOP_K, description="Adds ranked candidates to each phrase.")

@@ -1,67 +1,66 @@
-// Calls to the server. Addresses are relative, so the page also works under a proxy's path prefix.
+// An uploaded photo, and what can be asked about it.
 
-const RETRIES = 5;
-let token = "";
+import { Refusal, call } from "./http.js";
 
-export class Refusal extends Error {
-  constructor(status, detail) {
-    super(detail);
-    this.status = status;
-  }
-}
-
-export function useToken(value) {
-  token = value;
-}
-
-async function call(path, options = {}) {
-  const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
-  for (let attempt = 0; ; attempt++) {
-    const reply = await fetch(path, { ...options, headers }).catch(() => {
-      throw new Refusal(0, "the server cannot be reached");
-    });
-    if (reply.ok) return reply;
-    if (reply.status !== 503 || attempt === RETRIES) {
-      const problem = await reply.json().catch(() => ({ detail: `the server answered ${reply.status}` }));
-      throw new Refusal(reply.status, problem.detail);
-    }
-    await new Promise((resume) => setTimeout(resume, 1000 * (reply.headers.get("Retry-After") ?? 1)));
-  }
-}
-
-export const health = async () => (await call("health")).json();
-export const example = async (name) => (await call(`examples/${name}.jpg`)).blob();
-
-// An uploaded photo. If the server has dropped it from its cache, it is uploaded again.
 export class Scene {
-  constructor(file) {
-    this.file = file;
+  #content;
+  #uploading = null;
+
+  // `onUpload` hears when an upload starts and ends.
+  constructor(file, onUpload) {
+    this.#content = file;
+    this.onUpload = onUpload;
   }
 
-  async upload() {
+  get isUploading() {
+    return this.#uploading !== null;
+  }
+
+  // Calls that find the scene gone all wait for one upload.
+  upload() {
+    this.#uploading ??= this.#send().finally(() => {
+      this.#uploading = null;
+      this.onUpload();
+    });
+    this.onUpload();
+    return this.#uploading;
+  }
+
+  async #send() {
     const body = new FormData();
-    body.append("image", this.file);
-    Object.assign(this, await (await call("v1/scenes", { method: "POST", body })).json());
+    body.append("image", this.#content);
+    try {
+      Object.assign(this, await call("v1/scenes", { method: "POST", body }));
+    } catch (refusal) {
+      if (!refusal.status) await copyOf(this.#content.slice(0, 1)); // A browser blames the network for a file that is gone.
+      throw refusal;
+    }
+    this.#content = await copyOf(this.#content); // The file may have moved by the next upload.
   }
 
+  // If the server has dropped the photo from its cache, or was started anew, it is uploaded again.
   async #ask(route, question) {
-    const options = question && {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(question),
-    };
-    const send = () => call(`v1/scenes/${this.id}/${route}`, options);
+    const send = () => call(`v1/scenes/${this.id}/${route}`, question && { method: "POST", body: question });
+    const askedId = this.id;
     try {
       return await send();
     } catch (refusal) {
       if (refusal.status !== 404) throw refusal;
-      await this.upload();
+      if (this.id === askedId) await this.upload();
       return send();
     }
   }
 
-  ground = async (question) => (await this.#ask("ground", question)).json();
-  picture = async (question) => (await this.#ask("picture", question)).blob();
-  photo = async () => (await this.#ask("photo")).blob();
+  ground = (question) => this.#ask("ground", question);
+  picture = (question) => this.#ask("picture", question);
+  photo = () => this.#ask("photo");
   forget = () => call(`v1/scenes/${this.id}`, { method: "DELETE" }).catch(() => {});
+}
+
+async function copyOf(file) {
+  try {
+    return new Blob([await file.arrayBuffer()]);
+  } catch {
+    throw new Refusal(0, "the photo's file cannot be read any more; choose the photo again");
+  }
 }

@@ -1,47 +1,35 @@
 // The page's state, and what each action does to it.
 
-import { Scene, example, health, useToken } from "./api.js";
-import { byId } from "./elements.js";
+import { Scene } from "./api.js";
+import { byId, download } from "./elements.js";
+import { call, turns } from "./http.js";
 import { drawMarks } from "./marks.js";
+import { drawMasks } from "./masks.js";
+import { report } from "./notice.js";
 import { showInWords } from "./panel.js";
+import { questionIn, spansOf } from "./question.js";
+import { atThreshold } from "./verdict.js";
 
 const TYPING_PAUSE_MS = 80;
-const caption = byId("caption");
-const threshold = byId("threshold");
+const [caption, threshold, masks] = ["caption", "threshold", "masks"].map(byId);
+const examples = [...document.querySelectorAll(".example")];
+const [photoTurn, captionTurn] = [turns(), turns()];
 
 let scene = null;
-let answer = null; // The last question and its result, at threshold 0, so that the slider needs no request.
+let isOpening = false;
+let answer = null; // The newest request that was answered, and its result at threshold 0.
 let asked = ""; // The newest question, as JSON.
-let retry = null; // What to do again once a token is given.
+let waitingFor = ""; // "boxes" or "masks", while the answer is not yet that of the page's question.
 let typingTimer;
-
-// Returns a function that starts a turn. A turn can ask whether it is still the newest, and a late reply is dropped.
-function turns() {
-  let newest = 0;
-  return () => {
-    const own = ++newest;
-    return () => own === newest;
-  };
-}
-const photoTurn = turns();
-const captionTurn = turns();
-
-function report(refusal, again) {
-  byId("problem").textContent = refusal ? `${refusal.message[0].toUpperCase()}${refusal.message.slice(1)}.` : "";
-  if (refusal?.status === 401) {
-    retry = again;
-    byId("sign-in").hidden = false;
-    byId("token").focus();
-  }
-}
 
 // `fileOf` gives the file, perhaps after a download. A photo that is refused leaves the one before in place.
 async function openPhoto(fileOf, suggestedCaption) {
   const isNewest = photoTurn();
-  document.body.classList.add("busy");
-  byId("status").textContent = "Reading the photo…";
+  isOpening = true;
+  report();
+  render();
   try {
-    const opened = new Scene(await fileOf());
+    const opened = new Scene(await fileOf(), render);
     await opened.upload();
     const preview = await opened.photo();
     if (!isNewest()) return void opened.forget();
@@ -51,72 +39,91 @@ async function openPhoto(fileOf, suggestedCaption) {
     byId("photo").src = URL.createObjectURL(preview);
     byId("stage").style.setProperty("--aspect", scene.width / scene.height);
     [byId("stage").hidden, byId("invitation").hidden] = [false, true];
-    if (suggestedCaption) caption.value = suggestedCaption;
+    const isTyped = caption.value.trim() && !examples.some((button) => button.dataset.caption === caption.value);
+    if (suggestedCaption && !isTyped) caption.value = suggestedCaption;
     ask();
   } catch (refusal) {
     if (!isNewest()) return;
-    report(refusal, () => openPhoto(fileOf, suggestedCaption));
+    report(refusal);
   }
-  document.body.classList.remove("busy");
+  isOpening = false;
   render();
 }
 
-function currentQuestion() {
-  const { value, selectionStart, selectionEnd } = caption;
-  const selected = value.slice(selectionStart, selectionEnd);
-  if (!/[\p{L}\p{N}]/u.test(selected) || selected.trim() === value.trim()) return { caption: value };
-  const start = [...value.slice(0, selectionEnd - selected.trimStart().length)].length;
-  return { caption: value, spans: [[start, start + [...selected.trim()].length]] };
-}
+const currentQuestion = () => ({ ...questionIn(caption), masks: masks.checked });
 
 async function ask() {
   const question = currentQuestion();
-  if (!scene || JSON.stringify(question) === asked) return;
-  asked = JSON.stringify(question);
+  if (!scene || JSON.stringify(question) === asked) return render();
   const isNewest = captionTurn();
-  let [result, problem] = [null, null];
+  [asked, waitingFor] = [JSON.stringify(question), "boxes"];
+  render();
   try {
-    if (question.caption.trim()) result = await scene.ground({ ...question, threshold: 0 });
+    if (!question.caption.trim()) answer = null;
+    else {
+      for await (const step of answersTo(question, scene)) {
+        if (!isNewest()) return;
+        [answer, waitingFor] = [step, "masks"];
+        if (question.masks) render();
+      }
+    }
+    report();
   } catch (refusal) {
-    problem = refusal;
+    if (!isNewest()) return;
+    if (waitingFor === "boxes") answer = null;
+    report(refusal);
   }
-  if (!isNewest()) return;
-  answer = result && { question, result };
-  if (problem) asked = "";
-  report(problem, ask);
+  waitingFor = "";
   render();
 }
 
-function shownResult() {
-  const judged = (phrase) => (phrase.presence >= threshold.valueAsNumber ? phrase : { ...phrase, box: null, instances: [] });
-  return answer && { ...answer.result, phrases: answer.result.phrases.map(judged) };
+// Boxes first, since masks take far longer.
+async function* answersTo({ caption, selection, masks }, askedScene) {
+  const answered = async (request) => ({ request, result: await askedScene.ground({ ...request, threshold: 0 }) });
+  const request = { caption };
+  if (selection) {
+    // A caption that is refused as a whole may still hold words that can be found.
+    const whole = await answered(request).catch((refusal) => (refusal.status === 422 ? null : Promise.reject(refusal)));
+    request.spans = spansOf(selection, whole?.result.phrases ?? []);
+  }
+  yield await answered(request);
+  if (masks) yield await answered({ ...request, masks });
 }
 
+const shownResult = () => answer && atThreshold(answer.result, threshold.valueAsNumber);
+
 function statusOf(result) {
-  if (!result) return scene && !caption.value.trim() ? "Now type a caption." : "";
+  if (isOpening) return "Reading the photo…";
+  if (!scene) return caption.value.trim() ? "Now choose a photo." : "";
+  if (scene.isUploading) return "Sending the photo again…";
+  if (waitingFor) return waitingFor === "masks" ? "Making masks…" : "Looking…";
+  if (!result) return caption.value.trim() ? "" : "Now type a caption.";
   if (!result.phrases.length) return "No phrase that names a visible thing.";
   const found = result.phrases.filter((phrase) => phrase.box).length;
-  return `Found ${found} of ${result.phrases.length}${answer.question.spans ? ", for the selected words" : ""}.`;
+  return `Found ${found} of ${result.phrases.length}${answer.request.spans ? ", for the selected words" : ""}.`;
 }
 
 function render() {
   const result = shownResult();
+  drawMasks(byId("mask-layer"), result);
   drawMarks(byId("marks"), result);
   showInWords(result);
-  byId("status").textContent = statusOf(result);
   byId("threshold-value").value = threshold.valueAsNumber.toFixed(2);
-  byId("save-json").disabled = byId("save-picture").disabled = !result;
+  showProgress();
+}
+
+function showProgress() {
+  const isPending = waitingFor === "boxes" || (scene !== null && JSON.stringify(currentQuestion()) !== asked);
+  document.body.classList.toggle("busy", isOpening);
+  document.body.classList.toggle("pending", isPending);
+  byId("result").ariaBusy = isPending;
+  byId("status").textContent = statusOf(shownResult());
+  byId("save-json").disabled = byId("save-picture").disabled = !answer || isPending || waitingFor !== "";
 }
 
 function light({ target }) {
   const index = target.closest?.("[data-phrase]")?.dataset.phrase;
   for (const element of document.querySelectorAll("[data-phrase]")) element.classList.toggle("lit", element.dataset.phrase === index);
-}
-
-function save(blob, name) {
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
 function takeFile(event, files) {
@@ -126,14 +133,25 @@ function takeFile(event, files) {
   openPhoto(() => file);
 }
 
+async function savePicture() {
+  report();
+  try {
+    download(await scene.picture({ ...answer.request, threshold: threshold.valueAsNumber }), "phrasebox.png");
+  } catch (refusal) {
+    report(refusal);
+  }
+}
+
 for (const kind of ["input", "select", "selectionchange", "keyup", "pointerup"]) {
   caption.addEventListener(kind, () => {
+    if (kind === "pointerup" && !answer && !waitingFor) asked = ""; // A click in the field tries a failed question again.
+    showProgress();
     clearTimeout(typingTimer);
-    typingTimer = setTimeout(ask, TYPING_PAUSE_MS);
+    if (JSON.stringify(currentQuestion()) !== asked) typingTimer = setTimeout(ask, TYPING_PAUSE_MS);
   });
 }
-for (const button of document.querySelectorAll(".example")) {
-  button.onclick = () => openPhoto(() => example(button.dataset.name), button.dataset.caption);
+for (const button of examples) {
+  button.onclick = () => openPhoto(() => call(`examples/${button.dataset.name}.jpg`), button.dataset.caption);
 }
 byId("choose").onclick = () => byId("file").click();
 byId("file").onchange = (event) => {
@@ -157,18 +175,12 @@ document.ondrop = (event) => {
 document.addEventListener("pointerover", light);
 document.addEventListener("focusin", light);
 threshold.oninput = render;
-byId("save-json").onclick = () => save(new Blob([JSON.stringify(shownResult(), null, 2)], { type: "application/json" }), "phrasebox.json");
-byId("save-picture").onclick = () =>
-  scene.picture({ ...answer.question, threshold: threshold.valueAsNumber }).then((blob) => save(blob, "phrasebox.png"), report);
-byId("sign-in").onsubmit = (event) => {
-  event.preventDefault();
-  useToken(byId("token").value.trim());
-  byId("sign-in").hidden = true;
-  retry?.();
-};
+masks.onchange = ask;
+byId("save-json").onclick = () => download(new Blob([JSON.stringify(shownResult(), null, 2)], { type: "application/json" }), "phrasebox.json");
+byId("save-picture").onclick = savePicture;
 new ResizeObserver(() => drawMarks(byId("marks"), shownResult())).observe(byId("stage"));
 
-health().then((server) => {
+call("health").then((server) => {
   threshold.value = server.threshold;
-  byId("threshold-value").value = server.threshold.toFixed(2);
+  render();
 }, report);

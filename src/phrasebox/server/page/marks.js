@@ -1,16 +1,13 @@
 // Boxes, tags and arrows over the photo. They are laid out in screen pixels, so text stays legible at any size.
 
-import { ofPhrase, svg } from "./elements.js";
+import { area, centre, clamp, holds, padded, shared } from "./boxes.js";
+import { ofPhrase, rectangle, svg } from "./elements.js";
+import { fails } from "./verdict.js";
+import { shortened } from "./words.js";
 
 const TAG_HEIGHT = 22;
 const MAX_TAG_CHARACTERS = 28;
-
-const area = ([left, top, right, bottom]) => Math.max(0, right - left) * Math.max(0, bottom - top);
-const shared = (a, b) => area([Math.max(a[0], b[0]), Math.max(a[1], b[1]), Math.min(a[2], b[2]), Math.min(a[3], b[3])]);
-const centre = ([left, top, right, bottom]) => [(left + right) / 2, (top + bottom) / 2];
-const holds = ([left, top, right, bottom], [x, y]) => x >= left && x <= right && y >= top && y <= bottom;
-const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
-const rectangle = ([x, y, right, bottom], attributes) => svg("rect", { x, y, width: right - x, height: bottom - y, ...attributes });
+const HIDDEN_SHARE = 0.15; // A tag that covers more of a thing than this is in its way.
 
 export function drawMarks(canvas, result) {
   canvas.replaceChildren();
@@ -29,18 +26,18 @@ export function drawMarks(canvas, result) {
 
   const arrows = canvas.appendChild(svg("g", {}));
   const taken = [];
+  const things = found.flatMap(({ box, instances }) => [box, ...instances.map((one) => one.box)]).map(onScreen);
+  const hiding = (place) => things.reduce((sum, thing) => sum + Math.max(0, shared(place, thing) / (area(thing) || 1) - HIDDEN_SHARE), 0);
 
-  // Puts a tag at the first of the places where it covers least of the others, and returns its box.
+  // Puts a tag at the first of the places where it covers least of the others and of small things, and returns its box.
   function addTag(group, words, centresFor, room) {
-    const characters = [...words];
-    const shown = characters.length > MAX_TAG_CHARACTERS ? `${characters.slice(0, MAX_TAG_CHARACTERS - 1).join("")}…` : words;
-    const text = canvas.appendChild(group).appendChild(svg("text", {}, shown));
+    const text = canvas.appendChild(group).appendChild(svg("text", {}, shortened(words, MAX_TAG_CHARACTERS)));
     const [halfWidth, halfHeight] = [text.getComputedTextLength() / 2 + 6, TAG_HEIGHT / 2];
     const places = centresFor(halfWidth, halfHeight)
       .map(([x, y]) => [clamp(x, halfWidth, width - halfWidth), clamp(y, halfHeight, height - halfHeight)])
       .map(([x, y]) => [x - halfWidth, y - halfHeight, x + halfWidth, y + halfHeight]);
-    const padded = (box) => box.map((side, axis) => side + (axis < 2 ? -room : room));
-    const cost = (place) => taken.reduce((sum, other) => sum + 100 * shared(place, other) + shared(place, padded(other)), 0);
+    const crowding = (place) => taken.reduce((sum, other) => sum + 100 * shared(place, other) + shared(place, padded(other, room)), 0);
+    const cost = (place) => crowding(place) + 100 * area(place) * hiding(place);
     const best = places.reduce((kept, place) => (cost(place) < cost(kept) ? place : kept));
     taken.push(best);
     text.setAttribute("x", centre(best)[0]);
@@ -52,15 +49,20 @@ export function drawMarks(canvas, result) {
   const tags = new Map();
   for (const { box, text, index } of found) {
     const [left, top, right, bottom] = onScreen(box);
-    const corners = (dx, dy) => [top - dy, top + dy, bottom - dy].flatMap((y) => [[left + dx, y], [right - dx, y]]);
-    tags.set(index, addTag(ofPhrase(index, svg("g", { class: "tag" })), `${index + 1} ${text}`, corners, 40));
+    const places = (dx, dy) => [
+      ...[top - dy, top + dy, bottom - dy, bottom + dy].flatMap((y) => [[left + dx, y], [right - dx, y]]),
+      ...[top + dy, top - dy, bottom + dy].flatMap((y) => [[right + dx, y], [left - dx, y]]),
+    ];
+    tags.set(index, addTag(ofPhrase(index, svg("g", { class: "tag" })), `${index + 1} ${text}`, places, 40));
   }
-  for (const { subject, predicate, object } of result.relations) {
+  for (const relation of result.relations) {
+    const { subject, predicate, object } = relation;
+    const [words, state] = fails(relation) ? [`${predicate}? no`, " fails"] : [predicate, ""];
     const points = tags.has(subject) && tags.has(object) ? curve(tags.get(subject), tags.get(object), [width / 2, height / 2]) : [];
     if (points.length < 2) continue;
-    arrows.append(svg("path", { class: "arrow", d: `M${points.join("L")}M${head(points).join("L")}` }));
-    const along = () => [0.5, 0.35, 0.65].map((share) => points[Math.floor(share * points.length)]);
-    addTag(svg("g", { class: "predicate" }), predicate, along, 0);
+    arrows.append(svg("path", { class: `arrow${state}`, d: `M${points.join("L")}M${head(points).join("L")}` }));
+    const along = () => [0.5, 0.35, 0.65, 0.2, 0.8].map((share) => points[Math.floor(share * points.length)]);
+    addTag(svg("g", { class: `predicate${state}` }), words, along, 0);
   }
 }
 

@@ -1,19 +1,25 @@
 // The result in words: the marked caption, the list of phrases and the list of relations.
 
 import { byId, html, ofPhrase } from "./elements.js";
-
-const percent = (probability) => `${Math.round(100 * probability)}%`;
+import { fails } from "./verdict.js";
+import { percent } from "./words.js";
 
 export function showInWords(result) {
   const phrases = result?.phrases ?? [];
   byId("marked").replaceChildren(...(phrases.length ? markedCaption(result) : []));
   byId("phrases").replaceChildren(...phrases.map(phraseRow));
-  byId("relations").replaceChildren(
-    ...(result?.relations ?? []).map(({ subject, predicate, object }) =>
-      html("li", {}, `${phrases[subject].text} → ${predicate} → ${phrases[object].text}`),
-    ),
-  );
+  byId("relations").replaceChildren(...(result?.relations ?? []).map((relation) => relationRow(relation, phrases)));
+  byId("match").replaceChildren(...(typeof result?.match === "number" ? matchRow(result.match) : []));
 }
+
+function relationRow(relation, phrases) {
+  const { subject, predicate, object, score } = relation;
+  const verdict = fails(relation) ? "does not hold" : typeof score === "number" ? `holds · ${percent(score)} sure` : "";
+  const words = `${phrases[subject].text} → ${predicate} → ${phrases[object].text}`;
+  return html("li", { class: fails(relation) ? "fails" : "" }, html("span", {}, words), html("span", {}, verdict));
+}
+
+const matchRow = (match) => [html("span", {}, "Chance that all of it is true"), html("strong", {}, percent(match))];
 
 function markedCaption({ caption, phrases }) {
   // Spans count code points. A JavaScript string counts UTF-16 units, of which an emoji takes two.
@@ -27,8 +33,13 @@ function markedCaption({ caption, phrases }) {
   return [...parts, characters.slice(position).join("")];
 }
 
-function phraseRow({ text, box, instances, presence }, index) {
-  const count = instances.length > 1 ? `${instances.length} found · ` : "";
+function finding({ box, instances, presence }) {
+  if (box) return `${instances.length > 1 ? `${instances.length} ` : ""}found · ${percent(presence)} sure`;
+  return presence < 0.5 ? `absent · ${percent(1 - presence)} sure` : "below the threshold";
+}
+
+function phraseRow(phrase, index) {
+  const { text, box } = phrase;
   return ofPhrase(
     index,
     html(
@@ -36,7 +47,7 @@ function phraseRow({ text, box, instances, presence }, index) {
       { tabindex: 0, class: box ? "" : "absent" },
       html("span", { class: "number" }, `${index + 1}`),
       html("span", { class: "name" }, text),
-      html("span", { class: "quiet" }, `${box ? count : "absent · "}${percent(presence)} present`),
+      html("span", { class: "quiet" }, finding(phrase)),
     ),
   );
 }

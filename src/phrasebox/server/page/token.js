@@ -1,0 +1,36 @@
+// The server's token, and the form that asks for it. The token is kept in memory alone.
+
+import { byId, html } from "./elements.js";
+
+let token = "";
+let asking = null;
+
+export const currentToken = () => token;
+
+// Settles once there is another token than the refused one. All calls that were refused wait for the same form.
+export async function askForToken(refused) {
+  if (refused === token) await (asking ??= showForm(refused ? "Wrong token. Try again." : ""));
+}
+
+function showForm(complaint) {
+  const field = html("input", { id: "token", type: "password", autocomplete: "off", required: "" });
+  const message = html("p", { role: "alert", class: "bad" }, complaint);
+  const row = html("div", { class: "row" }, html("label", { for: "token" }, "Token"), field, html("button", {}, "Use it"));
+  const form = html("form", { id: "sign-in", class: "notice" }, html("p", {}, "This server needs the token that it was started with."), row, message);
+  byId("notices").append(form);
+  field.focus();
+  return new Promise((resolve) => {
+    form.onsubmit = (event) => {
+      event.preventDefault();
+      const given = field.value.trim();
+      field.value = "";
+      if (!/^[!-~]+$/.test(given)) {
+        message.textContent = "Wrong token: a token has only ASCII characters, and no spaces. Try again.";
+        return field.focus();
+      }
+      [token, asking] = [given, null];
+      form.remove();
+      resolve();
+    };
+  });
+}
