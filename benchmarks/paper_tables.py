@@ -25,7 +25,8 @@ from phrasebox.grounders.pipeline import Pipeline
 from phrasebox.grounders.rules import NO_RULES
 from phrasebox.model import Model
 from phrasebox.runtime.session import Compute
-from phrasebox.training.context_graph.task import GraphRecipe, GraphTask, correctness, labelled_photo_ids
+from phrasebox.training.context_graph.calibration import correctness, labelled_photo_ids
+from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
 from phrasebox.training.context_graph.train import OWLVIT, Job, prepare_task, training_photos, write_graph_model
 from phrasebox.values.query import PHRASE_TYPES
 

@@ -24,7 +24,7 @@ def test_ap_equals_pycocotools_with_crowds_ties_empty_photos_and_too_many_boxes(
         }
         for _ in range(350)
     ]
-    found = [own | {"score": round(rng.random() / (1 + (place > 45)), 1)} for place, own in enumerate(found)]
+    found = [box | {"score": round(rng.random() / (1 + (place > 45)), 1)} for place, box in enumerate(found)]
     categories = [{"id": number, "name": f"thing {number}"} for number in (3, 5, 8, 9)]
     (tmp_path / "truth.json").write_text(
         json.dumps({"info": {}, "images": images, "annotations": truth, "categories": categories})
@@ -39,5 +39,5 @@ def test_ap_equals_pycocotools_with_crowds_ties_empty_photos_and_too_many_boxes(
     theirs.evaluate(), theirs.accumulate(), theirs.summarize()
     assert [ours[name]["value"] for name in ("ap", "ap50", "ap75")] == pytest.approx(100 * theirs.stats[:3], abs=1e-3)
     by_class = 100 * theirs.eval["precision"][:, :, :3, 0, 2].mean(axis=(0, 1))
-    assert [own["value"] for own in ours["categories"].values()] == pytest.approx(by_class, abs=1e-3)
+    assert [figure["value"] for figure in ours["categories"].values()] == pytest.approx(by_class, abs=1e-3)
     assert 0 < ours["ap"]["low"] < ours["ap"]["value"] < ours["ap"]["high"]

@@ -21,7 +21,7 @@ from phrasebox.values.instances import Instances
 from phrasebox.values.query import Place
 from phrasebox.values.regions import Regions, TextMatch
 
-NOUNS = ["dog", "cat", "cup", "person", "helmet", "horse", "sofa", "anything else"]
+NOUNS = ["dog", "cat", "cup", "person", "helmet", "horse", "sofa", "hair", "anything else"]
 SYNONYMS = {"couch": "sofa", "worker": "person", "man": "person", "people": "person"}
 
 
@@ -65,7 +65,8 @@ def indices(found, regions):
 def ground(regions, text):
     """For each phrase the indices of its regions, which are none where it is absent."""
     estimate = partial(Similarity(NounSource()).estimate, regions, rules=Rules())
-    estimates = Decoder(NounSource()).decode(marked(text), estimate, lambda: regions, top_k=1)
+    decoder = Decoder(NounSource())
+    estimates = decoder.decode(marked(text), estimate, decoder.evidence(regions), top_k=1)
     return [indices(one.instances, regions) if one.presence >= 0.5 else [] for one in estimates]
 
 
@@ -86,6 +87,8 @@ SITE = photo_of(
     ("person", (0.7, 0.1, 0.9, 0.9)),
     ("helmet", (0.22, 0.1, 0.3, 0.2)),
     ("helmet", (0.75, 0.6, 0.85, 0.7)),
+    ("hair", (0.38, 0.08, 0.46, 0.16)),
+    ("hair", (0.76, 0.1, 0.84, 0.18)),
 )
 
 
@@ -123,6 +126,10 @@ def test_ground(regions, text, expected):
 
 def test_a_helmet_counts_for_the_one_whose_head_it_is_on():
     assert detect(SITE, "worker without a helmet", "no-helmet", "worker with a helmet") == [[1, 2], [1, 2], [0]]
+
+
+def test_a_helmet_is_not_said_to_be_lacking_where_no_bare_head_is_seen():
+    assert detect(photo_of(("person", cell(0))), "no-helmet") == [[]]
 
 
 def test_a_synonyms_condition_holds_for_the_whole_class():

@@ -44,6 +44,8 @@ def test_the_result_has_the_documented_shape(each_model, coffee):
     result = each_model.ground(coffee, "A spoon on a saucer beside a bulldozer")
     record = json.loads(json.dumps(result.to_dict()))
     spoon, saucer, bulldozer = record.pop("phrases")
+    assert record["relations"][0].pop("score") > 0.5
+    assert record.pop("match") <= bulldozer["presence"]
     assert record == {
         "format_version": 1,
         "model": each_model.name,
@@ -53,7 +55,7 @@ def test_the_result_has_the_documented_shape(each_model, coffee):
         "main": 0,
         "relations": [
             {"subject": 0, "predicate": "on", "object": 1},
-            {"subject": 1, "predicate": "beside", "object": 2},
+            {"subject": 1, "predicate": "beside", "object": 2, "score": None},
         ],
     }
     assert list(spoon) == ["text", "span", "type", "presence", "score", "box", "instances"]

@@ -82,6 +82,24 @@ def test_a_checkpoint_of_version_1_is_resumed():
     assert optimiser.state[network.weight]["momentum_buffer"].tolist() == [[3, 4]]
 
 
+def test_a_checkpoint_of_version_1_is_of_a_network_without_the_appraiser():
+    network = torch.nn.Linear(2, 1, bias=False)
+    optimiser = torch.optim.SGD(network.parameters(), momentum=0.9)
+    plain, appraised = (
+        Checkpoint(RELEASED / "checkpoint-1.safetensors", {"seed": 0, "architecture": {"appraised": is_appraised}})
+        for is_appraised in (False, True)
+    )
+    assert plain.restore(network, optimiser)
+    with pytest.raises(phrasebox.PhraseboxError, match="differs in architecture"):
+        appraised.restore(network, optimiser)
+
+
+def test_the_first_default_model_still_grounds(coffee):
+    result = phrasebox.load("graph-1").ground(coffee, "a cup beside a bulldozer")
+    assert (result.model, result.phrases[1].box) == ("graph-1", None)
+    assert overlap(result.phrases[0].box, CUP) > 0.7
+
+
 def test_a_checkpoint_of_version_1_is_resumed_though_its_captions_now_read_differently():
     network = torch.nn.Linear(2, 1, bias=False)
     optimiser = torch.optim.SGD(network.parameters(), momentum=0.9)

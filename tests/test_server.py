@@ -43,8 +43,8 @@ def instant(model, coffee):
 
 @pytest.fixture(scope="module")
 def client(model):
-    with served(model, max_upload_mb=1, max_megapixels=1) as own:
-        yield own
+    with served(model, max_upload_mb=1, max_megapixels=1) as client:
+        yield client
 
 
 def test_replies_equal_the_librarys_results(client, model, coffee):
@@ -95,7 +95,9 @@ def test_old_scenes_leave_the_cache_and_used_ones_stay(model):
         first, second = (client.post("/v1/scenes", files=COFFEE).json()["id"] for _ in range(2))
         client.get(f"/v1/scenes/{first}/photo")
         client.post("/v1/scenes", files=COFFEE)
-        kept, evicted = (client.post(f"/v1/scenes/{own}/ground", json={"caption": "a cup"}) for own in (first, second))
+        kept, evicted = (
+            client.post(f"/v1/scenes/{name}/ground", json={"caption": "a cup"}) for name in (first, second)
+        )
     assert first != second
     assert (kept.status_code, evicted.status_code) == (200, 404)
     assert "upload the photo again" in evicted.json()["detail"]

@@ -37,6 +37,8 @@ def phrases(query):
         ("a salt and pepper shaker", ["*a salt and pepper shaker"]),
         ("ham and cheese pizza", ["*ham and cheese pizza"]),
         ("dog and tennis ball", ["*dog", "tennis ball"]),
+        ("lady green scarf", ["*lady", "green scarf"]),
+        ("a baby blue shirt", ["*a baby blue shirt"]),
         ("dog + cat", ["*dog", "cat"]),
         ("1. dog 2. cat", ["*dog", "cat"]),
         ("dog not cat", ["*dog", "~cat"]),

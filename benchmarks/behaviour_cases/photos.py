@@ -27,7 +27,7 @@ from behaviour_cases.case import (
 from behaviour_cases.coco import Boxed
 from phrasebox import Grounding
 from phrasebox.datasets.example import Example
-from phrasebox.values.boxes import area, iou, share_inside
+from phrasebox.values.boxes import Box, area, iou, share_inside
 
 _COLOURED = re.compile(rf"(?:an? |the )?({'|'.join(wordings.COLOURS)}) ([a-z-]+)")
 _LARGE = 0.03
@@ -102,6 +102,9 @@ def objects(photos: list[Boxed], families: dict[str, str], rng: np.random.Genera
             if area(np.array(boxes)).min() > _LARGE and not photo.has_crowd:
                 yield from _names(photo, name, families[name], rng)
                 yield from _in_order(photo, name, rng)
+                if len(boxes) <= 2:
+                    text = f"{article(name)} next to another {name}"
+                    yield Case("two things, one box", photo.picture, text, _boxes_each_once(boxes))
 
 
 def _names(photo: Boxed, name: str, family: str, rng: np.random.Generator) -> Iterator[Case]:
@@ -127,6 +130,17 @@ def _in_order(photo: Boxed, name: str, rng: np.random.Generator) -> Iterator[Cas
             for (word, digits), box in zip(wordings.ORDINAL_WORDS, order, strict=False):
                 text = pick(rng, wordings.ORDINALS, 1)[0].format(thing=name, nth=word, digits=digits, side=side)
                 yield Case("ordinals in photos", photo.picture, text, finds(box))
+
+
+def _boxes_each_once(truth_xyxy: list[Box]) -> Check:
+    """Each of the things has a phrase, and a phrase that is left over has no box."""
+
+    def check(result: Grounding) -> bool:
+        found_xyxy = np.reshape([phrase.box for phrase in result.phrases if phrase.box], (-1, 4))
+        fits = iou(found_xyxy[:, None] / ((result.width, result.height) * 2), np.array(truth_xyxy)) >= 0.5
+        return len(found_xyxy) == len(truth_xyxy) and bool(fits.any(axis=0).all())
+
+    return check
 
 
 def _has_count(count: int) -> Check:

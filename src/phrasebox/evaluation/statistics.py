@@ -52,12 +52,19 @@ def fit_logistic(logits: np.ndarray, truth: np.ndarray, weights: np.ndarray | No
 
     A weak pull towards slope 1 and intercept 0 keeps both finite on few or separable cases.
     """
+    slope, intercept = fit_weights(np.stack([logits, np.ones(len(logits))], axis=1), truth, np.array([1, 0]), weights)
+    return slope, intercept
+
+
+def fit_weights(
+    inputs: np.ndarray, truth: np.ndarray, prior: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[float, ...]:
+    """Logistic regression on (cases, D) inputs, with a weak pull towards the (D,) prior."""
     weights = np.ones(len(truth)) if weights is None else weights / weights.mean()
-    inputs = np.stack([logits, np.ones(len(logits))], axis=1).astype(float)
-    line = np.zeros(2)
+    line = np.zeros(len(prior))
     for _ in range(50):
         probabilities = 0.5 + 0.5 * np.tanh(inputs @ line / 2)
-        gradient = inputs.T @ (weights * (probabilities - truth)) + line - [1, 0]
-        curvature = (inputs.T * weights * probabilities * (1 - probabilities)) @ inputs + np.eye(2)
+        gradient = inputs.T @ (weights * (probabilities - truth)) + line - prior
+        curvature = (inputs.T * weights * probabilities * (1 - probabilities)) @ inputs + np.eye(len(prior))
         line -= np.linalg.solve(curvature, gradient)
-    return round(float(line[0]), 4), round(float(line[1]), 4)
+    return tuple(line.round(4).tolist())

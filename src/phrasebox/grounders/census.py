@@ -1,7 +1,5 @@
 """The inputs of `networks.census`, which tells the distinct things among a detector's boxes for some words."""
 
-from collections.abc import Callable, Mapping
-
 import numpy as np
 
 from phrasebox.values.boxes import area, iou, share_inside, suppress_overlaps
@@ -9,11 +7,10 @@ from phrasebox.values.instances import Instances
 from phrasebox.values.regions import Regions
 
 KIND = "census"
-BOX_CUES = ("logit", "below_best", "lead_over_other_nouns", "lead_below_best", "over_background", "size", "shape")
+BOX_CUES = ("logit", "below_best", "presence", "is_said_present", "crowding", "size", "shape")
 PAIR_CUES = ("iou", "inside", "around", "likeness", "logit_gap", "is_better", "size_gap", "size_distance", "is_itself")
-RunCensus = Callable[..., Mapping[str, np.ndarray]]
-_LOGIT_RANGE = 5
-_MAX_IOU = 0.6
+_LOGIT_RANGE = 5.5
+_MAX_IOU = 0.65
 
 
 def contenders(regions: Regions, logits: np.ndarray, limit: int) -> Instances:
@@ -23,11 +20,10 @@ def contenders(regions: Regions, logits: np.ndarray, limit: int) -> Instances:
 
 
 def census_inputs(
-    regions: Regions, boxes: Instances, logits: np.ndarray, other_noun_logits: np.ndarray
+    regions: Regions, boxes: Instances, presence_logit: float, is_said_present: bool
 ) -> dict[str, np.ndarray]:
-    """The cues of N contenders, as a batch of one. Both kinds of logits are (R,), for all regions."""
+    """The cues of N contenders, as a batch of one. `is_said_present`: the text says that there is such a thing."""
     boxes_xyxy, scores, indices = boxes.boxes_xyxy, boxes.scores, boxes.region_indices
-    lead = (scores - other_noun_logits[indices]).clip(-5, 5)
     sides = np.log(np.maximum(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], 1e-3))
     size = np.log(area(boxes_xyxy) + 1e-6) / 2
     embeddings = regions.matcher().embeddings[indices].astype(np.float32)
@@ -35,9 +31,9 @@ def census_inputs(
     box_cues = {
         "logit": scores / 2 + 1,
         "below_best": (scores - scores[0]) / 2,
-        "lead_over_other_nouns": lead / 2,
-        "lead_below_best": (lead - lead[0]) / 2,
-        "over_background": (scores - np.quantile(logits, 0.7)) / 3 - 1,
+        "presence": np.full(len(scores), presence_logit / 3),
+        "is_said_present": np.full(len(scores), 2 * is_said_present - 1),
+        "crowding": np.full(len(scores), np.log(np.exp(scores - scores[0]).sum())),
         "size": size + 2,
         "shape": np.abs(sides[:, 0] - sides[:, 1]),
     }

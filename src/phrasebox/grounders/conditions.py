@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from phrasebox.grounders.appraisal import appraised_wording
 from phrasebox.grounders.distinct import MAX_INSTANCES
 from phrasebox.grounders.evidence import SEEN_LOGIT, Evidence, chance_seen
 from phrasebox.grounders.grounder import sigmoid
@@ -10,7 +11,7 @@ from phrasebox.grounders.order import chance_at
 from phrasebox.language import lexicon
 from phrasebox.language.inflection import singular
 from phrasebox.language.mentions import one_of
-from phrasebox.values.boxes import suppress_overlaps
+from phrasebox.values.boxes import iou, suppress_overlaps
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Condition, Link
 
@@ -20,11 +21,15 @@ _FAINT = SEEN_LOGIT - 0.8
 _PROOF = {"hair": 0.55, "shirt": 0.0}  # The lead that each needs over the thing that would cover it.
 _MOST_BEHIND = 1.5  # How far another noun may lead before a box is no longer taken for the thing.
 
+_MOST_OBJECTS = 40
+_ITSELF = 0.85  # The IoU from which the other thing is only the subject again.
 _UNPROVEN = 0.24  # The probability of a lack without proof: just under the default threshold of `detect`.
 
 
 def chance_met(condition: Condition, subjects: Instances, evidence: Evidence) -> np.ndarray:
     """For each of the subjects, the probability that the condition holds."""
+    if condition.predicate and evidence.judges:
+        return _chance_related(condition, subjects, evidence)
     if condition.thing.place or condition.link in (Link.IS, *SIDES):
         things = _other_things(condition, evidence)
         holds = (linked(condition, subjects, things.boxes_xyxy) * things.scores).max(axis=1)
@@ -41,6 +46,14 @@ def chance_met(condition: Condition, subjects: Instances, evidence: Evidence) ->
     return np.maximum(sigmoid(_STEEPNESS * (lead - _PROOF[covered])), _UNPROVEN * unseen)
 
 
+def _chance_related(condition: Condition, subjects: Instances, evidence: Evidence) -> np.ndarray:
+    """By the score that `ground` gives a relation, with whichever of the other things bears it out best."""
+    things = _other_things(condition, evidence)[:_MOST_OBJECTS]
+    (holds,) = evidence.relation_chances([condition.predicate], subjects.boxes_xyxy[None], things.boxes_xyxy[None])
+    is_other = iou(subjects.boxes_xyxy[:, None], things.boxes_xyxy) < _ITSELF
+    return evidence.presence(appraised_wording(condition.thing)) * (holds * is_other * things.scores).max(axis=1)
+
+
 def _best_logits(wording: str, condition: Condition, subjects: Instances, evidence: Evidence) -> np.ndarray:
     """For each subject, the detector's best logit among the boxes that are linked to it."""
     (logits,) = evidence.logits([wording])
@@ -52,7 +65,7 @@ def _best_logits(wording: str, condition: Condition, subjects: Instances, eviden
 
 def _other_things(condition: Condition, evidence: Evidence) -> Instances:
     """The distinct things that the condition names, each with the probability that it is one."""
-    thing, wording = condition.thing, one_of(condition.thing)
+    thing, wording = condition.thing, appraised_wording(condition.thing)
     things = evidence.things(wording)
     if thing.place:
         return things[chance_at(thing.place, things).argmax(axis=0, keepdims=True)].with_scores(np.ones(1))

@@ -10,15 +10,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from phrasebox.grounders.census import RunCensus
+from phrasebox.grounders.apart import loser_of, told_apart_pairs
+from phrasebox.grounders.appraisal import appraised_wording
 from phrasebox.grounders.conditions import chance_met
 from phrasebox.grounders.distinct import distinct_candidates
-from phrasebox.grounders.evidence import Evidence, chance_seen, is_general
+from phrasebox.grounders.evidence import Evidence, is_general
 from phrasebox.grounders.grounder import Estimate
+from phrasebox.grounders.judges import Judges
 from phrasebox.grounders.links import SIDES
 from phrasebox.grounders.order import chance_at
 from phrasebox.grounders.rules import Rules
-from phrasebox.language.mentions import one_of
 from phrasebox.values.boxes import area, enclosing, iou
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Condition, Mention, Query
@@ -41,20 +42,24 @@ class Decoder:
 
     source: RegionSource
     rules: Rules = field(default_factory=Rules)
-    census: RunCensus | None = None
+    judges: Judges | None = None
 
-    def decode(self, query: Query, ground: Ground, regions: Callable[[], Regions], top_k: int) -> list[Estimate]:
-        """`regions` is called only if the query has an exact part."""
+    def evidence(self, regions: Regions) -> Evidence:
+        return Evidence(self.source, regions, self.rules, self.judges)
+
+    def decode(self, query: Query, ground: Ground, evidence: Evidence, top_k: int) -> list[Estimate]:
         conditions = _exact_conditions(query, self.rules)
         exact = [
             index for index, mention in enumerate(query.mentions) if _is_exact(mention, conditions[index], self.rules)
         ]
-        exact = exact if self.source.reads_text else []
-        estimates = ground(query.affirmed(), max(top_k, _CANDIDATES) if exact else top_k)
-        if exact:
-            evidence = Evidence(self.source, regions(), self.rules, self.census)
-            for index in exact:
-                estimates[index] = _settled(estimates[index], query.mentions[index], conditions[index], evidence)
+        pairs = told_apart_pairs(query) if self.rules.one_box_each else []
+        exact, pairs = (exact, pairs) if self.source.reads_text else ([], [])
+        estimates = ground(query.affirmed(), max(top_k, _CANDIDATES) if exact or pairs else top_k)
+        for index in exact:
+            estimates[index] = _settled(estimates[index], query.mentions[index], conditions[index], evidence)
+        for pair in pairs:
+            if (loser := loser_of(pair, estimates, query, evidence)) is not None:
+                estimates[loser] = _moved_off(estimates[loser], query.mentions[loser], evidence)
         return [
             Estimate(0 if mention.negated else estimate.presence, estimate.candidates[:top_k], estimate.instances)
             for mention, estimate in zip(query.mentions, estimates, strict=True)
@@ -80,10 +85,10 @@ def _is_exact(mention: Mention, conditions: Sequence[Condition], rules: Rules) -
 
 
 def _settled(estimate: Estimate, mention: Mention, conditions: Sequence[Condition], evidence: Evidence) -> Estimate:
-    wording = one_of(mention)
+    wording = appraised_wording(mention)
     things, presence = evidence.things(wording), estimate.presence
     if is_general(wording):  # Any of its kinds is evidence of it.
-        presence = max(presence, float(chance_seen(evidence.kind_logits(wording).max())))
+        presence = max(presence, evidence.presence(wording))
     allowed = fitting = things.scores
     for condition in conditions:
         met = chance_met(condition, things, evidence)
@@ -101,6 +106,16 @@ def _settled(estimate: Estimate, mention: Mention, conditions: Sequence[Conditio
     if mention.place.rank > 1:  # There is no fifth of three.
         return _one(estimate, things.with_scores(chances), presence * min(1.0, float(chances.sum()) / _AT_RANK), 0)
     return _one(estimate, things.with_scores(chances), presence, evidence.rules.grounder_say)
+
+
+def _moved_off(estimate: Estimate, mention: Mention, evidence: Evidence) -> Estimate:
+    """The estimate of a phrase whose box is another's. It is present only as far as a second such thing is seen."""
+    things = evidence.things(appraised_wording(mention))
+    things = things[iou(estimate.candidates.boxes_xyxy[0], things.boxes_xyxy) < 0.5]
+    if not len(things):
+        return replace(estimate, presence=0)
+    presence = estimate.presence * min(1.0, float(things.scores.max()) / _ALLOWED)
+    return _one(estimate, things, presence, evidence.rules.grounder_say)
 
 
 def _one(estimate: Estimate, things: Instances, presence: float, say: float) -> Estimate:

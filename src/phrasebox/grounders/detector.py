@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.census import RunCensus
+from phrasebox.grounders.appraisal import Appraisal
 from phrasebox.grounders.conditions import chance_met
 from phrasebox.grounders.distinct import distinct_instances
 from phrasebox.grounders.evidence import Evidence
 from phrasebox.grounders.grounder import sigmoid
+from phrasebox.grounders.judges import Judges
 from phrasebox.grounders.rules import Rules
 from phrasebox.language.class_names import ClassQuery, Description, read_class, read_learned_class, told_apart
 from phrasebox.values.boxes import iou, suppress_overlaps
@@ -22,6 +23,7 @@ from phrasebox.vision.source import RegionSource
 KIND = "classes"
 THRESHOLD = 0.25  # Near the best F1 on COCO.
 MIN_SCORE = 0.005
+_WORTH_COUNTING = -5  # Under this logit no instance of a class comes near MIN_SCORE.
 _SAME_BOX = 0.75
 # The slope and intercept that make a logit the odds that an instance is right, from scripts/calibrate_detector.py.
 SCORE_LINE = (1.89, 2.51)
@@ -40,7 +42,7 @@ class Detector:
     source: RegionSource
     learned: LearnedClasses | None = None
     rules: Rules = field(default_factory=Rules)
-    census: RunCensus | None = None
+    judges: Judges | None = None
 
     def read(self, classes: Iterable[str | ObjectClass]) -> list[ClassQuery]:
         if not self.source.reads_text:
@@ -57,19 +59,30 @@ class Detector:
 
     def find(self, regions: Regions, queries: Sequence[ClassQuery]) -> list[Instances]:
         """For each class its instances down to MIN_SCORE, and the best one in any case."""
-        evidence = Evidence(self.source, regions, self.rules, self.census)
+        evidence = Evidence(self.source, regions, self.rules, self.judges)
+        # A model's head corrects the detector's own scores, so a list with a learned class is scored as it was learned.
+        is_learned = self.learned and any(query.kind.name.lower() in self.learned.names for query in queries)
+        by_class = _judged(evidence, queries) if self.judges and not is_learned else self._scored(evidence, queries)
+        found = [
+            things.with_scores(things.scores * _chance_described(query, things, evidence)).best_first()
+            if query.has_conditions
+            else things
+            for query, things in zip(queries, by_class, strict=True)
+        ]
+        return [things[: max(1, int((things.scores >= MIN_SCORE).sum()))] for things in found]
+
+    def _scored(self, evidence: Evidence, queries: Sequence[ClassQuery]) -> list[Instances]:
+        """Each class's things by the detector's own scores."""
+        regions = evidence.regions
         logits, boxes_xyxy = self._corrected(priors(evidence, queries), regions, queries)
         # A thing is a cat or a dog, not both; but a worker may be a worker without a helmet too.
         rivals = [index for index, query in enumerate(queries) if not query.has_conditions]
         logits[rivals] -= self.rules.rivalry * (logits[rivals].max(axis=0, initial=-np.inf) - logits[rivals])
-        found = []
-        for query, class_xyxy, scores in zip(queries, boxes_xyxy, sigmoid(logits), strict=True):
-            likely = replace(regions.scored(scores), boxes_xyxy=class_xyxy)[scores >= min(MIN_SCORE, scores.max())]
-            things = distinct_instances(likely, self.rules)
-            if query.has_conditions:
-                things = things.with_scores(things.scores * _chance_described(query, things, evidence)).best_first()
-            found.append(things)
-        return [things[: max(1, int((things.scores >= MIN_SCORE).sum()))] for things in found]
+        likely = (
+            replace(regions.scored(scores), boxes_xyxy=class_xyxy)[scores >= min(MIN_SCORE, scores.max())]
+            for class_xyxy, scores in zip(boxes_xyxy, sigmoid(logits), strict=True)
+        )
+        return [distinct_instances(things, self.rules) for things in likely]
 
     def _corrected(
         self, logits: np.ndarray, regions: Regions, queries: Sequence[ClassQuery]
@@ -87,6 +100,20 @@ class Detector:
             for index in known:
                 boxes_xyxy[index] = outputs["boxes"]
         return logits, boxes_xyxy
+
+
+def _judged(evidence: Evidence, queries: Sequence[ClassQuery]) -> list[Instances]:
+    """Each class's things by the appraiser and the census, from whichever of its wordings fits a region best."""
+    evidence.appraisals([one.wording for query in queries for one in query.descriptions])
+    found = []
+    for query in queries:
+        logits, presence_logits = zip(*evidence.appraisals([one.wording for one in query.descriptions]), strict=True)
+        appraisal = Appraisal(np.max(logits, axis=0), max(presence_logits))
+        if appraisal.logits.max() > _WORTH_COUNTING:
+            found.append(evidence.counted(appraisal, is_said_present=False))
+        else:
+            found.append(evidence.regions.scored(sigmoid(appraisal.logits))[appraisal.logits.argmax(0, keepdims=True)])
+    return found
 
 
 def priors(evidence: Evidence, queries: Sequence[ClassQuery]) -> np.ndarray:

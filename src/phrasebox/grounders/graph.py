@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phrasebox.grounders import gate
 from phrasebox.grounders.choice import Outputs, choose_candidates
 from phrasebox.grounders.distinct import distinct_candidates, pick_instances
-from phrasebox.grounders.graph_inputs import EncodeWords, region_inputs, text_inputs
+from phrasebox.grounders.graph_inputs import EncodeWords, appraisal_inputs, region_inputs, text_inputs, texts_read
 from phrasebox.grounders.grounder import Estimate, sigmoid, softmax
+from phrasebox.grounders.judges import Judges
 from phrasebox.grounders.parts import parts_of
 from phrasebox.grounders.rules import Rules
-from phrasebox.language.inflection import singular
 from phrasebox.values.boxes import iou, share_inside
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Query
@@ -21,8 +22,6 @@ from phrasebox.vision.source import RegionSource
 KIND = "graph"
 _MIN_INSTANCE_SHARE = 0.45
 _MIN_INSIDE = 0.7
-# The training photos that a noun needs before the network beats the detector on it: alone, and in a sentence.
-WELL_KNOWN, KNOWN = 300, 5
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,8 @@ class Decision:
     score_intercept: float = 0.0
     familiar: Mapping[str, int] | None = None
     """For each noun, the number of training photos that had it. With None the network answers for every noun."""
+    gate: tuple[float, ...] = ()
+    """The weights of `gate.CUES`."""
 
     def presence(self, logit: float | np.ndarray) -> float:
         return float(sigmoid(self.presence_slope * logit + self.presence_intercept))
@@ -49,6 +50,9 @@ class GraphGrounder:
     words: EncodeWords
     run: Callable[..., Outputs]
     decision: Decision
+    judges: Judges
+    is_appraised: bool
+    """The network reads the appraiser's logits."""
 
     def __post_init__(self) -> None:
         self.threshold = self.decision.threshold
@@ -57,7 +61,11 @@ class GraphGrounder:
         photo = region_inputs(regions)
         estimates: dict[int, Estimate] = {}
         for indices, part in parts_of(query):
-            outputs = self.run(**photo, **text_inputs([part], self.words, self.source.embed))
+            appraised = {}
+            if self.is_appraised:
+                self.source.embed(texts_read(part.mentions))  # In one run of the text tower, which remembers them.
+                appraised = appraisal_inputs(regions, part.mentions, self.judges.appraiser, self.source.embed)
+            outputs = self.run(**photo, **appraised, **text_inputs([part], self.words, self.source.embed))
             estimates |= dict(zip(indices, decide(outputs, part, self.decision, top_k, rules), strict=True))
         return [estimates[index] for index in range(len(query.mentions))]
 
@@ -66,11 +74,11 @@ def decide(outputs: Outputs, query: Query, decision: Decision, top_k: int, rules
     """From the network's outputs for one caption to an estimate for each phrase."""
     estimates = []
     for index, choice in enumerate(choose_candidates(outputs, query, decision.beta, rules)):
-        phrase = {name: part[index] for name, part in outputs.items() if name != "edge_logits"}
+        phrase = outputs_of_phrase(outputs, index)
         scores = sigmoid(decision.score_slope * phrase["right_logits"] + decision.score_intercept)
         candidates = Instances(phrase["boxes"], scores)
         best = candidates[choice : choice + 1]
-        if rules.detector_for_rare_nouns and _is_unfamiliar(query, index, decision):
+        if rules.detector_for_rare_nouns and _defers(query, index, phrase, choice, decision):
             detected_xyxy = phrase["proposal_boxes"][:1]
             best = Instances(detected_xyxy, scores[iou(detected_xyxy, candidates.boxes_xyxy).argmax()][None])
         # A source that reads no text gives no evidence of absence.
@@ -80,15 +88,17 @@ def decide(outputs: Outputs, query: Query, decision: Decision, top_k: int, rules
     return estimates
 
 
-def _is_unfamiliar(query: Query, index: int, decision: Decision) -> bool:
-    """A single thing that training hardly named, where the network's habits would only spoil the detector's box."""
-    mention = query.mentions[index]
-    if decision.familiar is None or mention.count != 1 or mention.place_hints:
+def _defers(query: Query, index: int, phrase: Outputs, choice: int, decision: Decision) -> bool:
+    """Whether the detector's box is likelier to be right than the network's."""
+    if decision.familiar is None or not gate.has_choice(query, index):
         return False
-    is_alone = mention.words in query.passages and all(
-        index not in (link.subject, link.object) for link in query.relations
-    )
-    return decision.familiar.get(singular(mention.noun), 0) < (WELL_KNOWN if is_alone else KNOWN)
+    if not decision.gate:
+        return gate.is_unfamiliar(query, index, decision.familiar)
+    return bool(gate.gate_cues(query, index, phrase, choice, decision.familiar) @ decision.gate < 0)
+
+
+def outputs_of_phrase(outputs: Outputs, index: int) -> Outputs:
+    return {name: part[index] for name, part in outputs.items() if name != "edge_logits"}
 
 
 def _members(best: Instances, phrase: Outputs, count: int | None, rules: Rules) -> Instances:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from phrasebox.grounders.appraisal import Appraiser, Embed, appraised_wording, texts_of
 from phrasebox.language import lexicon
 from phrasebox.language.inflection import singular
 from phrasebox.language.mentions import is_colour, is_crowd
 from phrasebox.language.places import hints_among
 from phrasebox.language.word_states import pad_states
-from phrasebox.values.query import Mention, Query, Relation
+from phrasebox.values.query import Mention, Query
 from phrasebox.values.regions import Regions, TextMatch
 
 _COUNTS = (None, 1, 2, 3, 4, 5)
@@ -18,7 +19,6 @@ NO_PHRASE = -1
 _PREDICATE_WORDS = 16
 
 EncodeWords = Callable[[Sequence[tuple[str, ...]]], list[np.ndarray]]
-Embed = Callable[[Sequence[str]], np.ndarray]
 
 
 def region_inputs(regions: Regions) -> dict[str, np.ndarray]:
@@ -32,6 +32,26 @@ def region_inputs(regions: Regions) -> dict[str, np.ndarray]:
         no_embeddings = np.zeros((len(regions.objectness), 0), np.float16)
         text_match = TextMatch(no_embeddings, regions.objectness, np.ones_like(regions.objectness))
     return {"boxes_xyxy": regions.boxes_xyxy, "feature_map": regions.feature_map, **text_match.arrays()}
+
+
+def appraisal_inputs(
+    regions: Regions, mentions: Sequence[Mention], appraiser: Appraiser, embed: Embed
+) -> dict[str, np.ndarray]:
+    """The appraiser's (N, R) logits, with the regions in the order of `region_inputs`, and its (N,) presence logits."""
+    assert regions.cells is not None
+    wordings = list(map(appraised_wording, mentions))
+    distinct = list(dict.fromkeys(wordings))
+    appraisals = dict(zip(distinct, appraiser.appraise(regions, distinct, embed), strict=True))
+    logits = np.array([appraisals[wording].logits for wording in wordings], np.float32)
+    return {
+        "appraisals": logits.reshape(len(wordings), len(regions.cells))[:, np.argsort(regions.cells)],
+        "appraised_presence": np.array([appraisals[wording].presence_logit for wording in wordings], np.float32),
+    }
+
+
+def texts_read(mentions: Sequence[Mention]) -> list[str]:
+    """All that the text tower reads for these phrases."""
+    return [text for mention in mentions for text in (*query_texts(mention), *texts_of(appraised_wording(mention)))]
 
 
 def text_inputs(queries: Sequence[Query], words: EncodeWords, embed: Embed) -> dict[str, np.ndarray]:
@@ -49,7 +69,7 @@ def text_inputs(queries: Sequence[Query], words: EncodeWords, embed: Embed) -> d
             start = mention.words.start - passage.start
             spans.append((len(passages) + number, start, start + len(mention.words)))
         edges += [(len(mentions) + relation.subject, len(mentions) + relation.object) for relation in query.relations]
-        predicates += map(predicate_words, query.relations)
+        predicates += [predicate_words(relation.predicate) for relation in query.relations]
         passages += [query.texts(passage) for passage in query.passages]
         mentions += query.mentions
     edges, predicates = edges or [(NO_PHRASE, NO_PHRASE)], predicates or [("with",)]
@@ -68,9 +88,9 @@ def text_inputs(queries: Sequence[Query], words: EncodeWords, embed: Embed) -> d
     }
 
 
-def predicate_words(relation: Relation) -> tuple[str, ...]:
+def predicate_words(predicate: str) -> tuple[str, ...]:
     """The last few: they lead to the object, and every edge is padded to the longest."""
-    return tuple(relation.predicate.split()[-_PREDICATE_WORDS:])
+    return tuple(predicate.split()[-_PREDICATE_WORDS:]) or ("with",)
 
 
 def query_pairs(mentions: Sequence[Mention], embed: Embed) -> np.ndarray:

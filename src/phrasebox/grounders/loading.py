@@ -8,8 +8,10 @@ from pathlib import Path
 
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import ASSETS, read_bytes, reading
-from phrasebox.grounders import aligned, census, detector, graph
+from phrasebox.grounders import aligned, detector, graph
+from phrasebox.grounders.graph_inputs import EncodeWords
 from phrasebox.grounders.grounder import Grounder
+from phrasebox.grounders.judges import Judges
 from phrasebox.grounders.masking import segmenter_opener
 from phrasebox.grounders.pipeline import Pipeline
 from phrasebox.grounders.rules import NO_RULES, Rules
@@ -28,6 +30,7 @@ FORMER_MODEL = "graph-1"
 """The default of version 0.1. Runs and checkpoints that it began can go on with it alone."""
 PROPOSALS_FOLDER = "proposals"
 CLASSES_FOLDER = "classes"
+JUDGES_FOLDER = "judges"
 PathLike = str | os.PathLike[str]
 
 
@@ -38,19 +41,28 @@ def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLi
     if phrases is not None:
         finder()
     grounder: Grounder
-    learned, rules = None, Rules()
+    learned, judges, rules = None, None, Rules()
     if model == Similarity.name:
         grounder = Similarity(OwlVit(speed, compute))
     elif (folder := ModelFolder.open(_model_path(model), graph.KIND, aligned.KIND)).kind == aligned.KIND:
         grounder = aligned.open_grounder(folder, speed, compute)
+        judges = open_judges(folder, lambda passages: words().encode(passages), compute)
     else:
-        decision, source = decision_of(folder), open_source(folder, speed, compute)
-        grounder = graph.GraphGrounder(folder.name, source, words().encode, folder.runner(compute.on_cpu()), decision)
+        grounder = open_graph_grounder(folder, open_source(folder, speed, compute), words().encode, compute)
+        judges = grounder.judges if grounder.source.reads_text else None
         rules = rules_of(folder)
         if classes := open_classes_folder(folder):
             learned = detector.LearnedClasses(class_names(classes), classes.runner(compute.on_cpu()))
-    counter = None if model == Similarity.name else open_census(compute)
-    return Pipeline(grounder, finder, learned, counter, rules, segmenter=segmenter_opener(speed, compute))
+    return Pipeline(grounder, finder, learned, judges, rules, segmenter_opener(speed, compute))
+
+
+def open_graph_grounder(
+    folder: ModelFolder, source: RegionSource, words: EncodeWords, compute: Compute
+) -> graph.GraphGrounder:
+    with reading(folder.path / SETTINGS_FILE):
+        is_appraised = bool(folder.settings["architecture"].get("appraised"))
+    judges, run = open_judges(folder, words, compute), folder.runner(compute.on_cpu())
+    return graph.GraphGrounder(folder.name, source, words, run, decision_of(folder), judges, is_appraised)
 
 
 def open_graph_folder(model: PathLike) -> ModelFolder:
@@ -62,11 +74,12 @@ def decision_of(folder: ModelFolder) -> graph.Decision:
         stored = dict(folder.settings["decision"])
         stored.pop("worn_weight", None)  # Older folders have this weight of a rule that did no good.
         counts = stored.pop("familiar", None)
+        gate = tuple(map(float, stored.pop("gate", ())))
         figures = {name: float(value) for name, value in stored.items()}
-        if not all(map(math.isfinite, figures.values())):
+        if not all(map(math.isfinite, [*figures.values(), *gate])):
             raise PhraseboxError("a figure under 'decision' is not finite")
         return graph.Decision(
-            **figures, familiar=None if counts is None else {noun: int(n) for noun, n in counts.items()}
+            **figures, gate=gate, familiar=None if counts is None else {noun: int(n) for noun, n in counts.items()}
         )
 
 
@@ -90,7 +103,11 @@ def fingerprint(model: PathLike) -> str:
     if model == Similarity.name:
         return Similarity.name
     # Each settings file holds the hashes of its folder's weights and graph, but not of an aligned model's other files.
-    settings = sorted(path for pattern in ("", "*/") for path in _model_path(model).glob(pattern + SETTINGS_FILE))
+    settings = sorted(
+        path
+        for pattern in ("", "*/", f"{JUDGES_FOLDER}/*/")
+        for path in _model_path(model).glob(pattern + SETTINGS_FILE)
+    )
     if not settings:
         raise PhraseboxError(f"{model}: not a model folder: it has no {SETTINGS_FILE}")
     others = [_model_path(model) / name for name in (aligned.TOKENIZER_FILE, aligned.LABELS_FILE)]
@@ -102,10 +119,10 @@ def open_finder(words: WordEncoder, compute: Compute) -> FindPhrases:
     return PhraseFinder(SHIPPED / "phrases", words, compute).find
 
 
-def open_census(compute: Compute) -> census.RunCensus:
-    """It opens when it is first run, since most captions never need it."""
-    runner = cache(lambda: ModelFolder.open(SHIPPED / census.KIND, census.KIND).runner(compute.on_cpu()))
-    return lambda **inputs: runner()(**inputs)
+def open_judges(folder: ModelFolder | None, words: EncodeWords, compute: Compute) -> Judges:
+    """A model that has none of its own uses the shipped ones."""
+    has_judges = folder is not None and (folder.path / JUDGES_FOLDER).is_dir()
+    return Judges((folder.path if folder and has_judges else SHIPPED / graph.KIND) / JUDGES_FOLDER, words, compute)
 
 
 def _model_path(model: object) -> Path:

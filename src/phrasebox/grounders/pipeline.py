@@ -8,12 +8,14 @@ from numbers import Integral, Real
 import numpy as np
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.census import RunCensus
 from phrasebox.grounders.decoder import Decoder
 from phrasebox.grounders.detector import THRESHOLD, Detector, LearnedClasses, one_class_each
+from phrasebox.grounders.evidence import Evidence
 from phrasebox.grounders.grounder import Estimate, Grounder
+from phrasebox.grounders.judges import Judges
 from phrasebox.grounders.masking import OpenSegmenter, segmenter_opener
 from phrasebox.grounders.rules import Rules
+from phrasebox.grounders.verdict import match, relation_chances
 from phrasebox.language.class_names import ClassQuery
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import parse_spans, parse_text
@@ -23,7 +25,6 @@ from phrasebox.values.classes import listed
 from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, as_scored_boxes
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Query
-from phrasebox.values.regions import Regions
 from phrasebox.values.scene import Scene, layers_of, regions_of
 from phrasebox.vision.tiles import Tiles
 
@@ -37,13 +38,17 @@ class Pipeline:
     finder: Callable[[], PhraseFinder]
     """Opens the phrase finder when it is first needed: a caller who gives spans never loads its weights."""
     learned: LearnedClasses | None = None
-    census: RunCensus | None = None
+    judges: Judges | None = None
     rules: Rules = field(default_factory=Rules)
     segmenter: OpenSegmenter = field(default_factory=lambda: segmenter_opener("balanced", Compute()))
 
     @property
     def detector(self) -> Detector:
-        return Detector(self.grounder.source, self.learned, self.rules, self.census)
+        return Detector(self.grounder.source, self.learned, self.rules, self.judges)
+
+    @property
+    def decoder(self) -> Decoder:
+        return Decoder(self.grounder.source, self.rules, self.judges)
 
     def parse(self, caption: str, spans: Spans | None = None) -> Query:
         if spans is not None:
@@ -51,15 +56,16 @@ class Pipeline:
         finder = self.finder()
         return parse_text(caption, finder.find, finder.is_known)
 
-    def estimate(self, regions: Regions, query: Query, top_k: int) -> list[Estimate]:
+    def _estimate(self, evidence: Evidence, query: Query, top_k: int) -> list[Estimate]:
         if not query.mentions:
             return []
-        decoder = Decoder(self.grounder.source, self.rules, self.census)
-        return decoder.decode(query, partial(self.grounder.estimate, regions, rules=self.rules), lambda: regions, top_k)
+        ground = partial(self.grounder.estimate, evidence.regions, rules=self.rules)
+        return self.decoder.decode(query, ground, evidence, top_k)
 
     def ground(self, scene: Scene, query: Query, threshold: float | None, top_k: int | None) -> Grounding:
         threshold = self.grounder.threshold if threshold is None else threshold
-        estimates = self.estimate(regions_of(scene), query, top_k or 1)
+        evidence = self.decoder.evidence(regions_of(scene))
+        estimates = self._estimate(evidence, query, top_k or 1)
         phrases = []
         for mention, estimate in zip(query.mentions, estimates, strict=True):
             candidates = _in_pixels(estimate.candidates, scene)
@@ -77,6 +83,11 @@ class Pipeline:
                     candidates=candidates if top_k else None,
                 )
             )
+        chances = relation_chances(query, estimates, evidence)
+        relations = tuple(
+            replace(link, score=round(chance, 4) if phrases[link.subject].box and phrases[link.object].box else None)
+            for link, chance in zip(query.relations, chances, strict=True)
+        )
         return Grounding(
             self.grounder.name,
             scene.width,
@@ -84,8 +95,9 @@ class Pipeline:
             query.caption,
             query.main,
             tuple(phrases),
-            query.relations,
+            relations,
             layers_of(scene).photo,
+            match=round(match(query, estimates, chances, evidence), 4) if phrases else None,
         )
 
     def detect(

@@ -23,6 +23,8 @@ class Rules:
     """The power of the grounder's own score when geometry picks one thing. Kept by RefCOCO."""
     speck: float = 0.5
     """A thing under this share of the usual area counts less in an order. Kept by "ordinals in photos"."""
+    one_box_each: bool = True
+    """Two things that the text tells apart do not share a box. Kept by "two things, one box"."""
 
     # In `detect`.
     rivalry: float = 1.0
@@ -49,6 +51,7 @@ NO_RULES = Rules(
     counted_from=float("inf"),
     grounder_say=0,
     speck=0,
+    one_box_each=False,
     rivalry=0,
     nested_discount=1,
     whole_subjects=False,

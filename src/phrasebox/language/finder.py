@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from phrasebox.language import lexicon
+from phrasebox.language.mentions import noun_type
 from phrasebox.language.places import is_only_place
 from phrasebox.language.word_states import WordEncoder, pad_states
 from phrasebox.language.words import COMMA
@@ -15,6 +16,7 @@ from phrasebox.values.query import PHRASE_TYPES
 KIND = "phrases"
 OUTSIDE, FIRST, INSIDE = range(3)
 _MODIFIERS = (lexicon.COLOURS | lexicon.NAMED_COLOURS, lexicon.MATERIALS)
+_PERSONS = ("man", "woman", "guy", "lady", "girl", "boy", "kid", "person", "dude")
 
 
 class PhraseFinder:
@@ -27,10 +29,20 @@ class PhraseFinder:
         """The words and the type of each phrase in one sentence."""
         states, lengths = pad_states(self._words.encode([texts]))
         outputs = self._tagger(states=states, lengths=lengths)
-        return [
-            (words, PHRASE_TYPES[outputs["type_logits"][0, words].sum(axis=0).argmax()])
-            for words in decode_phrases(texts, outputs["tag_logits"][0])
-        ]
+        found: list[tuple[range, str | None]] = []
+        for words in decode_phrases(texts, outputs["tag_logits"][0]):
+            phrase_type = PHRASE_TYPES[outputs["type_logits"][0, words].sum(axis=0).argmax()]
+            found += _person_and_garment(texts, words) or [(words, phrase_type)]
+        return found
+
+
+def _person_and_garment(texts: tuple[str, ...], words: range) -> list[tuple[range, str | None]]:
+    """Hasty text leaves out the link, as in "guy gray hat". No name has an attribute after such a word."""
+    if noun_type(texts[words[-1]]) == "clothing":
+        for index in words[1:]:
+            if texts[index - 1] in _PERSONS and texts[index] in lexicon.ATTRIBUTES - {COMMA, "and"}:
+                return [(range(words.start, index), "people"), (range(index, words.stop), "clothing")]
+    return []
 
 
 def decode_phrases(texts: tuple[str, ...], tag_logits: np.ndarray) -> list[range]:

@@ -67,6 +67,7 @@ COURTESIES = _set("hi hello hey please pls plz thanks thx ok okay")
 EVERYONE = _set("everybody everyone anybody anyone")
 SOMEONE = EVERYONE | _set("who whoever somebody someone")
 STANDS_FOR_NOUN = _set("one ones thing things what everything anything")
+ANYTHING = STANDS_FOR_NOUN | {"object", "item"}
 CROWDS = _set("group crowd couple family team band audience trio class choir orchestra crew")
 # A band that is none of people.
 BAND_MATERIALS = _set("rubber elastic hair head wrist arm watch wedding resistance sweat metal gold silver leather hat")
@@ -80,6 +81,13 @@ NAMED_COLOURS = _set(
 )
 MATERIALS = _set(
     "wood metal glass steel stone brick leather canvas chrome iron concrete cotton wool silk plastic marble"
+)
+# Words that describe a thing, and are seldom part of its name.
+ATTRIBUTES = (COLOURS | NAMED_COLOURS) | _set(
+    """, and very light dark bright colored coloured colorful colourful multicolored blond blonde small little tiny big
+    large huge giant tall short long young younger old older elderly middle-aged wooden metal plastic striped floral
+    spotted wet dry dirty muddy empty open closed bald bearded smiling happy fluffy furry shaggy snowy grassy sandy
+    rocky"""
 )
 DRINKS = _set("wine beer champagne cocktail drinking shot water pint martini whiskey whisky juice empty full of")
 # Plural in form, but one thing.
@@ -143,6 +151,9 @@ KINDS = {
     "food": "pizza sandwich cake donut bread salad meat banana apple carrot broccoli".split(),
     "furniture": "chair table couch bed cabinet shelf bench".split(),
     "person": "man woman child".split(),
+    "human": "man woman child".split(),
+    "face": ["human face"],
+    "t-shirt": ["shirt"],
 }
 # Everyday things besides those. A box that one of them fits better is seldom what was asked for.
 EVERYDAY = _set(

@@ -81,7 +81,7 @@ def read_query(caption: str, words: tuple[Word, ...], mentions: Sequence[Mention
     for link in relations:
         thing = mentions[link.object]
         if link not in denied and (kind := link_of(link.predicate.split(), thing)):
-            conditions.append(Condition(link.subject, kind, thing, wanted=True))
+            conditions.append(Condition(link.subject, kind, thing, wanted=True, predicate=link.predicate))
     conditions += _denied_conditions(texts, mentions, relations, denials)
     if main is not None and mentions[main].negated:  # "Not the dog but the cat."
         main = next((index for index, mention in enumerate(mentions) if not mention.negated), main)

@@ -75,7 +75,10 @@ class Checkpoint:
     def _read_header(self, header: dict[str, Any]) -> None:
         if header["format_version"] not in (1, _FORMAT_VERSION):
             raise PhraseboxError(f"format version {header['format_version']!r} needs a newer phrasebox")
-        changed = [key for key in self._run | header["run"] if self._run.get(key) != header["run"].get(key)]
+        stored = header["run"]
+        if header["format_version"] == 1 and "appraised" in self._run.get("architecture", ()):
+            stored["architecture"] = {"appraised": False, **stored.get("architecture", {})}
+        changed = [key for key in self._run | stored if self._run.get(key) != stored.get(key)]
         if changed and header["format_version"] == 1 and _DERIVED.issuperset(changed):
             log.warning(f"{self._path}: from an older phrasebox, so it cannot be checked that the data is the same")
         elif changed:

@@ -98,6 +98,8 @@ class Condition:
     thing: Mention
     """One of the query's phrases, or a thing that a word implies, as "helmetless" does."""
     wanted: bool
+    predicate: str = ""
+    """The words that link the two, where the condition is wanted."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -75,6 +76,12 @@ class Regions:
     def matcher(self) -> TextMatch:
         assert self.text_match is not None, "this source reads no text"
         return self.text_match
+
+    @cached_property
+    def average(self) -> TextMatch:
+        """One row: the mean of all the photo's regions, against which a thing stands out. An index stores it."""
+        parts = self.matcher().arrays().values()
+        return TextMatch(*(part.mean(axis=0, dtype=np.float32, keepdims=True) for part in parts))
 
     def logits(self, text_vectors: np.ndarray) -> np.ndarray:
         """The detector's (Q, R) logits for (Q, E) vectors of its text space."""

@@ -22,7 +22,9 @@ class _OnePhoto(nn.Module):
     def named(self, *inputs: Tensor) -> dict[str, Tensor]:
         named = dict(zip(self.input_names, inputs, strict=True))
         photo = PhotoTensors(*(named[name].float() for name in PhotoTensors._fields))
-        outputs = self.network([photo], named, [0], [0])
+        outputs = self.network(
+            [photo], named, [0], [0], appraisals=[named["appraisals"]] if "appraisals" in named else []
+        )
         return {name: outputs[name] for name in (*_OUTPUTS, *_OPTIONAL_OUTPUTS) if name in outputs}
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
@@ -30,7 +32,7 @@ class _OnePhoto(nn.Module):
 
 
 def export_context_graph(network: ContextGraph) -> bytes:
-    """The inputs are those of `region_inputs` and `text_inputs`, and every count in them is free."""
+    """The inputs are those of `grounders.graph_inputs`, and every count in them is free."""
     architecture = network.architecture
     # Each size differs from the others, so that the tracer cannot confuse two axes.
     sizes = {"R": 11 * 12, "H": 11, "W": 12, "P": 2, "T": 5, "N": 3, "E": 4, "U": 6}
@@ -50,6 +52,8 @@ def export_context_graph(network: ContextGraph) -> bytes:
         "predicate_lengths": (torch.int64, ("E",)),
         "predicate_hints": (torch.float32, ("E", HINT_WIDTH)),
     }
+    if architecture.appraised:
+        layout |= {"appraisals": (torch.float32, ("N", "R")), "appraised_presence": (torch.float32, ("N",))}
     example = {
         name: torch.ones([sizes[axis] if isinstance(axis, str) else axis for axis in shape], dtype=dtype)
         for name, (dtype, shape) in layout.items()

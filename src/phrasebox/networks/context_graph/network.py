@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import repeat
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +14,15 @@ from phrasebox.networks.context_graph.messages import ends, incidence
 from phrasebox.networks.context_graph.object_graph import ObjectGraphNetwork
 from phrasebox.networks.context_graph.phrase_graph import PhraseGraphNetwork
 from phrasebox.networks.context_graph.presence import Presence, evidence
-from phrasebox.networks.context_graph.proposals import CUE_WIDTH, PhotoTensors, Proposals, Shortlist, propose, shortlist
+from phrasebox.networks.context_graph.proposals import (
+    CUE_WIDTH,
+    PhotoTensors,
+    Proposals,
+    Shortlist,
+    appraisal_cues,
+    propose,
+    shortlist,
+)
 from phrasebox.networks.context_graph.rivals import RivalAttention
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.networks.context_graph.similarity import Matcher
@@ -48,6 +57,9 @@ class ContextGraph(nn.Module):
         if architecture.query_width:
             self.queries, self.own_token = nn.Linear(2 * architecture.query_width, width), nn.Linear(width, width)
             self.presence = Presence(architecture.query_width)
+        if architecture.appraised:
+            self.appraisals = nn.Linear(2, width, bias=False)
+            nn.init.zeros_(self.appraisals.weight)
 
     def forward(
         self,
@@ -56,12 +68,16 @@ class ContextGraph(nn.Module):
         phrase_counts: Sequence[int],
         edge_counts: Sequence[int],
         first_stage_only: bool = False,
+        appraisals: Sequence[Tensor] = (),
     ) -> Tensors:
         """Ground N phrases, of which each photo has its count in turn.
 
         `text` holds words (P, T, 384) with lengths (P,); for each phrase its span (phrase_places (N, 3): passage,
         start, stop), queries (N, 2, Q) and hints (N, H); and for each of the edges (E, 2) its predicate_words,
         predicate_lengths and predicate_hints. In training it also holds absent_queries (photos, A, 2, Q).
+
+        An appraised network also takes each photo's (phrases, R) `appraisals`, and in `text` the appraiser's presence
+        logits: appraised_presence (N,), and appraised_absent (photos × A,) with absent_queries.
 
         Returns, for the proposals: proposal_boxes, proposal_logits, proposal_offsets, refined_boxes and
         instance_logits. For the K candidates: candidate_boxes, graph_logits, offsets, and the final boxes, node_logits
@@ -71,10 +87,13 @@ class ContextGraph(nn.Module):
         phrases, relations = self._encode_text(text)
         maps = [self.objects.project(self._drop_channels(photo.feature_map)) for photo in photos]
         queries, passages = (per_photo(part, phrase_counts) for part in (text["queries"], text["phrase_places"][:, 0]))
-        shortlists = list(map(partial(shortlist, count=self.architecture.proposals), photos, queries, passages))
+        each_photo = photos, queries, passages, appraisals or repeat(None)
+        shortlists = list(map(partial(shortlist, count=self.architecture.proposals), *each_photo))
         best = Shortlist(*map(torch.cat, zip(*shortlists, strict=True)))
         proposals = propose(best, text["edges"], self.architecture)
         extra = self._extra_features(proposals, shortlists, maps)
+        if self.architecture.appraised:
+            extra = extra + self.appraisals(appraisal_cues(proposals, best))
 
         predicted, hidden = self.prune(phrases, self.objects(maps, proposals.boxes_xyxy, phrase_counts, extra))
         logits = predicted[..., 0]
@@ -91,7 +110,7 @@ class ContextGraph(nn.Module):
         }
         if self.architecture.query_width:
             outputs["detector_logits"] = best.logits[..., 0]
-            outputs |= self._presence(photos, queries, text.get("absent_queries"))
+            outputs |= self._presence(photos, queries, text)
 
         kept_logits, kept = logits.topk(self.architecture.candidates)
         boxes_xyxy = take(outputs["refined_boxes"], kept).detach()
@@ -144,10 +163,15 @@ class ContextGraph(nn.Module):
             extra = extra + proposals.members @ torch.cat(tokens)
         return extra
 
-    def _presence(self, photos: Sequence[PhotoTensors], queries: Sequence[Tensor], absent: Tensor | None) -> Tensors:
-        asked = {"presence_logits": queries} | ({} if absent is None else {"absent_logits": absent.unbind()})
+    def _presence(
+        self, photos: Sequence[PhotoTensors], queries: Sequence[Tensor], text: Mapping[str, Tensor]
+    ) -> Tensors:
+        asked = {"presence": queries} | (
+            {"absent": text["absent_queries"].unbind()} if "absent_queries" in text else {}
+        )
         return {
-            name: self.presence(torch.cat(list(map(evidence, photos, per_photo_queries))))
+            f"{name}_logits": self.presence(torch.cat(list(map(evidence, photos, per_photo_queries))))
+            + text.get(f"appraised_{name}", 0)
             for name, per_photo_queries in asked.items()
         }
 

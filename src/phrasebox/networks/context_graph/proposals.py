@@ -62,6 +62,8 @@ class Shortlist(NamedTuple):
     """(N, M): the log score that they are sorted by, less the best one's."""
     other_phrases: Tensor
     """(N, M, 2): the cues other_phrase_gap and other_phrase_lead, over the other phrases of the same passage."""
+    appraisals: Tensor
+    """(N, M): the appraiser's logits, or without one the detector's for the phrase."""
 
 
 class Proposals(NamedTuple):
@@ -80,11 +82,16 @@ def detector_scores(photo: PhotoTensors, queries: Tensor) -> tuple[Tensor, Tenso
     return cosines, (cosines + photo.logit_shift) * photo.logit_scale
 
 
-def shortlist(photo: PhotoTensors, queries: Tensor, passages: Tensor, count: int) -> Shortlist:
-    """`passages` (N,) says which phrases are read together."""
+def shortlist(
+    photo: PhotoTensors, queries: Tensor, passages: Tensor, appraisals: Tensor | None, count: int
+) -> Shortlist:
+    """`passages` (N,) says which phrases are read together. `appraisals` are (N, R) logits."""
     _, logits = detector_scores(photo, queries)
     relative = (logits - logits.amax(2, keepdim=True)).exp()
-    scores, indices = (relative[:, 0] + 0.6 * relative[:, 1] + 1e-20).log().topk(count)
+    odds = relative[:, 0] + 0.6 * relative[:, 1] + 1e-20
+    if appraisals is not None:
+        odds = odds + 1.5 * (0.7 * (appraisals - appraisals.amax(1, keepdim=True))).exp()
+    scores, indices = odds.log().topk(count)
     chosen = logits.gather(2, indices[:, None].expand(-1, 2, -1)).transpose(1, 2)
     numbers = torch.arange(passages.shape[0]).to(passages)
     # The penalty takes the phrase itself, and the phrases of other passages, out of the maxima below.
@@ -92,7 +99,14 @@ def shortlist(photo: PhotoTensors, queries: Tensor, passages: Tensor, count: int
     others = logits[:, 0].T[indices] - penalty[:, None]
     gap, lead = (others - logits[:, 0].amax(1)).amax(2), others.amax(2) - chosen[..., 0]
     other_phrases = torch.stack([gap, lead], dim=2).clamp(-3, 3)
-    return Shortlist(indices, photo.boxes_xyxy[indices], chosen, scores - scores[:, :1], other_phrases)
+    appraised = chosen[..., 0] if appraisals is None else appraisals.gather(1, indices)
+    return Shortlist(indices, photo.boxes_xyxy[indices], chosen, scores - scores[:, :1], other_phrases, appraised)
+
+
+def appraisal_cues(proposals: Proposals, best: Shortlist) -> Tensor:
+    """(N, M', 2): the appraiser's logit, and that less the shortlist's best. A group has its members' mean."""
+    cues = torch.stack([best.appraisals + 2, best.appraisals - best.appraisals.amax(1, keepdim=True)], dim=2)
+    return proposals.members @ (cues / 2).clamp(-4, 4)
 
 
 def propose(best: Shortlist, edges: Tensor, architecture: Architecture) -> Proposals:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Architecture:
-    """The defaults are the shipped model's."""
+    """The defaults are those of `--preset cpu`."""
 
     map_width: int = 768
     """Channels of the region source's feature map."""
@@ -33,6 +33,8 @@ class Architecture:
     # Beyond the paper.
     cues: bool = True
     """Group boxes, place and number hints, overlap and order among boxes, and guidance of the object graph."""
+    appraised: bool = False
+    """The appraiser's logits shortlist the regions and are cues, and `presence` only corrects the appraiser's."""
     rival_layers: int = 2
     word_dropout: float = 0.15
     channel_dropout: float = 0.1

@@ -10,7 +10,16 @@ import torch
 
 from phrasebox.datasets.example import Example
 from phrasebox.evaluation import absent
-from phrasebox.grounders.graph_inputs import predicate_words, query_pairs, query_texts, region_inputs, text_inputs
+from phrasebox.grounders.appraisal import Appraiser
+from phrasebox.grounders.graph_inputs import (
+    appraisal_inputs,
+    predicate_words,
+    query_pairs,
+    query_texts,
+    region_inputs,
+    text_inputs,
+    texts_read,
+)
 from phrasebox.language import lexicon
 from phrasebox.language.inflection import singular
 from phrasebox.language.mentions import describe
@@ -69,6 +78,8 @@ class Batch:
     labels: dict[str, np.ndarray]
     phrase_counts: list[int]
     edge_counts: list[int]
+    appraisals: list[np.ndarray]
+    """Empty unless the network is appraised."""
 
 
 def read_photos(
@@ -122,17 +133,26 @@ def _caption(example: Example, find: FindPhrases) -> Caption | None:
 class Batcher:
     """Holds the vectors of every text of the items, since the frozen encoders would otherwise rerun each epoch."""
 
-    def __init__(self, train: Sequence[PhotoItem], val: Sequence[PhotoItem], words: WordEncoder) -> None:
+    def __init__(
+        self,
+        train: Sequence[PhotoItem],
+        val: Sequence[PhotoItem],
+        words: WordEncoder,
+        appraiser: Appraiser | None = None,
+    ) -> None:
+        self._appraiser = appraiser
         items = [*train, *val]
         pairs = (pair for item in items for pair in item.captions + item.made_up + item.rehearsed)
         queries = [caption.query for pair in pairs for caption in pair]
         passages = {query.texts(passage) for query in queries for passage in query.passages} | {("with",)}
-        passages |= {predicate_words(relation) for query in queries for relation in query.relations}
+        passages |= {predicate_words(relation.predicate) for query in queries for relation in query.relations}
         self._words = {texts: words.encode([texts])[0] for texts in progress(passages, "Reading", unit="sentence")}
         mentions = [mention for query in queries for mention in query.mentions]
         mentions += [mention for item in items for mention in item.plainly_absent]
         # In sorted order neighbours share their first words, which the text tower computes once.
-        texts = sorted({text for mention in mentions for text in query_texts(mention)})
+        texts = sorted(
+            set(texts_read(mentions)) if appraiser else {text for one in mentions for text in query_texts(one)}
+        )
         self._queries: dict[str, np.ndarray] = {}
         for first in progress(range(0, len(texts), 480), "Reading phrases", unit="batch"):
             part = texts[first : first + 480]
@@ -172,7 +192,28 @@ class Batcher:
             "labelled": np.array([len(boxes) > 0 for boxes in truth], dtype=np.float32),
         }
         phrase_counts = [sum(len(caption.boxes_xyxy) for caption in photo_captions) for photo_captions in captions]
-        return Batch(list(map(_photo_tensors, items, sides)), text, labels, phrase_counts, edge_counts)
+        regions = [
+            item.regions().mirrored() if side else item.regions() for item, side in zip(items, sides, strict=True)
+        ]
+        appraisals, presence = self._appraised(regions, captions, [mentions[:fewest] for mentions in missing])
+        return Batch(
+            list(map(_photo_tensors, regions)), text | presence, labels, phrase_counts, edge_counts, appraisals
+        )
+
+    def _appraised(
+        self, regions: Sequence[Regions], captions: list[list[Caption]], missing: list[list[Mention]]
+    ) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
+        """Each photo's appraisals, and the presence logits of all phrases and of all absent ones."""
+        if not self._appraiser:
+            return [], {}
+        appraisals, present, absent = [], [], []
+        for photo, photo_captions, lacking in zip(regions, captions, missing, strict=True):
+            mentions = [mention for caption in photo_captions for mention in caption.query.mentions]
+            inputs = appraisal_inputs(photo, mentions + lacking, self._appraiser, self._query_vectors)
+            appraisals.append(inputs["appraisals"][: len(mentions)])
+            present.append(inputs["appraised_presence"][: len(mentions)])
+            absent.append(inputs["appraised_presence"][len(mentions) :])
+        return appraisals, {"appraised_presence": np.concatenate(present), "appraised_absent": np.concatenate(absent)}
 
     def _absent(self, item: PhotoItem, rng: np.random.Generator) -> list[Mention]:
         annotated = item.annotated_absent
@@ -229,7 +270,6 @@ def _padded(boxes_xyxy: np.ndarray) -> np.ndarray:
     return np.resize(boxes_xyxy if len(boxes_xyxy) else np.array([0, 0, 1, 1], np.float32), (_MAX_INSTANCES, 4))
 
 
-def _photo_tensors(item: PhotoItem, mirror: int) -> PhotoTensors:
-    regions = item.regions()
-    arrays = region_inputs(regions.mirrored() if mirror else regions)
+def _photo_tensors(regions: Regions) -> PhotoTensors:
+    arrays = region_inputs(regions)
     return PhotoTensors(**{name: torch.from_numpy(array.copy()).float() for name, array in arrays.items()})

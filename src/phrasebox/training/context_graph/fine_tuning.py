@@ -8,14 +8,14 @@ from torch import nn
 
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
 from phrasebox.files import reading
-from phrasebox.grounders.graph import WELL_KNOWN, Decision
+from phrasebox.grounders.graph import Decision
 from phrasebox.grounders.loading import decision_of, fingerprint
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.training.checkpoint import load_weights
-from phrasebox.training.context_graph.data import noun_counts
-from phrasebox.training.context_graph.task import GraphRecipe, GraphTask, judged
+from phrasebox.training.context_graph.calibration import judged
+from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
 from phrasebox.training.loop import Schedule
 
 RECIPE = GraphRecipe(
@@ -23,6 +23,7 @@ RECIPE = GraphRecipe(
 )
 _PHOTOS_SEEN = 2000
 _EPOCHS = (3, 20)
+_ENOUGH_TO_CALIBRATE = 300  # Boxed phrases in val.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Tuned:
 
 
 def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tuned:
-    """The threshold and the calibration stay the starting model's: a small val set cannot choose better ones."""
+    """Where val is small, the calibration stays the starting model's, since so few cases cannot choose a better one."""
     recipe = task.recipe
     if recipe.epochs is None:
         recipe = replace(recipe, epochs=float(np.clip(_PHOTOS_SEEN / task.size, *_EPOCHS)))
@@ -62,10 +63,10 @@ def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tune
     original, network = open_network(start), open_network(start)
     before = tuning.marks(original)
     start_decision = tuning.decision
-    if start_decision.familiar is not None:
-        taught = dict.fromkeys(sorted(noun_counts(task.train)), WELL_KNOWN)
-        tuning.decision = replace(start_decision, familiar={**start_decision.familiar, **taught})
+    tuning.decision = tuning.with_nouns_counted(start_decision)
     tuning.train_network(network, out, seed, {"start": fingerprint(start.path)})
+    if before.is_present.sum() >= _ENOUGH_TO_CALIBRATE:
+        tuning.decision = tuning.calibrated(network, start_decision)
     after = tuning.marks(network)
     if after.right.sum() < before.right.sum():
         return Tuned(original, start_decision, before, before)

@@ -1,6 +1,7 @@
 """Train the context graph network on prepared photos, and choose on val what is left to choose."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -10,23 +11,23 @@ import torch
 from accelerate import PartialState
 from torch import Tensor, nn
 
-from phrasebox.evaluation.statistics import balanced_weights, fit_logistic
-from phrasebox.grounders.choice import Outputs, choose_candidates
+from phrasebox.grounders.choice import Outputs
 from phrasebox.grounders.decoder import Decoder
-from phrasebox.grounders.graph import KIND, Decision, decide
-from phrasebox.grounders.grounder import Estimate, sigmoid
+from phrasebox.grounders.gate import KNOWN
+from phrasebox.grounders.graph import KIND, Decision
 from phrasebox.networks.context_graph.losses import LossWeights, graph_losses
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.proposals import PhotoTensors
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.training.checkpoint import data_digest, round_to_stored
-from phrasebox.training.context_graph.data import Batch, Batcher, Caption, PhotoItem
+from phrasebox.training.context_graph.calibration import (
+    CaptionOutputs,
+    calibrate_boxes,
+    calibrate_presence,
+    correctness,
+)
+from phrasebox.training.context_graph.data import Batch, Batcher, PhotoItem, noun_counts
 from phrasebox.training.loop import Schedule, as_tensors, fit
-from phrasebox.values.boxes import enclosing, iou
-from phrasebox.values.query import Query
-
-_BETAS = (0.0, 0.1, 0.25, 0.5, 0.75, 1.0)
-_KEPT_AT_THRESHOLD = 0.95
 
 
 @dataclass(frozen=True)
@@ -71,23 +72,6 @@ PRESETS = {
 }
 
 
-@dataclass(frozen=True)
-class CaptionOutputs:
-    """The network's outputs for one val caption."""
-
-    item: PhotoItem
-    caption: Caption
-    outputs: Outputs
-
-    def estimates(self, decision: Decision, decoder: Decoder) -> list[Estimate]:
-        """As the finished model will give them."""
-
-        def ground(query: Query, top_k: int) -> list[Estimate]:
-            return decide(self.outputs, query, decision, top_k, decoder.rules)
-
-        return decoder.decode(self.caption.query, ground, self.item.regions, top_k=1)
-
-
 @dataclass
 class GraphTask:
     train: Sequence[PhotoItem]
@@ -104,7 +88,19 @@ class GraphTask:
         torch.manual_seed(seed)
         network = ContextGraph(self.recipe.architecture)
         self.train_network(network, out, seed, {})
-        return network, calibrate(*self.answers(network, self.val), self.decoder)
+        return network, self.calibrated(network, Decision(familiar={} if network.architecture.query_width else None))
+
+    def calibrated(self, network: nn.Module, decision: Decision) -> Decision:
+        """The decision with this task's nouns counted in, and all its figures chosen on val."""
+        answers, absent_logits = self.answers(network, self.val)
+        decision = calibrate_boxes(answers, self.with_nouns_counted(decision), self.decoder)
+        return calibrate_presence(answers, absent_logits, decision)
+
+    def with_nouns_counted(self, decision: Decision) -> Decision:
+        if decision.familiar is None:
+            return decision
+        counts = Counter(decision.familiar) + noun_counts(self.train)
+        return replace(decision, familiar={noun: count for noun, count in sorted(counts.items()) if count >= KNOWN})
 
     def train_network(self, network: ContextGraph, out: Path, seed: int, facts: Mapping[str, str]) -> None:
         recipe, schedule = self.recipe, self.recipe.schedule
@@ -138,68 +134,25 @@ class GraphTask:
             some = items[first : first + 8]
             outputs = {name: part.cpu().numpy() for name, part in _run(network, self.batcher.val_batch(some)).items()}
             absent_logits.append(outputs.pop("absent_logits", np.zeros(0)))
-            answers += _split(some, outputs)
+            answers += _split(some, outputs, self.decoder)
         return answers, np.concatenate(absent_logits)
-
-
-def correctness(answers: Sequence[CaptionOutputs], decision: Decision, decoder: Decoder) -> list[bool]:
-    """For each labelled phrase in turn, whether the grounder's box is right."""
-    return [fits for fits, _ in judged(answers, decision, decoder)]
-
-
-def judged(answers: Sequence[CaptionOutputs], decision: Decision, decoder: Decoder) -> Iterator[tuple[bool, float]]:
-    """Each labelled phrase's correctness and presence."""
-    for answer in answers:
-        estimates = answer.estimates(decision, decoder)
-        for estimate, truth in zip(estimates, answer.caption.boxes_xyxy, strict=True):
-            if len(truth):
-                yield bool(iou(estimate.candidates.boxes_xyxy[0], enclosing(truth)) >= 0.5), estimate.presence
-
-
-def labelled_photo_ids(answers: Sequence[CaptionOutputs]) -> list[str]:
-    """The photo of each entry of `correctness`."""
-    return [answer.item.photo_id for answer in answers for truth in answer.caption.boxes_xyxy if len(truth)]
 
 
 def _run(network: nn.Module, batch: Batch, first_stage_only: bool = False) -> dict[str, Tensor]:
     device = next(network.parameters()).device
     photos = [PhotoTensors(*(tensor.to(device) for tensor in photo)) for photo in batch.photos]
-    return network(photos, as_tensors(batch.text, network), batch.phrase_counts, batch.edge_counts, first_stage_only)
+    text, appraisals = as_tensors(batch.text, network), [torch.tensor(part, device=device) for part in batch.appraisals]
+    return network(photos, text, batch.phrase_counts, batch.edge_counts, first_stage_only, appraisals)
 
 
-def _split(items: Sequence[PhotoItem], outputs: Outputs) -> Iterator[CaptionOutputs]:
+def _split(items: Sequence[PhotoItem], outputs: Outputs, decoder: Decoder) -> Iterator[CaptionOutputs]:
     phrases = edges = slice(0, 0)
     for item in items:
+        evidence = decoder.evidence(item.regions())
         for caption, _ in item.captions:
             phrases = slice(phrases.stop, phrases.stop + len(caption.query.mentions))
             edges = slice(edges.stop, edges.stop + len(caption.query.relations))
             caption_outputs = {
                 name: part[edges if name == "edge_logits" else phrases] for name, part in outputs.items()
             }
-            yield CaptionOutputs(item, caption, caption_outputs)
-
-
-def calibrate(answers: list[CaptionOutputs], absent_logits: np.ndarray, decoder: Decoder) -> Decision:
-    betas = _BETAS if "edge_logits" in answers[0].outputs else _BETAS[:1]
-    results = {beta: correctness(answers, Decision(beta), decoder) for beta in betas}
-    beta = max(results, key=lambda value: sum(results[value]))
-    labelled = np.array([len(truth) > 0 for answer in answers for truth in answer.caption.boxes_xyxy])
-    right_logits = [
-        logits[choice]
-        for answer in answers
-        for logits, choice in zip(
-            answer.outputs["right_logits"],
-            choose_candidates(answer.outputs, answer.caption.query, beta, decoder.rules),
-            strict=True,
-        )
-    ]
-    slope, intercept = fit_logistic(np.array(right_logits)[labelled], np.array(results[beta]))
-    decision = Decision(beta, score_slope=slope, score_intercept=intercept)
-    if not len(absent_logits):
-        return decision
-    present_logits = np.concatenate([answer.outputs["presence_logits"] for answer in answers])[labelled]
-    is_present = np.arange(len(present_logits) + len(absent_logits)) < len(present_logits)
-    logits = np.concatenate([present_logits, absent_logits])
-    slope, intercept = fit_logistic(logits, is_present, balanced_weights(is_present))
-    threshold = round(float(np.quantile(sigmoid(slope * present_logits + intercept), 1 - _KEPT_AT_THRESHOLD)), 2)
-    return replace(decision, threshold=threshold, presence_slope=slope, presence_intercept=intercept)
+            yield CaptionOutputs(item, caption, caption_outputs, evidence)

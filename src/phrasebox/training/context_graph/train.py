@@ -10,14 +10,15 @@ import numpy as np
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.grounders.decoder import Decoder
-from phrasebox.grounders.graph import KIND, KNOWN, Decision, GraphGrounder
+from phrasebox.grounders.graph import KIND, Decision
 from phrasebox.grounders.loading import (
     CLASSES_FOLDER,
+    JUDGES_FOLDER,
     PROPOSALS_FOLDER,
-    decision_of,
-    open_census,
     open_classes_folder,
     open_finder,
+    open_graph_grounder,
+    open_judges,
     open_source,
     rules_of,
 )
@@ -30,12 +31,13 @@ from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.training.checkpoint import check_out_folder, finish, on_first_process
 from phrasebox.training.classes import train_classes
-from phrasebox.training.context_graph.data import Batcher, PhotoItem, noun_counts, read_photos
+from phrasebox.training.context_graph.calibration import correctness, labelled_photo_ids
+from phrasebox.training.context_graph.data import Batcher, PhotoItem, read_photos
 from phrasebox.training.context_graph.expressions import class_caption
 from phrasebox.training.context_graph.fine_tuning import fine_tune
 from phrasebox.training.context_graph.proposals import trained_resnet_source
 from phrasebox.training.context_graph.rehearsal import with_rehearsal
-from phrasebox.training.context_graph.task import GraphRecipe, GraphTask, correctness, labelled_photo_ids
+from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
 from phrasebox.training.splits import spread, without
 from phrasebox.vision.owlvit import OwlVit
 from phrasebox.vision.resnet import PROPOSALS
@@ -66,7 +68,7 @@ class Job:
     recipe: GraphRecipe
     compute: Compute
     regions: str = OWLVIT
-    """Or a ResNet's hub name. A starting model brings its examples."""
+    """Or a ResNet's hub name. A starting model brings its own."""
     start: ModelFolder | None = None
     max_photos: int | None = None
     seed: int = 0
@@ -85,12 +87,9 @@ def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
         after = f"{tuned.after}; paired gain {tuned.gain}"
         after = "no better, so the starting weights are kept" if tuned.after is tuned.before else after
         figures = [f"Grounding on {place}, before: {tuned.before}", f"Grounding after: {after}"]
-        _carry_over(job.start, job.out, [PROPOSALS_FOLDER] if val.classes else [PROPOSALS_FOLDER, CLASSES_FOLDER])
+        _carry_over(job.start, job.out, [PROPOSALS_FOLDER, JUDGES_FOLDER, *([] if val.classes else [CLASSES_FOLDER])])
     else:
         network, decision = task.fit(job.out, job.seed)
-        if network.architecture.query_width:
-            counts = sorted(noun_counts(task.train).items())
-            decision = replace(decision, familiar={noun: count for noun, count in counts if count >= KNOWN})
         answers, _ = task.answers(network, task.val)
         accuracy = mean_with_interval(correctness(answers, decision, task.decoder), labelled_photo_ids(answers))
         figures = [f"Accuracy on {place}, merged boxes: {accuracy}"]
@@ -147,15 +146,16 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
         for number, examples in enumerate(part)
     ]
     train_items = read_photos(sources, find, rng if job.recipe.augment else None)
+    judges, appraiser = open_judges(job.start, words.encode, job.compute), None
     if job.start:
-        run = job.start.runner(job.compute.on_cpu())
-        teacher = GraphGrounder(job.start.name, usual, words.encode, run, decision_of(job.start))
+        teacher = open_graph_grounder(job.start, usual, words.encode, job.compute)
         train_items = with_rehearsal(train_items, teacher, rng)
+        appraiser = judges.appraiser if teacher.is_appraised else None
     val_items = read_photos([(examples, usual) for examples in val], find, None)
-    batcher = Batcher(train_items, val_items, words)
+    batcher = Batcher(train_items, val_items, words, appraiser)
     # The paper's own design has no cues, and is decoded as in the paper too.
     rules = rules_of(job.start) if job.start else Rules() if job.recipe.architecture.cues else NO_RULES
-    decoder = Decoder(usual, rules, open_census(job.compute))
+    decoder = Decoder(usual, rules, judges if usual.reads_text else None)
     return GraphTask(
         _repeat_small_sets(train_items, parts), val_items, batcher, _sized_for(job.recipe, train_items[0]), decoder
     )

@@ -1,0 +1,102 @@
+"""The annotated photos that every stage learns from, with the speed at which each is encoded."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from phrasebox.datasets.example import Dataset, Example
+from phrasebox.datasets.formats import read_dataset
+from phrasebox.errors import PhraseboxError
+from phrasebox.language.parser import parse_spans
+from phrasebox.progress import progress
+from phrasebox.runtime.session import Compute
+from phrasebox.values.photo import open_photo
+from phrasebox.values.query import Query
+from phrasebox.values.regions import Regions
+from phrasebox.vision.owlvit import OwlVit
+from phrasebox.vision.store import SceneStore, StoredSource
+
+LEFT_OUT = (
+    *("traffic light", "suitcase", "wine glass", "remote", "potted plant", "hot dog"),
+    *("teddy bear", "carrot", "fork", "fire hydrant", "keyboard", "toothbrush"),
+)
+"""No stage learns these classes, or a caption that names one, so they measure the open vocabulary."""
+NAMES_LEFT_OUT = re.compile(
+    rf"\b({'|'.join(LEFT_OUT)}|luggage|hotdog|teddy|hydrant|stoplight|wineglass)", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Annotated:
+    examples: list[Example]
+    source: StoredSource
+
+    def regions(self) -> Regions:
+        return self.source.encode(open_photo(self.examples[0].photo))
+
+    def class_boxes(self) -> dict[str, np.ndarray]:
+        """Of detection data: each class's (I, 4) boxes as fractions."""
+        (example,) = self.examples
+        return {
+            example.caption[slice(*target.span)]: example.fractions(target.boxes_xyxy)
+            for target in example.targets
+            if target.boxes_xyxy
+        }
+
+    @cached_property
+    def captions(self) -> list[tuple[Query, list[np.ndarray]]]:
+        """Of captioned data: each caption, and each phrase's (I, 4) boxes as fractions."""
+        captions = []
+        for example in self.examples:
+            if not NAMES_LEFT_OUT.search(example.caption):
+                try:
+                    query = parse_spans(example.caption, [target.span for target in example.targets])
+                except PhraseboxError:
+                    continue
+                boxes = [example.fractions(np.reshape(target.boxes_xyxy, (-1, 4))) for target in example.targets]
+                captions.append((query, boxes))
+        return captions
+
+
+class Samples:
+    def __init__(self, folder: Path, compute: Compute) -> None:
+        self.folder, self.compute = folder, compute
+        self.balanced, self.fast = (
+            StoredSource(OwlVit(speed, compute), SceneStore()) for speed in ("balanced", "fast")
+        )
+        self._vectors: dict[str, np.ndarray] = {}
+
+    def dataset(self, name: str, split: str | None) -> Dataset:
+        return read_dataset(self.folder / name, split)
+
+    def photos(self, name: str, split: str | None, *, mostly_fast: bool = False) -> list[Annotated]:
+        """`mostly_fast` encodes two photos in three at `--speed fast`, which takes a fifth of the time."""
+        photos = sorted(self.dataset(name, split).by_photo(), key=lambda examples: str(examples[0].photo))
+        return [
+            Annotated(examples, self.fast if mostly_fast and number % 3 else self.balanced)
+            for number, examples in enumerate(photos)
+        ]
+
+    @cached_property
+    def captioned(self) -> list[Annotated]:
+        return self.photos("flickr30k", "train", mostly_fast=True)
+
+    @cached_property
+    def boxed(self) -> list[Annotated]:
+        """Photos with every COCO object boxed. The behaviour benchmark's crops come from other photos."""
+        return self.photos("coco-more", "train", mostly_fast=True)
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """The text tower's vectors, all remembered."""
+        # In sorted order neighbours share their first words, which the tower computes once.
+        new = sorted(set(texts).difference(self._vectors))
+        starts = range(0, len(new), 480)
+        for first in progress(starts, "Reading phrases", unit="batch") if len(starts) > 1 else starts:
+            self._vectors.update(
+                zip(new[first : first + 480], self.balanced.embed(new[first : first + 480]), strict=True)
+            )
+        return np.array([self._vectors[text] for text in texts])

@@ -1,0 +1,49 @@
+"""The three small networks that check words against a photo. `ground` and `detect` share them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from phrasebox.files import reading
+from phrasebox.grounders import appraisal, census, relation_inputs
+from phrasebox.grounders.graph_inputs import EncodeWords
+from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
+from phrasebox.runtime.session import Compute
+
+KINDS = (appraisal.KIND, census.KIND, relation_inputs.KIND)
+Run = Callable[..., Mapping[str, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Judges:
+    """Each is a model folder inside `folder`, named after its kind, and opens when it is first needed."""
+
+    folder: Path
+    words: EncodeWords
+    compute: Compute
+
+    @cached_property
+    def appraiser(self) -> appraisal.Appraiser:
+        folder = self._open(appraisal.KIND)
+        with reading(folder.path / SETTINGS_FILE):
+            nouns = tuple(map(str, folder.settings["nouns"]))
+        return appraisal.Appraiser(nouns, folder.runner(self.compute.on_cpu()))
+
+    @cached_property
+    def census(self) -> Run:
+        return self._open(census.KIND).runner(self.compute.on_cpu())
+
+    def relation_logits(self, predicates: Sequence[str], **ends: np.ndarray) -> np.ndarray:
+        """(E, K, L). `ends` are the boxes and looks that `RelationJudge.forward` takes."""
+        vectors = relation_inputs.predicate_vectors(predicates, self.words)
+        return self._relations(predicates=vectors, **{name: np.float32(part) for name, part in ends.items()})["logits"]
+
+    @cached_property
+    def _relations(self) -> Run:
+        return self._open(relation_inputs.KIND).runner(self.compute.on_cpu())
+
+    def _open(self, kind: str) -> ModelFolder:
+        return ModelFolder.open(self.folder / kind, kind)

@@ -1,0 +1,57 @@
+"""Whether a relation holds between two boxes: the context graph paper's edge similarity (eq. 11), as a probability.
+
+It has weights of its own, since it learns from false relations too and must serve any two boxes, and not only a
+phrase's candidates. It sees the predicate and the two regions but not their nouns, so a likely sentence alone cannot
+convince it.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from phrasebox.grounders.relation_inputs import PREDICATE_WIDTH
+from phrasebox.networks.context_graph.backbone import mlp
+from phrasebox.networks.context_graph.geometry import PAIR_CUE_WIDTH, pair_cues
+from phrasebox.networks.context_graph.similarity import Matcher
+from phrasebox.networks.export import export_graph
+from phrasebox.vision.text_tower import TEXT_WIDTH
+
+_WIDTH = 96
+
+
+class RelationJudge(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.predicate = mlp(PREDICATE_WIDTH, _WIDTH, _WIDTH)
+        self.subject, self.object = nn.Linear(TEXT_WIDTH, _WIDTH), nn.Linear(TEXT_WIDTH, _WIDTH)
+        self.geometry = mlp(2 * PAIR_CUE_WIDTH, _WIDTH, _WIDTH)
+        self.fuse = mlp(2 * _WIDTH, _WIDTH, _WIDTH)
+        self.similarity = Matcher(_WIDTH, _WIDTH, 1)
+
+    def forward(
+        self,
+        predicates: Tensor,
+        subjects_xyxy: Tensor,
+        subject_looks: Tensor,
+        objects_xyxy: Tensor,
+        object_looks: Tensor,
+    ) -> Tensor:
+        """(E, K, L) logits for E predicates, each with K subjects and L objects. A look is a region's embedding."""
+        subjects = self.subject(nn.functional.dropout(8 * subject_looks, 0.3, self.training))[:, :, None]
+        objects = self.object(nn.functional.dropout(8 * object_looks, 0.3, self.training))[:, None]
+        cues = [pair_cues(subjects_xyxy, objects_xyxy), pair_cues(objects_xyxy, subjects_xyxy).transpose(1, 2)]
+        geometry = self.geometry(torch.cat(cues, dim=3))
+        pairs = geometry + self.fuse(torch.cat([subjects + objects + geometry, subjects * objects], dim=3))
+        logits, _ = self.similarity(self.predicate(predicates), pairs.flatten(1, 2))
+        return logits.reshape(pairs.shape[:3])
+
+    def export(self) -> bytes:
+        example = {
+            "predicates": torch.ones(2, PREDICATE_WIDTH),
+            "subjects_xyxy": torch.ones(2, 3, 4),
+            "subject_looks": torch.ones(2, 3, TEXT_WIDTH),
+            "objects_xyxy": torch.ones(2, 5, 4),
+            "object_looks": torch.ones(2, 5, TEXT_WIDTH),
+        }
+        axes = {name: {0: "E", 1: "K" if name.startswith("subject") else "L"} for name in example}
+        axes |= {"predicates": {0: "E"}, "logits": {0: "E", 1: "K", 2: "L"}}
+        return export_graph(self, example, ["logits"], axes)
