@@ -14,12 +14,14 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
 from phrasebox.files import ASSETS
 
+Key = tuple[str, str]
+"""A contender and a job."""
 PHOTOS = [str(path) for path in sorted((ASSETS / "examples").glob("*.jpg"))]
 PEOPLE = "girl boy woman man chef farmer nurse sailor tourist child teacher dancer painter pilot student baker".split()
 COLOURS = "red blue green yellow black white orange purple grey brown pink striped".split()
@@ -40,6 +42,16 @@ def seconds(job: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def median_seconds(rounds: Iterable[Mapping[Key, Callable[[], object]]]) -> dict[Key, float]:
+    """Each round times every job, so a change in the machine's pace is shared. The first round only warms up."""
+    times: dict[Key, list[float]] = {}
+    for jobs in rounds:
+        for key, job in jobs.items():
+            time.sleep(0.1)  # The threads of the contender before stop spinning.
+            times.setdefault(key, []).append(seconds(job))
+    return {key: statistics.median(values[1:]) for key, values in times.items()}
+
+
 def phone_photos() -> dict[str, bytes]:
     """One photo as a phone writes it, with a sensor's noise to make the file as large, and its 640-pixel copy."""
     import numpy as np
@@ -54,8 +66,7 @@ def phone_photos() -> dict[str, bytes]:
     return files
 
 
-def loaded(threads: int, rounds: int = 7) -> dict[tuple[str, str], float]:
-    """Median seconds by contender and job. Each round times them all, so a change in the machine's pace is shared."""
+def loaded(threads: int, rounds: int = 7) -> dict[Key, float]:
     from peer import Peer
 
     import phrasebox
@@ -66,8 +77,7 @@ def loaded(threads: int, rounds: int = 7) -> dict[tuple[str, str], float]:
         f"{name}, {speed}": phrasebox.load(name, speed=speed, threads=threads, device="cpu") for name, speed in settings
     }
     scenes = {name: model.encode(PHOTOS[0]) for name, model in models.items()}
-    times: dict[tuple[str, str], list[float]] = {}
-    texts = captions()
+    texts, planned = captions(), []
     for photo in itertools.islice(itertools.cycle(PHOTOS), rounds + 1):
         (first, phrases), (second, _) = next(texts), next(texts)
         jobs = {("peer", "new"): partial(peer.ground, photo, phrases)}
@@ -75,11 +85,9 @@ def loaded(threads: int, rounds: int = 7) -> dict[tuple[str, str], float]:
             jobs[name, "new"] = partial(model.ground, photo, first)
             jobs[name, "further"] = partial(model.ground, scenes[name], second)
             jobs |= {(name, size): partial(model.ground, content, first) for size, content in phone.items()}
-        for key, job in jobs.items():
-            time.sleep(0.2)  # The threads of the contender before stop spinning.
-            times.setdefault(key, []).append(seconds(job))
+        planned.append(jobs)
 
-    median = {key: statistics.median(values[1:]) for key, values in times.items()}  # The first round warms up.
+    median = median_seconds(planned)
     large = f"12 megapixels, {len(phone['12 megapixels']) / 1e6:.1f} MB, against 640 pixels"
     print(f"| Model loaded | New photo and caption | A further caption | {large} |\n|---|---|---|---|")
     print(f"| peer | {median['peer', 'new'] * 1000:.0f} ms | the same | |")

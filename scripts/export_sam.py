@@ -51,8 +51,8 @@ def main() -> None:
         "sam-mask": (
             SamMaskDecoder(sam),
             cells | {"centres": torch.zeros(2, 3, 2), "corners": torch.zeros(2, 2)},
-            ["logits", "qualities"],
-            by_cell | {"centres": {0: "h", 1: "w"}, "logits": {1: "H", 2: "W"}},
+            ["logits"],
+            by_cell | {"centres": {0: "h", 1: "w"}, "logits": {0: "H", 1: "W"}},
         ),
     }
     for name, arguments in networks.items():

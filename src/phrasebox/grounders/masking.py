@@ -1,9 +1,8 @@
 """Masks for a result's instances, and for a caller's own boxes."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -12,15 +11,15 @@ from numpy.typing import ArrayLike
 from phrasebox.errors import PhraseboxError
 from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import Box, as_box
-from phrasebox.values.grounding import Grounding, ScoredBox, with_instances
+from phrasebox.values.grounding import Grounding, ScoredBox, instances_in, with_instances
 from phrasebox.values.masks import Mask, stacked
 from phrasebox.values.photo import PhotoSource, open_photo
 from phrasebox.values.scene import Layers, Scene, layers_of
 
 
 class Segmenter(Protocol):
-    def mask(self, layers: Layers, box: Box) -> Mask:
-        """Of the thing in a box, in pixels."""
+    def masks(self, layers: Layers, boxes: Iterable[Box]) -> Iterator[Mask]:
+        """Of the thing in each box, in pixels."""
 
 
 OpenSegmenter = Callable[[], Segmenter]
@@ -47,7 +46,7 @@ def segment(source: PhotoSource | Scene, boxes: ArrayLike, segmenter: OpenSegmen
     """(n, height, width) bool."""
     layers = _layers(source)
     size = layers.pixels().width, layers.pixels().height
-    return stacked([segmenter().mask(layers, box) for box in checked_prompts(boxes, *size)], size)
+    return stacked(_masks(layers, checked_prompts(boxes, *size), segmenter), size)
 
 
 def with_masks(source: PhotoSource | Scene, result: Grounding, segmenter: OpenSegmenter) -> Grounding:
@@ -56,12 +55,17 @@ def with_masks(source: PhotoSource | Scene, result: Grounding, segmenter: OpenSe
     photo = layers.pixels()
     if (photo.width, photo.height) != (result.width, result.height):
         raise PhraseboxError(f"{photo.name}: is not of the size {result.width}×{result.height} that the result is for")
-    mask_of = cache(lambda box: segmenter().mask(layers, box))
+    boxes = list(dict.fromkeys(one.box for one in instances_in(result) if not one.compact_mask))
+    masks = dict(zip(boxes, _masks(layers, boxes, segmenter), strict=True))
 
     def masked(one: ScoredBox) -> ScoredBox:
-        return one if one.compact_mask else replace(one, compact_mask=mask_of(one.box))
+        return one if one.compact_mask else replace(one, compact_mask=masks[one.box])
 
     return replace(with_instances(result, masked), _photo=photo)
+
+
+def _masks(layers: Layers, boxes: list[Box], segmenter: OpenSegmenter) -> list[Mask]:
+    return list(segmenter().masks(layers, boxes)) if boxes else []
 
 
 def _layers(source: PhotoSource | Scene) -> Layers:

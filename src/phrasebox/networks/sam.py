@@ -144,13 +144,11 @@ class SamMaskDecoder(nn.Module):
         super().__init__()
         self.hub = hub
 
-    def forward(
-        self, coarse: Tensor, medium: Tensor, fine: Tensor, centres: Tensor, corners: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, coarse: Tensor, medium: Tensor, fine: Tensor, centres: Tensor, corners: Tensor) -> Tensor:
         """From (h, w) cells of the tower's maps, their (h, w, 2) centres and the box's (2, 2) corners.
 
-        Places are (x, y) as fractions of the input. Returns the logits (4, 4 h, 4 w) of four masks, and the (4,) IoU
-        that the network expects of each. The first is its answer to a box; the others are for unclear prompts.
+        Places are (x, y) as fractions of the input. Returns the (4 h, 4 w) logits of the first of SAM's four masks,
+        which is its answer to a box. The others are for unclear prompts, and measure no better here.
         """
         decoder, prompts = self.hub.mask_decoder, self.hub.prompt_encoder
         asked = _positions(prompts.shared_embedding, corners) + prompts.point_embed.weight[2:]
@@ -163,11 +161,9 @@ class SamMaskDecoder(nn.Module):
         norm = decoder.upscale_layer_norm
         cells = functional.gelu(functional.layer_norm(cells, (64,), norm.weight, norm.bias, norm.eps))
         cells = functional.gelu(_doubled(decoder.upscale_conv2, cells) + fine.float().reshape(-1, 32))
-        heads = enumerate(decoder.output_hypernetworks_mlps, start=2)
-        logits = torch.cat([head(tokens[number : number + 1]) for number, head in heads]) @ cells.T
+        logits = decoder.output_hypernetworks_mlps[0](tokens[2:3]) @ cells.T
         height, width = coarse.shape[0], coarse.shape[1]
-        logits = logits.reshape(4 * height, width, 2, 2, 2, 2).permute(0, 2, 4, 1, 3, 5)
-        return logits.reshape(4, 4 * height, 4 * width), decoder.iou_prediction_head(tokens[1:2])[0]
+        return logits.reshape(height, width, 2, 2, 2, 2).permute(0, 2, 4, 1, 3, 5).reshape(4 * height, 4 * width)
 
 
 def _positions(embedding: Any, places: Tensor) -> Tensor:

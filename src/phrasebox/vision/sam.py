@@ -1,7 +1,8 @@
 """SAM 2.1 tiny: a mask for each box, from one encoding of the photo."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,19 +26,26 @@ _TRAINED_CELLS = 64
 """SAM was trained on 64 × 64 cells. A smaller input is placed in the middle of those, so a cell keeps its size."""
 _CONTEXT_CELLS = 8
 """The decoder sees this far around a box, or a quarter of the box if that is more."""
-_SHARPNESS = 10
+_LOGITS_PER_CELL = 4
+_INSIDE = -1
+"""The least logit of a mask's pixel. At SAM's own 0, enlarging the coarse logits wears away rims and thin parts."""
+_SMALL_CELLS = 1.5
+"""A thing with less area than a square of this side is encoded again, in a crop."""
+_CROP_ZOOM, _LEAST_CROP_PIXELS = 3, 48
+"""A crop's side is so many times the thing's longer side, and at least so many pixels of the photo."""
 
 
 class Speed(NamedTuple):
-    sizes: tuple[tuple[int, int], ...]
+    size: tuple[int, int]
     """The long and the short side in pixels. Multiples of 224 fill the tower's windows, so nothing is padded."""
+    crop_size: int
     int8: bool
 
 
 SPEEDS = {
-    "accurate": Speed(((1024, 1024),), int8=False),
-    "balanced": Speed(((896, 672),), int8=True),
-    "fast": Speed(((448, 448),), int8=True),
+    "accurate": Speed((1024, 1024), 224, int8=False),
+    "balanced": Speed((896, 672), 224, int8=True),
+    "fast": Speed((448, 448), 128, int8=True),
 }
 
 
@@ -47,6 +55,11 @@ class Embedding:
 
     maps: Mapping[str, np.ndarray]
 
+    @property
+    def grid(self) -> np.ndarray:
+        """(columns, rows)."""
+        return np.array(self.maps["coarse"].shape[1::-1])
+
     def arrays(self) -> dict[str, np.ndarray]:
         return dict(self.maps)
 
@@ -55,40 +68,60 @@ class Sam:
     restore = staticmethod(Embedding)
 
     def __init__(self, speed: str, compute: Compute) -> None:
-        (self._size,), int8 = SPEEDS[speed]
+        self._size, self._crop_size, int8 = SPEEDS[speed]
         tower = Pretrained("sam-image", SAM, "int8" if int8 and not compute.on_gpu else "fp32")
         self.name = f"{tower.name}-{self._size[0]}x{self._size[1]}"
         self._tower = Session(tower.folder() / GRAPH_FILE, compute)
         self._decoder = Session(Pretrained("sam-mask", SAM).folder() / GRAPH_FILE, compute)
 
     def encode(self, photo: Photo) -> Embedding:
-        long, short = self._size
-        size = (long, short) if photo.width >= photo.height else (short, long)
-        return Embedding(self._tower.run(pixels=photo.pixels(size)))
+        return Embedding(self._tower.run(pixels=photo.pixels(self._input_size(photo))))
 
-    def mask(self, layers: Layers, box: Box) -> Mask:
-        """The thing in a box of the photo, in pixels. Nothing outside the box belongs to it."""
+    def masks(self, layers: Layers, boxes: Iterable[Box]) -> Iterator[Mask]:
+        """The thing in each box of the photo, in pixels. Nothing outside its box belongs to it."""
         photo = layers.pixels()
-        size = photo.width, photo.height
-        corners = np.reshape(box, (2, 2)).clip(0, size)
-        low, high = corners.round().astype(int)
-        if (high <= low).any():
-            return Mask.of_polygons([], size)
-        embedding = layers.get(self)
-        cells_per_pixel = np.divide(embedding.maps["coarse"].shape[1::-1], size)
-        logits, origin = self._logits(embedding, corners * cells_per_pixel)
-        shown = ((np.array([low, high]) * cells_per_pixel - origin) * 4).clip(0, logits.shape[::-1])
-        resized = Image.fromarray(logits).resize(tuple(high - low), Image.Resampling.BILINEAR, tuple(shown.ravel()))
-        return Mask.of_window(np.asarray(resized) > 0, low, size)
+        size, decoded = (photo.width, photo.height), cache(photo.decode)
+        for box in boxes:
+            corners = np.reshape(box, (2, 2)).clip(0, size)
+            if (np.diff(corners.round(), axis=0) <= 0).any():
+                yield Mask.of_polygons([], size)
+            elif (crop := self._crop_around(corners, photo)) is None:
+                yield self._mask(layers.get(self), np.array([(0, 0), size]), corners, size)
+            else:
+                pixels = decoded().resize((self._crop_size,) * 2, Image.Resampling.BICUBIC, tuple(crop.ravel()))
+                yield self._mask(Embedding(self._tower.run(pixels=np.asarray(pixels))), crop, corners, size)
 
-    def _logits(self, embedding: Embedding, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        grid = np.array(embedding.maps["coarse"].shape[1::-1])
-        margin = np.maximum((corners[1] - corners[0]) / 4, _CONTEXT_CELLS)
-        (left, top), (right, bottom) = np.floor(corners + np.array([-margin, margin + 1])).clip(0, grid).astype(int)
+    def logits(self, embedding: Embedding, corners: np.ndarray, window: np.ndarray) -> np.ndarray:
+        """(4 rows, 4 columns) over a window of whole cells. It and the box are (2, 2) corners, (x, y) in cells."""
+        (left, top), (right, bottom) = window
         centres = np.stack(np.meshgrid(np.arange(left, right), np.arange(top, bottom)), axis=-1) + 0.5
-        outputs = self._decoder.run(
+        return self._decoder.run(
             **{name: part[top:bottom, left:right] for name, part in embedding.maps.items()},
-            centres=((centres - grid / 2) / _TRAINED_CELLS + 0.5).astype(np.float32),
-            corners=((corners + 0.5 / _CELL - grid / 2) / _TRAINED_CELLS + 0.5).astype(np.float32),
-        )
-        return outputs["logits"][0], np.array([left, top])
+            centres=((centres - embedding.grid / 2) / _TRAINED_CELLS + 0.5).astype(np.float32),
+            corners=((corners + 0.5 / _CELL - embedding.grid / 2) / _TRAINED_CELLS + 0.5).astype(np.float32),
+        )["logits"]
+
+    def _input_size(self, photo: Photo) -> tuple[int, int]:
+        long, short = self._size
+        return (long, short) if photo.width >= photo.height else (short, long)
+
+    def _crop_around(self, corners: np.ndarray, photo: Photo) -> np.ndarray | None:
+        """Its corners in pixels. None unless the thing is small, and a crop would show it larger."""
+        size, sides = np.array([photo.width, photo.height]), corners[1] - corners[0]
+        scale = self._input_size(photo) / size
+        crop_sides = np.minimum(max(_CROP_ZOOM * sides.max(), _LEAST_CROP_PIXELS), size)
+        if (sides * scale / _CELL).prod() >= _SMALL_CELLS**2 or (self._crop_size / crop_sides <= scale).any():
+            return None
+        start = (corners.mean(axis=0) - crop_sides / 2).clip(0, size - crop_sides)
+        return np.array([start, np.minimum(start + crop_sides, size)])
+
+    def _mask(self, embedding: Embedding, view: np.ndarray, corners: np.ndarray, size: tuple[int, int]) -> Mask:
+        """`view` is the part of the photo that the embedding shows. It and the box are (2, 2) corners in pixels."""
+        low, high = whole_pixels = corners.round().astype(int)
+        asked, kept = (np.array([corners, whole_pixels]) - view[0]) * embedding.grid / (view[1] - view[0])
+        margin = np.maximum((asked[1] - asked[0]) / 4, _CONTEXT_CELLS)
+        window = np.floor(asked + np.array([-margin, margin + 1])).clip(0, embedding.grid).astype(int)
+        logits = self.logits(embedding, asked, window)
+        shown = ((kept - window[0]) * _LOGITS_PER_CELL).clip(0, logits.shape[::-1])
+        resized = Image.fromarray(logits).resize(tuple(high - low), Image.Resampling.BILINEAR, tuple(shown.ravel()))
+        return Mask.of_window(np.asarray(resized) > _INSIDE, low, size)
