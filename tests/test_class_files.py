@@ -66,6 +66,7 @@ def test_settings_under_other_spellings(tmp_path, name, text):
         ("a.csv", "bottle\ncap\nlabel\ncork", "line 3: 'label' may be a class or the header"),
         ("a.csv", 'id,name\n1,"cat\n2,dog\n3,pipe of 12"', "line 2: .*stray quote"),
         ("a.csv", "name,treshold\ncat,0.5", "'treshold' is not read"),
+        ("a.csv", "name,threshold\ncat,#DIV/0!", "line 2: the threshold of 'cat' must be a number"),
         ("a.yaml", "threshold: 0.5\nclasses: [cat]", "'threshold' is not read"),
         ("a.yaml", "0: cat\n0: dog", "a key stands twice"),
         ("a.yaml", "cat: [kitten]", "'cat' is no id"),

@@ -10,11 +10,13 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
 from helpers import EXAMPLES, SPOON, example, overlap
 
+from phrasebox.grounders.loading import SHIPPED
 from phrasebox.labelling.journal import open_journal
 from phrasebox.vision.owlvit import OwlVit
 
@@ -83,23 +85,33 @@ def test_a_second_run_does_only_what_is_new_and_mixes_no_settings(cli, table, en
     assert lines(command[3])[0]["phrases"][0]["box"] is None
 
 
-def test_a_run_that_an_older_version_began_goes_on_with_the_default_model_of_that_time(cli, table, encodings):
-    out, settings = table.with_name("out.jsonl"), table.with_name("out.jsonl.run") / "settings.json"
-    command = ["label", table, "--out", out, "--speed", "fast"]
+@pytest.fixture
+def released_run(table, monkeypatch):
+    """The output of a run of version 0.1.0 with its default model, met by a later version with one more row to do."""
+    shutil.copytree(Path(__file__).parent / "released/run-1-default", table.parent, dirs_exist_ok=True)
+    os.utime(table.with_name("coffee.jpg"), (1_700_000_000,) * 2)
     table.write_text("photo,caption\ncoffee.jpg,a spoon\ncat.jpg,a cat")
-    cli(*command, "--model", "graph-1")
-    whole = out.read_text()
-    table.write_text("photo,caption\ncoffee.jpg,a spoon")
-    cli(*command, "--model", "graph-1", "--overwrite")
-    stored = json.loads(settings.read_text())
-    stored["settings"]["phrasebox version"] = "0.0.9"
-    settings.write_text(json.dumps(stored))
-    table.write_text("photo,caption\ncoffee.jpg,a spoon\ncat.jpg,a cat")
-    encodings.clear()
-    assert "from phrasebox 0.0.9" in cli(*command).stderr
-    assert (out.read_text(), len(encodings)) == (whole, 1)
+    monkeypatch.setattr("phrasebox.labelling.worker.version", lambda _: "9.0.0")
+    return table.with_name("out.jsonl")
+
+
+def test_a_released_run_goes_on_with_the_default_model_of_its_time(cli, table, released_run, encodings):
+    command, (done,) = ["label", table, "--out", released_run, "--speed", "fast"], lines(released_run)
+    assert "differ in model" in cli(*command, "--model", "similarity").stderr
+    assert "from phrasebox 0.1.0" in cli(*command).stderr
+    spoon, cat = lines(released_run)
+    assert (spoon, cat["model"], len(encodings)) == (done, "graph-1", 1) and cat["phrases"][0]["box"]
     again = cli(*command)
-    assert again.returncode == 0 and "0.0.9" not in again.stderr
+    assert again.returncode == 0 and "0.1.0" not in again.stderr and len(encodings) == 1
+
+
+def test_a_released_run_knows_its_model_though_fingerprints_now_cover_more_files(cli, table, released_run):
+    folder = shutil.copytree(SHIPPED / "graph-1", table.with_name("own"))
+    command = ["label", table, "--out", released_run, "--speed", "fast", "--model", folder]
+    (folder / "tokenizer.json").write_text("{}")
+    assert "1 of 2 photos are done" in cli(*command).stderr
+    (folder / "tokenizer.json").write_text("[]")
+    assert "differ in model" in cli(*command).stderr
 
 
 def test_an_output_that_was_corrected_is_not_replaced_and_one_run_has_the_journal(cli, table):

@@ -122,6 +122,8 @@ def _from_fields(fields: dict[str, Any]) -> ObjectClass:
             raise PhraseboxError(f"the id of {name!r} must be a whole number from 0, not {number!r}")
         number = int(float(number.replace(",", "."))) if number else None
     if isinstance(threshold, str):
+        if threshold and not re.fullmatch(r"\d*[.,]?\d+([eE]-?\d+)?\s*%?|\d+\.", threshold.strip()):
+            raise PhraseboxError(f"the threshold of {name!r} must be a number from 0 to 1, not {threshold!r}")
         scale = 100 if threshold.endswith("%") else 1
         threshold = float(threshold.replace(",", ".").removesuffix("%")) / scale if threshold else None
     if isinstance(synonyms, str):

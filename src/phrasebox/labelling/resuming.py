@@ -1,23 +1,30 @@
 """Whether a command may add to the results that a run already has."""
 
+import hashlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from phrasebox.errors import PhraseboxError
+from phrasebox.files import read_bytes
 from phrasebox.grounders.loading import DEFAULT_MODEL, FORMER_MODEL, fingerprint
 from phrasebox.labelling.worker import VERSION_KEY, LabelSettings
 from phrasebox.progress import log
+from phrasebox.runtime.folder import SETTINGS_FILE
+
+_FIRST_VERSION = "0.1.0"
 
 
 def settings_to_resume(settings: LabelSettings, before: dict[str, Any], folder: Path) -> LabelSettings:
     """Those with which to go on. Other settings than `before` are refused, but an upgrade does not end a run."""
-    if settings.model == DEFAULT_MODEL and fingerprint(DEFAULT_MODEL) != before.get("model") == fingerprint(
-        FORMER_MODEL
-    ):
+    model, version = before.get("model"), before.get(VERSION_KEY)
+    if settings.model == DEFAULT_MODEL and fingerprint(DEFAULT_MODEL) != model == fingerprint(FORMER_MODEL):
         log.info(f"{folder}: goes on with the model {FORMER_MODEL}, which was the default when it began")
         settings = replace(settings, model=FORMER_MODEL)
-    changed = [key for key, value in settings.identity().items() if value != before.get(key)]
+    now = settings.identity()
+    if version == _FIRST_VERSION != now[VERSION_KEY] and model == _first_fingerprint(Path(settings.model)):
+        now["model"] = model
+    changed = [key for key, value in now.items() if value != before.get(key)]
     if refused := [key for key in changed if key != VERSION_KEY]:
         raise PhraseboxError(
             f"{folder}: holds results that differ in {', '.join(refused)}; repeat that run's command, "
@@ -25,7 +32,13 @@ def settings_to_resume(settings: LabelSettings, before: dict[str, Any], folder: 
         )
     if changed:
         log.warning(
-            f"{folder}: its results so far are from phrasebox {before.get(VERSION_KEY)}, which may have read some "
-            "captions differently; --overwrite labels them again"
+            f"{folder}: its results so far are from phrasebox {version}, and this version may find other boxes; "
+            "--overwrite labels them all again"
         )
     return settings
+
+
+def _first_fingerprint(model: Path) -> str:
+    """As the first version took it, without an aligned model's tokenizer and labels."""
+    files = sorted([*model.glob(SETTINGS_FILE), *model.glob(f"*/{SETTINGS_FILE}")])
+    return hashlib.sha256(b"".join(map(read_bytes, files))).hexdigest()[:16]
