@@ -26,6 +26,7 @@ from phrasebox.vision.sam import SAM, Sam
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")
 FAST = ("--speed", "fast")
+WALL, SAUCER = (60, 290), (350, 290)  # The row and column of a pixel of the example's cup, and of its saucer.
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +89,13 @@ def test_a_small_thing_in_a_large_photo_keeps_its_shape(fast):
     assert overlap(fast.segment(photo, [box])[0], truth) > 0.85
 
 
+def test_a_ring_keeps_its_hole(model):
+    ring, photo = Image.new("1", (600, 400)), example("cat").convert("L").convert("RGB").resize((600, 400))
+    ImageDraw.Draw(ring).ellipse((150, 50, 449, 349), outline=1, width=50)
+    photo.paste("red", mask=ring)
+    assert overlap(model.segment(photo, [(150, 50, 450, 350)])[0], np.asarray(ring)) > 0.9
+
+
 def test_each_way_to_ask_gives_the_same_masks_from_one_encoding(fast, encodings):
     scene = fast.encode(EXAMPLES / "coffee.jpg")
     plain = fast.ground(scene, "a cup, a spoon and a giraffe")
@@ -95,7 +103,7 @@ def test_each_way_to_ask_gives_the_same_masks_from_one_encoding(fast, encodings)
     result = fast.ground(scene, plain.caption, masks=True)
     cup, spoon, giraffe = result.phrases
     assert [phrase.box for phrase in result.phrases] == [phrase.box for phrase in plain.phrases]
-    assert cup.mask[150, 290] and not cup.mask[350, 290] and not spoon.mask[150, 290] and giraffe.mask is None
+    assert cup.mask[WALL] and not cup.mask[SAUCER] and not spoon.mask[WALL] and giraffe.mask is None
     assert np.array_equal(fast.segment(scene, [cup.box, spoon.box]), [cup.mask, spoon.mask])
     assert np.array_equal(result.to_supervision().mask, [cup.mask, spoon.mask])
     assert np.array_equal(coco_mask.decode(result.to_dict()["phrases"][0]["instances"][0]["mask"]), cup.mask)
@@ -180,7 +188,7 @@ def test_the_server_gives_masks_only_when_asked(fast):
         assert client.post(f"{scene}/segment", json={"boxes": [cup["box"]]}).json() == {"masks": [cup["mask"]]}
         refusal = client.post(f"{scene}/segment", json={"boxes": [[700, 0, 800, 9]]})
     assert refusal.status_code == 422 and "outside the photo" in refusal.text
-    assert coco_mask.decode(cup["mask"])[150, 290]
+    assert coco_mask.decode(cup["mask"])[WALL]
 
 
 def test_a_run_with_masks_resumes_and_is_not_mixed_with_one_without(cli, tmp_path, encodings):

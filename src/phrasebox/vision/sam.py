@@ -27,8 +27,11 @@ _TRAINED_CELLS = 64
 _CONTEXT_CELLS = 8
 """The decoder sees this far around a box, or a quarter of the box if that is more."""
 _LOGITS_PER_CELL = 4
-_INSIDE = -1
-"""The least logit of a mask's pixel. At SAM's own 0, enlarging the coarse logits wears away rims and thin parts."""
+_INSIDE = -0.5
+"""The least logit of a mask's pixel. At SAM's own 0, enlarging the coarse logits wears away rims and thin parts.
+
+On COCO's training photos this gains a point of IoU. -1 gains a little more, but fills holes, as COCO's polygons do.
+"""
 _SMALL_CELLS = 1.5
 """A thing with less area than a square of this side is encoded again, in a crop."""
 _CROP_ZOOM, _LEAST_CROP_PIXELS = 3, 48
@@ -121,7 +124,16 @@ class Sam:
         asked, kept = (np.array([corners, whole_pixels]) - view[0]) * embedding.grid / (view[1] - view[0])
         margin = np.maximum((asked[1] - asked[0]) / 4, _CONTEXT_CELLS)
         window = np.floor(asked + np.array([-margin, margin + 1])).clip(0, embedding.grid).astype(int)
-        logits = self.logits(embedding, asked, window)
+        logits = _without_pinholes(self.logits(embedding, asked, window))
         shown = ((kept - window[0]) * _LOGITS_PER_CELL).clip(0, logits.shape[::-1])
         resized = Image.fromarray(logits).resize(tuple(high - low), Image.Resampling.BILINEAR, tuple(shown.ravel()))
         return Mask.of_window(np.asarray(resized) > _INSIDE, low, size)
+
+
+def _without_pinholes(logits: np.ndarray) -> np.ndarray:
+    """Where SAM is unsure, its logits form a chequerboard. Closing by 2 × 2 fills that, and keeps wider holes."""
+    logits = np.pad(logits, 1, mode="edge")
+    for pick in (np.maximum, np.minimum):
+        logits = pick(logits[1:], logits[:-1])
+        logits = pick(logits[:, 1:], logits[:, :-1])
+    return logits
