@@ -20,7 +20,7 @@ from phrasebox.datasets.formats import read_dataset
 SAMPLED = 40
 
 
-def labelled(photos: list[list[Example]]) -> tuple[float, float]:
+def labelled(photos: list[list[Example]], **variables: str) -> tuple[float, float]:
     """Seconds and peak megabytes of the whole command, on shuffled rows."""
     rows = [(example.photo.resolve(), example.caption) for examples in photos for example in examples]
     random.Random(0).shuffle(rows)
@@ -28,7 +28,7 @@ def labelled(photos: list[list[Example]]) -> tuple[float, float]:
         with Path(folder, "rows.csv").open("w", newline="") as file:
             csv.writer(file).writerows([("image", "caption"), *rows])
         options = ["--out", f"{folder}/out.jsonl", "--threads", str(os.cpu_count()), "--device", "cpu"]
-        return run([sys.executable, "-m", "phrasebox", "label", f"{folder}/rows.csv", *options])
+        return run([sys.executable, "-m", "phrasebox", "label", f"{folder}/rows.csv", *options], **variables)
 
 
 def bare(photos: list[list[Example]]) -> float:

@@ -19,7 +19,7 @@ PHOTO = Path(PHOTOS[2])
 BOXES = np.array(
     [(170, 16, 412, 305), (200, 90, 375, 190), (322, 65, 425, 328), (75, 72, 482, 390), (190, 228, 260, 308)]
 )
-SMALL_BOX = (385, 65, 405, 90)
+SMALL_BOX = (395, 68, 407, 80)  # Small enough to be cropped at every speed.
 
 
 def main() -> None:

@@ -128,10 +128,10 @@ def whole_commands(threads: int, rounds: int) -> None:
         )
 
 
-def run(command: list[str]) -> tuple[float, float]:
+def run(command: list[str], **variables: str) -> tuple[float, float]:
     """Seconds and peak resident megabytes. The peer is kept off the network, which would only add to its time."""
     start = time.perf_counter()
-    environment = os.environ | {"HF_HUB_OFFLINE": "1"}
+    environment = os.environ | {"HF_HUB_OFFLINE": "1"} | variables
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -42,22 +42,38 @@ def smooth(model: onnx.ModelProto, weights: Weights, channel_peaks: Weights) -> 
 
 def quantise(model: onnx.ModelProto, weights: Weights) -> None:
     """Replace the encoder's linear layers by integer ones, whose input has one scale for all of its tokens."""
-    for node in encoder_linears(model):
-        states, name, bias = node.input
-        inputs = [states, *_as_integers(weights, name), "", bias]
-        node.CopyFrom(helper.make_node("DynamicQuantizeMatMul", inputs, list(node.output), domain=_ORT))
+    replacements: dict[str, list[onnx.NodeProto]] = {}
+    for states, linears in _linears_by_input(model).items():
+        # Query, key and value read the same states, which are quantised once for all three.
+        quantised, step, zero = parts = [f"{states}.{part}" for part in ("bytes", "step", "zero")]
+        nodes = [helper.make_node("DynamicQuantizeLinear", [states], parts)]
+        for linear in linears:
+            matrix, scales = _as_integers(weights, linear.input[1])
+            inputs = [quantised, matrix, step, scales, zero, "", linear.input[2]]
+            nodes.append(helper.make_node("MatMulIntegerToFloat", inputs, list(linear.output), domain=_ORT))
+        replacements |= {linear.output[0]: [] for linear in linears} | {linears[0].output[0]: nodes}
+    _replace(model, replacements)
 
 
 def quantise_by_row(model: onnx.ModelProto, weights: Weights) -> None:
     """The same with a scale for each token. It takes more steps, and no token's result depends on the others."""
-    readers: dict[str, list[onnx.NodeProto]] = {}
-    for linear in encoder_linears(model):
-        readers.setdefault(linear.input[0], []).append(linear)
     replacements: dict[str, list[onnx.NodeProto]] = {}
-    for first, *others in readers.values():
+    for first, *others in _linears_by_input(model).values():
         replacements[first.output[0]] = _joined_by_row([first, *others], weights)
         replacements |= {other.output[0]: [] for other in others}
     weights |= {"step": np.array(1 / 127, np.float32), "zero": np.array(128, np.uint8)}
+    _replace(model, replacements)
+
+
+def _linears_by_input(model: onnx.ModelProto) -> dict[str, list[onnx.NodeProto]]:
+    readers: dict[str, list[onnx.NodeProto]] = {}
+    for linear in encoder_linears(model):
+        readers.setdefault(linear.input[0], []).append(linear)
+    return readers
+
+
+def _replace(model: onnx.ModelProto, replacements: dict[str, list[onnx.NodeProto]]) -> None:
+    """Each node is named by its first output."""
     nodes = [new for node in model.graph.node for new in replacements.get(node.output[0], [node])]
     del model.graph.node[:]
     model.graph.node.extend(nodes)
