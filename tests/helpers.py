@@ -76,8 +76,8 @@ def recoloured_pair():
     return Image.fromarray(np.hstack([orange, green]))
 
 
-def served(model, **settings):
-    return client_of(create_app(model, ServerSettings(**settings)))
+def served(model, index=None, **settings):
+    return client_of(create_app(model, ServerSettings(**settings), index))
 
 
 @contextmanager

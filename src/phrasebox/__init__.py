@@ -11,17 +11,35 @@ from phrasebox import runtime  # noqa: F401 (it turns ONNX Runtime's telemetry o
 if TYPE_CHECKING:
     from phrasebox.errors import PhraseboxError
     from phrasebox.model import Model, load
+    from phrasebox.search.hits import Hit
+    from phrasebox.search.index import Index, open_index
     from phrasebox.values.classes import ObjectClass
     from phrasebox.values.grounding import Grounding, Phrase, ScoredBox
     from phrasebox.values.query import Relation
     from phrasebox.values.scene import Scene
 
 __version__ = "0.1.0"
-__all__ = ["Grounding", "Model", "ObjectClass", "Phrase", "PhraseboxError", "Relation", "Scene", "ScoredBox", "load"]
+__all__ = [
+    "Grounding",
+    "Hit",
+    "Index",
+    "Model",
+    "ObjectClass",
+    "Phrase",
+    "PhraseboxError",
+    "Relation",
+    "Scene",
+    "ScoredBox",
+    "load",
+    "open_index",
+]
 _HOMES = {
     "PhraseboxError": "errors",
     "Model": "model",
     "load": "model",
+    "Hit": "search.hits",
+    "Index": "search.index",
+    "open_index": "search.index",
     "ObjectClass": "values.classes",
     "Grounding": "values.grounding",
     "Phrase": "values.grounding",

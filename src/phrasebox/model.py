@@ -167,6 +167,11 @@ class Model:
                     yield error
 
 
+def pipeline_of(model: Model) -> Pipeline:
+    """For teaching, which makes one model from another. Every method of Model is public, so this stands apart."""
+    return model._pipeline  # noqa: SLF001
+
+
 def load(
     model: str | os.PathLike[str] = DEFAULT_MODEL,
     *,

@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 import phrasebox
-from phrasebox.cli import analyse, detect, evaluate, ground, label, serve, train, train_aligned
+from phrasebox.cli import analyse, detect, evaluate, ground, index, label, search, serve, train, train_aligned
 from phrasebox.cli.terminal import printable
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.progress import log
@@ -37,6 +37,8 @@ for command in (
     ground.download,
     label.label,
     label.convert,
+    index.index,
+    search.search,
     evaluate.evaluate,
     _TRAIN,
     analyse.probe,

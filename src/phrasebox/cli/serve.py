@@ -27,6 +27,7 @@ from phrasebox.values.photo import MAX_PIXELS
 )
 @options.count("--cache-mb", default=ServerSettings.cache_mb, help="Memory for uploaded scenes.")
 @options.count("--queue", default=ServerSettings.queue, help="Photos in hand at once; more get a 503.")
+@options.folder("--index", metavar="INDEX", help="Also search this index, and serve its photos.")
 @options.model
 @options.speed
 @options.device
@@ -42,6 +43,7 @@ def serve(
     max_megapixels: int,
     cache_mb: int,
     queue: int,
+    index: Path | None,
     model: str,
     speed: str,
     device: str,
@@ -56,7 +58,13 @@ def serve(
     settings = ServerSettings(host, allow_host, origins, token, max_upload_mb, max_megapixels, cache_mb, queue)
     with serving.listen(settings, port) as listener:
         loaded = load(model, speed=speed, device=device, threads=threads, phrases=phrases)
-        serving.run(create_app(loaded, settings), settings, listener, loaded.name)
+        opened = None
+        if index is not None:
+            from phrasebox.search.index import open_index
+
+            opened = open_index(index, model=loaded, device=device, threads=threads)
+            opened.search("a photo", top=1)  # So that no request waits for a download, or meets a damaged index.
+        serving.run(create_app(loaded, settings, opened), settings, listener, loaded.name)
 
 
 def _checked_origin(origin: str) -> str:

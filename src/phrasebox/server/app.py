@@ -4,6 +4,7 @@ import json
 import mimetypes
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -22,20 +23,31 @@ from phrasebox.server.lanes import Lane
 from phrasebox.server.routes import api_routes
 from phrasebox.server.settings import ServerSettings
 
+if TYPE_CHECKING:
+    from phrasebox.search.index import Index
+
 _PAGE = Path(__file__).parent / "page"
 
 
-def create_app(model: Model, settings: ServerSettings) -> FastAPI:
+def create_app(model: Model, settings: ServerSettings, index: "Index | None" = None) -> FastAPI:
     # One encoding takes all the cores, so a second worker would only slow both. A second worker for captions keeps
     # one very long caption from holding up the rest.
     photos = Lane("photos", workers=1, places=settings.queue, max_body_bytes=settings.max_upload_mb * 1e6)
     captions = Lane("captions", workers=2, places=8 * settings.queue, max_body_bytes=0.25e6)
+    searches = Lane("searches", workers=2, places=settings.queue, max_body_bytes=0.25e6)
 
     def lane_of(path: str) -> Lane:
+        if path == "/v1/search":
+            return searches
         return captions if path.startswith("/v1/scenes/") and not path.endswith(("/picture", "/photo")) else photos
 
     app = guarded_app(model, settings, lane_of, "index.html")
-    app.include_router(api_routes(model, settings, photos, captions))
+    router = api_routes(model, settings, photos, captions)
+    if index is not None:
+        from phrasebox.server.search import add_search_routes
+
+        add_search_routes(router, index, searches, photos)
+    app.include_router(router)
     app.mount("/examples", StaticFiles(directory=ASSETS / "examples"))
     return app
 

@@ -51,7 +51,7 @@ class SentenceTower:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # "<eos>" in a query is five characters.
-        self._memo = Memo(lambda texts: map(self._encode_new, texts), _REMEMBERED)
+        self._memo: Memo[str, np.ndarray] = Memo(lambda texts: map(self._encode_new, texts), _REMEMBERED)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """(len(texts), 768) unit vectors. A text longer than the tower reads is the mean of its parts."""

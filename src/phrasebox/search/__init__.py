@@ -1,0 +1,1 @@
+"""An index of a collection of photos, and search in it."""

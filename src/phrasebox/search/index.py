@@ -1,0 +1,164 @@
+"""`open_index`, and the search in it."""
+
+import math
+import os
+import threading
+from collections.abc import Iterator
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.grounders.grounder import sigmoid
+from phrasebox.grounders.loading import DEFAULT_MODEL
+from phrasebox.grounders.pipeline import check_options
+from phrasebox.language.english import NotEnglish
+from phrasebox.model import Model, load, pipeline_of
+from phrasebox.runtime.product import Product
+from phrasebox.runtime.session import Compute
+from phrasebox.search import shards
+from phrasebox.search.blocks import Block, EntryBlock
+from phrasebox.search.hits import Hit, Hits
+from phrasebox.search.ranking import best_photos
+from phrasebox.search.request import check_text, foreign_request, read_request
+from phrasebox.search.settings import checked_speed, photo_folder
+from phrasebox.search.store import Store, open_store
+from phrasebox.search.targets import ClassTarget, Target, TextTarget
+from phrasebox.values.classes import ObjectClass
+from phrasebox.vision import siglip
+
+THRESHOLD = 0.1
+DEFAULT_TOP = 20
+_ENTRIES_AT_ONCE = 64  # Their embeddings then stay in the processor's cache.
+
+
+class Index:
+    """Made by `phrasebox.open_index`. It is safe to share between threads, and holds no file open.
+
+    Each search sees the index as it is at that moment, even while `phrasebox index` adds to it.
+    """
+
+    def __init__(self, folder: Path, model: Model, compute: Compute) -> None:
+        self._folder, self._model, self._compute = folder, model, compute
+        self._pipeline, self._product = pipeline_of(model), Product(compute)
+        if not self._pipeline.grounder.source.reads_text:
+            raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it cannot search")
+        self._shards: dict[tuple[int, int], shards.Shard] = {}
+        self._opening = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"<phrasebox.Index {self._folder}>"
+
+    def __len__(self) -> int:
+        with open_store(self._folder) as store:
+            return store.count()
+
+    def search(
+        self,
+        query: str | ObjectClass,
+        *,
+        top: int | None = DEFAULT_TOP,
+        threshold: float | None = None,
+        exhaustive: bool = False,
+    ) -> Hits:
+        """The photos that fit, best first. There are none where nothing fits.
+
+        Args:
+            query: A text in any of many languages, a class with example boxes, or the name of a taught class.
+            top: The most hits to give. None gives every match, and is exhaustive.
+            threshold: The least score of a hit. 0 gives the nearest photos, whether they fit or not.
+            exhaustive: Check every photo that could be a hit, and not only the few hundred most promising.
+        """
+        check_search(query, top, threshold)
+        target, least, note = self._target(query)
+        least = least if threshold is None else threshold
+        least_logit = -math.inf if least == 0 else math.log(least / (1 - least + 1e-9))
+        with open_store(self._folder) as store:
+            checked_speed(store)
+            if not store.count():
+                return Hits(note="The index holds no photos yet.")
+            hits, folder = [], photo_folder(store)
+            for logit, photo_id in best_photos(target, self._blocks(store), store, top, least_logit, exhaustive):
+                name, score = store.name(photo_id), round(float(sigmoid(logit)), 4)
+                hits.append(Hit(name, folder / name, score, target.grounding(store.entries([photo_id])[0], score)))
+        return Hits(hits, note if hits else "No photo fits. A lower threshold shows those that come nearest.")
+
+    def path_of(self, image: str) -> Path | None:
+        """The file of the photo that has this name in the index, or None if none has."""
+        with open_store(self._folder) as store:
+            known = store.file(image)
+            return photo_folder(store) / image if known and known.digest else None
+
+    def _target(self, query: str | ObjectClass) -> tuple[Target, float, str | None]:
+        """With its default threshold, and what the user should know of its hits."""
+        if isinstance(query, str):
+            name = query.strip().lower()
+            taught = (kind for kind in getattr(self._model, "classes", ()) if kind.name.lower() == name)  # TEMP
+            query = next(taught, query)
+        if isinstance(query, ObjectClass):
+            target = ClassTarget(query, self._model, self._model.class_vectors([query])[0])
+            return target, target.threshold, None
+        try:
+            request = read_request(query, self._pipeline)
+            note = None if request.wanted else "The text asks for no thing, so the hits have no boxes."
+        except NotEnglish:
+            request = foreign_request(query)
+            note = "The text is not English, so SigLIP 2 alone has ranked the photos, and the hits have no boxes."
+        sentence = self._sentences.encode([request.gist])[0] if request.gist else np.zeros(siglip.WIDTH, np.float32)
+        return TextTarget(request, sentence, self._pipeline), THRESHOLD, note
+
+    @cached_property
+    def _sentences(self) -> siglip.SentenceTower:
+        return siglip.SentenceTower(self._compute)
+
+    def _blocks(self, store: Store) -> Iterator[Block]:
+        built = self._open_shards(store) if shards.has_faiss() else {}
+        for number in store.shard_numbers():
+            if number in built:
+                yield built[number]
+            else:
+                ids = store.ids(number)
+                for some in (ids[first : first + _ENTRIES_AT_ONCE] for first in range(0, len(ids), _ENTRIES_AT_ONCE)):
+                    yield EntryBlock(some, store.entries(some), self._product)
+
+    def _open_shards(self, store: Store) -> dict[int, shards.Shard]:
+        """By their numbers. Each stays in memory until it is built anew."""
+        with self._opening:
+            keys = store.shard_checksums().items()
+            self._shards = {key: self._shards.get(key) or shards.Shard(store.shard(key[0])) for key in keys}
+            return {number: shard for (number, _), shard in self._shards.items()}
+
+
+def check_search(query: object, top: object, threshold: object) -> None:
+    """All that can be refused before anything is opened."""
+    check_options(threshold)
+    if top is not None and not (isinstance(top, Integral) and int(top) >= 1):
+        raise PhraseboxError(f"top must be a whole number from 1, or None for every match, not {top!r}")
+    if not isinstance(query, ObjectClass):
+        check_text(query)
+
+
+def open_index(
+    index: str | os.PathLike[str],
+    *,
+    model: str | os.PathLike[str] | Model = DEFAULT_MODEL,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Index:
+    """Open what `phrasebox index` made. The first search on a machine downloads SigLIP 2.
+
+    Args:
+        index: The index's folder.
+        model: What `load` takes, or a model that is loaded already. A taught model adds its classes.
+        device: As in `load`.
+        threads: As in `load`.
+    """
+    if not isinstance(index, str | os.PathLike):
+        raise PhraseboxError(f"an index is the path of a folder, not {type(index).__name__}")
+    compute = Compute.choose(device, threads)
+    with open_store(Path(index)) as store:
+        speed = checked_speed(store)
+    loaded = model if isinstance(model, Model) else load(model, speed=speed, device=device, threads=threads)
+    return Index(Path(index).absolute(), loaded, compute)

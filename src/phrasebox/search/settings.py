@@ -1,0 +1,45 @@
+"""What an index says of itself: its encoders, and where its photos are."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from phrasebox.errors import PhraseboxError, check_choice
+from phrasebox.files import reading
+from phrasebox.runtime.hub import OWLVIT
+from phrasebox.search.store import Store
+from phrasebox.vision.owlvit import SPEEDS
+from phrasebox.vision.siglip import SIGLIP
+
+# Vectors of the same weights can be compared, whichever device or arithmetic made them.
+ENCODERS = {"gist": f"{SIGLIP.name}@{SIGLIP.revision}", "regions": f"{OWLVIT.name}@{OWLVIT.revision}"}
+
+
+def settings_for(index: Path, photos: Path, speed: str) -> dict[str, Any]:
+    places = [str(photos.resolve())]
+    with suppress(ValueError):  # On Windows, no relative path leads to another drive.
+        places.insert(0, Path(os.path.relpath(photos.resolve(), index.resolve())).as_posix())
+    return {"encoders": ENCODERS, "speed": speed, "photos": places}
+
+
+def checked_speed(store: Store) -> str:
+    """The speed at which the index was made. One that is empty, or from other encoders, is refused."""
+    if not (settings := store.settings()):
+        raise PhraseboxError(f"{store.folder}: holds no photos; run `phrasebox index` on them")
+    with reading(store.folder):
+        if settings["encoders"] != ENCODERS:
+            raise PhraseboxError(
+                f"made with other encoders ({', '.join(settings['encoders'].values())}); "
+                "`phrasebox index --overwrite` makes it again"
+            )
+        check_choice("speed", settings["speed"], SPEEDS)
+    return settings["speed"]
+
+
+def photo_folder(store: Store) -> Path:
+    """Where the photos lay as seen from the index, in case both were moved; or else where they were."""
+    with reading(store.folder):
+        places = [(store.folder.resolve() / place).resolve() for place in store.settings()["photos"]]
+        first = next((store.name(ids[0]) for ids in map(store.ids, store.shard_numbers()) if ids), "")
+        return next((place for place in places if os.path.exists(place / first)), places[0])  # noqa: PTH110

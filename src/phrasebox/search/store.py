@@ -1,0 +1,178 @@
+"""An index on disk: one SQLite database, which one process may write while any number read.
+
+A photo's entry is committed whole, so a kill loses nothing that was finished. No text of a query ever comes here.
+"""
+
+import json
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from phrasebox.errors import PhraseboxError, SetupError
+from phrasebox.files import reading
+from phrasebox.search.entries import ENTRY
+
+FORMAT_VERSION = 1
+DATABASE_FILE = "index.sqlite"
+SHARD_PHOTOS = 1024
+"""Shard n covers the ids from n times this on. A change to any of its photos drops it."""
+# Text that users wrote is kept as JSON, which can hold any string that Python can.
+_TABLES = """
+CREATE TABLE IF NOT EXISTS about (only INTEGER PRIMARY KEY, settings TEXT);
+CREATE TABLE IF NOT EXISTS photos (
+    id INTEGER PRIMARY KEY, name TEXT UNIQUE, size INTEGER, modified INTEGER, digest TEXT
+);
+CREATE TABLE IF NOT EXISTS entries (id INTEGER PRIMARY KEY, crc32 INTEGER, content BLOB);
+CREATE TABLE IF NOT EXISTS shards (id INTEGER PRIMARY KEY, crc32 INTEGER, content BLOB);
+"""
+
+
+class File(NamedTuple):
+    """A photo's row. It has an entry just if it has a digest."""
+
+    id: int
+    size: int
+    modified: int
+    digest: str | None
+
+
+@contextmanager
+def open_store(folder: Path, *, to_write: bool = False) -> Iterator["Store"]:
+    """A reader sees the index as it was at this moment, whatever is written meanwhile."""
+    path = folder / DATABASE_FILE
+    if not (to_write or os.path.isfile(path)):  # noqa: PTH113 (it never raises)
+        raise PhraseboxError(f"{folder}: not an index; make one with `phrasebox index PHOTOS --out INDEX`")
+    # SQLite writes beside a database even to read it, unless it is told that the file cannot change.
+    is_frozen = not (to_write or os.access(folder, os.W_OK) or path.with_name(f"{path.name}-wal").exists())
+    address = f"{path.absolute().as_uri()}?{'immutable=1' if is_frozen else 'mode=rwc' if to_write else 'mode=rw'}"
+    try:
+        with closing(sqlite3.connect(address, timeout=60, uri=True)) as database:
+            (found,) = database.execute("PRAGMA user_version").fetchone()
+            if found > FORMAT_VERSION:
+                raise PhraseboxError(f"{path}: format version {found} needs a newer phrasebox")
+            if to_write:
+                database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+                database.executescript(f"BEGIN; {_TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+            else:
+                database.execute("BEGIN")
+            yield Store(folder, database)
+    except sqlite3.Error as error:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_BUSY")):
+            advice = "; make room, and the same command resumes" if name.startswith("SQLITE_FULL") else ""
+            raise SetupError(f"{path}: cannot be {'written' if to_write else 'read'} ({error}){advice}") from None
+        raise PhraseboxError(f"{path}: damaged ({error}); `phrasebox index --overwrite` makes it again") from None
+
+
+class Store:
+    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
+        self.folder, self.database = folder, database
+
+    def settings(self) -> dict[str, Any]:
+        """Empty until indexing has begun."""
+        run = self.database.execute
+        has_table = run("SELECT 1 FROM sqlite_master WHERE name = 'about'").fetchone()
+        row = has_table and run("SELECT settings FROM about").fetchone()
+        with reading(f"{self.folder}: damaged"):
+            return dict(json.loads(row[0])) if row else {}
+
+    def count(self) -> int:
+        """Of the photos that have an entry."""
+        return self.database.execute("SELECT COUNT(digest) FROM photos").fetchone()[0]
+
+    def file(self, name: str) -> File | None:
+        select = "SELECT id, size, modified, digest FROM photos WHERE name = ?"
+        row = self.database.execute(select, [json.dumps(name)]).fetchone()
+        return File(*row) if row else None
+
+    def name(self, photo_id: int) -> str:
+        row = self.database.execute("SELECT name FROM photos WHERE id = ?", [photo_id]).fetchone()
+        with reading(f"{self.folder}: damaged"):
+            return str(json.loads(row[0]))
+
+    def shard_numbers(self) -> range:
+        """Of all that hold a photo, built or not."""
+        (last,) = self.database.execute("SELECT COALESCE(MAX(id), -1) FROM photos").fetchone()
+        return range(last // SHARD_PHOTOS + 1)
+
+    def ids(self, shard: int) -> list[int]:
+        """Of the photos that have an entry."""
+        select = "SELECT id FROM photos WHERE id >= ? AND id < ? AND digest IS NOT NULL ORDER BY id"
+        return [row[0] for row in self.database.execute(select, [shard * SHARD_PHOTOS, (shard + 1) * SHARD_PHOTOS])]
+
+    def entries(self, ids: Sequence[int]) -> np.ndarray:
+        return np.frombuffer(b"".join(self._content("entries", photo_id) for photo_id in ids), ENTRY)
+
+    def shard_checksums(self) -> dict[int, int]:
+        return dict(self.database.execute("SELECT id, crc32 FROM shards"))
+
+    def shard(self, number: int) -> bytes:
+        return self._content("shards", number)
+
+    def _content(self, table: str, key: int) -> bytes:
+        row = self.database.execute(f"SELECT crc32, content FROM {table} WHERE id = ?", [key]).fetchone()
+        if not (row and _is_sound(*row)):
+            raise PhraseboxError(f"{self.folder}: damaged; run `phrasebox index` on its photos again to mend it")
+        return row[1]
+
+    # The rest writes. Each caller makes its own transaction, with `with store.database`.
+
+    def set_settings(self, settings: dict[str, Any]) -> None:
+        self.database.execute("INSERT OR REPLACE INTO about VALUES (0, ?)", [json.dumps(settings)])
+
+    def set_file(self, name: str, size: int, modified: int) -> int:
+        """Add the photo, or note its file's new size and time. Returns its id."""
+        upsert = """INSERT INTO photos (id, name, size, modified)
+            VALUES ((SELECT COALESCE(MAX(id) + 1, 0) FROM photos), ?, ?, ?)
+            ON CONFLICT (name) DO UPDATE SET size = excluded.size, modified = excluded.modified"""
+        self.database.execute(upsert, [json.dumps(name), size, modified])
+        return self.database.execute("SELECT id FROM photos WHERE name = ?", [json.dumps(name)]).fetchone()[0]
+
+    def pending(self) -> Iterator[tuple[int, str]]:
+        """The id and name of each photo without an entry. Entries may be added meanwhile."""
+        select, after = "SELECT id FROM photos WHERE id > ? AND digest IS NULL ORDER BY id LIMIT 1", -1
+        while row := self.database.execute(select, [after]).fetchone():
+            (after,) = row
+            yield after, self.name(after)
+
+    def keep(self, photo_id: int, entry: bytes, digest: str) -> None:
+        self.database.execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", [photo_id, zlib.crc32(entry), entry])
+        self.database.execute("UPDATE photos SET digest = ? WHERE id = ?", [digest, photo_id])
+        self.drop_shard(photo_id // SHARD_PHOTOS)
+
+    def forget(self, ids: Iterable[int]) -> None:
+        """Drop these photos' entries, which makes them pending."""
+        for photo_id in ids:
+            if self.database.execute("DELETE FROM entries WHERE id = ?", [photo_id]).rowcount:
+                self.drop_shard(photo_id // SHARD_PHOTOS)
+            self.database.execute("UPDATE photos SET digest = NULL WHERE id = ?", [photo_id])
+
+    def remove(self, ids: Sequence[int]) -> None:
+        self.forget(ids)
+        self.database.executemany("DELETE FROM photos WHERE id = ?", ([photo_id] for photo_id in ids))
+
+    def keep_shard(self, number: int, content: bytes) -> None:
+        self.database.execute("INSERT OR REPLACE INTO shards VALUES (?, ?, ?)", [number, zlib.crc32(content), content])
+
+    def drop_shard(self, number: int) -> None:
+        self.database.execute("DELETE FROM shards WHERE id = ?", [number])
+
+    def drop_damaged(self) -> int:
+        """Returns the number of photos whose entries are no longer as they were written."""
+        run = self.database.execute
+        for number in [key for key, *row in run("SELECT id, crc32, content FROM shards") if not _is_sound(*row)]:
+            self.drop_shard(number)
+        entries = run("SELECT id, crc32, content FROM photos LEFT JOIN entries USING (id) WHERE digest IS NOT NULL")
+        damaged = [key for key, *row in entries if not _is_sound(*row)]
+        self.forget(damaged)
+        return len(damaged)
+
+
+def _is_sound(crc32: object, content: object) -> bool:
+    return isinstance(content, bytes) and zlib.crc32(content) == crc32
