@@ -2,12 +2,17 @@
 
 import hashlib
 import heapq
+import math
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 from phrasebox.datasets.labels import Labels
 from phrasebox.errors import PhraseboxError
 from phrasebox.progress import log
-from phrasebox.values.grounding import Phrase
+from phrasebox.values.grounding import Grounding, Phrase
+
+Doubts = Mapping[str | None, float]
 
 
 def with_val_share(labels: Labels, share: float) -> Labels:
@@ -37,18 +42,52 @@ def _part(share: float, total: int) -> int:
 
 
 def least_certain(labels: Labels, count: int) -> Labels:
-    """The results of the `count` photos that hold the most doubtful answers."""
-    doubts: dict[str, float] = {}
+    """The results of the `count` photos that most need a review.
+
+    They are chosen one after another, and a class's doubt counts for less as more of it has been chosen, so that one
+    class does not fill the list.
+    """
+    doubts: dict[str, dict[str | None, float]] = defaultdict(dict)
     for record in labels.records():
-        doubts[record.image] = max(doubts.get(record.image, 0), *map(_doubt, record.result.phrases), 0)
-    chosen = set(heapq.nlargest(count, doubts, key=doubts.__getitem__))
+        of_photo = doubts[record.image]
+        of_photo |= {name: max(doubt, of_photo.get(name, 0)) for name, doubt in _doubts(record.result).items()}
+    taken, chosen = dict[str | None, float](), set[str]()
+    # A photo's gain can only fall, so one that stays the best when it is worked out again is the best of all.
+    waiting = [(-_gain(of_photo, taken), place, image) for place, (image, of_photo) in enumerate(doubts.items())]
+    heapq.heapify(waiting)
+    while waiting and len(chosen) < count:
+        _, place, image = heapq.heappop(waiting)
+        entry = (-_gain(doubts[image], taken), place, image)
+        if waiting and entry > waiting[0]:
+            heapq.heappush(waiting, entry)
+        else:
+            chosen.add(image)
+            taken |= {name: doubt + taken.get(name, 0) for name, doubt in doubts[image].items()}
     return replace(labels, records=lambda: (record for record in labels.records() if record.image in chosen))
+
+
+def usefulness(result: Grounding) -> float:
+    """From 0 up: how much there is to learn from a review of this photo."""
+    return _gain(_doubts(result), {})
+
+
+def _gain(doubts: Doubts, taken: Doubts) -> float:
+    return sum(math.sqrt(taken.get(name, 0) + doubt) - math.sqrt(taken.get(name, 0)) for name, doubt in doubts.items())
+
+
+def _doubts(result: Grounding) -> dict[str | None, float]:
+    """By class. A caption has only that of its most doubtful phrase, under None."""
+    of_caption = [_doubt(phrase) for phrase in result.phrases if phrase.class_id is None]
+    by_class = {phrase.text: _class_doubt(phrase) for phrase in result.phrases if phrase.class_id is not None}
+    return {None: max(of_caption, default=0), **by_class}
 
 
 def _doubt(phrase: Phrase) -> float:
     """The probability that the answer is wrong."""
-    if not phrase.box:
-        return phrase.presence
-    if phrase.class_id is None:
-        return 1 - phrase.presence * phrase.score
-    return 1 - min((instance.score for instance in phrase.instances), default=phrase.score)
+    return 1 - phrase.presence * phrase.score if phrase.box else phrase.presence
+
+
+def _class_doubt(phrase: Phrase) -> float:
+    """Each box that may be a thing adds to it, most at even odds. Where none was found, the best guess stands in."""
+    scores = [instance.score for instance in phrase.instances] or [phrase.presence]
+    return sum(score * (1 - score) for score in scores)
