@@ -1,10 +1,8 @@
 import json
 import re
-import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,7 +25,7 @@ WORD = "zorblet"
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory):
     """Five crops of the coffee photo, by their offsets, and the cat."""
-    folder = tmp_path_factory.mktemp("own") / "photos"
+    folder = tmp_path_factory.mktemp("fine-tuning") / "photos"
     folder.mkdir()
     for shift in range(0, 100, 20):
         example("coffee").crop((shift, 0, shift + 500, 400)).save(folder / f"{shift}.jpg")
@@ -53,8 +51,9 @@ def write_captions(path, photos):
     return path
 
 
-def spoon(shift):
-    return np.subtract(SPOON, (shift, 0) * 2).tolist()
+def spoon_xywh(shift):
+    left, top, right, bottom = SPOON
+    return [left - shift, top, right - left, bottom - top]
 
 
 def test_a_fifth_is_held_out_by_photo(photos, tmp_path):
@@ -62,7 +61,7 @@ def test_a_fifth_is_held_out_by_photo(photos, tmp_path):
     data.write_text(f"{data.read_text()}\n" * 2)
     whole = read_dataset(data, "train")
     val = val_part(whole, data, None, None)
-    held, kept = ({own.photo for own in part.examples} for part in (val, without(whole, val)))
+    held, kept = ({one.photo for one in part.examples} for part in (val, without(whole, val)))
     assert (len(val.examples), len(held), len(kept), held & kept) == (2, 1, 4, set())
 
 
@@ -82,34 +81,23 @@ def test_a_model_that_does_worse_is_not_handed_back(cli, photos, tmp_path):
     assert all(np.array_equal(ours[name], shipped[name]) for name in shipped)
 
 
-def test_the_how_to_runs_and_its_model_has_learned_the_corrections(cli, photos, monkeypatch):
-    page = (Path(__file__).parents[1] / "docs/own-data.md").read_text()
-    monkeypatch.chdir(photos.parent)
-    Path("classes.txt").write_text(re.search(r"```text\n(.*?)```", page, re.DOTALL)[1].replace("spoon", WORD))
-    printed = ""
-    for line in re.findall(r"^phrasebox (.*)", page, re.MULTILINE):
-        if "corrected.json" in line:
-            Path("corrected.json").write_text(
-                json.dumps(list(map(reviewed, json.loads(Path("review.json").read_text()))))
-            )
-        result = cli(*shlex.split(line))
-        assert result.returncode == 0, result.stderr
-        printed += result.stdout
-    before, after = map(float, re.search(r"precision: ([\d.]+) before, ([\d.]+) after", printed).groups())
+def test_class_data_teaches_its_classes_too(cli, photos, tmp_path):
+    shifts = range(0, 100, 20)
+    content = {
+        "images": [{"id": shift, "file_name": f"{shift}.jpg", "width": 500, "height": 400} for shift in shifts],
+        "categories": [{"id": 1, "name": WORD}],
+        "annotations": [{"image_id": shift, "category_id": 1, "bbox": spoon_xywh(shift)} for shift in shifts],
+    }
+    (tmp_path / "data.json").write_text(json.dumps(content))
+    result = cli(
+        "train", "graph", tmp_path / "data.json", "--photos", photos, "--epochs", 1, "--out", tmp_path / "tuned"
+    )
+    before, after = map(float, re.search(r"precision: ([\d.]+) before, ([\d.]+) after", result.stdout).groups())
     assert after > before + 20
-    (instance,) = phrasebox.load("my-model").detect(EXAMPLES / "coffee.jpg", [WORD]).phrases[0].instances
+    model = phrasebox.load(tmp_path / "tuned")
+    (instance,) = model.detect(EXAMPLES / "coffee.jpg").phrases[0].instances
     assert overlap(instance.box, SPOON) > 0.7
-    assert "\n1 " in Path("dataset/labels/0.txt").read_text()
-
-
-def reviewed(task):
-    """What Label Studio exports after someone keeps the cups and boxes each spoon."""
-    regions = [own for own in task["predictions"][0]["result"] if own["value"]["rectanglelabels"] == ["cup"]]
-    if (stem := Path(task["data"]["image"]).stem).isdigit():
-        left, top, right, bottom = np.divide(spoon(int(stem)), (5, 4, 5, 4))
-        value = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rectanglelabels": [WORD]}
-        regions.append({"type": "rectanglelabels", "value": value})
-    return task | {"annotations": [{"result": regions}], "predictions": [17]}
+    assert model.name == "tuned"
 
 
 def test_accelerate_launch_fine_tunes_in_two_processes(photos, tmp_path):
@@ -135,8 +123,8 @@ def test_accelerate_launch_fine_tunes_in_two_processes(photos, tmp_path):
 
 def test_rehearsal_boxes_familiar_things_and_leaves_the_users_nouns_alone():
     pipeline = load_pipeline("graph", "balanced", Compute())
-    own = Example("a", EXAMPLES / "astronaut.jpg", (512, 512), "a helmet", (Target((0, 8), (), (HELMET,)),))
-    items = read_photos([([own], pipeline.grounder.source)], pipeline.finder(), None)
+    labelled = Example("a", EXAMPLES / "astronaut.jpg", (512, 512), "a helmet", (Target((0, 8), (), (HELMET,)),))
+    items = read_photos([([labelled], pipeline.grounder.source)], pipeline.finder(), None)
     boxes = {}
     for item in with_rehearsal(items * 5, pipeline.grounder, np.random.default_rng(0)):
         for caption, mirror in item.rehearsed:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from phrasebox.model import Model, load
     from phrasebox.search.hits import Hit
     from phrasebox.search.index import Index, open_index
+    from phrasebox.teaching.job import teach
+    from phrasebox.teaching.lesson import Lesson
     from phrasebox.values.classes import ObjectClass
     from phrasebox.values.grounding import Grounding, Phrase, ScoredBox
     from phrasebox.values.query import Relation
@@ -23,6 +25,7 @@ __all__ = [
     "Grounding",
     "Hit",
     "Index",
+    "Lesson",
     "Model",
     "ObjectClass",
     "Phrase",
@@ -32,6 +35,7 @@ __all__ = [
     "ScoredBox",
     "load",
     "open_index",
+    "teach",
 ]
 _HOMES = {
     "PhraseboxError": "errors",
@@ -40,6 +44,8 @@ _HOMES = {
     "Hit": "search.hits",
     "Index": "search.index",
     "open_index": "search.index",
+    "teach": "teaching.job",
+    "Lesson": "teaching.lesson",
     "ObjectClass": "values.classes",
     "Grounding": "values.grounding",
     "Phrase": "values.grounding",

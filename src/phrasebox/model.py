@@ -33,12 +33,17 @@ class Model:
 
     @property
     def name(self) -> str:
-        return self._pipeline.grounder.name
+        return self._pipeline.name
 
     @property
     def threshold(self) -> float:
         """The `presence` below which a phrase gets no box, unless `ground` is given another."""
         return self._pipeline.grounder.threshold
+
+    @property
+    def classes(self) -> tuple[ObjectClass, ...]:
+        """Those that it was taught, with their ids and thresholds."""
+        return tuple(known.kind for known in self._pipeline.class_finder.taught.classes)
 
     @cached_property
     def _store(self) -> SceneStore:
@@ -94,7 +99,7 @@ class Model:
     def detect(
         self,
         photo: PhotoSource | Scene,
-        classes: Iterable[str | ObjectClass],
+        classes: Iterable[str | ObjectClass] | None = None,
         *,
         threshold: float | None = None,
         tile: bool = False,
@@ -104,13 +109,13 @@ class Model:
 
         Args:
             photo: A scene, or anything that `encode` takes.
-            classes: Nouns, or descriptions such as "worker without a helmet".
-            threshold: The least score of an instance, for classes without their own. By default 0.25.
+            classes: Nouns, or descriptions such as "worker without a helmet". By default, those that were taught.
+            threshold: The least score of an instance, for classes without their own. By default 0.25, or as taught.
             tile: Also look at up to 25 tiles of a large photo, which finds small things and takes as many times longer.
             masks: Adds a `mask` to each instance.
         """
         check_options(threshold)
-        queries = self._pipeline.detector.read(classes)
+        queries = self._pipeline.read_classes(classes)
         result = self._pipeline.detect(scene := self.encode(photo), queries, threshold, tile)
         return self.add_masks(scene, result) if masks else result
 
@@ -122,9 +127,13 @@ class Model:
         """The result with a mask for each instance that has none, as after `Grounding.from_dict`. No box changes."""
         return masking.with_masks(photo, result, self._pipeline.segmenter)
 
-    def explain(self, classes: Iterable[str | ObjectClass]) -> list[str]:
+    def explain(self, classes: Iterable[str | ObjectClass] | None = None) -> list[str]:
         """How `detect` reads each class, in words: "person, without helmet" for "no-helmet"."""
-        return list(map(str, self._pipeline.detector.read(classes)))
+        return list(map(str, self._pipeline.read_classes(classes)))
+
+    def class_vectors(self, classes: Iterable[str | ObjectClass]) -> np.ndarray:
+        """(n, 512) unit vectors among the regions' embeddings, from each class's examples, its lesson or its name."""
+        return self._pipeline.class_finder.class_vectors(self._pipeline.read_classes(classes), self._pipeline.detector)
 
     def ground_many(
         self,
@@ -183,7 +192,7 @@ def load(
     """Open a model. The first call on a machine downloads and prepares the pre-trained encoders.
 
     Args:
-        model: "graph", "similarity", or a folder from `phrasebox train`.
+        model: "graph", "similarity", or a folder from `phrasebox teach` or `phrasebox train`.
         speed: "accurate", "balanced" or "fast".
         device: "auto" (a GPU if ONNX Runtime has one), "cpu", "cuda" or "directml".
         threads: CPU threads for each call. By default, one for each physical core.

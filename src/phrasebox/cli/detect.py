@@ -17,24 +17,38 @@ from phrasebox.cli.one_photo import (
     write_pictures,
 )
 from phrasebox.cli.terminal import printable, table
+from phrasebox.datasets.class_examples import parse_example
+from phrasebox.errors import PhraseboxError
+from phrasebox.grounders.loading import taught_classes
 from phrasebox.grounders.pipeline import check_options
 from phrasebox.model import load
 from phrasebox.progress import log
-from phrasebox.values.classes import checked_classes
+from phrasebox.values.classes import ObjectClass, checked_classes
 from phrasebox.values.grounding import Grounding
-from phrasebox.values.photo import open_photo
+from phrasebox.values.photo import Photo, open_photo
 
 
 @click.command()
 @click.argument("photo")
-@click.argument("classes", metavar="CLASS...", nargs=-1, required=True)
+@click.argument("classes", metavar="[CLASS]...", nargs=-1)
+@options.file("--classes", "class_file", help="A file of classes, which may have examples.")
+@click.option(
+    "--example",
+    "examples",
+    metavar="[PHOTO:]BOX",
+    multiple=True,
+    help="A box, left,top,right,bottom, around one such thing, by default in the same photo. Repeatable.",
+)
+@click.option("--counter-example", "counter_examples", metavar="[PHOTO:]BOX", multiple=True, help="One that is not.")
 @options.file("--draw", help="Write a picture.")
 @options.masks
 @options.cutouts
 @options.blur
 @options.as_json
 @options.flag("--explain", help="Also say how each class is read.")
-@click.option("--threshold", metavar="P", type=float, help="The least score of an instance.  [default: 0.25]")
+@click.option(
+    "--threshold", metavar="P", type=float, help="The least score of an instance.  [default: 0.25, or as taught]"
+)
 @options.tile
 @options.model
 @options.speed
@@ -43,6 +57,9 @@ from phrasebox.values.photo import open_photo
 def detect(
     photo: str,
     classes: tuple[str, ...],
+    class_file: Path | None,
+    examples: tuple[str, ...],
+    counter_examples: tuple[str, ...],
     draw: Path | None,
     masks: bool,
     cutouts: Path | None,
@@ -59,24 +76,50 @@ def detect(
     """Find every instance of each class in a photo.
 
     PHOTO is a path, or example:coffee, example:astronaut or example:cat. Each CLASS is a noun, or a description in
-    quotes, such as "worker without a helmet".
+    quotes, such as "worker without a helmet". A taught model needs none, and nor does --example.
     """
     # All that can be checked at once is checked before the model loads.
     path = photo_path(photo)
     opened = open_photo(path)
     check_options(threshold)
-    checked_classes(classes)
+    kinds = _asked(classes, class_file, examples, counter_examples, opened) or taught_classes(model)
+    if not kinds:
+        raise click.UsageError("Missing argument 'CLASS...'.")
     pictures = picture_paths(draw, 1, path)
     check_edits(cutouts, blur, path)
     masks = masks or bool(cutouts or blur)
 
     loaded = load(model, speed=speed, device=device, threads=threads)
     if explain:
-        log_readings(classes, loaded.explain(classes))
-    result = loaded.detect(opened, classes, threshold=threshold, tile=tile, masks=masks)
+        log_readings([kind.name for kind in kinds], loaded.explain(kinds))
+    result = loaded.detect(opened, kinds, threshold=threshold, tile=tile, masks=masks)
     print(json.dumps(result.to_dict()) if as_json else _instance_table(result))
     write_pictures([result], pictures)
     write_edits([result], opened, cutouts, blur)
+
+
+def _asked(
+    names: Sequence[str],
+    class_file: Path | None,
+    examples: Sequence[str],
+    counter_examples: Sequence[str],
+    photo: Photo,
+) -> Sequence[ObjectClass]:
+    if class_file:
+        from phrasebox.datasets.class_lists import read_classes
+
+        if names or examples or counter_examples:
+            raise PhraseboxError("--classes takes the place of CLASS and of --example; put those in the file")
+        return read_classes(class_file, needs_english=False)
+    if not examples and not counter_examples:
+        return checked_classes(names) if names else ()
+    if len(names) > 1 or not (names or examples):
+        raise PhraseboxError("examples on the command line show one CLASS; for several, give a file with --classes")
+    like, unlike = (
+        [(photo_path(path) if path else photo, box) for path, box in map(parse_example, texts)]
+        for texts in (examples, counter_examples)
+    )
+    return checked_classes([ObjectClass(names[0] if names else "example", examples=like, counter_examples=unlike)])
 
 
 def log_readings(names: Sequence[str], readings: Sequence[str]) -> None:

@@ -17,6 +17,7 @@ from phrasebox.cli.one_photo import (
 )
 from phrasebox.cli.terminal import printable, table
 from phrasebox.files import cache_folder
+from phrasebox.grounders.loading import taught_classes
 from phrasebox.grounders.pipeline import check_options
 from phrasebox.language.checks import check_caption
 from phrasebox.language.lexicon import ARTICLES
@@ -26,6 +27,7 @@ from phrasebox.runtime.session import Compute
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Relation, fails
+from phrasebox.vision.dinov2 import Dinov2
 
 
 @click.command()
@@ -92,9 +94,12 @@ def ground(
 @options.device
 @options.flag("--masks", help="Also the model that makes masks.")
 @options.flag("--search", help="Also the model that `index` and `search` need.")
-def download(model: str, speed: str, device: str, masks: bool, search: bool) -> None:
+@options.flag("--teach", help="Also the model that examples and `teach` need.")
+def download(model: str, speed: str, device: str, masks: bool, search: bool, teach: bool) -> None:
     """Prepare a model ahead of time, so that it runs offline."""
     load(model, speed=speed, device=device).ground(photo_path("example:cat"), "a cat", threshold=0, masks=masks)
+    if teach or taught_classes(model):
+        Dinov2(speed, Compute.choose(device)).encode(open_photo(photo_path("example:cat")))
     if search:
         from phrasebox.vision import siglip
 

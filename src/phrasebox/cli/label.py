@@ -9,6 +9,7 @@ import click
 from phrasebox.cli import options
 from phrasebox.cli.detect import log_readings
 from phrasebox.errors import PhraseboxError
+from phrasebox.grounders.loading import taught_classes
 from phrasebox.model import load
 
 _out = partial(options.file, "--out", metavar="PATH", help="The file to write; for yolo, voc and images, a folder.")
@@ -84,7 +85,8 @@ def label(
 
     if out is None and not explain:
         raise click.UsageError("Missing option '--out'.")
-    kinds = read_classes(classes) if classes else ()
+    taught = tuple(taught_classes(model))
+    kinds = read_classes(classes, needs_english=not taught) if classes else () if captions else taught
     settings = LabelSettings(model, speed, device, threads, phrases, threshold, kinds, tile)
     run.check_request(captions, settings, ray)
     names = {"photo": photo_column, "caption": caption_column}

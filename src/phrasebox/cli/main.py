@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 import phrasebox
-from phrasebox.cli import analyse, detect, evaluate, ground, index, label, search, serve, train, train_aligned
+from phrasebox.cli import analyse, detect, evaluate, ground, index, label, search, serve, teach, train, train_aligned
 from phrasebox.cli.terminal import printable
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.progress import log
@@ -39,6 +39,7 @@ for command in (
     label.convert,
     index.index,
     search.search,
+    teach.teach,
     evaluate.evaluate,
     _TRAIN,
     analyse.probe,

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from phrasebox.datasets.class_examples import examples_in
 from phrasebox.datasets.class_lines import classes_of_lines, synonyms_in
 from phrasebox.datasets.class_names import class_name, warn_of_stand_ins, with_stand_ins
 from phrasebox.datasets.coco import without_parent
@@ -22,14 +23,17 @@ _COLUMNS = {
     "id": "id classid categoryid labelid index".split(),
     "synonyms": "synonyms synonym aliases alias".split(),
     "threshold": "threshold thresh confidence conf minscore".split(),
+    "examples": "examples example".split(),
+    "counter_examples": "counterexamples counterexample negatives negativeexamples".split(),
 }
+_LISTS = ("synonyms", "examples", "counter_examples")
 _LIST_KEYS = ("classes", "names", "categories", "labels")
-_SETTING_WORDS = [name for role in ("synonyms", "threshold") for name in _COLUMNS[role]]
+_SETTING_WORDS = [name for role in ("synonyms", "threshold", "examples") for name in _COLUMNS[role]]
 # What COCO files and labelling tools keep with a class, and that says nothing of how it is found.
 _PASSED_OVER = {"supercategory", "color", "colour", "keypoints", "skeleton", "isthing"}
 
 
-def read_classes(path: Path) -> tuple[ObjectClass, ...]:
+def read_classes(path: Path, needs_english: bool = True) -> tuple[ObjectClass, ...]:
     suffix = path.suffix.lower()
     if suffix in (".json", ".yaml", ".yml"):
         entries = _from_document(path, read_json(path) if suffix == ".json" else read_yaml(path))
@@ -38,7 +42,8 @@ def read_classes(path: Path) -> tuple[ObjectClass, ...]:
     with reading(path):
         classes = checked_classes(entries)
         for kind in classes:
-            check_class(kind)
+            if needs_english and not kind.examples:
+                check_class(kind)
     return classes
 
 
@@ -70,11 +75,11 @@ def _from_table(path: Path, lines: list[tuple[int, str]]) -> list[ObjectClass]:
         with reading(place):
             if isinstance(cells, PhraseboxError):
                 raise cells
-            if any("\n" in cell for role, cell in cells.items() if role != "synonyms"):
+            if any("\n" in cell for role, cell in cells.items() if role not in _LISTS):
                 raise PhraseboxError("a class goes on over several lines; look for a stray quote")
             if len(cells) == 1 and not table.unused_columns and re.search("[,;].*[,;]|\t", cells["name"]):
                 raise PhraseboxError("it holds a list; give each class a row of its own")
-            entries.append(_from_fields(cells))
+            entries.append(_from_fields(cells, path.parent))
             has_one_column = len(cells) == 1 and not table.unused_columns
     # One line above the header is a title. More of them are classes, above one that happens to be called "label".
     if entries and has_one_column and len(lines) > len(entries) + 1:
@@ -106,7 +111,7 @@ def _from_document(path: Path, content: Any) -> list[ObjectClass]:
             places = match_columns(keys, _COLUMNS)
             fields.append({role: entry[keys[place]] for role, place in places.items()})
             unused |= {key: None for place, key in enumerate(keys) if place not in places.values()}
-        classes = list(map(_from_fields, fields))
+        classes = [_from_fields(one, path.parent) for one in fields]
         # These keys are YOLO's and COCO's, whose classes get the names that they have when the data set is read.
         named = list(with_stand_ins(classes)) if key in ("names", "categories") else classes
     warn_of_stand_ins(path, classes, named)
@@ -114,7 +119,7 @@ def _from_document(path: Path, content: Any) -> list[ObjectClass]:
     return named
 
 
-def _from_fields(fields: dict[str, Any]) -> ObjectClass:
+def _from_fields(fields: dict[str, Any], folder: Path) -> ObjectClass:
     """From the cells of a table or the values of YAML, which are all text, or from those of JSON."""
     name, number, synonyms, threshold = fields["name"], *map(fields.get, ("id", "synonyms", "threshold"))
     if isinstance(number, str):
@@ -128,19 +133,20 @@ def _from_fields(fields: dict[str, Any]) -> ObjectClass:
         threshold = float(threshold.replace(",", ".").removesuffix("%")) / scale if threshold else None
     if isinstance(synonyms, str):
         synonyms = synonyms_in(re.sub("[,;\n]", "|", synonyms))
-    return ObjectClass(class_name(name), number, synonyms or (), threshold)
+    shown = {role: examples_in(fields.get(role), folder) for role in ("examples", "counter_examples")}
+    return ObjectClass(class_name(name), number, synonyms or (), threshold, **shown)
 
 
 def _is_like_a_setting(key: str) -> bool:
     name = plain_name(key)
-    return any(word in name for word in ("thresh", "synonym")) or bool(
+    return any(word in name for word in ("thresh", "synonym", "example")) or bool(
         difflib.get_close_matches(name, _SETTING_WORDS, cutoff=0.8)
     )
 
 
 def _check_unused(path: Path, keys: Iterable[str]) -> None:
     named = [key for key in keys if plain_name(key) not in _PASSED_OVER]
-    known = "each class may have a name, an id, synonyms and a threshold"
+    known = "each class may have a name, an id, synonyms, a threshold, examples and counter_examples"
     if misspelt := next(filter(_is_like_a_setting, named), None):
         raise PhraseboxError(f"{path}: {misspelt!r} is not read here: {known}")
     if named:

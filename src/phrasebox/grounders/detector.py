@@ -34,7 +34,7 @@ class LearnedClasses:
     names: tuple[str, ...]
     """In lower case."""
     run: Callable[..., Mapping[str, np.ndarray]]
-    """`networks.class_head.ClassHead`."""
+    """The class head that `train graph` wrote in version 0.1."""
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,15 @@ from phrasebox.grounders.masking import segmenter_opener
 from phrasebox.grounders.pipeline import Pipeline
 from phrasebox.grounders.rules import NO_RULES, Rules
 from phrasebox.grounders.similarity import Similarity
+from phrasebox.grounders.taught.finder import ClassFinder
+from phrasebox.grounders.taught.folder import find_taught
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import FindPhrases
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
+from phrasebox.values.classes import ObjectClass
+from phrasebox.vision.dinov2 import Dinov2
 from phrasebox.vision.owlvit import SPEEDS, OwlVit
 from phrasebox.vision.source import RegionSource
 
@@ -36,6 +40,8 @@ PathLike = str | os.PathLike[str]
 
 def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLike | None = None) -> Pipeline:
     check_choice("speed", speed, SPEEDS)
+    class_finder = open_class_finder(model, speed, compute)
+    model = class_finder.base
     words = cache(lambda: WordEncoder(compute))
     finder = cache(lambda: PhraseFinder(Path(phrases or SHIPPED / "phrases"), words(), compute))
     if phrases is not None:
@@ -53,7 +59,7 @@ def load_pipeline(model: PathLike, speed: str, compute: Compute, phrases: PathLi
         rules = rules_of(folder)
         if classes := open_classes_folder(folder):
             learned = detector.LearnedClasses(class_names(classes), classes.runner(compute.on_cpu()))
-    return Pipeline(grounder, finder, learned, judges, rules, segmenter_opener(speed, compute))
+    return Pipeline(grounder, finder, learned, judges, rules, segmenter_opener(speed, compute), class_finder)
 
 
 def open_graph_grounder(
@@ -63,6 +69,19 @@ def open_graph_grounder(
         is_appraised = bool(folder.settings["architecture"].get("appraised"))
     judges, run = open_judges(folder, words, compute), folder.runner(compute.on_cpu())
     return graph.GraphGrounder(folder.name, source, words, run, decision_of(folder), judges, is_appraised)
+
+
+def open_class_finder(model: PathLike, speed: str, compute: Compute) -> ClassFinder:
+    """What a model was taught, if anything. It opens no network."""
+    is_shipped = model == Similarity.name or _model_path(model).parent == SHIPPED
+    finder = ClassFinder(Path(model).name if is_shipped else Path(model), speed, compute, detail=Dinov2(speed, compute))
+    return finder.with_folder(taught) if not is_shipped and (taught := find_taught(Path(model))) else finder
+
+
+def taught_classes(model: PathLike) -> list[ObjectClass]:
+    """As a list to ask for. It opens no network."""
+    taught = None if model == Similarity.name else find_taught(_model_path(model))
+    return taught.knowledge.kinds() if taught else []
 
 
 def open_graph_folder(model: PathLike) -> ModelFolder:

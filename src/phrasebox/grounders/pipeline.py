@@ -9,24 +9,24 @@ import numpy as np
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.decoder import Decoder
-from phrasebox.grounders.detector import THRESHOLD, Detector, LearnedClasses, one_class_each
+from phrasebox.grounders.detector import Detector, LearnedClasses, one_class_each
 from phrasebox.grounders.evidence import Evidence
 from phrasebox.grounders.grounder import Estimate, Grounder
 from phrasebox.grounders.judges import Judges
 from phrasebox.grounders.masking import OpenSegmenter, segmenter_opener
 from phrasebox.grounders.rules import Rules
+from phrasebox.grounders.taught.finder import ClassFinder
 from phrasebox.grounders.verdict import match, relation_chances
 from phrasebox.language.class_names import ClassQuery
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import parse_spans, parse_text
 from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import as_box, enclosing
-from phrasebox.values.classes import listed
+from phrasebox.values.classes import ObjectClass, listed
 from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, as_scored_boxes
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Query
 from phrasebox.values.scene import Scene, layers_of, regions_of
-from phrasebox.vision.tiles import Tiles
 
 MAX_TOP_K = 100
 Spans = Iterable[Sequence[int]]
@@ -41,6 +41,11 @@ class Pipeline:
     judges: Judges | None = None
     rules: Rules = field(default_factory=Rules)
     segmenter: OpenSegmenter = field(default_factory=lambda: segmenter_opener("balanced", Compute()))
+    class_finder: ClassFinder = field(default_factory=ClassFinder)
+
+    @property
+    def name(self) -> str:
+        return self.class_finder.folder.name if self.class_finder.folder else self.grounder.name
 
     @property
     def detector(self) -> Detector:
@@ -49,6 +54,9 @@ class Pipeline:
     @property
     def decoder(self) -> Decoder:
         return Decoder(self.grounder.source, self.rules, self.judges)
+
+    def read_classes(self, classes: Iterable[str | ObjectClass] | None) -> list[ClassQuery]:
+        return self.class_finder.read(classes, self.detector)
 
     def parse(self, caption: str, spans: Spans | None = None) -> Query:
         if spans is not None:
@@ -89,7 +97,7 @@ class Pipeline:
             for link, chance in zip(query.relations, chances, strict=True)
         )
         return Grounding(
-            self.grounder.name,
+            self.name,
             scene.width,
             scene.height,
             query.caption,
@@ -107,12 +115,8 @@ class Pipeline:
         threshold: float | None,
         tile: bool = False,
     ) -> Grounding:
-        regions = regions_of(scene)
-        if tile:
-            regions = layers_of(scene).get(Tiles(self.grounder.source, regions))
-        threshold = THRESHOLD if threshold is None else threshold
-        thresholds = [threshold if query.kind.threshold is None else query.kind.threshold for query in queries]
-        by_class = one_class_each(self.detector.find(regions, queries), queries, thresholds)
+        thresholds = [self.class_finder.threshold(query.kind, threshold) for query in queries]
+        by_class = one_class_each(self.class_finder.find(scene, queries, self.detector, tile), queries, thresholds)
         caption, spans = listed(query.kind.name for query in queries)
         phrases = []
         for query, span, found, least in zip(queries, spans, by_class, thresholds, strict=True):
@@ -121,9 +125,7 @@ class Pipeline:
             box = as_box(enclosing(np.array([instance.box for instance in instances]))) if instances else None
             best, phrase_type = scored[0].score, query.descriptions[0].subject.type
             phrases.append(Phrase(kind.name, span, phrase_type, best, best, box, instances, class_id=kind.id))
-        return Grounding(
-            self.grounder.name, scene.width, scene.height, caption, 0, tuple(phrases), (), layers_of(scene).photo
-        )
+        return Grounding(self.name, scene.width, scene.height, caption, 0, tuple(phrases), (), layers_of(scene).photo)
 
 
 def check_options(threshold: object, top_k: object = None) -> None:

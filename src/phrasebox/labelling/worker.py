@@ -15,7 +15,7 @@ from phrasebox.grounders.loading import fingerprint
 from phrasebox.model import load
 from phrasebox.runtime.parallel import share_cores, side_by_side
 from phrasebox.runtime.session import Compute
-from phrasebox.values.classes import ObjectClass
+from phrasebox.values.classes import ObjectClass, identity_of
 from phrasebox.values.query import Span
 from phrasebox.values.scene import Scene
 from phrasebox.vision.owlvit import SPEEDS
@@ -45,10 +45,7 @@ class LabelSettings:
             "device": Compute.choose(self.device, self.threads).provider,
             "phrases": self.phrases and fingerprint(self.phrases),
             "threshold": self.threshold,
-            "classes": [
-                {"name": kind.name, "id": kind.id, "synonyms": list(kind.synonyms), "threshold": kind.threshold}
-                for kind in self.classes
-            ],
+            "classes": list(map(identity_of, self.classes)),
             "tile": self.tile,
             "masks": self.masks or None,  # As in a run from before there were any.
         }

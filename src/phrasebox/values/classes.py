@@ -1,12 +1,17 @@
 """The kinds of thing that `detect` looks for."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from phrasebox.errors import PhraseboxError
+from phrasebox.values.examples import ExampleBox, checked_examples
+from phrasebox.values.photo import PhotoSource
 from phrasebox.values.query import Span
+from phrasebox.values.scene import Scene
 
 MAX_CLASSES = 2000
 MAX_NAME_CHARACTERS = 200
@@ -23,6 +28,25 @@ class ObjectClass:
     """Other wordings. What they find is reported under `name`."""
     threshold: float | None = None
     """The least score of an instance, for this class alone."""
+    examples: Sequence[tuple[PhotoSource | Scene, ArrayLike]] = field(default=(), hash=False, kw_only=True)
+    """Pairs of a photo or scene and [left, top, right, bottom] in its pixels. The name then need not mean anything."""
+    counter_examples: Sequence[tuple[PhotoSource | Scene, ArrayLike]] = field(default=(), hash=False, kw_only=True)
+    """The same, of things that it is not."""
+
+
+def examples_of(kind: ObjectClass) -> tuple[tuple[ExampleBox, ...], tuple[ExampleBox, ...]]:
+    """Its examples and its counter-examples."""
+    return (
+        checked_examples(kind.examples, f"examples of {kind.name!r}"),
+        checked_examples(kind.counter_examples, f"counter-examples of {kind.name!r}"),
+    )
+
+
+def identity_of(kind: ObjectClass) -> dict[str, Any]:
+    """All of a class that can change a result, for JSON. An example's photo counts by its content."""
+    fields = {"name": kind.name, "id": kind.id, "synonyms": list(kind.synonyms), "threshold": kind.threshold}
+    shown = zip(("examples", "counter_examples"), examples_of(kind), strict=True)
+    return fields | {key: [[one.photo.digest, *one.box_xyxy] for one in boxes] for key, boxes in shown if boxes}
 
 
 def checked_classes(classes: Iterable[str | ObjectClass]) -> tuple[ObjectClass, ...]:
@@ -79,4 +103,5 @@ def _checked(entry: object, place: int) -> ObjectClass:
         raise PhraseboxError(f"the id of {kind.name!r} must be a whole number from 0, not {kind.id!r}")
     if kind.threshold is not None and not (isinstance(kind.threshold, Real) and 0 <= kind.threshold <= 1):
         raise PhraseboxError(f"the threshold of {kind.name!r} must be a number from 0 to 1, not {kind.threshold!r}")
-    return replace(kind, id=place if kind.id is None else int(kind.id), synonyms=tuple(kind.synonyms))
+    number, (examples, counter_examples) = place if kind.id is None else int(kind.id), examples_of(kind)
+    return replace(kind, id=number, synonyms=tuple(kind.synonyms), examples=examples, counter_examples=counter_examples)

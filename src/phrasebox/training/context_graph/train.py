@@ -15,7 +15,6 @@ from phrasebox.grounders.loading import (
     CLASSES_FOLDER,
     JUDGES_FOLDER,
     PROPOSALS_FOLDER,
-    open_classes_folder,
     open_finder,
     open_graph_grounder,
     open_judges,
@@ -23,6 +22,7 @@ from phrasebox.grounders.loading import (
     rules_of,
 )
 from phrasebox.grounders.rules import NO_RULES, Rules
+from phrasebox.grounders.taught.folder import KIND as TAUGHT_FOLDER
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.export import export_context_graph
 from phrasebox.networks.context_graph.network import ContextGraph
@@ -30,7 +30,7 @@ from phrasebox.progress import log
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.training.checkpoint import check_out_folder, finish, on_first_process
-from phrasebox.training.classes import train_classes
+from phrasebox.training.classes import teach_classes
 from phrasebox.training.context_graph.calibration import correctness, labelled_photo_ids
 from phrasebox.training.context_graph.data import Batcher, PhotoItem, read_photos
 from phrasebox.training.context_graph.expressions import class_caption
@@ -87,25 +87,20 @@ def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
         after = f"{tuned.after}; paired gain {tuned.gain}"
         after = "no better, so the starting weights are kept" if tuned.after is tuned.before else after
         figures = [f"Grounding on {place}, before: {tuned.before}", f"Grounding after: {after}"]
-        _carry_over(job.start, job.out, [PROPOSALS_FOLDER, JUDGES_FOLDER, *([] if val.classes else [CLASSES_FOLDER])])
+        _carry_over(job.start, job.out, [PROPOSALS_FOLDER, JUDGES_FOLDER, CLASSES_FOLDER, TAUGHT_FOLDER])
     else:
         network, decision = task.fit(job.out, job.seed)
         answers, _ = task.answers(network, task.val)
         accuracy = mean_with_interval(correctness(answers, decision, task.decoder), labelled_photo_ids(answers))
         figures = [f"Accuracy on {place}, merged boxes: {accuracy}"]
 
-    items = [
-        (examples[0], dataset.classes)
+    with_classes = [
+        replace(dataset, examples=tuple(examples[0] for examples in part))
         for part, dataset in zip(parts, train, strict=True)
         if dataset.classes
-        for examples in part
     ]
-    if val.classes and items and network.architecture.query_width:
-        known = open_classes_folder(job.start) if job.start else None
-        scores = train_classes(
-            items, val, job.out / CLASSES_FOLDER, source=task.val[0].source, start=known, seed=job.seed
-        )
-        figures.append("Detection, average precision: {:.1f} before, {:.1f} after".format(*scores))
+    if with_classes and network.architecture.query_width:
+        figures += teach_classes(with_classes, val, job.out / TAUGHT_FOLDER, job.start, job.compute)
 
     data = "; ".join(f"{len(part):,} photos of {dataset.name}" for dataset, part in zip(train, parts, strict=True))
     start = f"`{job.start.name}`, whose terms apply too" if job.start else f"random weights, on {job.regions} regions"

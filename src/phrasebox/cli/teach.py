@@ -1,0 +1,48 @@
+"""`phrasebox teach`."""
+
+from pathlib import Path
+
+import click
+
+from phrasebox.cli import options
+from phrasebox.cli.terminal import table
+from phrasebox.model import load
+from phrasebox.progress import log
+
+
+@click.command()
+@click.argument("datasets", metavar="DATASET...", type=options.PATH, nargs=-1, required=True)
+@options.folder("--out", required=True, help="Where the model goes. One that was taught there before is replaced.")
+@options.file("--classes", help="Learn only these classes, with their ids, synonyms and thresholds.")
+@options.flag("--tile", help="Also look at tiles, for small things. The model then does so by itself.")
+@options.name("--split", default="train", help="The split to learn from, where there are several.")
+@options.photos
+@options.name("--model", default="graph", help="The model to start from: graph, similarity, or a model's folder.")
+@options.speed
+@options.device
+@options.threads
+def teach(
+    datasets: tuple[Path, ...],
+    out: Path,
+    classes: Path | None,
+    tile: bool,
+    split: str,
+    photos: Path | None,
+    model: str,
+    speed: str,
+    device: str,
+    threads: int | None,
+) -> None:
+    """Learn your own classes from a few photos with boxes.
+
+    Each DATASET holds photos in which every thing of its classes is boxed: COCO, YOLO, Pascal VOC, Label Studio or our
+    JSONL. Ten photos are a good start.
+    """
+    from phrasebox.datasets.class_lists import read_classes
+    from phrasebox.teaching.job import read_checked, teach_labelled
+    from phrasebox.teaching.lesson import report_notes, report_rows
+
+    given = read_checked(datasets, out, read_classes(classes, needs_english=False) if classes else None, split, photos)
+    lesson = teach_labelled(given, out, load(model, speed=speed, device=device, threads=threads), tile)
+    print(table(report_rows(lesson.classes)), *report_notes(lesson.classes, lesson.photos), sep="\n")
+    log.info(f"Wrote {out}")

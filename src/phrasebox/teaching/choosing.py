@@ -1,0 +1,95 @@
+"""From what cross-validation found to each class's blend, calibration and threshold."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from phrasebox.evaluation.average_precision import Matches
+from phrasebox.grounders.detector import THRESHOLD
+from phrasebox.grounders.taught.blend import NAME_ALONE, Blend, Calibration
+from phrasebox.grounders.taught.knowledge import KnownClass
+from phrasebox.teaching.labelled import LabelledPhoto
+from phrasebox.teaching.lesson import ClassReport
+from phrasebox.values.classes import ObjectClass
+
+BLENDS = (Blend(0, 1), Blend(0.2, 1), Blend(0.5, 1), Blend(0.5, 0), Blend(0.8, 0))
+_PRIOR_PRECISION = np.array([1.0, 1.0])
+_THRESHOLDS = (0.1, 0.5)
+
+Trials = Mapping[Blend, Matches]
+
+
+def settle(
+    classes: Sequence[ObjectClass], trials: Sequence[Trials], photos: Sequence[LabelledPhoto], head: int
+) -> Iterator[tuple[KnownClass, ClassReport]]:
+    """`head` is the number that the classes' head gets in the model."""
+    for column, (kind, tried) in enumerate(zip(classes, trials, strict=True)):
+        counts = [photo.count(kind.name.lower()) for photo in photos]
+        is_checked = np.count_nonzero(counts) > 1  # Else it was missing from the fit that was tried on it.
+        blend = choose_blend(tried) if is_checked else BLENDS[NAME_ALONE in tried]
+        matches = tried[blend]
+        calibration = _calibration(matches) if is_checked else Calibration()
+        chances = replace(matches, scores=calibration.chances(matches.scores))
+        threshold = _threshold(chances) if is_checked else THRESHOLD
+        if blend == NAME_ALONE:  # It keeps its name's scores.
+            threshold = calibration.score_of(threshold)
+        else:
+            matches = chances
+        threshold = round(threshold, 2) if kind.threshold is None else kind.threshold
+        taught = ObjectClass(kind.name, kind.id, kind.synonyms, threshold)
+        report = ClassReport(
+            name=kind.name,
+            boxes=sum(counts),
+            photos=int(np.count_nonzero(counts)),
+            threshold=threshold,
+            goes_by_name=blend == NAME_ALONE,
+            name_ap=float(_precisions(tried[NAME_ALONE]).mean()) if NAME_ALONE in tried else None,
+            **(_figures(matches, threshold) if is_checked else {}),
+        )
+        yield (
+            KnownClass(taught, None) if blend == NAME_ALONE else KnownClass(taught, head, column, blend, calibration),
+            report,
+        )
+
+
+def choose_blend(tried: Trials) -> Blend:
+    return max(tried, key=lambda blend: _precisions(tried[blend]).mean())
+
+
+def _precisions(matches: Matches) -> np.ndarray:
+    return np.nan_to_num(matches.precisions(np.ones(len(matches.things))))
+
+
+def _calibration(matches: Matches) -> Calibration:
+    """Logistic regression by Newton's method, drawn toward the usual line as far as the instances are few."""
+    counted = matches.right[0] | matches.wrong[0]
+    inputs = np.column_stack([np.log(np.maximum(matches.scores[counted], 1e-3)), np.ones(counted.sum())])
+    usual, is_right = np.array(Calibration()), matches.right[0][counted]
+    line = usual.copy()
+    for _ in range(30):
+        chances = 1 / (1 + np.exp(-inputs @ line))
+        gradient = inputs.T @ (chances - is_right) + _PRIOR_PRECISION * (line - usual)
+        step = np.linalg.solve(inputs.T * (chances * (1 - chances)) @ inputs + np.diag(_PRIOR_PRECISION), gradient)
+        line -= step / max(1, np.abs(step).max())
+    return Calibration(round(max(float(line[0]), 0.5), 4), round(float(line[1]), 4))
+
+
+def _threshold(matches: Matches) -> float:
+    """With calibrated scores, F1 is best at half of the best F1. That is steadier than the place of the best itself."""
+    right, wrong = matches.right[0].cumsum(), matches.wrong[0].cumsum()
+    return float(np.clip((right / np.maximum(right + wrong + matches.things.sum(), 1)).max(), *_THRESHOLDS))
+
+
+def _figures(matches: Matches, threshold: float) -> dict[str, float | None]:
+    precisions, things = _precisions(matches), int(matches.things.sum())
+    right, wrong = (int(part.sum()) for part in matches.counts(threshold))
+    if not things:
+        return {}
+    return {
+        "ap": float(precisions.mean()),
+        "ap50": float(precisions[0]),
+        "precision": right / (right + wrong) if right + wrong else None,
+        "recall": right / things,
+        "f1": 2 * right / (right + wrong + things),
+    }

@@ -1,0 +1,154 @@
+"""`phrasebox.teach`, from its arguments to a model's folder."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.grounders.loading import DEFAULT_MODEL
+from phrasebox.grounders.taught.folder import TaughtFolder, check_out, open_taught, write_taught
+from phrasebox.grounders.taught.knowledge import Knowledge, KnownClass
+from phrasebox.model import Model, load, pipeline_of
+from phrasebox.progress import log
+from phrasebox.teaching.card import card
+from phrasebox.teaching.choosing import settle
+from phrasebox.teaching.labelled import Data, Labelled, LabelledPhoto, PathLike, joined, read_labelled
+from phrasebox.teaching.learning import learn
+from phrasebox.teaching.lesson import ClassReport, Lesson
+from phrasebox.teaching.memory import recall, remembered
+from phrasebox.teaching.pupil import Pupil
+from phrasebox.values.classes import ObjectClass, checked_classes
+
+_NAMES_SHOWN = 10
+
+
+def teach(
+    data: Data,
+    *,
+    out: PathLike,
+    model: Model | PathLike = DEFAULT_MODEL,
+    classes: Iterable[str | ObjectClass] | None = None,
+    tile: bool = False,
+    split: str = "train",
+    photos: PathLike | None = None,
+) -> Lesson:
+    """Learn classes from photos in which all of their things are boxed.
+
+    Args:
+        data: The path of a data set, several such paths, or pairs of a photo or scene and its boxes by class, as in
+            `("a.jpg", {"platelet": [[40, 60, 72, 95]]})`. Boxes are [left, top, right, bottom] in pixels.
+        out: The folder for the model. A model that was taught there before is replaced.
+        model: The model to start from. One that was taught keeps its classes, and its photos count too.
+        classes: Learn only these, with their ids, synonyms and thresholds. By default, all that have a box.
+        tile: Also look at tiles, for small things. The model then does so by itself.
+        split: The split of each data set that has several.
+        photos: The data sets' photos, if they are not in their usual place.
+    """
+    if not isinstance(out, str | os.PathLike):
+        raise PhraseboxError(f"out is the path of a folder, not {type(out).__name__}")
+    given = read_checked(data, Path(out), classes, split, None if photos is None else Path(photos))
+    return teach_labelled(given, Path(out), model if isinstance(model, Model) else load(model), tile)
+
+
+def read_checked(
+    data: Data, out: Path, classes: Iterable[str | ObjectClass] | None, split: str, photos: Path | None
+) -> Labelled:
+    """All that can be refused before a model is loaded."""
+    check_out(out)
+    wanted = None if classes is None else checked_classes(classes)
+    given = read_labelled(data, split, photos)
+    given = replace(given, classes=wanted or given.classes)
+    _check(given, needs_every_class=bool(wanted))
+    return given
+
+
+def teach_labelled(given: Labelled, out: Path, model: Model, tile: bool = False, *, is_part: bool = False) -> Lesson:
+    """With `is_part`, `out` lies in the folder of the model that it belongs to."""
+    finder = pipeline_of(model).class_finder
+    before, tile = finder.taught, tile or finder.taught.tile
+    everything = _with_earlier(given, finder.folder)
+    pupil = Pupil(model, tile)
+    _check_two_photos(given.classes, everything.photos)
+    pupil.read(everything.classes)  # A model that cannot detect is refused before any photo is encoded.
+    photos = pupil.encode(everything.photos)
+    names = {kind.name.lower() for kind in given.classes}
+    anew = [kind for kind in everything.classes if kind.name.lower() in names]
+    _check(Labelled(anew, photos))
+    _check_two_photos(anew, photos)
+
+    known, heads, reports = dict(before.by_name), list(before.heads), dict[str, ClassReport]()
+    for classes, theirs in _groups(anew, photos):
+        learned = learn(pupil, classes, theirs)
+        for one, report in settle(classes, learned.trials, theirs, len(heads)):
+            known[one.kind.name.lower()], reports[one.kind.name.lower()] = one, report
+        heads.append(learned.head)
+    _warn_of_unlearned([kind.name for kind in anew if kind.name.lower() not in known])
+    order = [kind.name.lower() for kind in everything.classes]
+    knowledge = _without_unused_heads(Knowledge([known[name] for name in order if name in known], heads, tile))
+    in_order = tuple(reports[name] for name in order if name in reports)
+    text = card(Path(finder.base).name, in_order, len(photos))
+    write_taught(out, knowledge, None if is_part else finder.base, finder.speed, remembered(photos), text)
+    taught = replace(pipeline_of(model), class_finder=finder.with_folder(open_taught(out)))
+    return Lesson(Model(taught), len(photos), in_order)
+
+
+def _check(labelled: Labelled, needs_every_class: bool = False) -> None:
+    unboxed = [kind.name for kind in labelled.classes if not _has_box(kind, labelled.photos)]
+    if unboxed and needs_every_class:
+        raise PhraseboxError(f"the class {unboxed[0]!r} has no box to learn from")
+    if len(unboxed) == len(labelled.classes):
+        raise PhraseboxError("the photos have no box to learn from")
+
+
+def _check_two_photos(classes: Sequence[ObjectClass], photos: Sequence[LabelledPhoto]) -> None:
+    for kinds, theirs in _groups(classes, photos):
+        if len(theirs) < 2:
+            raise PhraseboxError(
+                f"{kinds[0].name!r} is labelled on one photo only, and teaching needs two different ones; "
+                "until there are more, give its boxes to `detect` as examples"
+            )
+
+
+def _has_box(kind: ObjectClass, photos: Sequence[LabelledPhoto]) -> bool:
+    return any(photo.count(kind.name.lower()) for photo in photos)
+
+
+def _with_earlier(given: Labelled, folder: TaughtFolder | None) -> Labelled:
+    """Earlier classes keep their ids, and their synonyms unless new ones are given."""
+    if not folder:
+        return given
+    new = {kind.name.lower(): kind for kind in given.classes}
+    classes = [
+        replace(new[name], id=known.kind.id, synonyms=new[name].synonyms or known.kind.synonyms)
+        if name in new
+        else known.kind
+        for name, known in folder.knowledge.by_name.items()
+    ]
+    return joined([Labelled(classes, recall(folder, given.photos, new)), given])
+
+
+def _groups(
+    classes: Sequence[ObjectClass], photos: Sequence[LabelledPhoto]
+) -> list[tuple[list[ObjectClass], tuple[LabelledPhoto, ...]]]:
+    """Classes with the photos in which they were looked for. In any other, a thing may be there without a box."""
+    groups = defaultdict(list)
+    for kind in classes:
+        if _has_box(kind, photos):
+            groups[tuple(photo for photo in photos if kind.name.lower() in photo.names)].append(kind)
+    return [(kinds, theirs) for theirs, kinds in groups.items()]
+
+
+def _warn_of_unlearned(names: Sequence[str]) -> None:
+    if names:
+        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+        log.warning(f"There is no box of {', '.join(map(repr, names[:_NAMES_SHOWN]))}{more}, so it is not taught")
+
+
+def _without_unused_heads(knowledge: Knowledge) -> Knowledge:
+    used = sorted({known.head for known in knowledge.classes if known.head is not None})
+    classes: list[KnownClass] = [
+        known if known.head is None else replace(known, head=used.index(known.head)) for known in knowledge.classes
+    ]
+    return Knowledge(classes, [knowledge.heads[number] for number in used], knowledge.tile)
