@@ -9,6 +9,7 @@ from phrasebox.errors import PhraseboxError
 
 Box = tuple[float, float, float, float]
 _LARGEST_COORDINATE = 1e9
+_SUPPRESSED_AT_ONCE = 32
 
 
 def as_box(values: ArrayLike) -> Box:
@@ -47,11 +48,13 @@ def area(boxes_xyxy: np.ndarray) -> np.ndarray:
 
 def intersection(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> np.ndarray:
     """The area that two broadcastable arrays of boxes share."""
-    sides = np.minimum(first_xyxy[..., 2:], second_xyxy[..., 2:]) - np.maximum(
-        first_xyxy[..., :2], second_xyxy[..., :2]
+    # One axis at a time: NumPy is slow along a last axis of two.
+    width, height = (
+        np.minimum(first_xyxy[..., axis + 2], second_xyxy[..., axis + 2])
+        - np.maximum(first_xyxy[..., axis], second_xyxy[..., axis])
+        for axis in (0, 1)
     )
-    sides = np.maximum(sides, 0)
-    return sides[..., 0] * sides[..., 1]
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def iou(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> np.ndarray:
@@ -75,8 +78,12 @@ def suppress_overlaps(boxes_xyxy: np.ndarray, scores: np.ndarray, max_iou: float
     remaining = np.argsort(-scores, kind="stable")
     kept: list[int] = []
     while len(remaining) and len(kept) < limit:
-        best, remaining = remaining[0], remaining[1:]
-        kept.append(best)
-        if len(kept) < limit:
-            remaining = remaining[iou(boxes_xyxy[best], boxes_xyxy[remaining]) <= max_iou]
+        block = remaining[: min(_SUPPRESSED_AT_ONCE, limit - len(kept))]
+        is_apart = iou(boxes_xyxy[block, None], boxes_xyxy[remaining]) <= max_iou
+        is_left = np.ones(len(remaining), dtype=bool)
+        for position, index in enumerate(block):
+            if is_left[position]:
+                kept.append(index)
+                is_left &= is_apart[position]
+        remaining = remaining[len(block) :][is_left[len(block) :]]
     return np.array(kept, dtype=np.int64)
