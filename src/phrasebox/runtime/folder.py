@@ -1,9 +1,10 @@
 """The model folder: versioned settings, weights, a graph without weights, and a model card."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from safetensors.numpy import save
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import cache_folder, read_bytes, read_json, reading, write_bytes, write_json
 from phrasebox.runtime.session import RUNTIME_VERSION, Compute, Session, optimised
+from phrasebox.runtime.stages import InStages
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "model.json"
@@ -21,6 +23,7 @@ GRAPH_FILE = "graph.onnx"
 CARD_FILE = "README.md"
 _MAX_CACHED_BYTES = 10_000_000
 _DIGEST_BYTES = 32
+Run = Callable[..., dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -51,40 +54,47 @@ class ModelFolder:
                 raise PhraseboxError(f"{path / name}: damaged, or from another model: its hash is not the recorded one")
         return folder
 
-    def runner(self, compute: Compute) -> Callable[..., dict[str, np.ndarray]]:
-        """A function from the network's inputs to its outputs, both by name."""
+    def runner(self, compute: Compute, photo_inputs: Collection[str] = ()) -> Run:
+        """A function from the network's inputs to its outputs, both by name.
+
+        The steps that need only `photo_inputs` are not run again for the same arrays, which must never change.
+        """
         with self.blamed("opened"):
-            session = self._session(compute)
+            sessions = [session.opened() for session in self._sessions(compute, sorted(photo_inputs))]
+        network = InStages(*sessions) if photo_inputs else sessions[0]
 
         def run(**inputs: np.ndarray) -> dict[str, np.ndarray]:
             with self.blamed("run"):
-                return session.run(**inputs)
+                return network.run(**inputs)
 
         return run
 
-    def _session(self, compute: Compute) -> Session:
+    def _sessions(self, compute: Compute, photo_inputs: list[str]) -> list[Session]:
         """A small network is cached ready to run, because importing onnx and optimising take over a second."""
+        graphs = cache(partial(self._graphs, photo_inputs))
         if compute.on_gpu or (self.path / WEIGHTS_FILE).stat().st_size > _MAX_CACHED_BYTES:
-            return Session(self._bound(), compute).opened()
-        cached = cache_folder() / "prepared" / f"bound-{RUNTIME_VERSION}" / f"{self.digest}.bin"
-        with suppress(Exception):  # Missing or damaged, it is made again.
-            content = cached.read_bytes()
-            digest, graph = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
-            if hashlib.sha256(graph).digest() == digest:
-                return Session(graph, compute, is_optimised=True).opened()
-        graph = optimised(self._bound())
-        with suppress(OSError):
-            write_bytes(cached, hashlib.sha256(graph).digest() + graph)
-        return Session(graph, compute, is_optimised=True).opened()
+            return [Session(graph, compute) for graph in graphs()]
+        cut = hashlib.sha256(" ".join(photo_inputs).encode()).hexdigest()[:8]
+        sessions = []
+        for stage, suffix in enumerate((f"-{cut}-photo", f"-{cut}-text") if photo_inputs else ("",)):
+            cached = cache_folder() / "prepared" / f"bound-{RUNTIME_VERSION}" / f"{self.digest}{suffix}.bin"
+            if not (session := _cached_session(cached, compute)):
+                graph = optimised(graphs()[stage])
+                with suppress(OSError):
+                    write_bytes(cached, hashlib.sha256(graph).digest() + graph)
+                session = Session(graph, compute, is_optimised=True)
+            sessions.append(session)
+        return sessions
 
-    def _bound(self) -> bytes:
+    def _graphs(self, photo_inputs: Collection[str]) -> list[bytes]:
         import onnx
 
         from phrasebox.runtime.binding import bind, read_weights
+        from phrasebox.runtime.splitting import split
 
         model = onnx.load_from_string(read_bytes(self.path / GRAPH_FILE))
         bind(model, read_weights(model, self.path / WEIGHTS_FILE))
-        return model.SerializeToString()
+        return [part.SerializeToString() for part in (split(model, photo_inputs) if photo_inputs else [model])]
 
     @contextmanager
     def blamed(self, action: str) -> Iterator[None]:
@@ -92,6 +102,16 @@ class ModelFolder:
             yield
         except Exception as error:  # protobuf, safetensors and ONNX Runtime share no base class.
             raise PhraseboxError(f"{self.path}: the network cannot be {action}: {error}") from error
+
+
+def _cached_session(path: Path, compute: Compute) -> Session | None:
+    """None if the file is missing or damaged."""
+    with suppress(Exception):
+        content = path.read_bytes()
+        digest, graph = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+        if hashlib.sha256(graph).digest() == digest:
+            return Session(graph, compute, is_optimised=True).opened()
+    return None
 
 
 def write_model_folder(

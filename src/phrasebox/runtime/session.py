@@ -87,6 +87,10 @@ class Session:
     def provider(self) -> str:
         return self._session().get_providers()[0]
 
+    @property
+    def input_names(self) -> list[str]:
+        return self._names[0]
+
     def run(self, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         """Outputs by name. An input that the export dropped, because nothing reads it, is passed over."""
         session, (input_names, output_names) = self._session(), self._names

@@ -1,0 +1,53 @@
+"""A network that is cut in two gives what it gives whole, and works on each photo once."""
+
+import numpy as np
+import pytest
+from onnx import parser
+
+from phrasebox.runtime.folder import ModelFolder, write_model_folder
+from phrasebox.runtime.session import Compute, Session
+
+# `twice` is read by both stages, `seen` is an output of the first alone, and a branch reads `mixed` from outside.
+GRAPH = """<ir_version: 8, opset_import: ["" : 17]>
+network (float[R] photo, float[R] text, float[1] weight) => (float[R] seen, float[R] answer) {
+    twice = Add(weight, weight)
+    mixed = Mul(photo, twice)
+    seen = Neg(mixed)
+    best = ReduceMax(text)
+    is_sure = Greater(best, twice)
+    answer = If(is_sure) <
+        then_branch = sure () => (float[R] sum) {sum = Add(mixed, text)},
+        else_branch = unsure () => (float[R] product) {product = Mul(photo, text)}
+    >
+}
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("PHRASEBOX_CACHE", str(tmp_path / "cache"))
+    graph, weights = parser.parse_model(GRAPH).SerializeToString(), {"weight": np.float32([1.5])}
+    write_model_folder(tmp_path, kind="test", name="test", settings={}, weights=weights, graph=graph, card="")
+    return ModelFolder.open(tmp_path, "test")
+
+
+def test_the_stages_give_the_whole_networks_outputs_also_from_the_cache(folder):
+    for _ in range(2):
+        run, photo = folder.runner(Compute(), ["photo"]), np.float32([1, 2])
+        for text, answer in (([4, 5], [7, 11]), ([1, 2], [1, 4])):
+            outputs = run(photo=photo, text=np.float32(text))
+            assert {name: part.tolist() for name, part in outputs.items()} == {"seen": [-3, -6], "answer": answer}
+
+
+def test_a_photo_is_worked_on_once_and_never_taken_for_another(folder, monkeypatch):
+    run, text, first_stages, session_run = folder.runner(Compute(), ["photo"]), np.float32([4]), [], Session.run
+
+    def counted(session, **inputs):
+        first_stages.append("text" not in inputs)
+        return session_run(session, **inputs)
+
+    monkeypatch.setattr(Session, "run", counted)
+    for number in range(30):  # A freed array's address is soon used again.
+        photo = np.float32([number])
+        assert [run(photo=photo, text=text)["answer"].item() for _ in range(3)] == [3 * number + 4] * 3
+    assert sum(first_stages) == 30
