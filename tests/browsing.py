@@ -24,9 +24,9 @@ def chromium():
 def visit(browser, address, device=DESKTOP):
     """Fails a test in which the page throws, or asks for anything but its own server's files."""
     with browser.new_page(**device) as page:
-        faults = []
+        faults, server = [], str(address).partition("#")[0]
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: str(address) in request.url or faults.append(request.url))
+        page.on("request", lambda request: server in request.url or faults.append(request.url))
         page.goto(str(address))
         yield page
     assert faults == []

@@ -11,7 +11,20 @@ from typing import NoReturn
 import click
 
 import phrasebox
-from phrasebox.cli import analyse, detect, evaluate, ground, index, label, search, serve, teach, train, train_aligned
+from phrasebox.cli import (
+    analyse,
+    detect,
+    evaluate,
+    ground,
+    index,
+    label,
+    review,
+    search,
+    serve,
+    teach,
+    train,
+    train_aligned,
+)
 from phrasebox.cli.terminal import printable
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.progress import log
@@ -45,6 +58,7 @@ for command in (
     analyse.probe,
     analyse.transfer,
     serve.serve,
+    review.review,
 ):
     app.add_command(command)
 

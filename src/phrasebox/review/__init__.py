@@ -1,0 +1,1 @@
+"""What stands behind the page of `phrasebox review`: the store, suggestions, teaching and exports."""

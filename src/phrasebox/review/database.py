@@ -1,0 +1,60 @@
+"""One project's database, shared by the threads of one process."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from phrasebox.datasets.project import connect, naming_faults
+
+
+class Database:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        with naming_faults(folder):
+            self._connection = connect(folder, to_write=True)
+        self._lock, self._depth = threading.RLock(), 0
+        self.on_outdated: Callable[[], None] = lambda: None
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """All of it is on the disk when the outermost one ends, or none of it is. Threads take turns."""
+        with self._lock, naming_faults(self.folder):
+            self._depth += 1
+            try:
+                if self._depth > 1:
+                    yield self._connection
+                else:
+                    with self._connection:
+                        yield self._connection
+            finally:
+                self._depth -= 1
+
+    def run(self, statement: str, *values: object) -> list[Any]:
+        with self.transaction() as connection:
+            return connection.execute(statement, values).fetchall()
+
+    def column(self, statement: str, *values: object) -> list[Any]:
+        return [value for (value,) in self.run(statement, *values)]
+
+    def setting(self, key: str) -> Any:
+        return next(iter(self.column("SELECT value FROM settings WHERE key = ?", key)), None)
+
+    def keep_setting(self, key: str, value: object) -> None:
+        self.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", key, value)
+
+    @property
+    def generation(self) -> int:
+        """Counts the changes to classes, examples and the model. Suggestions of an earlier one are out of date."""
+        return self.setting("generation") or 0
+
+    def outdate_suggestions(self) -> None:
+        with self.transaction():
+            self.keep_setting("generation", self.generation + 1)
+        self.on_outdated()
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()

@@ -1,0 +1,68 @@
+// Small photos with their boxes, in the grid and in the strip under the open photo.
+
+import { html } from "../elements.js";
+import { report } from "../notice.js";
+import { draftOf, loadDrafts, onDraft } from "./drafts.js";
+import { thumbnails } from "./images.js";
+import { markElement } from "./marks.js";
+
+const MAX_MARKS = 100;
+const SCROLL_PAUSE_MS = 30;
+let timer;
+
+const shownCards = () => [...document.querySelectorAll("section:not([hidden]) .card")];
+
+// Leaves the container with the cards of these photos, in this order. Those that it has already are kept.
+export function showCards(container, ids) {
+  const cards = new Map([...container.children].map((card) => [Number(card.dataset.photo), card]));
+  for (const [id, card] of cards) if (!ids.includes(id)) card.remove();
+  for (const [place, id] of ids.entries()) {
+    const card = cards.get(id) ?? newCard(id);
+    if (container.children[place] !== card) container.insertBefore(card, container.children[place] ?? null);
+  }
+  if (ids.some((id) => !cards.has(id))) refreshCards();
+}
+
+export function refreshCards() {
+  clearTimeout(timer);
+  timer = setTimeout(() => {
+    const cards = shownCards();
+    loadDrafts(cards.map((card) => Number(card.dataset.photo))).catch((refusal) => refusal.status && report(refusal));
+    cards.reverse().forEach(loadImage);
+  }, SCROLL_PAUSE_MS);
+}
+
+function newCard(id) {
+  const frame = html("div", { class: "frame" }, html("img", { alt: "" }), html("div", { class: "marks" }));
+  const card = html("a", { class: "card", href: `#${id}`, "data-photo": id }, html("div", { class: "well" }, frame), html("span", { class: "name" }));
+  if (draftOf(id)) fill(card, draftOf(id));
+  return card;
+}
+
+async function loadImage(card) {
+  const image = card.querySelector("img");
+  if (image.src || card.matches(".loading, .faulty")) return;
+  card.classList.add("loading");
+  try {
+    const url = await thumbnails.urlOf(Number(card.dataset.photo), () => card.isConnected);
+    if (url) image.src = url;
+  } catch (refusal) {
+    card.classList.toggle("faulty", refusal.status === 422); // Any other is tried again with the next refresh.
+  }
+  card.classList.remove("loading");
+}
+
+function fill(card, { record, decisions, marks }) {
+  card.classList.toggle("reviewed", decisions.is_reviewed);
+  if (record.fault) card.classList.add("faulty");
+  card.title = record.fault ?? record.name;
+  card.ariaLabel = `${record.name}${decisions.is_reviewed ? ", reviewed" : ""}`;
+  card.querySelector(".name").textContent = record.name;
+  if (!record.width) return;
+  card.style.setProperty("--aspect", record.width / record.height);
+  card.querySelector(".marks").replaceChildren(...marks.slice(0, MAX_MARKS).map((mark) => markElement(mark, record)));
+}
+
+onDraft((draft) => {
+  for (const card of document.querySelectorAll(`.card[data-photo="${draft.record.id}"]`)) fill(card, draft);
+});

@@ -1,0 +1,121 @@
+// Shows the editor's state: the boxes, the bars above and below the photo, and the strip of its neighbours.
+
+import { clamp } from "../boxes.js";
+import { byId, html } from "../elements.js";
+import { counted, sentence } from "../words.js";
+import * as actions from "./actions.js";
+import { showCards } from "./cards.js";
+import { askForClass } from "./class-dialog.js";
+import { isSameMark, isSuggestion } from "./decisions.js";
+import { draftOf } from "./drafts.js";
+import { editor, onEditor } from "./editor.js";
+import { listed, onListed } from "./listing.js";
+import { project } from "./project.js";
+import { drawMarks, viewport } from "./stage.js";
+
+const STRIP_CARD_WIDTH = 104;
+const boxClass = byId("box-class");
+let inHand = null;
+
+// A box that is being drawn, or that stands in for `original` while that is dragged.
+export function showInHand(mark, original) {
+  inHand = mark && { mark, original };
+  showMarks();
+}
+
+function showMarks() {
+  const { draft, selected } = editor;
+  if (!draft) return byId("boxes").replaceChildren();
+  const others = draft.marks.filter((mark) => !inHand?.original || !isSameMark(mark, inHand.original));
+  drawMarks(draft.record, others, inHand?.mark ?? selected);
+}
+
+function hint() {
+  const { decisions, suggestions } = editor.draft;
+  const boxes = counted(decisions.boxes.length, "box", "boxes");
+  if (decisions.is_reviewed) return `Reviewed, with ${boxes}`;
+  if (suggestions.length) return `${decisions.boxes.length ? `${boxes}, ` : ""}${counted(suggestions.length, "suggestion")}`;
+  return decisions.boxes.length ? boxes : "Drag to draw a box";
+}
+
+function showBars() {
+  const { id, draft, selected, fault, isSuggesting } = editor;
+  const suggested = draft?.suggestions.length ?? 0;
+  const isReviewed = Boolean(draft?.decisions.is_reviewed);
+  byId("photo-name").textContent = draftOf(id)?.record.name ?? "";
+  byId("place").textContent = listed.includes(id) ? `${(listed.indexOf(id) + 1).toLocaleString("en")} of ${listed.length.toLocaleString("en")}` : "";
+  byId("stage-note").textContent = fault ? sentence(fault) : !draft ? "Opening…" : isSuggesting ? "Looking for suggestions…" : "";
+  byId("stage-note").classList.toggle("fault", Boolean(fault));
+  byId("hint").textContent = draft ? hint() : "";
+  byId("done").textContent = isReviewed ? "Next" : suggested ? "Accept all" : "Done";
+  byId("actions").classList.toggle("with-box", Boolean(selected));
+  const enabled = {
+    previous: actions.neighbour(-1) !== undefined,
+    next: actions.neighbour(1) !== undefined,
+    undo: draft?.canUndo,
+    redo: draft?.canRedo,
+    done: actions.canFinish(),
+  };
+  const visible = { "box-actions": selected, "photo-actions": !selected, "dismiss-all": suggested, reopen: isReviewed, accept: selected && isSuggestion(selected) };
+  for (const [name, isEnabled] of Object.entries(enabled)) byId(name).disabled = !isEnabled;
+  for (const [name, isVisible] of Object.entries(visible)) byId(name).hidden = !isVisible;
+  if (!selected) return;
+  byId("find-more").ariaPressed = Boolean(selected.is_example);
+  showClassChoices(selected.class_id);
+}
+
+function showClassChoices(classId) {
+  const choices = [...project.classes.map(({ id, name }) => [String(id), name]), ["new", "New class…"]];
+  // An open list closes when its options are replaced.
+  if (JSON.stringify(choices) !== JSON.stringify([...boxClass.options].map(({ value, textContent }) => [value, textContent]))) {
+    boxClass.replaceChildren(...choices.map(([value, name]) => html("option", { value }, name)));
+  }
+  boxClass.value = classId;
+}
+
+function showStrip() {
+  const count = Math.floor(byId("strip").clientWidth / STRIP_CARD_WIDTH);
+  const first = clamp(listed.indexOf(editor.id) - Math.floor(count / 3), 0, Math.max(0, listed.length - count));
+  showCards(byId("strip"), listed.slice(first, first + count));
+  for (const card of byId("strip").children) card.ariaCurrent = Number(card.dataset.photo) === editor.id;
+}
+
+function show() {
+  if (editor.id === null) return;
+  showMarks();
+  showBars();
+  showStrip();
+}
+
+const buttons = {
+  previous: () => actions.go(-1),
+  next: () => actions.go(1),
+  undo: actions.undo,
+  redo: actions.redo,
+  "zoom-in": () => actions.zoom(1.5),
+  "zoom-out": () => actions.zoom(1 / 1.5),
+  accept: actions.accept,
+  delete: actions.remove,
+  "find-more": actions.toggleExample,
+  "dismiss-all": actions.dismissAll,
+  reopen: actions.reopen,
+  done: actions.finish,
+  help: () => byId("help-dialog").showModal(),
+};
+for (const [name, action] of Object.entries(buttons)) {
+  byId(name).onclick = (event) => {
+    if (event.detail) byId("stage").focus(); // After a click, Enter is to finish the photo and not to click again.
+    action();
+  };
+}
+boxClass.onchange = async () => {
+  const { value } = boxClass;
+  byId("stage").focus();
+  const classId = value === "new" ? await askForClass() : Number(value);
+  if (classId === null) show();
+  else actions.useClass(classId);
+};
+onEditor(show);
+onListed(show);
+viewport.onChange(showMarks);
+new ResizeObserver(show).observe(byId("strip"));

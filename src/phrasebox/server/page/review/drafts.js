@@ -1,0 +1,44 @@
+// The photos that the page has seen, by id. An edit that is not saved yet stays here while other photos are shown.
+
+import { Draft } from "./draft.js";
+import { api } from "./project.js";
+
+const MAX_UNTOUCHED = 2000;
+const MAX_AT_ONCE = 200;
+const SECONDS_FOR_MODEL = 120;
+const drafts = new Map();
+const listeners = [];
+
+export const onDraft = (listener) => listeners.push(listener);
+export const draftOf = (id) => drafts.get(id);
+export const unsavedDrafts = () => [...drafts.values()].filter((draft) => !draft.isSaved);
+
+function announce(draft) {
+  for (const listener of listeners) listener(draft);
+}
+
+function receive(record) {
+  const known = drafts.get(record.id);
+  drafts.delete(record.id); // A map keeps its order, so the longest unseen come first.
+  drafts.set(record.id, known ?? new Draft(record, announce));
+  if (known) known.receive(record);
+  else announce(drafts.get(record.id));
+}
+
+export async function loadDrafts(ids) {
+  for (let start = 0; start < ids.length; start += MAX_AT_ONCE) {
+    (await api("records", { method: "POST", body: { ids: ids.slice(start, start + MAX_AT_ONCE) } })).forEach(receive);
+  }
+  const untouched = [...drafts].filter(([, draft]) => draft.isSaved && !draft.canUndo && !draft.canRedo);
+  for (const [id] of untouched.slice(0, -MAX_UNTOUCHED)) drafts.delete(id);
+}
+
+export async function loadSuggestions(id) {
+  receive(await api(`photos/${id}/suggestions`, { method: "POST", seconds: SECONDS_FOR_MODEL }));
+}
+
+// For what works on the server's copy, such as an export.
+export async function saveAll() {
+  await Promise.all(unsavedDrafts().map((draft) => draft.save()));
+  if (unsavedDrafts().length) throw new Error("some edits are not saved yet, and would be left out");
+}

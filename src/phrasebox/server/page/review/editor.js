@@ -1,0 +1,99 @@
+// The open photo: which it is, what is selected on it, and keeping its suggestions up to date.
+
+import { turns } from "../http.js";
+import { report } from "../notice.js";
+import { isSameMark } from "./decisions.js";
+import { draftOf, loadDrafts, loadSuggestions, onDraft } from "./drafts.js";
+import { previews } from "./images.js";
+import { listed } from "./listing.js";
+import { api, onProject, project } from "./project.js";
+import { clearStage, showPhoto } from "./stage.js";
+
+const [ENCODED_AHEAD, FETCHED_AHEAD] = [20, 2];
+const photoTurn = turns();
+const listeners = [];
+let selection = null; // A class and a box. The marks themselves are made anew with each edit.
+
+export const editor = {
+  id: null,
+  draft: null, // Null until the photo is in view, so that nothing is decided about one that nobody sees.
+  fault: null,
+  isSuggesting: false,
+  get selected() {
+    return (selection && this.draft?.marks.find((mark) => isSameMark(mark, selection))) ?? null;
+  },
+};
+
+export const onEditor = (listener) => listeners.push(listener);
+
+function announce() {
+  for (const listener of listeners) listener();
+}
+
+export function select(mark) {
+  selection = mark;
+  announce();
+}
+
+// With null, no photo is open.
+export async function openPhoto(id) {
+  const isNewest = photoTurn();
+  Object.assign(editor, { id, draft: null, fault: null, isSuggesting: false });
+  clearStage();
+  select(null);
+  if (id === null) return;
+  try {
+    await Promise.all([loadDrafts([id]), previews.urlOf(id, isNewest)]);
+    if (!isNewest()) return;
+    if (draftOf(id).record.fault) throw new Error(draftOf(id).record.fault);
+    await showPhoto(draftOf(id).record, isNewest);
+    if (!isNewest()) return;
+    editor.draft = draftOf(id);
+    suggest();
+  } catch (refusal) {
+    if (!isNewest()) return;
+    editor.fault = refusal.message;
+  }
+  announce();
+  prepareNext(isNewest).catch(() => {}); // What fails here fails again, and is told, when its photo is opened.
+}
+
+async function prepareNext(isWanted) {
+  const place = listed.indexOf(editor.id);
+  const ids = listed.slice(place + 1, place + 1 + ENCODED_AHEAD);
+  await api("upcoming", { method: "PUT", body: { ids } });
+  for (const id of ids.slice(0, FETCHED_AHEAD)) await previews.urlOf(id, isWanted);
+}
+
+// `isStale` is for when the page knows more than the photo's record does.
+async function suggest(isStale = false) {
+  const { draft } = editor;
+  if (!draft || editor.isSuggesting || (draft.record.is_fresh && !isStale)) return;
+  editor.isSuggesting = true;
+  announce();
+  try {
+    do await loadSuggestions(draft.record.id);
+    while (editor.draft === draft && draft.isSaved && !draft.record.is_fresh);
+  } catch (refusal) {
+    if (editor.draft === draft) report(new Error(`no suggestions came: ${refusal.message}`));
+  }
+  if (editor.draft !== draft) return;
+  [editor.isSuggesting, editor.fault] = [false, draft.record.fault];
+  announce();
+}
+
+let seenRevision = null;
+onDraft((draft) => {
+  if (draft !== editor.draft) return;
+  // A save may have added an example.
+  if (draft.isSaved && seenRevision !== `${editor.id} ${draft.record.revision}`) {
+    seenRevision = `${editor.id} ${draft.record.revision}`;
+    suggest();
+  }
+  announce();
+});
+onProject((before) => {
+  if (before && before.generation !== project.generation) suggest(true);
+  announce();
+});
+window.addEventListener("focus", () => editor.draft && loadDrafts([editor.id]).catch(() => {})); // Another tab may have saved.

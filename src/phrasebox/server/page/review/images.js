@@ -1,0 +1,58 @@
+// Photos' pixels. They are fetched and not linked to, since a link cannot carry the token.
+
+import { api } from "./project.js";
+
+const SECONDS_FOR_IMAGE = 60;
+
+class Images {
+  #urls = new Map();
+  #waiting = [];
+  #free;
+
+  // A browser has six connections to a server. `atOnce` leaves some of them to the edits.
+  constructor(side, capacity, atOnce) {
+    Object.assign(this, { side, capacity });
+    this.#free = atOnce;
+  }
+
+  // The photo's address, or null if nobody wanted it any more by its turn. The newest wish goes first.
+  async urlOf(id, isWanted) {
+    if (!this.#urls.has(id)) {
+      if (this.#free) this.#free--;
+      else await new Promise((resume) => this.#waiting.push(resume));
+      try {
+        if (!isWanted()) return null;
+        if (!this.#urls.has(id)) this.#urls.set(id, this.#fetched(id));
+        await this.#urls.get(id);
+      } finally {
+        if (this.#waiting.length) this.#waiting.pop()();
+        else this.#free++;
+      }
+    }
+    return this.#used(id);
+  }
+
+  async #fetched(id) {
+    try {
+      return URL.createObjectURL(await api(`photos/${id}/image`, { query: { side: this.side }, seconds: SECONDS_FOR_IMAGE }));
+    } catch (refusal) {
+      this.#urls.delete(id);
+      throw refusal;
+    }
+  }
+
+  #used(id) {
+    const url = this.#urls.get(id);
+    this.#urls.delete(id);
+    this.#urls.set(id, url);
+    for (const [oldId, oldUrl] of [...this.#urls].slice(0, -this.capacity)) {
+      this.#urls.delete(oldId);
+      oldUrl.then(URL.revokeObjectURL, () => {});
+    }
+    return url;
+  }
+}
+
+export const thumbnails = new Images(400, 1000, 2);
+export const previews = new Images(2048, 12, 2);
+export const originals = new Images(8192, 1, 1);

@@ -1,0 +1,50 @@
+// Starts the page, and shows the grid or the photo that the address names.
+
+import { byId } from "../elements.js";
+import { counted } from "../words.js";
+import { refreshCards } from "./cards.js";
+import "./controls.js";
+import { saveAll } from "./drafts.js";
+import { editor, openPhoto } from "./editor.js";
+import { showGrid } from "./grid.js";
+import "./jobs.js";
+import "./keys.js";
+import { listed, relist } from "./listing.js";
+import "./pointer.js";
+import { followProject, onProject, project } from "./project.js";
+import "./saving.js";
+
+async function route() {
+  const lastId = editor.id;
+  const id = /^#\d+$/.test(location.hash) ? Number(location.hash.slice(1)) : null;
+  const entersPhoto = id !== null && byId("photo-view").hidden;
+  [byId("grid-view").hidden, byId("photo-view").hidden] = [id !== null, id === null];
+  openPhoto(id);
+  if (entersPhoto || (id !== null && !byId("photo-view").contains(document.activeElement))) byId("stage").focus();
+  if (id !== null) return;
+  showGrid(lastId);
+  await saveAll().catch(() => {}); // What is not saved has a notice of its own.
+  await relist();
+  refreshCards();
+}
+
+function showCounts() {
+  const { photos, reviewed, waiting } = project.counts;
+  document.title = `${project.name} · phrasebox review`;
+  byId("project-name").textContent = project.name;
+  byId("counts").textContent = `${reviewed.toLocaleString("en")} of ${photos.toLocaleString("en")} reviewed`;
+  byId("progress").value = reviewed / photos;
+  byId("backlog").textContent = waiting && project.classes.length ? `Suggestions to come for ${counted(waiting, "photo")}…` : "";
+}
+
+onProject(async (before) => {
+  showCounts();
+  if (!before) {
+    if (location.hash) await relist();
+    window.onhashchange = route;
+    return route();
+  }
+  refreshCards();
+  if (!listed.length) relist();
+});
+followProject();
