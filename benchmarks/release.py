@@ -17,6 +17,9 @@ from pathlib import Path
 
 from speed import PHOTOS, captions, processor, seconds
 
+from phrasebox.files import cache_folder
+
+TODAY = Path(__file__).resolve().parents[1] / "src"
 JOBS = ("A new photo and caption", "A further caption")
 RESTARTS = 3
 LABELLED = 40
@@ -51,8 +54,14 @@ def timed_jobs(sources: list[Path]) -> dict[tuple[Path, str], list[float]]:
     return times
 
 
+def _variables(source: Path) -> dict[str, str]:
+    """Each checkout prepares its own networks: two that give the same numbers would share them, whatever their pace."""
+    cache = cache_folder() if source == TODAY else cache_folder() / "earlier-checkout"
+    return {"PYTHONPATH": str(source), "PHRASEBOX_CACHE": str(cache)}
+
+
 def _server(source: Path) -> subprocess.Popen:
-    command, environment = [sys.executable, "-c", "import release; release.serve()"], {"PYTHONPATH": str(source)}
+    command, environment = [sys.executable, "-c", "import release; release.serve()"], _variables(source)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     return subprocess.Popen(command, cwd=Path(__file__).parent, env=os.environ | environment, text=True, **pipes)
 
@@ -62,7 +71,7 @@ def main() -> None:
     parser.add_argument("earlier", type=Path)
     parser.add_argument("--flickr", type=Path)
     arguments = parser.parse_args()
-    sources = earlier, today = [root.resolve() / "src" for root in (arguments.earlier, Path(__file__).parents[1])]
+    sources = earlier, today = [arguments.earlier.resolve() / "src", TODAY]
     times = timed_jobs(sources)
     print(f"{processor()}, {os.cpu_count()} threads\n\n| | Earlier | Today | Today's share of the time |")
     print("|---|---|---|---|")
@@ -77,7 +86,7 @@ def main() -> None:
         from phrasebox.datasets.formats import read_dataset
 
         photos = read_dataset(arguments.flickr, "sharp").by_photo()[:LABELLED]
-        old, new = (labelled(photos, PYTHONPATH=str(source))[0] for source in sources)
+        old, new = (labelled(photos, **_variables(source))[0] for source in sources)
         print(
             f"| `label`, {len(photos)} photos with five captions each | {old:.1f} s | {new:.1f} s | {new / old:.2f} |"
         )

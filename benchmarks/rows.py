@@ -17,7 +17,7 @@ SPELLINGS = {"as on disk": "{}/frame.jpg", "from another machine": "D:\\old\\{}\
 def seconds_to_take_rows(folder: Path, spelling: str, count: int) -> float:
     table = folder / "rows.csv"
     table.write_text("image,caption\n" + "".join(f"{spelling.format(number)},a cat\n" for number in range(count)))
-    start = time.perf_counter()
+    start = time.process_time()
     source = open_input(table, captions=True, split=None, photos=None, names={})
     with tempfile.TemporaryDirectory() as run, open_journal(Path(run)) as journal:
         journal.take_rows(source.rows, source.photos, once_each=False)
@@ -25,11 +25,11 @@ def seconds_to_take_rows(folder: Path, spelling: str, count: int) -> float:
     stems = UniqueStems()  # As an export names its files.
     for _ in range(count):
         stems.take("frame")
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def main() -> None:
-    print("Microseconds for each row, by how photos are named\nrows", *SPELLINGS, sep=" | ")
+    print("Microseconds of processor time for each row, by how photos are named\nrows", *SPELLINGS, sep=" | ")
     with tempfile.TemporaryDirectory() as name:
         folder, made = Path(name), 0
         for count in (2_000, 20_000, 200_000):
