@@ -19,6 +19,7 @@ PARTS = {
     "sides": relations.sides,
     "verbs": relations.verbs,
     "other-photos": relations.other_photos,
+    "apart-photos": relations.apart_photos,
     "rivals": relations.among_rivals,
     "detect": detection.people_and_counts,
     "general": detection.general_words,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from behaviour_cases.case import article, pick
+from behaviour_cases.coco import Boxed
 
 from phrasebox import Scene
 from phrasebox.datasets.example import Example
@@ -20,6 +21,7 @@ from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import area, iou
 from truth_cases.photos import LARGE, Photos, Rows, calibration, share
 
+_COCO_NAMES = {"bike": "bicycle", "ball": "sports ball", "phone": "cell phone", "table": "dining table", "bag": "handbag"}
 _MUTUAL = {"with", "and", "next", "near", "beside", "by", "together", "alongside"}
 
 
@@ -98,7 +100,10 @@ def verbs(photos: Photos) -> Rows:
 
 
 def other_photos(photos: Photos) -> Rows:
-    """The other photo has both things, and none of its five captions relates them in any way."""
+    """The other photo has both things, and none of its five captions relates them in any way.
+
+    Captions leave much unsaid, so the sentence is often true there too: "a dog running on grass".
+    """
     rng, read = np.random.default_rng(0), list(map(_relations, photos.captioned))
 
     def lacks(number: int, said: _Said) -> bool:
@@ -119,7 +124,31 @@ def other_photos(photos: Photos) -> Rows:
                 scenes = photos.scene(examples), photos.scene(photos.captioned[other])
                 rows.append((*(_score(photos, scene, _with_articles(said)) for scene in scenes), examples[0].photo_id))
     wins = [(true > false, photo) for true, false, photo in rows]
-    yield "A sentence scores higher where it is true than where both things are unrelated", share(wins)
+    yield "A sentence scores higher where it is true than where no caption relates the two things", share(wins)
+
+
+def apart_photos(photos: Photos) -> Rows:
+    """A verb whose two things overlap, against a COCO photo in which no two such things touch."""
+    rng, (boxed, families), wins = np.random.default_rng(0), photos.boxed, []
+
+    def coco_class(noun: str) -> str:
+        return "person" if noun in lexicon.NOUNS["people"] else _COCO_NAMES.get(noun, noun)
+
+    def are_apart(photo: Boxed, first: str, second: str) -> bool:
+        first_xyxy, second_xyxy = (np.reshape(photo.boxes.get(name, []), (-1, 4)) for name in (first, second))
+        are_plain = all(area(boxes).max(initial=0) > LARGE / 6 for boxes in (first_xyxy, second_xyxy))
+        return are_plain and not iou(first_xyxy[:, None], second_xyxy).any()
+
+    for examples in photos.captioned:
+        touching = {said for said, both in _relations(examples)[1] if _has_verb(said) and iou(*both) > 0}
+        for said in sorted(touching):
+            first, second = coco_class(said.subject), coco_class(said.object)
+            if first != second and first in families and second in families:
+                general = _Said(article(first), said.predicate, article(second))
+                for other in pick(rng, [photo for photo in boxed if are_apart(photo, first, second)], 3):
+                    true, false = (_score(photos, photos.scene(photo), general) for photo in (examples, other))
+                    wins.append((true > false, examples[0].photo_id))
+    yield "A sentence scores higher where it is true than where the two things lie apart", share(wins)
 
 
 def among_rivals(photos: Photos) -> Rows:

@@ -28,6 +28,7 @@ from phrasebox.vision.source import RegionSource
 
 _CANDIDATES = 10  # How many of the grounder's candidates have a say.
 _UNMET = 1e-3  # Where nothing is seen to meet a condition, a best guess is still wanted.
+_MISSAID = 0.3  # A clear thing on the wrong side beats a faint one on the right side: the words may be false.
 _UNFAVOURED = 0.05  # The grounder's favour for a thing that is none of its candidates.
 # A phrase's presence falls once the chance of its best thing is under these.
 _ALLOWED, _AT_RANK = 1 / 3, 1 / 20
@@ -92,7 +93,8 @@ def _settled(estimate: Estimate, mention: Mention, conditions: Sequence[Conditio
     allowed = fitting = things.scores
     for condition in conditions:
         met = chance_met(condition, things, evidence)
-        fitting, allowed = fitting * np.maximum(met, _UNMET), allowed if condition.wanted else allowed * met
+        fitting = fitting * np.maximum(met, _MISSAID if condition.wanted and mention.count == 1 else _UNMET)
+        allowed = allowed if condition.wanted else allowed * met
     presence *= min(1.0, float(allowed.max()) / _ALLOWED)
     things = things.with_scores(fitting / fitting.max())
     if mention.count != 1:
