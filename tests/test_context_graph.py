@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import parser
 
-from phrasebox.grounders.graph_inputs import text_inputs
+from phrasebox.grounders.graph_inputs import REGION_INPUTS, text_inputs
 from phrasebox.language.parser import parse_spans
 from phrasebox.networks.context_graph import geometry
 from phrasebox.networks.context_graph.channels import join_channels
@@ -179,7 +179,7 @@ def test_the_export_equals_torch_at_every_size(architecture, tmp_path):
     write_model_folder(
         tmp_path, kind="graph", name="x", settings={}, weights=weights, graph=export_context_graph(network), card=""
     )
-    run = ModelFolder.open(tmp_path, "graph").runner(Compute())
+    run = ModelFolder.open(tmp_path, "graph").runner(Compute(), REGION_INPUTS)
     for graph, size in zip(GRAPHS, [(5, 4), (4, 4), (7, 9)], strict=True):
         photo, text = random_photo(architecture, *size), inputs(architecture, [graph])
         arrays = {name: tensor.numpy() for name, tensor in (photo._asdict() | text).items()}

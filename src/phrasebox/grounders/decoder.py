@@ -56,6 +56,9 @@ class Decoder:
         pairs = told_apart_pairs(query) if self.rules.one_box_each else []
         exact, pairs = (exact, pairs) if self.source.reads_text else ([], [])
         estimates = ground(query.affirmed(), max(top_k, _CANDIDATES) if exact or pairs else top_k)
+        for mention, estimate in zip(query.mentions, estimates, strict=True):
+            if estimate.appraisal:
+                evidence.remember(appraised_wording(mention), estimate.appraisal)
         for index in exact:
             estimates[index] = _settled(estimates[index], query.mentions[index], conditions[index], evidence)
         for pair in pairs:

@@ -43,6 +43,9 @@ class Evidence:
         )
         return [self._appraisals[wording] for wording in wordings]
 
+    def remember(self, wording: str, appraisal: Appraisal) -> None:
+        self._appraisals[wording] = appraisal
+
     def presence(self, wording: str) -> float:
         """The probability that the photo has such a thing."""
         if self.judges:

@@ -1,14 +1,21 @@
 """The context graph grounder: runs the network, then decides among its candidates."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from phrasebox.grounders import gate
 from phrasebox.grounders.choice import Outputs, choose_candidates
 from phrasebox.grounders.distinct import distinct_candidates, pick_instances
-from phrasebox.grounders.graph_inputs import EncodeWords, appraisal_inputs, region_inputs, text_inputs, texts_read
+from phrasebox.grounders.graph_inputs import (
+    EncodeWords,
+    appraisal_inputs,
+    appraisals_of,
+    region_inputs,
+    text_inputs,
+    texts_read,
+)
 from phrasebox.grounders.grounder import Estimate, sigmoid, softmax
 from phrasebox.grounders.judges import Judges
 from phrasebox.grounders.parts import parts_of
@@ -61,12 +68,15 @@ class GraphGrounder:
         photo = region_inputs(regions)
         estimates: dict[int, Estimate] = {}
         for indices, part in parts_of(query):
-            appraised = {}
+            appraisals, appraised = [], {}
             if self.is_appraised:
                 self.source.embed(texts_read(part.mentions))  # In one run of the text tower, which remembers them.
-                appraised = appraisal_inputs(regions, part.mentions, self.judges.appraiser, self.source.embed)
+                appraisals = appraisals_of(regions, part.mentions, self.judges.appraiser, self.source.embed)
+                appraised = appraisal_inputs(regions, appraisals)
             outputs = self.run(**photo, **appraised, **text_inputs([part], self.words, self.source.embed))
             estimates |= dict(zip(indices, decide(outputs, part, self.decision, top_k, rules), strict=True))
+            for index, appraisal in zip(indices, appraisals, strict=False):
+                estimates[index] = replace(estimates[index], appraisal=appraisal)
         return [estimates[index] for index in range(len(query.mentions))]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from phrasebox.grounders.appraisal import Appraiser, Embed, appraised_wording, texts_of
+from phrasebox.grounders.appraisal import Appraisal, Appraiser, Embed, appraised_wording, texts_of
 from phrasebox.language import lexicon
 from phrasebox.language.inflection import singular
 from phrasebox.language.mentions import is_colour, is_crowd
@@ -16,6 +16,7 @@ from phrasebox.values.regions import Regions, TextMatch
 _COUNTS = (None, 1, 2, 3, 4, 5)
 HINT_WIDTH = len(lexicon.PLACE_NAMES) + len(_COUNTS)
 NO_PHRASE = -1
+REGION_INPUTS = ("boxes_xyxy", "feature_map", "embeddings", "logit_shift", "logit_scale")
 _PREDICATE_WORDS = 16
 
 EncodeWords = Callable[[Sequence[tuple[str, ...]]], list[np.ndarray]]
@@ -23,7 +24,7 @@ EncodeWords = Callable[[Sequence[tuple[str, ...]]], list[np.ndarray]]
 
 def region_inputs(regions: Regions) -> dict[str, np.ndarray]:
     """Where a source describes each region in a cell of its map, the network takes them in the order of the cells."""
-    if regions.cells is not None:
+    if regions.cells is not None and (np.diff(regions.cells) < 0).any():
         regions = regions[np.argsort(regions.cells)]
     text_match = regions.text_match
     if text_match is None:
@@ -34,18 +35,20 @@ def region_inputs(regions: Regions) -> dict[str, np.ndarray]:
     return {"boxes_xyxy": regions.boxes_xyxy, "feature_map": regions.feature_map, **text_match.arrays()}
 
 
-def appraisal_inputs(
-    regions: Regions, mentions: Sequence[Mention], appraiser: Appraiser, embed: Embed
-) -> dict[str, np.ndarray]:
-    """The appraiser's (N, R) logits, with the regions in the order of `region_inputs`, and its (N,) presence logits."""
-    assert regions.cells is not None
+def appraisals_of(regions: Regions, mentions: Sequence[Mention], appraiser: Appraiser, embed: Embed) -> list[Appraisal]:
     wordings = list(map(appraised_wording, mentions))
     distinct = list(dict.fromkeys(wordings))
     appraisals = dict(zip(distinct, appraiser.appraise(regions, distinct, embed), strict=True))
-    logits = np.array([appraisals[wording].logits for wording in wordings], np.float32)
+    return [appraisals[wording] for wording in wordings]
+
+
+def appraisal_inputs(regions: Regions, appraisals: Sequence[Appraisal]) -> dict[str, np.ndarray]:
+    """The appraiser's (N, R) logits, with the regions in the order of `region_inputs`, and its (N,) presence logits."""
+    assert regions.cells is not None
+    logits = np.array([appraisal.logits for appraisal in appraisals], np.float32)
     return {
-        "appraisals": logits.reshape(len(wordings), len(regions.cells))[:, np.argsort(regions.cells)],
-        "appraised_presence": np.array([appraisals[wording].presence_logit for wording in wordings], np.float32),
+        "appraisals": logits.reshape(len(appraisals), len(regions.cells))[:, np.argsort(regions.cells)],
+        "appraised_presence": np.array([appraisal.presence_logit for appraisal in appraisals], np.float32),
     }
 
 

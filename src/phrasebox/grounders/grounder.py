@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from phrasebox.grounders.appraisal import Appraisal
 from phrasebox.grounders.rules import Rules
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Query
@@ -20,6 +21,8 @@ class Estimate:
     candidates: Instances
     """The first is the phrase's box."""
     instances: Instances
+    appraisal: Appraisal | None = None
+    """The phrase's, where the grounder asked for it, so that it is not worked out twice."""
 
 
 class Grounder(Protocol):

@@ -9,7 +9,7 @@ import numpy as np
 
 from phrasebox.files import reading
 from phrasebox.grounders import appraisal, census, relation_inputs
-from phrasebox.grounders.graph_inputs import EncodeWords
+from phrasebox.grounders.graph_inputs import REGION_INPUTS, EncodeWords
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 
@@ -30,7 +30,7 @@ class Judges:
         folder = self._open(appraisal.KIND)
         with reading(folder.path / SETTINGS_FILE):
             nouns = tuple(map(str, folder.settings["nouns"]))
-        return appraisal.Appraiser(nouns, folder.runner(self.compute.on_cpu()))
+        return appraisal.Appraiser(nouns, folder.runner(self.compute.on_cpu(), REGION_INPUTS))
 
     @cached_property
     def census(self) -> Run:

@@ -9,7 +9,7 @@ from pathlib import Path
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import ASSETS, read_bytes, reading
 from phrasebox.grounders import aligned, detector, graph
-from phrasebox.grounders.graph_inputs import EncodeWords
+from phrasebox.grounders.graph_inputs import REGION_INPUTS, EncodeWords
 from phrasebox.grounders.grounder import Grounder
 from phrasebox.grounders.judges import Judges
 from phrasebox.grounders.masking import segmenter_opener
@@ -67,7 +67,7 @@ def open_graph_grounder(
 ) -> graph.GraphGrounder:
     with reading(folder.path / SETTINGS_FILE):
         is_appraised = bool(folder.settings["architecture"].get("appraised"))
-    judges, run = open_judges(folder, words, compute), folder.runner(compute.on_cpu())
+    judges, run = open_judges(folder, words, compute), folder.runner(compute.on_cpu(), REGION_INPUTS)
     return graph.GraphGrounder(folder.name, source, words, run, decision_of(folder), judges, is_appraised)
 
 

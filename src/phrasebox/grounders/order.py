@@ -1,5 +1,7 @@
 """Places as plain geometry: which of some things is the third from the left, the middle one, or in a corner."""
 
+from functools import reduce
+
 import numpy as np
 
 from phrasebox.values.boxes import area
@@ -30,7 +32,7 @@ def chance_at(place: Place, things: Instances) -> np.ndarray:
 
 def chance_of_counts(things: Instances) -> np.ndarray:
     """(N + 1,): the probability that exactly 0, 1, 2 ... of the N things are real."""
-    return _counts_before(np.append(things.scores, 0))[-1]
+    return reduce(np.convolve, np.column_stack([1 - things.scores, things.scores]), np.ones(1))
 
 
 def _counts_before(real: np.ndarray) -> np.ndarray:

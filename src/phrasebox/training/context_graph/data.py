@@ -13,6 +13,7 @@ from phrasebox.evaluation import absent
 from phrasebox.grounders.appraisal import Appraiser
 from phrasebox.grounders.graph_inputs import (
     appraisal_inputs,
+    appraisals_of,
     predicate_words,
     query_pairs,
     query_texts,
@@ -209,7 +210,9 @@ class Batcher:
         appraisals, present, absent = [], [], []
         for photo, photo_captions, lacking in zip(regions, captions, missing, strict=True):
             mentions = [mention for caption in photo_captions for mention in caption.query.mentions]
-            inputs = appraisal_inputs(photo, mentions + lacking, self._appraiser, self._query_vectors)
+            inputs = appraisal_inputs(
+                photo, appraisals_of(photo, mentions + lacking, self._appraiser, self._query_vectors)
+            )
             appraisals.append(inputs["appraisals"][: len(mentions)])
             present.append(inputs["appraised_presence"][: len(mentions)])
             absent.append(inputs["appraised_presence"][len(mentions) :])
