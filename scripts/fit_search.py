@@ -4,13 +4,14 @@ It learns from COCO's train photos and from the second caption of each Flickr30k
 measures with other photos, and with other captions. WORK keeps the two indexes.
 """
 
+import math
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_expit, logsumexp
+from scipy.special import log_expit
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "benchmarks"))
 
@@ -28,9 +29,10 @@ from phrasebox.search.store import open_store
 from phrasebox.vision.siglip import SentenceTower
 
 _RIVALS = 12  # Of a caption: the photos whose gist fits best. No other comes near the top.
-_NAMES = ("intercept", "gist", *(part.name for part in Part))
-# Captions seldom deny anything, and what one does deny is meant as strictly as in a short text.
-_SAME_AT_BOTH_ENDS = [_NAMES.index(Part.LACK.name)]
+_NAMES = ("intercept", "per thing", "gist", *(part.name for part in Part))
+# The weights that are at least 1, in a plain text and in a rich one. Lower ones rank no better, and they let a photo
+# pass that plainly breaks the claim.
+_STRICT = ({"LACK", "LAYOUT", "COUNT"}, {"LACK"})
 _PULL = 0.3
 
 
@@ -52,10 +54,12 @@ def judged(index: Path, cases: list[Case], rivals: int | None = None) -> list[Ju
     gists, results = entries["gist"].astype(np.float32), []
     for case in cases:
         request = read_request(case.text, pipeline)
+        if request.detail == math.inf:
+            continue
         gist_logits = weights.gist_logits(gists @ sentences.encode([request.gist])[0])
         chosen = np.argsort(-gist_logits)[:rivals]
         cues = np.zeros((len(chosen), len(_NAMES)))
-        cues[:, 0], cues[:, 1] = 1, gist_logits[chosen]
+        cues[:, 0], cues[:, 1], cues[:, 2] = 1, len(request.wanted), gist_logits[chosen]
         for row, photo in zip(cues, chosen, strict=True):
             for part, chance in check(request, evidence[photo]):
                 row[_NAMES.index(part.name)] -= weights.doubt(chance)
@@ -64,30 +68,21 @@ def judged(index: Path, cases: list[Case], rivals: int | None = None) -> list[Ju
     return results
 
 
-def logits(ends: np.ndarray, query: Judged) -> np.ndarray:
-    return query.cues @ ((1 - query.richness) * ends[0] + query.richness * ends[1])
-
-
 def fit(queries: list[Judged]) -> np.ndarray:
     """(2, len(_NAMES)). The loss asks both for the right order within a query, and for scores that mean the same."""
-
-    def ends_of(flat: np.ndarray) -> np.ndarray:
-        ends = flat.reshape(2, -1).copy()
-        ends[1, _SAME_AT_BOTH_ENDS] = ends[0, _SAME_AT_BOTH_ENDS]
-        return ends
+    cues = np.vstack([np.hstack([(1 - one.richness) * one.cues, one.richness * one.cues]) for one in queries])
+    is_answer = np.concatenate([one.is_answer for one in queries])
+    owner = np.repeat(np.arange(len(queries)), [len(one.cues) for one in queries])
+    shares, signs = 1 / np.maximum(1, np.bincount(owner, is_answer))[owner], np.where(is_answer, 1, -1)
 
     def loss(flat: np.ndarray) -> float:
-        ends = ends_of(flat)
-        total = _PULL * np.square(ends[0, 1:] - ends[1, 1:]).sum()
-        for query in queries:
-            scores = logits(ends, query)
-            right, wrong = scores[query.is_answer], scores[~query.is_answer]
-            total -= (log_expit(right).sum() + log_expit(-wrong).sum()) / max(1, len(right))
-            total -= log_expit(right - logsumexp(wrong)).sum() / max(1, len(right))
-        return total
+        (plain, rich), logits = flat.reshape(2, -1), cues @ flat
+        margins = logits - np.log(np.bincount(owner, np.exp(logits) * ~is_answer))[owner]
+        fits = log_expit(signs * logits) + is_answer * log_expit(margins)
+        return _PULL * np.square(plain - rich)[1:].sum() - shares @ fits
 
-    bounds = [(None, None), *[(0, None)] * (len(_NAMES) - 1)] * 2
-    return ends_of(minimize(loss, np.full(2 * len(_NAMES), 0.5), bounds=bounds, tol=1e-5).x)
+    bounds = [(None if name == "intercept" else int(name in some), None) for some in _STRICT for name in _NAMES]
+    return minimize(loss, np.full(len(bounds), 0.3), bounds=bounds, tol=1e-7).x.reshape(2, -1)
 
 
 def all_judged(samples: Path, work: Path) -> list[Judged]:

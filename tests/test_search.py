@@ -1,17 +1,22 @@
 """Search, on boards of the example photos whose truth is known because the test lays them out."""
 
+import json
 import math
+import re
+import shlex
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from drawn_parts import CROSS, drawn
 from helpers import CUP, EXAMPLES, SPOON, example, overlap, served
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 import phrasebox
+from phrasebox.datasets.photos import is_drawing
 from phrasebox.labelling.rows import open_input
 from phrasebox.model import pipeline_of
 from phrasebox.search import shards
@@ -70,6 +75,7 @@ def images(hits):
         ("a cat to the right of a cup", {"cup-cat.jpg"}),
         ("a woman in an orange suit smiles beside a flag", {"astronaut.jpg"}),
         ("a penguin", set()),
+        ("a blue cup", set()),
         ("a cat and a bicycle", set()),
         ("Ein Flugzeug landet auf einem Flughafen", set()),
         ("'; DROP TABLE photos; --", set()),
@@ -140,6 +146,11 @@ def test_hits_have_their_boxes_though_no_photo_can_be_opened(folder, index):
     assert first.box[2] <= LEFT[2] and second.box[0] >= RIGHT[0]
 
 
+def test_another_language_is_ranked_by_its_gist_and_says_so(index):
+    hits = index.search("Eine Astronautin in einem orangefarbenen Anzug")
+    assert (images(hits), hits[0].grounding.phrases) == (["astronaut.jpg"], ()) and "no boxes" in hits.note
+
+
 def test_stopping_early_changes_no_hit(index):
     for text in ("a cup", "two cups", "a cat to the left of a cup"):
         every = index.search(text, top=None, threshold=0)
@@ -147,6 +158,12 @@ def test_stopping_early_changes_no_hit(index):
         assert [hit.score for hit in every] == sorted((hit.score for hit in every), reverse=True)
         assert index.search(text, top=2, threshold=0) == every[:2]
         assert index.search(text, threshold=0.5) == [hit for hit in every if hit.score >= 0.5]
+
+
+def test_an_example_box_finds_its_like(index):
+    hits = index.search(phrasebox.ObjectClass("qz-7", examples=[(EXAMPLES / "coffee.jpg", CUP)]))
+    assert set(images(hits)) == WITH_CUP
+    assert len(next(hit for hit in hits if hit.image == "cup-cup.jpg").grounding.phrases[0].instances) == 2
 
 
 @pytest.mark.parametrize(
@@ -190,6 +207,24 @@ def test_the_shortlist_of_a_large_index_finds_the_few_that_fit_and_follows_a_cha
     assert set(images(index.search("a cat"))) == cats - {"206"}
 
 
+def test_the_commands_of_the_docs_run(cli, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    page = (Path(__file__).parent.parent / "docs/search.md").read_text()
+    outputs = {}
+    for line in re.findall(r"^phrasebox (.*)", "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)), re.MULTILINE):
+        command, _, file = line.partition(" > ")
+        done = cli(*shlex.split(command))
+        assert done.returncode == 0, done.stderr
+        outputs[line] = done.stdout
+        if file:
+            Path(file).write_text(done.stdout)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    table = next(text for line, text in outputs.items() if "--draw" in line)
+    assert set(re.findall(r"\S+\.jpg", table)) == {"coffee.jpg", "cup-cup.jpg"} and is_drawing(folder / "hits.jpg")
+    labelled = [json.loads(line) for line in Path("cats.labels.jsonl").read_text().splitlines()]
+    assert {Path(record["image"]).name for record in labelled} == WITH_CAT
+
+
 def test_the_server_searches_its_index_and_serves_no_other_photo(folder, model, index):
     shutil.copy(EXAMPLES / "cat.jpg", folder / "outside.jpg")
     with served(model, index) as client:
@@ -207,3 +242,18 @@ def test_an_index_of_version_1_is_searched(model, tmp_path):
     released = shutil.copytree(Path(__file__).parent / "released/index-1", tmp_path / "index")
     (hit,) = phrasebox.open_index(released, model=model).search("a cup")
     assert hit.image == "coffee.jpg" and overlap(hit.grounding.phrases[0].box, CUP) > 0.7
+
+
+def test_a_taught_class_is_searched_by_its_name_in_an_index_made_before_the_lesson(similarity, tmp_path):
+    photos = tmp_path / "photos"
+    photos.mkdir()
+    shutil.copy(EXAMPLES / "coffee.jpg", photos)
+    photo, boxes = drawn(99)
+    photo.save(photos / "parts.png")
+    source = open_input(photos, captions=False, split=None, photos=None, names={})
+    index_photos(source, tmp_path / "index", IndexSettings("balanced"), ray=None, overwrite=False)
+    phrasebox.teach([drawn(seed) for seed in range(3)], out=tmp_path / "model", model=similarity)
+    (hit,) = phrasebox.open_index(tmp_path / "index", model=tmp_path / "model").search(CROSS.upper())
+    (phrase,) = hit.grounding.phrases
+    assert (hit.image, hit.grounding.model, phrase.text) == ("parts.png", "model", CROSS)
+    assert max(overlap(phrase.instances[0].box, box) for box in boxes[CROSS]) > 0.5

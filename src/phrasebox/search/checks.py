@@ -21,6 +21,7 @@ from phrasebox.values.query import Condition, Place
 
 _FAINTEST = 0.01
 _MOST_THINGS = 30
+_CLEAR_ODDS = 55  # The odds of presence at which a thing is as likely plain to see as not.
 _ITSELF = 0.85  # The IoU from which the other thing is only the subject again.
 _SAME = 0.5  # The IoU from which two words name one thing.
 _HALVES = {"left": (0, -1), "right": (0, 1), "top": (1, -1), "bottom": (1, 1)}
@@ -32,6 +33,8 @@ class Part(Enum):
     """A kind of claim. Boxes are better evidence of some than of others."""
 
     THING = "thing"
+    CLARITY = "clarity"
+    """That a thing is plain to see, which orders the photos that all surely have it."""
     LACK = "lack"
     LAYOUT = "layout"
     """A place, a side, or what a thing is denied."""
@@ -44,7 +47,9 @@ def check(request: Request, evidence: Evidence) -> Iterator[tuple[Part, float]]:
     if evidence.judges:
         evidence.appraisals(request.wordings)  # All in one run.
     for group in request.wanted:
-        yield Part.THING, max(evidence.presence(request.wordings[wanted.phrase]) for wanted in group)
+        presence = max(evidence.presence(request.wordings[wanted.phrase]) for wanted in group)
+        yield Part.THING, presence
+        yield Part.CLARITY, float(clarity(presence))
     for phrase in request.lacked:
         yield Part.LACK, 1 - evidence.presence(request.wordings[phrase]) * _chance_of_another(phrase, request, evidence)
     for group in request.wanted:
@@ -55,6 +60,10 @@ def check(request: Request, evidence: Evidence) -> Iterator[tuple[Part, float]]:
         if presences[best] < max(presences):
             yield Part.THING, presences[best] / max(presences)
         yield from choices[best]
+
+
+def clarity(presence: np.ndarray | float) -> np.ndarray:
+    return np.divide(presence, presence + (1 - presence) * _CLEAR_ODDS)
 
 
 def _chance_of_another(phrase: int, request: Request, evidence: Evidence) -> float:

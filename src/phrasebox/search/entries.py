@@ -24,11 +24,13 @@ ENTRY = np.dtype(
 """The stored layout, so any change to it is a new format version. Arrays of this type hold many photos."""
 EMBEDDING_STEP = np.float32(1 / 400)  # No part of a unit embedding comes near 127 steps.
 _SAME = 0.7  # The IoU from which two regions are one.
+_RUNNER_UP = 2  # What a region loses for trailing a noun's best one, so that a crowd does not push out a lone cup.
 _NO_MAP = np.zeros((0, 0, 0), np.float16)
 
 
-def entry_of(size: tuple[int, int], gist: np.ndarray, regions: Regions, thing_logits: np.ndarray) -> np.ndarray:
-    """`thing_logits` (R,) ranks the regions, and the entry has them in that order."""
+def entry_of(size: tuple[int, int], gist: np.ndarray, regions: Regions, noun_logits: np.ndarray) -> np.ndarray:
+    """`noun_logits` (nouns, R) rank the regions, and the entry has them in that order."""
+    thing_logits = (noun_logits - _RUNNER_UP * (noun_logits.max(axis=1, keepdims=True) - noun_logits)).max(axis=0)
     distinct = suppress_overlaps(regions.boxes_xyxy, thing_logits, _SAME, REGIONS)
     # Where too few are distinct, repeats fill the places. Every reader suppresses overlaps anyway.
     repeats = np.setdiff1d(np.argsort(-thing_logits, kind="stable"), distinct, assume_unique=True)

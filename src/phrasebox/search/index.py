@@ -29,7 +29,7 @@ from phrasebox.search.targets import ClassTarget, Target, TextTarget
 from phrasebox.values.classes import ObjectClass
 from phrasebox.vision import siglip
 
-THRESHOLD = 0.1
+THRESHOLD = 0.05
 DEFAULT_TOP = 20
 _ENTRIES_AT_ONCE = 64  # Their embeddings then stay in the processor's cache.
 
@@ -95,8 +95,7 @@ class Index:
         """With its default threshold, and what the user should know of its hits."""
         if isinstance(query, str):
             name = query.strip().lower()
-            taught = (kind for kind in getattr(self._model, "classes", ()) if kind.name.lower() == name)  # TEMP
-            query = next(taught, query)
+            query = next((kind for kind in self._model.classes if kind.name.lower() == name), query)
         if isinstance(query, ObjectClass):
             target = ClassTarget(query, self._model, self._model.class_vectors([query])[0])
             return target, target.threshold, None

@@ -18,6 +18,7 @@ from phrasebox.values.query import Condition, Link, Mention, Query, Span
 
 MAX_CHARACTERS = 1000
 _COMMON_NOUNS = frozenset(lexicon.EVERYDAY).union(*lexicon.KINDS.values())
+_ENGLISH = lexicon.SURELY_ENGLISH | {"a", "an"}
 _DENYING = lexicon.NOT | lexicon.WITHOUT | {"except", "excluding"}
 _GRAMMAR = (
     (lexicon.DETERMINERS | lexicon.CONJUNCTIONS | lexicon.RELATIVE_PRONOUNS | lexicon.AUXILIARIES | lexicon.FILLERS)
@@ -140,7 +141,8 @@ def _detail(query: Query, things: list[int], wordings: tuple[str, ...], pipeline
     familiar = pipeline.judges.appraiser.nouns if pipeline.judges else _COMMON_NOUNS
     is_known = pipeline.finder().is_known
     # A foreign word or two pass for English, and SigLIP 2 reads them where the detector does not.
-    if not any(noun in familiar or is_known(noun.split()[-1]) for noun in nouns.values()):
+    has_known_noun = any(noun in familiar or is_known(noun.split()[-1]) for noun in nouns.values())
+    if not (has_known_noun or (nouns and not _ENGLISH.isdisjoint(word.text for word in query.words))):
         return math.inf
     in_phrase = {at for index, one in enumerate(query.mentions) if not _is_the_photo(index, query) for at in one.words}
     loose = [word.text for at, word in enumerate(query.words) if at not in in_phrase]

@@ -5,14 +5,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from phrasebox.grounders import detector
 from phrasebox.grounders.grounder import sigmoid
 from phrasebox.grounders.pipeline import Pipeline
 from phrasebox.language import lexicon
 from phrasebox.model import Model, pipeline_of
 from phrasebox.search.blocks import Block
 from phrasebox.search.boxes import grounding_of
-from phrasebox.search.checks import Part, check
+from phrasebox.search.checks import Part, check, clarity
 from phrasebox.search.entries import StoredRegions
 from phrasebox.search.request import Request
 from phrasebox.search.weights import Weights
@@ -52,7 +51,7 @@ class TextTarget:
     def __init__(self, request: Request, sentence: np.ndarray, pipeline: Pipeline) -> None:
         """`sentence` is SigLIP 2's (768,) vector of the request's gist."""
         self._request, self._sentence, self._pipeline = request, sentence, pipeline
-        self._weights = Weights.of(request.detail, bool(request.gist))
+        self._weights = Weights.of(request)
         self.shortlist = _CHECKS // max(1, len(request.wordings))
         claims = [(Part.THING, [wanted.phrase for wanted in group]) for group in request.wanted]
         claims = [*((Part.LACK, [phrase]) for phrase in request.lacked), *claims][:_ROUGH_THINGS]
@@ -67,7 +66,8 @@ class TextTarget:
         logits = block.best_logits(self._vectors, _FAINTEST_LOGIT)
         for part, rows in self._rough:
             seen = sigmoid(_ROUGH_LINE[0] * logits[rows].max(axis=0) + _ROUGH_LINE[1])
-            promise = promise - self._weights.cost(part, seen if part is Part.THING else 1 - seen)
+            claims = [(part, seen), (Part.CLARITY, clarity(seen))] if part is Part.THING else [(part, 1 - seen)]
+            promise = promise - sum(self._weights.cost(*claim) for claim in claims)
         return Outlook(promise, bound)
 
     def logit(self, entry: np.ndarray, bar: float) -> float:
@@ -79,7 +79,7 @@ class TextTarget:
 
     def grounding(self, entry: np.ndarray, score: float) -> Grounding:
         evidence = self._pipeline.decoder.evidence(StoredRegions.of(entry))
-        return grounding_of(self._request, evidence, _size(entry), self._pipeline.grounder.name, score)
+        return grounding_of(self._request, evidence, _size(entry), self._pipeline.name, score)
 
     def _vector(self, phrase: int) -> np.ndarray:
         """The detector knows the kinds of a general word, such as "animal", far better than the word."""
@@ -101,7 +101,7 @@ class ClassTarget:
 
     @property
     def threshold(self) -> float:
-        return detector.THRESHOLD if self.kind.threshold is None else self.kind.threshold
+        return pipeline_of(self.model).class_finder.threshold(self.kind, None)
 
     def outlook(self, block: Block) -> Outlook:
         return Outlook(block.best_products(self.vector), np.full(len(block.ids), np.inf))

@@ -4,29 +4,36 @@ The score's logit is a line in SigLIP 2's logit, plus a weighted log-probability
 so a photo's gist alone gives a bound, by which most photos are never checked.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from phrasebox.search.checks import Part
+from phrasebox.search.request import Request
 from phrasebox.vision.siglip import LOGIT_LINE
 
 HALF_DETAIL = 4
 """The detail at which a text's weights are midway between those of a bare list of things and those of a caption."""
 LEAST_CHANCE = 0.002
 """No claim is surely false, since the detector misses things."""
-# Each pair is for a text without detail, and for one of nothing else. Set by hand, until fitted.
-_INTERCEPT = (3.0, 1.0)
-_GIST = (0.3, 1.0)
-_NO_GIST = 1.0  # The logit before its claims of a text that only denies.
+# Each pair is for a text without detail, and for one of nothing else. All are from scripts/fit_search.py.
+_INTERCEPT = (2.04, -1.98)
+_PER_THING = (0.67, 0.7)
+_GIST = (0.19, 0.91)
 _PARTS = {
-    Part.THING: (1.5, 0.2),
-    Part.LACK: (1.5, 1.5),
-    Part.LAYOUT: (1.0, 0.3),
-    Part.RELATION: (1.0, 0.2),
-    Part.COUNT: (1.5, 0.2),
+    Part.THING: (0.8, 0.16),
+    Part.CLARITY: (0.34, 0.0),
+    Part.LACK: (1.0, 1.0),
+    Part.LAYOUT: (1.0, 0.02),
+    Part.RELATION: (0.46, 0.0),
+    Part.COUNT: (1.0, 0.0),
 }
+_NO_GIST = 1.0  # The logit before its claims of a text that only denies.
+# The intercept and slope for a text whose things the detector cannot read. The default threshold then lies at a gist of
+# -7.5. In the fitting data, no absent thing came above -7.9, and no Czech caption that ranked first fell under -5.3.
+_GIST_ALONE = (0.8, 0.5)
 
 
 @dataclass(frozen=True)
@@ -36,12 +43,16 @@ class Weights:
     parts: Mapping[Part, float]
 
     @classmethod
-    def of(cls, detail: float, has_gist: bool) -> "Weights":
+    def of(cls, request: Request) -> "Weights":
         def blended(pair: tuple[float, float]) -> float:
-            return float(np.interp(richness(detail) if has_gist else 0, (0, 1), pair))
+            return float(np.interp(richness(request.detail) if request.gist else 0, (0, 1), pair))
 
         parts = {part: blended(pair) for part, pair in _PARTS.items()}
-        return cls(blended(_INTERCEPT), blended(_GIST), parts) if has_gist else cls(_NO_GIST, 0, parts)
+        if not request.gist:
+            return cls(_NO_GIST, 0, parts)
+        if request.detail == math.inf:
+            return cls(*_GIST_ALONE, dict.fromkeys(Part, 0.0) | {Part.LACK: parts[Part.LACK]})
+        return cls(blended(_INTERCEPT) + blended(_PER_THING) * len(request.wanted), blended(_GIST), parts)
 
     def bound(self, gist_cosines: np.ndarray) -> np.ndarray:
         """The logit of a photo that surely meets every claim."""

@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phrasebox.errors import PhraseboxError, SetupError
+from phrasebox.grounders import appraisal, graph
+from phrasebox.grounders.loading import JUDGES_FOLDER, SHIPPED
 from phrasebox.labelling.cluster import LOCAL, on_ray
 from phrasebox.language import lexicon
+from phrasebox.runtime.folder import ModelFolder
 from phrasebox.runtime.parallel import share_cores, side_by_side
 from phrasebox.runtime.product import Product
 from phrasebox.runtime.session import Compute
@@ -50,8 +53,7 @@ class Worker:
         self._detector, self._siglip = OwlVit(settings.speed, compute), siglip.ImageTower(compute)
         self._product = Product(compute)
         # The detector has no score for being a thing. Its best over many nouns also finds what none of them names.
-        nouns = {*lexicon.EVERYDAY, *itertools.chain(*lexicon.KINDS.values(), *lexicon.NOUNS.values())}
-        self._nouns = self._detector.embed([f"a photo of a {noun}" for noun in sorted(nouns)])
+        self._nouns = self._detector.embed([f"a photo of a {noun}" for noun in _known_nouns()])
 
     def index(self, photos: Iterable[Pending]) -> Iterator[Done]:
         return side_by_side(photos, self._index_photo, self._shares.photos_at_once)
@@ -65,7 +67,7 @@ class Worker:
         except PhraseboxError as error:
             return Done(pending.id, fault=str(error))
         matcher = regions.matcher()
-        noun_logits = matcher.logits_of(self._product(self._nouns, matcher.embeddings).max(axis=0))
+        noun_logits = matcher.logits_of(self._product(self._nouns, matcher.embeddings))
         entry = entry_of((photo.width, photo.height), gist, regions, noun_logits)
         return Done(pending.id, entry.tobytes(), photo.digest)
 
@@ -74,6 +76,13 @@ class Worker:
         width, height = self._detector.input_size(photo)
         image = photo.decode(min_size=(width * 15 // 16, height * 15 // 16))
         return self._siglip.encode(image), self._detector.encode(replace(photo, content=image))
+
+
+def _known_nouns() -> list[str]:
+    appraised = ModelFolder.open(SHIPPED / graph.KIND / JUDGES_FOLDER / appraisal.KIND, appraisal.KIND).settings[
+        "nouns"
+    ]
+    return sorted({*appraised, *lexicon.EVERYDAY, *itertools.chain(*lexicon.KINDS.values(), *lexicon.NOUNS.values())})
 
 
 def index_on_ray(photos: Iterator[Pending], settings: IndexSettings, address: str) -> Iterator[Done]:
