@@ -9,6 +9,7 @@ coco-more/. Encoded photos go to the scene store, so a second run is quicker.
 import argparse
 import resource
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -107,6 +108,7 @@ def accuracy(samples: Path, model: phrasebox.Model) -> None:
             recalls, f1s = recalls_and_f1s(matches(pupil, val, None, threshold=None))
             figures[f"AP from {count} photos"], figures[f"F1 from {count} photos"] = by_class.mean(), f1s.mean()
             figures[f"Least recall where AP50 > 50, {count} photos"] = recalls[by_class[:, 0] > 50].min(initial=100)
+        print(name, *(f"{label}: {figure:.1f}" for label, figure in figures.items()), sep="; ", file=sys.stderr)
         for label, figure in figures.items():
             rows.setdefault(label, []).append(figure)
     show(rows)
