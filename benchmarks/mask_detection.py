@@ -50,13 +50,13 @@ def main() -> None:
     arguments = parser.parse_args()
     dataset = read_dataset(arguments.coco, "val")
     rows = detected(dataset, arguments.out)
-    own = moved(rows, 0, dataset, arguments.out / "results.json")
-    summary = summarise_detections(dataset, own, None)
+    as_found = moved(rows, 0, dataset, arguments.out / "results.json")
+    summary = summarise_detections(dataset, as_found, None)
     print("| | AP | At IoU 0.5 | At IoU 0.75 |\n|---|---|---|---|")
     for name, prefix in (("Boxes", ""), ("Masks", "mask_")):
         print(f"| {name} | {' | '.join(str(summary[prefix + key]) for key in ('ap', 'ap50', 'ap75'))} |")
     for name, share in (("the mask's extent", 1), ("halfway to it", 0.5)):
-        summary = summarise_detections(dataset, moved(rows, share, dataset, arguments.out / "moved.json"), own)
+        summary = summarise_detections(dataset, moved(rows, share, dataset, arguments.out / "moved.json"), as_found)
         print(f"Box AP of {name}: {summary['ap']}; paired gain {summary['baseline']['gain']}")
 
 
