@@ -1,10 +1,11 @@
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from phrasebox import PhraseboxError
+from phrasebox.grounders.appraisal import appraised_wording
 from phrasebox.language.inflection import plural, singular
 from phrasebox.language.parser import parse_spans
 
@@ -212,3 +213,15 @@ def test_a_noun_that_only_looks_plural_names_one_thing():
     query = marked("[a canvas], [the ramen] and [a thermos] by [the bookshelves] and [some kiwis]")
     assert [mention.count for mention in query.mentions] == [1, 1, 1, None, None]
     assert singular(query.mentions[3].noun) == "bookshelf"
+
+
+_AWKWARD = "of the a two left back no and glasses group each 's , orange in without third from other".split()
+
+
+@given(st.lists(st.sampled_from(_AWKWARD), min_size=1, max_size=5))
+@example(["the", "back", "of"])
+def test_any_span_has_a_wording_for_the_appraiser(words):
+    text = " ".join(words)
+    assume(text.strip(", "))
+    (mention,) = parse_spans(text, [(0, len(text))]).mentions
+    assert set(appraised_wording(mention).split()) & {*words, *map(singular, words), "thing", "person", "glass"}

@@ -54,8 +54,10 @@ def one_of(mention: Mention) -> str:
     if mention.place and (lexicon.PLACING | lexicon.PLACE_FILLERS).issuperset(texts):  # "Third from the left."
         return "thing"
     texts = texts[: texts.index(mention.noun) + 1] if mention.noun in texts else texts
-    if "of" in texts:
-        texts = texts[len(texts) - texts[::-1].index("of") :]
+    if len(texts) > 1 and texts[-1] == "of":  # A phrase that breaks off, as "the back of" does.
+        texts.pop()
+    if "of" in texts[:-1]:
+        texts = texts[len(texts) - 1 - texts[-2::-1].index("of") :]
     unsaid = {*_OF_ALL, *lexicon.DETERMINERS, *lexicon.SEVERAL, *lexicon.NUMBERS, "and", "single", "which", "no"}
     unsaid |= lexicon.PLACING | lexicon.PLACE_FILLERS if mention.place else set()
     while len(texts) > 1 and (texts[0] in unsaid or _number(texts[0])):
