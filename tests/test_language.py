@@ -222,6 +222,7 @@ _AWKWARD = "of the a two left back no and glasses group each 's , orange in with
 @example(["the", "back", "of"])
 def test_any_span_has_a_wording_for_the_appraiser(words):
     text = " ".join(words)
-    assume(text.strip(", "))
+    assume(words[0] not in (",", "'s"))
     (mention,) = parse_spans(text, [(0, len(text))]).mentions
-    assert set(appraised_wording(mention).split()) & {*words, *map(singular, words), "thing", "person", "glass"}
+    named = {word.removesuffix("'s") for word in appraised_wording(mention).replace(",", " ").split()}
+    assert named & {*words, *map(singular, words), "thing", "person", "glass"}

@@ -50,7 +50,7 @@ def one_of(mention: Mention) -> str:
         return f"{mention.wording} shirt"
     if is_crowd(mention):
         return "person"
-    texts = mention.wording.split()
+    texts = (mention.wording.removesuffix("'s") or mention.wording).split()
     if mention.place and (lexicon.PLACING | lexicon.PLACE_FILLERS).issuperset(texts):  # "Third from the left."
         return "thing"
     texts = texts[: texts.index(mention.noun) + 1] if mention.noun in texts else texts
