@@ -63,7 +63,8 @@ def one_of(mention: Mention) -> str:
     while len(texts) > 1 and (texts[0] in unsaid or _number(texts[0])):
         texts.pop(0)
     is_glass = texts[-1] == "glasses" and mention.count != 1 and len(texts) > 1
-    return " ".join([*texts[:-1], "glass" if is_glass else singular(texts[-1])])
+    last = texts[-1].removesuffix("'s") or texts[-1]
+    return " ".join([*texts[:-1], "glass" if is_glass else singular(last)])
 
 
 def _noun(texts: Sequence[str]) -> str:
