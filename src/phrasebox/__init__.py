@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from phrasebox.values.query import Relation
     from phrasebox.values.scene import Scene
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Grounding",
     "Hit",
