@@ -28,6 +28,8 @@ from phrasebox.runtime.session import Compute
 UNMOVED = ("names with and", "lists", "other languages", "colour, true", "colour, swapped", "look-alikes")
 DETECT_ALONE = ("rivalry", "nested_discount", "whole_subjects", "proof_of_lack")
 IN_BOTH = ("templates", "colour_rivalry")
+# Where there are judges they do these rules' work, so the AP is that of a model without any, as `similarity` is.
+WITHOUT_JUDGES = ("rivalry", "nested_discount", "templates")
 
 
 def remembered(run: Callable[..., dict[str, np.ndarray]]) -> Callable[..., dict[str, np.ndarray]]:
@@ -58,20 +60,20 @@ class Figures:
         model = Model(self.pipeline)
         self.right = np.fromiter(judged(model, self.cases), int)
         self.runs = [run_model(model, dataset, end_to_end=False) for dataset in self.captioned]
-        self.found = detect_dataset(model, self.coco)
+        self.found = detect_dataset(Model(replace(self.pipeline, judges=None)), self.coco)
 
     def changes(self, rule: str) -> dict[str, Figure]:
-        model = Model(replace(self.pipeline, rules=replace(Rules(), **{rule: getattr(NO_RULES, rule)})))
+        pipeline = replace(self.pipeline, rules=replace(Rules(), **{rule: getattr(NO_RULES, rule)}))
+        model = Model(pipeline)
         in_ground, in_detect = rule not in DETECT_ALONE, rule in DETECT_ALONE + IN_BOTH
         chosen = [index for index, case in enumerate(self.cases) if (in_detect if case.is_class else in_ground)]
         cases = [self.cases[index] for index in chosen]
         changes = by_kind(cases, np.fromiter(judged(model, cases), int) - self.right[chosen])
         for dataset, usual in zip(self.captioned, self.runs, strict=True) if in_ground else ():
             changes[dataset.name] = compare(outcomes_of(run_model(model, dataset, end_to_end=False)), usual)["gain"]
-        if in_detect:
-            found = detect_dataset(model, self.coco)
-            if [record.result for record in found.records] != [record.result for record in self.found.records]:
-                changes["COCO's AP"] = summarise_detections(self.coco, found, self.found)["baseline"]["gain"]
+        if rule in WITHOUT_JUDGES:
+            found = detect_dataset(Model(replace(pipeline, judges=None)), self.coco)
+            changes["`similarity`'s AP"] = summarise_detections(self.coco, found, self.found)["baseline"]["gain"]
         return changes
 
 
