@@ -38,7 +38,7 @@ RECIPE = GraphRecipe(
     first_stage=0,
 )
 THRESHOLD = 0.5
-_REFERRING_PASSES = 3
+_REFERRING_PASSES = 6
 _NAMES_PER_PHOTO = 3
 
 
@@ -100,7 +100,7 @@ def prepare(samples: Samples, judges: Judges) -> GraphTask:
     balanced = [photo for photo in samples.captioned if photo.source is samples.balanced]
     fast = [photo for photo in samples.captioned if photo.source is samples.fast]
     # The starting model has learned from every caption, so a part of them is enough to keep that.
-    train = 2 * read(balanced[::9], rng) + read(fast[::4], rng)
+    train = 2 * read(balanced[::3], rng) + read(fast[::2], rng)
     train += read(objects(samples.boxed[::27] + samples.boxed[1::9], LEFT_OUT), rng)
     referring = [
         replace(photo, examples=[_with_wearer(example, find) for example in photo.examples])
