@@ -13,7 +13,7 @@ from phrasebox.language.inflection import singular
 from phrasebox.values.boxes import iou
 from phrasebox.values.query import Query
 
-CUES = ("bias", "log_photos", "is_alone", "log_photos_if_alone", "right_logit", "right_logit_lead", "iou")
+CUES = ("bias", "log_photos", "is_alone", "log_photos_if_alone", "right_logit", "right_logit_lead", "iou", "is_any")
 # A model from before the gate: the photos that a noun needs before the network answers, alone and in a sentence.
 _WELL_KNOWN, KNOWN = 300, 5
 
@@ -28,9 +28,10 @@ def gate_cues(query: Query, index: int, phrase: Outputs, choice: int, familiar: 
     log_photos, is_alone = np.log1p(_photos(query, index, familiar)) / 3, _is_alone(query, index)
     overlaps, right_logits = iou(phrase["proposal_boxes"][0], phrase["boxes"]), phrase["right_logits"]
     lead = min(right_logits[choice] - right_logits[overlaps.argmax()], 5)
-    return np.array(
-        [1, log_photos, is_alone, log_photos * is_alone, right_logits[choice] / 2, lead / 2, overlaps[choice]]
-    )
+    # "A fork" by itself asks for any fork, and not for the one that a caption would speak of.
+    is_any = is_alone and query.mentions[index].wording.startswith(("a ", "an "))
+    sureness = [right_logits[choice] / 2, lead / 2]
+    return np.array([1, log_photos, is_alone, log_photos * is_alone, *sureness, overlaps[choice], is_any])
 
 
 def is_unfamiliar(query: Query, index: int, familiar: Mapping[str, int]) -> bool:
