@@ -177,6 +177,16 @@ assert "phrasebox.vision.sam" not in sys.modules
     subprocess.run([sys.executable, "-c", program, EXAMPLES / "cat.jpg"], check=True)
 
 
+def test_detect_draws_a_named_box_in_to_its_mask_but_not_a_learned_one(fast):
+    scene = fast.encode(EXAMPLES / "coffee.jpg")
+    classes = ["cup", phrasebox.ObjectClass("piece", examples=[(scene, SPOON)])]
+    plain, masked = (fast.detect(scene, classes, masks=masks).phrases for masks in (False, True))
+    rows, columns = np.nonzero(masked[0].instances[0].mask)
+    assert masked[0].box == pytest.approx((columns.min(), rows.min(), columns.max() + 1, rows.max() + 1), abs=1)
+    assert masked[0].box != plain[0].box
+    assert [one.box for one in masked[1].instances] == [one.box for one in plain[1].instances] != []
+
+
 def test_the_server_gives_masks_only_when_asked(fast):
     files = {"image": (EXAMPLES / "coffee.jpg").read_bytes()}
     with served(fast) as client:

@@ -112,12 +112,12 @@ class Model:
             classes: Nouns, or descriptions such as "worker without a helmet". By default, those that were taught.
             threshold: The least score of an instance, for classes without their own. By default 0.25, or as taught.
             tile: Also look at up to 25 tiles of a large photo, which finds small things and takes as many times longer.
-            masks: Adds a `mask` to each instance.
+            masks: Adds a `mask` to each instance, and draws in to it the box of a class that goes by its name.
         """
         check_options(threshold)
         queries = self._pipeline.read_classes(classes)
         result = self._pipeline.detect(scene := self.encode(photo), queries, threshold, tile)
-        return self.add_masks(scene, result) if masks else result
+        return self._pipeline.with_tight_masks(scene, result, queries) if masks else result
 
     def segment(self, photo: PhotoSource | Scene, boxes: ArrayLike) -> np.ndarray:
         """(n, height, width) bool: the mask of the thing in each [left, top, right, bottom] on the upright photo."""

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.runtime.session import Compute
-from phrasebox.values.boxes import Box, as_box
-from phrasebox.values.grounding import Grounding, ScoredBox, instances_in, with_instances
+from phrasebox.values.boxes import Box, as_box, enclosing
+from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, instances_in, with_instances
 from phrasebox.values.masks import Mask, stacked
 from phrasebox.values.photo import PhotoSource, open_photo
 from phrasebox.values.scene import Layers, Scene, layers_of
@@ -62,6 +62,19 @@ def with_masks(source: PhotoSource | Scene, result: Grounding, segmenter: OpenSe
         return one if one.compact_mask else replace(one, compact_mask=masks[one.box])
 
     return replace(with_instances(result, masked), _photo=photo)
+
+
+def tightened(phrase: Phrase) -> Phrase:
+    """A class whose instances have masks, with each box drawn in to its mask. An empty mask changes nothing."""
+
+    def tight(one: ScoredBox) -> ScoredBox:
+        if not (one.compact_mask and one.compact_mask.area):
+            return one
+        return replace(one, box=as_box(np.clip(one.compact_mask.extent, one.box[:2] * 2, one.box[2:] * 2)))
+
+    if not (instances := tuple(map(tight, phrase.instances))):
+        return phrase
+    return replace(phrase, instances=instances, box=as_box(enclosing(np.array([one.box for one in instances]))))
 
 
 def _masks(layers: Layers, boxes: list[Box], segmenter: OpenSegmenter) -> list[Mask]:

@@ -13,7 +13,7 @@ from phrasebox.grounders.detector import Detector, LearnedClasses, one_class_eac
 from phrasebox.grounders.evidence import Evidence
 from phrasebox.grounders.grounder import Estimate, Grounder
 from phrasebox.grounders.judges import Judges
-from phrasebox.grounders.masking import OpenSegmenter, segmenter_opener
+from phrasebox.grounders.masking import OpenSegmenter, segmenter_opener, tightened, with_masks
 from phrasebox.grounders.rules import Rules
 from phrasebox.grounders.taught.finder import ClassFinder
 from phrasebox.grounders.verdict import match, relation_chances
@@ -126,6 +126,15 @@ class Pipeline:
             best, phrase_type = scored[0].score, query.descriptions[0].subject.type
             phrases.append(Phrase(kind.name, span, phrase_type, best, best, box, instances, class_id=kind.id))
         return Grounding(self.name, scene.width, scene.height, caption, 0, tuple(phrases), (), layers_of(scene).photo)
+
+    def with_tight_masks(self, scene: Scene, result: Grounding, queries: Sequence[ClassQuery]) -> Grounding:
+        """Of `detect`'s result. A mask's extent beats the detector's box, but a learned one follows the user's own."""
+        masked = with_masks(scene, result, self.segmenter)
+        phrases = (
+            phrase if query.kind.examples or self.class_finder.is_learned(query.kind) else tightened(phrase)
+            for phrase, query in zip(masked.phrases, queries, strict=True)
+        )
+        return replace(masked, phrases=tuple(phrases))
 
 
 def check_options(threshold: object, top_k: object = None) -> None:

@@ -103,13 +103,14 @@ class Worker:
 
     def _label_row(self, scene: Scene, row: PendingRow) -> DoneRow:
         settings = self._settings
+        threshold, masks = settings.threshold, settings.masks
         try:
             if settings.classes:
-                result = self._model.detect(scene, settings.classes, threshold=settings.threshold, tile=settings.tile)
+                result = self._model.detect(
+                    scene, settings.classes, threshold=threshold, tile=settings.tile, masks=masks
+                )
             else:
-                result = self._model.ground(scene, row.caption, spans=row.spans, threshold=settings.threshold)
-            if settings.masks:
-                result = self._model.add_masks(scene, result)
+                result = self._model.ground(scene, row.caption, spans=row.spans, threshold=threshold, masks=masks)
         except SetupError:
             raise  # No fault of the row's, and every other row would meet it too.
         except PhraseboxError as error:

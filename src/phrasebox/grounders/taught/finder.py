@@ -66,9 +66,9 @@ class ClassFinder:
                 raise PhraseboxError("say which classes to find; only a model from `teach` knows some of its own")
             classes = self.taught.kinds()
         checked = [self._with_synonyms(kind) for kind in checked_classes(classes)]
-        queries = read_shown(checked, [_has_examples(kind) or self._is_learned(kind) for kind in checked], detector)
+        queries = read_shown(checked, [_has_examples(kind) or self.is_learned(kind) for kind in checked], detector)
         for query in queries:
-            if not (is_named(query) or query.kind.examples or self._is_learned(query.kind)):
+            if not (is_named(query) or query.kind.examples or self.is_learned(query.kind)):
                 raise PhraseboxError(f"{query.kind.name!r} has counter-examples, but no example and no English name")
         return queries
 
@@ -115,7 +115,7 @@ class ClassFinder:
     def _product(self) -> Product:
         return Product(self.compute)
 
-    def _is_learned(self, kind: ObjectClass) -> bool:
+    def is_learned(self, kind: ObjectClass) -> bool:
         known = self.taught.by_name.get(kind.name.lower())
         return known is not None and known.head is not None
 
