@@ -114,6 +114,7 @@ SITE = photo_of(
         (PETS, "[cat] not [dog]", [[1], []]),
         (PETS, "[the dog] that is not [a cat]", [[0], []]),
         (photo_of(("dog", cell(0))), "[the animal] that is not [a dog]", [[], []]),
+        (photo_of(("cup", cell(0))), "[a cup] next to [another cup]", [[0], []]),
         (SITE, "[every person] without [a helmet]", [[1, 2], []]),
         (SITE, "[all helmetless people]", [[1, 2]]),
         (SITE, "[every person] wearing [a helmet]", [[0], [3]]),

@@ -21,7 +21,13 @@ from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import area, iou
 from truth_cases.photos import LARGE, Photos, Rows, calibration, share
 
-_COCO_NAMES = {"bike": "bicycle", "ball": "sports ball", "phone": "cell phone", "table": "dining table", "bag": "handbag"}
+_COCO_NAMES = {
+    "bike": "bicycle",
+    "ball": "sports ball",
+    "phone": "cell phone",
+    "table": "dining table",
+    "bag": "handbag",
+}
 _MUTUAL = {"with", "and", "next", "near", "beside", "by", "together", "alongside"}
 
 

@@ -57,7 +57,7 @@ def _cases(
                 found = contenders(regions, appraisal.logits, _MOST_BOXES)
                 is_plain = area(question.boxes_xyxy).max(initial=0) > 0.005
                 is_said_present = bool(is_plain and rng.random() < (0.75 if are_boards else 0.3))
-                inputs = census_inputs(regions, found, appraisal.presence_logit, is_said_present)
+                inputs = census_inputs(regions, found, appraisal.network_logit, is_said_present)
                 yield _Case(inputs, iou(found.boxes_xyxy[:, None], question.boxes_xyxy))
 
 

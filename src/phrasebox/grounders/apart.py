@@ -1,4 +1,4 @@
-"""Two phrases that name different things, and were given the same box."""
+"""Two phrases that the text tells apart, and that may have been given the same thing."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -32,22 +32,28 @@ def told_apart_pairs(query: Query) -> list[tuple[int, int]]:
     pairs += [
         (link.subject, link.object)
         for link in query.relations
-        if mentions[link.subject].type in _SOLID and _LIKENING.isdisjoint(link.predicate.split()[:1])
+        if mentions[link.subject].type in _SOLID or mentions[link.subject].noun == mentions[link.object].noun
+        if _LIKENING.isdisjoint(link.predicate.split()[:1])
     ]
     return [
         (first, second)
         for first, second in pairs
-        if mentions[first].type == mentions[second].type
+        if (mentions[first].type == mentions[second].type or mentions[first].noun == mentions[second].noun)
         and all(mentions[index].count == 1 and not mentions[index].negated for index in (first, second))
     ]
 
 
 def loser_of(pair: tuple[int, int], estimates: Sequence[Estimate], query: Query, evidence: Evidence) -> int | None:
-    """If both have the same box, the phrase that fits it less well. The later one loses a tie."""
+    """The phrase that has to be shown a thing of its own: of two with the same box, the one that fits it less well.
+
+    Of two in the same words it is the later in any case, since the first thing is no sign that there is a second.
+    """
+    wordings = [appraised_wording(query.mentions[index]) for index in pair]
+    if wordings[0] == wordings[1]:
+        return max(pair)
     first_xyxy, second_xyxy = (estimates[index].candidates.boxes_xyxy[0] for index in pair)
     if iou(first_xyxy, second_xyxy) < _SAME_BOX:
         return None
-    wordings = [appraised_wording(query.mentions[index]) for index in pair]
     logits = (
         np.array([one.logits for one in evidence.appraisals(wordings)])
         if evidence.judges

@@ -15,6 +15,7 @@ from phrasebox.values.regions import Regions
 KIND = "appraiser"
 COLOURS = tuple(sorted(lexicon.COLOURS - {"grey"} | {"orange"}))
 Embed = Callable[[Sequence[str]], np.ndarray]
+_DOUBTFUL_LOGIT = -2.5  # Chosen on Flickr30k's val and the tuning cases of benchmarks/behaviour.py.
 _WORDINGS_PER_RUN = 100  # Bounds the memory of one run.
 
 
@@ -24,6 +25,8 @@ class Appraisal(NamedTuple):
     logits: np.ndarray
     """(R,): that each region is one such thing."""
     presence_logit: float
+    network_logit: float
+    """The network's own part of `presence_logit`, which is what the census has learned to read."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,9 @@ class Appraiser:
         for first in range(0, len(wordings), _WORDINGS_PER_RUN):
             asked = self.wording_inputs(wordings[first : first + _WORDINGS_PER_RUN], embed)
             outputs = self.run(**photo_inputs(regions), **asked)
-            appraisals += map(Appraisal, outputs["logits"], outputs["presence_logits"].tolist())
+            network_logits = outputs["presence_logits"]
+            presence_logits = network_logits + _clear_sight(regions, asked)
+            appraisals += map(Appraisal, outputs["logits"], presence_logits.tolist(), network_logits.tolist())
         return appraisals
 
     def wording_inputs(self, wordings: Sequence[str], embed: Embed) -> dict[str, np.ndarray]:
@@ -57,6 +62,15 @@ class Appraiser:
             for word, kinds in lexicon.KINDS.items()
         }
         return kinds | {word: list(range(len(self.nouns))) for word in lexicon.ANYTHING}
+
+
+def _clear_sight(regions: Regions, asked: Mapping[str, np.ndarray]) -> np.ndarray:
+    """(Q,) to add to the presence logits: how far the detector's best logit is over a doubtful one.
+
+    The network doubts things that its photos seldom had, however plain. The detector is no judge of colour.
+    """
+    lead = regions.logits(asked["queries"][:, 0]).max(axis=1) - _DOUBTFUL_LOGIT
+    return lead.clip(min=0) * ~asked["colours"].any(axis=1)
 
 
 def photo_inputs(regions: Regions) -> dict[str, np.ndarray]:

@@ -18,7 +18,7 @@ from phrasebox.values.query import Condition, Link
 # All in logits, and chosen on the tuning cases of benchmarks/behaviour.py.
 _STEEPNESS = 4
 _FAINT = SEEN_LOGIT - 0.8
-_PROOF = {"hair": 0.55, "shirt": 0.0}  # The lead that each needs over the thing that would cover it.
+_PROOF = {"hair": 0.85, "shirt": 0.0}  # The lead that each needs over the thing that would cover it.
 _MOST_BEHIND = 1.5  # How far another noun may lead before a box is no longer taken for the thing.
 
 _MOST_OBJECTS = 40

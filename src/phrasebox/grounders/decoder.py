@@ -29,6 +29,7 @@ from phrasebox.vision.source import RegionSource
 _CANDIDATES = 10  # How many of the grounder's candidates have a say.
 _UNMET = 1e-3  # Where nothing is seen to meet a condition, a best guess is still wanted.
 _MISSAID = 0.3  # A clear thing on the wrong side beats a faint one on the right side: the words may be false.
+_SAY_ON_SIDES = 1 / 3  # So little that the grounder's favour alone cannot put a thing on the wrong side first.
 _UNFAVOURED = 0.05  # The grounder's favour for a thing that is none of its candidates.
 # A phrase's presence falls once the chance of its best thing is under these.
 _ALLOWED, _AT_RANK = 1 / 3, 1 / 20
@@ -63,7 +64,8 @@ class Decoder:
             estimates[index] = _settled(estimates[index], query.mentions[index], conditions[index], evidence)
         for pair in pairs:
             if (loser := loser_of(pair, estimates, query, evidence)) is not None:
-                estimates[loser] = _moved_off(estimates[loser], query.mentions[loser], evidence)
+                taken_xyxy = estimates[sum(pair) - loser].candidates.boxes_xyxy[0]
+                estimates[loser] = _moved_off(estimates[loser], taken_xyxy, query.mentions[loser], evidence)
         return [
             Estimate(0 if mention.negated else estimate.presence, estimate.candidates[:top_k], estimate.instances)
             for mention, estimate in zip(query.mentions, estimates, strict=True)
@@ -103,7 +105,8 @@ def _settled(estimate: Estimate, mention: Mention, conditions: Sequence[Conditio
     if mention.count != 1:
         return _several(estimate, things.best_first(), mention.count, presence)
     if not mention.place:
-        return _one(estimate, things, presence, evidence.rules.grounder_say)
+        has_side = any(condition.link in SIDES for condition in conditions)
+        return _one(estimate, things, presence, evidence.rules.grounder_say * (_SAY_ON_SIDES if has_side else 1))
     # People count the things that stand out, and not the specks behind them.
     sizes = area(things.boxes_xyxy)
     salience = np.minimum(1, sizes / (evidence.rules.speck * np.average(sizes, weights=things.scores**2) + 1e-9))
@@ -113,10 +116,10 @@ def _settled(estimate: Estimate, mention: Mention, conditions: Sequence[Conditio
     return _one(estimate, things.with_scores(chances), presence, evidence.rules.grounder_say)
 
 
-def _moved_off(estimate: Estimate, mention: Mention, evidence: Evidence) -> Estimate:
-    """The estimate of a phrase whose box is another's. It is present only as far as a second such thing is seen."""
+def _moved_off(estimate: Estimate, taken_xyxy: np.ndarray, mention: Mention, evidence: Evidence) -> Estimate:
+    """Of a phrase that may not have the box `taken_xyxy`. It is present only as far as another thing is seen."""
     things = evidence.things(appraised_wording(mention))
-    things = things[iou(estimate.candidates.boxes_xyxy[0], things.boxes_xyxy) < 0.5]
+    things = things[iou(taken_xyxy, things.boxes_xyxy) < 0.5]
     if not len(things):
         return replace(estimate, presence=0)
     presence = estimate.presence * min(1.0, float(things.scores.max()) / _ALLOWED)

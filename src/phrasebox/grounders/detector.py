@@ -107,8 +107,8 @@ def _judged(evidence: Evidence, queries: Sequence[ClassQuery]) -> list[Instances
     evidence.appraisals([one.wording for query in queries for one in query.descriptions])
     found = []
     for query in queries:
-        logits, presence_logits = zip(*evidence.appraisals([one.wording for one in query.descriptions]), strict=True)
-        appraisal = Appraisal(np.max(logits, axis=0), max(presence_logits))
+        by_wording = evidence.appraisals([one.wording for one in query.descriptions])
+        appraisal = Appraisal(*(np.max(part, axis=0) for part in zip(*by_wording, strict=True)))
         if appraisal.logits.max() > _WORTH_COUNTING:
             found.append(evidence.counted(appraisal, is_said_present=False))
         else:

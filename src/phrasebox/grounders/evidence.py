@@ -56,7 +56,7 @@ class Evidence:
         """The census: each box that may be one such thing, with the probability that it is, best first."""
         assert self.judges
         boxes = contenders(self.regions, appraisal.logits, MAX_INSTANCES)
-        inputs = census_inputs(self.regions, boxes, appraisal.presence_logit, is_said_present)
+        inputs = census_inputs(self.regions, boxes, appraisal.network_logit, is_said_present)
         return boxes.with_scores(sigmoid(self.judges.census(**inputs)["logits"][0])).best_first()
 
     def relation_chances(

@@ -45,6 +45,9 @@ def _person_and_garment(texts: tuple[str, ...], words: range) -> list[tuple[rang
     return []
 
 
+_OPENERS = {(word,) for word in (*lexicon.ARTICLES, "any", "every")}
+
+
 def decode_phrases(texts: tuple[str, ...], tag_logits: np.ndarray) -> list[range]:
     """The phrases in a sentence's (words, 3) tag logits, without those that only say where something is."""
     # Said alone, "far left" refers to whatever is there, and "the camera" to a camera that is in view.
@@ -52,7 +55,9 @@ def decode_phrases(texts: tuple[str, ...], tag_logits: np.ndarray) -> list[range
         return [range(len(texts))]
     phrases: list[range] = []
     for position, tag in enumerate(_with_closed_words(texts, _best_tags(tag_logits))):
-        if tag == INSIDE and phrases and phrases[-1].stop == position:
+        is_next = bool(phrases) and phrases[-1].stop == position
+        # A word such as "any" is no phrase by itself where a phrase follows at once.
+        if is_next and (tag == INSIDE or (tag == FIRST and texts[phrases[-1].start : position] in _OPENERS)):
             phrases[-1] = range(phrases[-1].start, position + 1)
         elif tag != OUTSIDE:
             phrases.append(range(position, position + 1))
