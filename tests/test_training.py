@@ -11,7 +11,7 @@ from transformers import ResNetConfig, ResNetModel
 import phrasebox
 from phrasebox import PhraseboxError
 from phrasebox.datasets.example import Example, Target
-from phrasebox.grounders.graph import KNOWN
+from phrasebox.grounders.gate import KNOWN
 from phrasebox.training.context_graph.expressions import made_up, mirror_words
 from phrasebox.training.context_graph.task import PRESETS
 from phrasebox.training.loop import Schedule, fit

@@ -15,7 +15,7 @@ from phrasebox.values.classes import ObjectClass
 
 BLENDS = (Blend(0, 1), Blend(0.2, 1), Blend(0.5, 1), Blend(0.5, 0), Blend(0.8, 0))
 _PRIOR_PRECISION = np.array([1.0, 1.0])
-_DRAWS = 40
+_NAME_HEAD_START = 0.02  # In AP. The best of five blends beats a good name by that much through luck alone.
 _THRESHOLDS = (0.1, 0.5)
 
 Trials = Mapping[Blend, Matches]
@@ -55,15 +55,7 @@ def settle(
 
 
 def choose_blend(tried: Trials) -> Blend:
-    """The best one. The name alone stands unless it is beaten by more than the choice of photos could explain."""
-    best = max(tried, key=lambda blend: _precisions(tried[blend]).mean())
-    if NAME_ALONE not in tried or best == NAME_ALONE:
-        return best
-    count = len(tried[best].things)
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _DRAWS)
-    gains = np.array([(tried[best].precisions(draw) - tried[NAME_ALONE].precisions(draw)).mean() for draw in draws])
-    gains = gains[~np.isnan(gains)]
-    return best if gains.mean() > gains.std() else NAME_ALONE
+    return max(tried, key=lambda blend: _precisions(tried[blend]).mean() + _NAME_HEAD_START * (blend == NAME_ALONE))
 
 
 def _precisions(matches: Matches) -> np.ndarray:
