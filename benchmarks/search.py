@@ -6,6 +6,7 @@ hits, so a run that was stopped goes on. After a change to search, delete its fo
 
 import argparse
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from search_cases import DEPTH, KINDS, Case, average_precision, caption_cases, c
 import phrasebox
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.files import write_json
+from phrasebox.values.boxes import area
 
 Ranked = list[list[Path]]
 _PEER_TEMPLATE = "this is a photo of {}."  # As its model card words a short text.
@@ -70,6 +72,29 @@ def conditions(options: argparse.Namespace) -> None:
     print(f"{100 * np.mean(right):.1f}% of the {len(right):,} hits are right")
 
 
+def examples(options: argparse.Namespace) -> None:
+    """For each class that 5 to 200 of the photos have: one box from COCO's train, under a name that means nothing."""
+    train, val = (
+        read_dataset(options.samples / name, split) for name, split in (("coco", "train"), ("coco-more", "val"))
+    )
+    model, answers, shown, precisions = phrasebox.load(), defaultdict(set), {}, []
+    for example in val.examples:
+        for target in example.targets:
+            answers[target.class_id].add(example.photo)
+    for example in train.examples:
+        for target in example.targets:
+            if target.boxes_xyxy and area(example.fractions(target.boxes_xyxy))[0] > 0.01:
+                shown.setdefault(target.class_id, (example.photo, example.fractions(target.boxes_xyxy)[0]))
+    index = phrasebox.open_index(options.work / "coco-more", model=model)
+    for class_id, (photo, box_xyxy) in shown.items():
+        if 5 <= len(answers[class_id]) <= 200:
+            scene = model.encode(photo, cache=True)
+            kind = phrasebox.ObjectClass("qz-7", examples=[(scene, box_xyxy * ((scene.width, scene.height) * 2))])
+            ranked = [Path(hit.path.name) for hit in index.search(kind)]
+            precisions.append(average_precision(ranked, frozenset(Path(one.name) for one in answers[class_id])))
+    print(f"one example box, {len(precisions)} classes: search {100 * np.mean(precisions):.1f}", flush=True)
+
+
 def captions(options: argparse.Namespace) -> None:
     photos, cases = caption_cases(options.samples, ["val", "test", "sharp"])
     cases += foreign_cases(options.samples)[: options.foreign]
@@ -85,6 +110,7 @@ def main() -> None:
     parser.add_argument("--foreign", type=int, help="Use only so many captions in other languages.")
     options = parser.parse_args()
     conditions(options)
+    examples(options)
     captions(options)
 
 

@@ -21,6 +21,7 @@ from phrasebox.runtime.session import Compute
 from phrasebox.search import shards
 from phrasebox.search.blocks import Block, EntryBlock
 from phrasebox.search.hits import Hit, Hits
+from phrasebox.search.likeness import ExampleTarget
 from phrasebox.search.ranking import best_photos
 from phrasebox.search.request import check_text, foreign_request, read_request
 from phrasebox.search.settings import checked_speed, photo_folder
@@ -96,6 +97,9 @@ class Index:
         if isinstance(query, str):
             name = query.strip().lower()
             query = next((kind for kind in self._model.classes if kind.name.lower() == name), query)
+        if isinstance(query, ObjectClass) and query.examples:
+            likeness = ExampleTarget(query, self._model)
+            return likeness, likeness.threshold, None
         if isinstance(query, ObjectClass):
             target = ClassTarget(query, self._model, self._model.class_vectors([query])[0])
             return target, target.threshold, None

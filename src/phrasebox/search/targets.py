@@ -23,6 +23,7 @@ _ROUGH_THINGS = 4  # Each takes a pass over the whole index.
 _ROUGH_LINE = (1.46, 5.26)  # From the detector's best logit to the odds that the thing is there, as in `similarity`.
 _FAINTEST_LOGIT = -5.0
 _CHECKS = 600  # Of a thing in a photo: about half a second.
+CLASS_SHORTLIST = _CHECKS // 3
 
 
 class Outlook(NamedTuple):
@@ -79,7 +80,7 @@ class TextTarget:
 
     def grounding(self, entry: np.ndarray, score: float) -> Grounding:
         evidence = self._pipeline.decoder.evidence(StoredRegions.of(entry))
-        return grounding_of(self._request, evidence, _size(entry), self._pipeline.name, score)
+        return grounding_of(self._request, evidence, size_of(entry), self._pipeline.name, score)
 
     def _vector(self, phrase: int) -> np.ndarray:
         """The detector knows the kinds of a general word, such as "animal", far better than the word."""
@@ -91,13 +92,13 @@ class TextTarget:
 
 @dataclass(frozen=True)
 class ClassTarget:
-    """A class from example boxes, or one that the model was taught. A photo scores what its best instance does."""
+    """A class that the model was taught, or one by its name. A photo scores what its best instance does."""
 
     kind: ObjectClass
     model: Model
     vector: np.ndarray
     """(512,), in the space of the regions' embeddings."""
-    shortlist = _CHECKS // 3
+    shortlist = CLASS_SHORTLIST
 
     @property
     def threshold(self) -> float:
@@ -116,10 +117,10 @@ class ClassTarget:
 
     def _detected(self, entry: np.ndarray, threshold: float) -> Grounding:
         encoder = pipeline_of(self.model).grounder.source.name
-        scene = scene_without_pixels(*_size(entry), encoder, StoredRegions.of(entry))
+        scene = scene_without_pixels(*size_of(entry), encoder, StoredRegions.of(entry))
         return self.model.detect(scene, [replace(self.kind, threshold=threshold)])
 
 
-def _size(entry: np.ndarray) -> tuple[int, int]:
+def size_of(entry: np.ndarray) -> tuple[int, int]:
     width, height = entry["size"].tolist()
     return width, height
