@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from default_model.photos import Annotated, Samples
+from phrasebox.evaluation.statistics import fit_logistic
 from phrasebox.grounders.relation_inputs import KIND, nearest_regions, predicate_vectors
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.relation_judge import RelationJudge
@@ -146,6 +147,17 @@ class _Relating:
         loss, is_right = self._loss(network, self.val, None)
         return {"fit": -float(loss), "right": 100 * float(is_right.float().mean())}
 
+    @torch.no_grad()
+    def line(self, network: nn.Module) -> tuple[float, float]:
+        """The slope and intercept that calibrate the logits, on val's relations and their swapped roles.
+
+        The other false cases would not do: many of them happen to be true, which teaches the network too much doubt.
+        """
+        true = [triple for triple, holds in self.val if holds and _MUTUAL.isdisjoint(triple.predicate.split())]
+        swapped = [replace(triple, subject=triple.object, object=triple.subject) for triple in true]
+        logits = self._logits(network.eval(), true + swapped, None).numpy()
+        return fit_logistic(logits, np.arange(len(logits)) < len(true))
+
     def _true_and_false(self, triple: _Triple, rng: np.random.Generator) -> list[tuple[_Triple, bool]]:
         """The triple, and one false one: of swapped roles, another predicate, another thing, or a thing moved away."""
         subject, target, words = triple.subject, triple.object, triple.predicate.split()
@@ -171,6 +183,11 @@ class _Relating:
         self, network: nn.Module, cases: list[tuple[_Triple, bool]], rng: np.random.Generator | None
     ) -> tuple[Tensor, Tensor]:
         triples, holds = zip(*cases, strict=True)
+        logits, labels = self._logits(network, triples, rng), torch.tensor(holds).float()
+        loss = functional.binary_cross_entropy_with_logits(logits, labels, labels + _FALSE_WEIGHT * (1 - labels))
+        return loss, (logits > 0) == labels
+
+    def _logits(self, network: nn.Module, triples: Sequence[_Triple], rng: np.random.Generator | None) -> Tensor:
         arrays = {"predicates": np.array([self._vectors[triple.predicate] for triple in triples])}
         has_side = np.array([{"left", "right"} & set(triple.predicate.split()) for triple in triples], bool)
         for name in ("subject", "object"):
@@ -182,10 +199,7 @@ class _Relating:
                 boxes_xyxy = np.where(is_mirrored[:, None], mirrored(boxes_xyxy), boxes_xyxy)
             arrays[f"{name}s_xyxy"] = boxes_xyxy[:, None]
             arrays[f"{name}_looks"] = np.array([getattr(triple, name).look for triple in triples])[:, None]
-        logits = network(**{name: part.float() for name, part in as_tensors(arrays, network).items()}).flatten()
-        labels = torch.tensor(holds).float()
-        loss = functional.binary_cross_entropy_with_logits(logits, labels, labels + _FALSE_WEIGHT * (1 - labels))
-        return loss, (logits > 0) == labels
+        return network(**{name: part.float() for name, part in as_tensors(arrays, network).items()}).flatten()
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:
@@ -202,13 +216,7 @@ def train_relations(samples: Samples, out: Path) -> None:
     torch.manual_seed(0)
     network = RelationJudge()
     schedule = Schedule(5000, batch_size=96, learning_rate=3e-3, weight_decay=0.1)
-    fit(
-        network,
-        _Relating(train, placed, val, WordEncoder(samples.compute)),
-        schedule,
-        out,
-        seed=0,
-        run={"method": KIND},
-    )
+    task = _Relating(train, placed, val, WordEncoder(samples.compute))
+    fit(network, task, schedule, out, seed=0, run={"method": KIND})
     round_to_stored(network)
-    finish(out, network, kind=KIND, settings={}, graph=network.export(), card=_CARD)
+    finish(out, network, kind=KIND, settings={"line": task.line(network)}, graph=network.export(), card=_CARD)

@@ -39,11 +39,17 @@ class Judges:
     def relation_logits(self, predicates: Sequence[str], **ends: np.ndarray) -> np.ndarray:
         """(E, K, L). `ends` are the boxes and looks that `RelationJudge.forward` takes."""
         vectors = relation_inputs.predicate_vectors(predicates, self.words)
-        return self._relations(predicates=vectors, **{name: np.float32(part) for name, part in ends.items()})["logits"]
+        run, slope, intercept = self._relations
+        logits = run(predicates=vectors, **{name: np.float32(part) for name, part in ends.items()})["logits"]
+        return slope * logits + intercept
 
     @cached_property
-    def _relations(self) -> Run:
-        return self._open(relation_inputs.KIND).runner(self.compute.on_cpu())
+    def _relations(self) -> tuple[Run, float, float]:
+        """With the slope and intercept that calibrate its logits."""
+        folder = self._open(relation_inputs.KIND)
+        with reading(folder.path / SETTINGS_FILE):
+            slope, intercept = map(float, folder.settings["line"])
+        return folder.runner(self.compute.on_cpu()), slope, intercept
 
     def _open(self, kind: str) -> ModelFolder:
         return ModelFolder.open(self.folder / kind, kind)
