@@ -86,6 +86,8 @@ stage.onpointercancel = (event) => {
   points.delete(event.pointerId);
   cancelDrag();
 };
+// Or Chromium takes a quick drag for a fling, and the next tap for the one that stops it.
+stage.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
 stage.oncontextmenu = (event) => event.preventDefault();
 stage.addEventListener(
   "wheel",
