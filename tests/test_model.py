@@ -103,10 +103,14 @@ def test_a_lists_order_and_punctuation_change_nothing(each_model, coffee):
         np.testing.assert_allclose([found[text] for text in expected], list(expected.values()), atol=0.11)
 
 
-def test_a_noun_that_training_hardly_named_gets_the_detectors_box(model, similarity, coffee):
-    assert boxes(model.ground(coffee, "a saucer, a teaspoon")) == boxes(
-        similarity.ground(coffee, "a saucer, a teaspoon")
-    )
+def test_a_model_without_a_gate_takes_the_detectors_box_for_a_rare_noun(similarity, coffee):
+    caption = "a saucer, a teaspoon"
+    assert boxes(phrasebox.load("graph-1").ground(coffee, caption)) == boxes(similarity.ground(coffee, caption))
+
+
+def test_the_gate_does_not_spoil_the_detectors_box_for_a_rare_noun(model, similarity, coffee):
+    ours, theirs = (boxes(each.ground(coffee, "a saucer, a teaspoon")) for each in (model, similarity))
+    assert all(overlap(ours[text], box) > 0.9 for text, box in theirs.items())
 
 
 def test_a_blank_photo_holds_nothing(each_model):
@@ -191,7 +195,10 @@ def test_a_copied_model_folder_works_and_a_damaged_one_is_named(model, coffee, t
     folder = Path(shutil.copytree(loading.SHIPPED / "graph", tmp_path / "copy"))
     assert phrasebox.load(folder).ground(coffee, "a cup") == model.ground(coffee, "a cup")
     header = json.loads((folder / "model.json").read_text())
-    for change, cause in (({"format_version": 2}, "newer phrasebox"), ({"settings": {}}, "'decision' is missing")):
+    for change, cause in (
+        ({"format_version": 2}, "newer phrasebox"),
+        ({"settings": {}}, "'(regions|decision)' is missing"),
+    ):
         (folder / "model.json").write_text(json.dumps(header | change))
         with pytest.raises(PhraseboxError, match=cause):
             phrasebox.load(folder)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from drawn_parts import BLOCK, CROSS, DISC, SIZE, drawn, finds_exactly, write_coco
-from helpers import CUP, overlap
+from helpers import CUP, EXAMPLES, overlap
 from PIL import Image
 
 import phrasebox
@@ -173,16 +173,17 @@ def test_a_taught_folder_of_version_1_detects(unseen):
     assert knows(phrasebox.load(RELEASED / "taught-1"), unseen) == [DISC]
 
 
-def test_a_class_head_of_the_first_release_still_detects(coffee, tmp_path):
+def test_a_class_head_of_the_first_release_still_detects(tmp_path):
     folder = shutil.copytree(RELEASED / "model-1", tmp_path / "model")
     shutil.copytree(RELEASED / "classes-1", folder / "classes")
     header = json.loads((folder / "model.json").read_text())
     header["settings"]["classes"] = True
     (folder / "model.json").write_text(json.dumps(header))
-    spoon, cup = phrasebox.load(folder).detect(coffee, ["zorblet", "cup"], threshold=0).phrases
-    # As version 0.1 gave it.
-    assert overlap(spoon.instances[0].box, (292.1, 51.6, 442.4, 311.6)) > 0.9
-    assert spoon.instances[0].score == pytest.approx(0.158, abs=0.04)
+    model = phrasebox.load(folder, speed="accurate")  # In int8 the score depends on the processor.
+    spoon, cup = model.detect(EXAMPLES / "coffee.jpg", ["zorblet", "cup"], threshold=0).phrases
+    # As version 0.1 gives it.
+    assert spoon.instances[0].box == pytest.approx((247.2, 69.9, 418.0, 329.2), abs=0.5)
+    assert spoon.instances[0].score == pytest.approx(0.5337, abs=0.005)
     assert overlap(cup.instances[0].box, CUP) > 0.5
 
 

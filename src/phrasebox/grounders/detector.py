@@ -110,7 +110,9 @@ def _judged(evidence: Evidence, queries: Sequence[ClassQuery]) -> list[Instances
         by_wording = evidence.appraisals([one.wording for one in query.descriptions])
         appraisal = Appraisal(*(np.max(part, axis=0) for part in zip(*by_wording, strict=True)))
         if appraisal.logits.max() > _WORTH_COUNTING:
-            found.append(evidence.counted(appraisal, is_said_present=False))
+            things = evidence.counted(appraisal, is_said_present=False)
+            # The census has learned from one view of a photo. A tile shows a thing again, with a box of another fit.
+            found.append(distinct_instances(things, evidence.rules) if evidence.regions.is_tiled else things)
         else:
             found.append(evidence.regions.scored(sigmoid(appraisal.logits))[appraisal.logits.argmax(0, keepdims=True)])
     return found

@@ -77,6 +77,8 @@ def _with_closed_words(texts: tuple[str, ...], tags: list[int]) -> list[int]:
     for position, text in enumerate(texts):
         if text in lexicon.NOT or text in ("except", "excluding") or _is_courtesy(texts, position):
             tags[position] = OUTSIDE
+        elif text == "or" and not lexicon.WITHOUT.isdisjoint(texts[:position]) and _has_article(texts, position + 1):
+            tags[position] = OUTSIDE  # One thing may be "a hat or a cap", but who is without them lacks two.
         elif text in ("everybody", "everyone") or (text == "who" and position == 0):
             tags[position] = FIRST
     return tags
@@ -94,6 +96,10 @@ def _with_modifiers_joined(texts: tuple[str, ...], phrases: list[range]) -> list
                 words = range(joined.pop().start, words.stop)
         joined.append(words)
     return joined
+
+
+def _has_article(texts: tuple[str, ...], position: int) -> bool:
+    return position < len(texts) and texts[position] in lexicon.ARTICLES
 
 
 def _is_courtesy(texts: tuple[str, ...], position: int) -> bool:
