@@ -16,7 +16,7 @@ from phrasebox.vision.siglip import LOGIT_LINE
 
 HALF_DETAIL = 4
 """The detail at which a text's weights are midway between those of a bare list of things and those of a caption."""
-LEAST_CHANCE = 0.002
+LEAST_CHANCE = 0.001
 """No claim is surely false, since the detector misses things."""
 # Each pair is for a text without detail, and for one of nothing else. All are from scripts/fit_search.py.
 _INTERCEPT = (2.04, -1.98)
