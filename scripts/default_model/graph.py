@@ -97,10 +97,10 @@ def prepare(samples: Samples, judges: Judges) -> GraphTask:
     def objects(photos: Sequence[Annotated], left_out: Sequence[str]) -> list[Annotated]:
         return [replace(photo, examples=_named_objects(photo, left_out)[:_NAMES_PER_PHOTO]) for photo in photos]
 
-    balanced = [photo for photo in samples.captioned if photo.source is samples.balanced]
-    fast = [photo for photo in samples.captioned if photo.source is samples.fast]
-    # The starting model has learned from every caption, so a part of them is enough to keep that.
-    train = 2 * read(balanced[::3], rng) + read(fast[::2], rng)
+    # A third of the photos that the judges saw at `balanced` keep that speed. At `fast` a step is much quicker.
+    captioned = samples.captioned
+    fast = [replace(photo, source=samples.fast) for number, photo in enumerate(captioned) if number % 9]
+    train = 2 * read(captioned[::9], rng) + read(fast, rng)
     train += read(objects(samples.boxed[::27] + samples.boxed[1::9], LEFT_OUT), rng)
     referring = [
         replace(photo, examples=[_with_wearer(example, find) for example in photo.examples])
