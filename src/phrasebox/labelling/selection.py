@@ -78,8 +78,8 @@ def _gain(doubts: Doubts, taken: Doubts) -> float:
 def _doubts(result: Grounding) -> dict[str | None, float]:
     """By class. A caption has only that of its most doubtful phrase, under None."""
     of_caption = [_doubt(phrase) for phrase in result.phrases if phrase.class_id is None]
-    by_class = {phrase.text: _class_doubt(phrase) for phrase in result.phrases if phrase.class_id is not None}
-    return {None: max(of_caption, default=0), **by_class}
+    by_class = [(phrase.text, _class_doubt(phrase)) for phrase in result.phrases if phrase.class_id is not None]
+    return dict([(None, max(of_caption, default=0)), *by_class])
 
 
 def _doubt(phrase: Phrase) -> float:

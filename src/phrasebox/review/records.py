@@ -73,7 +73,7 @@ class Decisions:
         decided = [*self.boxes, *self.dismissed]
         if self.is_reviewed or not decided or not suggestions:
             return [not self.is_reviewed] * len(suggestions)
-        return (~same_things(suggestions, decided).any(axis=1)).tolist()
+        return [not row.any() for row in same_things(suggestions, decided)]
 
 
 @dataclass(frozen=True)

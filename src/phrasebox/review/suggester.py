@@ -101,7 +101,7 @@ class Suggester:
             found, worth = _suggestions(result), usefulness(result)
         if look_alikes := search.look_alikes.get(photo_id):
             more = _suggestions(self.model.detect(scene, look_alikes, tile=self.tile))
-            found += [one for one, is_known in zip(more, same_things(more, found).any(1), strict=True) if not is_known]
+            found += [one for one, is_same in zip(more, same_things(more, found), strict=True) if not is_same.any()]
         self.project.photos.suggest(photo_id, search.generation, found, worth)
 
     def _current_search(self) -> _Search:

@@ -23,17 +23,17 @@ _FILLERS = (
 )
 _NUMBER = rf"\b([0-9]{{1,2}}|{'|'.join(lexicon.NUMBERS)})\b"
 _FIRST = r"(?:^|(?<=with)|(?<=and)|(?<=but))\s*\b"  # Elsewhere these words say where a thing is: "over two boats".
-_RANGES: dict[str, Callable[..., Range]] = {
-    rf"\bbetween {_NUMBER} and {_NUMBER}": lambda *ends: (min(ends), max(ends)),
-    rf"\bat least {_NUMBER},? (?:but|and) (?:at most|no more than) {_NUMBER}": lambda fewest, most: (fewest, most),
-    rf"{_NUMBER}(?: or | to |[-–]){_NUMBER}(?= )": lambda *ends: (min(ends), max(ends)),
-    rf"\b(?:at least|not? (?:fewer|less) than) {_NUMBER}": lambda number: (number, math.inf),
-    rf"{_NUMBER}(?:\+| or more\b)": lambda number: (number, math.inf),
-    rf"(?:\bat most|\bnot? more than|{_FIRST}up to) {_NUMBER}": lambda number: (1, number),
-    rf"{_NUMBER} or (?:fewer|less)\b": lambda number: (1, number),
-    rf"(?:\bmore than|{_FIRST}over) {_NUMBER}": lambda number: (number + 1, math.inf),
-    rf"(?:\b(?:fewer|less) than|{_FIRST}under) {_NUMBER}": lambda number: (1, number - 1),
-    rf"\b(?:exactly|only|just) {_NUMBER}": lambda number: (number, number),
+_RANGES: dict[str, Callable[[list[int]], Range]] = {
+    rf"\bbetween {_NUMBER} and {_NUMBER}": lambda ends: (min(ends), max(ends)),
+    rf"\bat least {_NUMBER},? (?:but|and) (?:at most|no more than) {_NUMBER}": lambda ends: (ends[0], ends[1]),
+    rf"{_NUMBER}(?: or | to |[-–]){_NUMBER}(?= )": lambda ends: (min(ends), max(ends)),
+    rf"\b(?:at least|not? (?:fewer|less) than) {_NUMBER}": lambda ends: (ends[0], math.inf),
+    rf"{_NUMBER}(?:\+| or more\b)": lambda ends: (ends[0], math.inf),
+    rf"(?:\bat most|\bnot? more than|{_FIRST}up to) {_NUMBER}": lambda ends: (1, ends[0]),
+    rf"{_NUMBER} or (?:fewer|less)\b": lambda ends: (1, ends[0]),
+    rf"(?:\bmore than|{_FIRST}over) {_NUMBER}": lambda ends: (ends[0] + 1, math.inf),
+    rf"(?:\b(?:fewer|less) than|{_FIRST}under) {_NUMBER}": lambda ends: (1, ends[0] - 1),
+    rf"\b(?:exactly|only|just) {_NUMBER}": lambda ends: (ends[0], ends[0]),
 }
 _PLAINER = {r"\b(?:neither|zero)(?= \w)": "no", r"\bno[ -]one\b": "nobody", r"(?<!\S)0 (?=\w)": " -"}
 _MINUS = re.compile(r"(?<!\S)-(?=[^\W\d])")
@@ -57,7 +57,7 @@ def plain_text(text: str) -> PlainText:
     for pattern, range_of in _RANGES.items():
         for match in re.finditer(pattern, plain, re.IGNORECASE | re.ASCII):
             start, end = match.span(len(match.groups()))
-            ranges[start] = range_of(*(lexicon.NUMBERS.get(word.lower()) or int(word) for word in match.groups()))
+            ranges[start] = range_of([lexicon.NUMBERS.get(word.lower()) or int(word) for word in match.groups()])
             kept = plain[start:end].rjust(end - match.start()).ljust(len(match[0]))
             plain = plain[: match.start()] + kept + plain[match.end() :]
     for pattern, word in _PLAINER.items():

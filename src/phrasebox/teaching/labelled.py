@@ -135,7 +135,7 @@ def _from_pairs(pairs: Iterable[Any]) -> Labelled:
         if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[1], Mapping)):
             raise PhraseboxError(f"entry {number} is not {_FORM}")
         try:
-            photos.append(_from_pair(*pair, keeps_scene=number <= _SCENES_KEPT))
+            photos.append(_from_pair(pair[0], pair[1], keeps_scene=number <= _SCENES_KEPT))
         except PhraseboxError as error:
             raise PhraseboxError(f"entry {number}: {error}") from None
         written |= {name.lower(): name for name in pair[1] if name.lower() not in written}

@@ -47,7 +47,8 @@ class Lesson:
 
 
 def report_rows(classes: Sequence[ClassReport]) -> list[tuple[str, ...]]:
-    rows = [("class", "photos", "boxes", "AP of name", "AP", "AP50", "precision", "recall", "F1", "threshold", "")]
+    header = ("class", "photos", "boxes", "AP of name", "AP", "AP50", "precision", "recall", "F1", "threshold", "")
+    rows: list[tuple[str, ...]] = [header]
     for one in classes:
         shares = (one.name_ap, one.ap, one.ap50, one.precision, one.recall, one.f1)
         figures = ["-" if share is None else f"{100 * share:.1f}" for share in shares]
