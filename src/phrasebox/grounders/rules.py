@@ -1,6 +1,7 @@
 """The hand-set rules of decoding, each with the measurement that keeps it.
 
-benchmarks/ablations.py turns each off in turn, and docs/results.md has its table.
+benchmarks/ablations.py turns each off in turn, and docs/results.md has its table. Some change nothing in the
+default model, whose judges do their work, and stay for the models of version 0.1, which were fitted with them.
 """
 
 from dataclasses import dataclass
@@ -10,9 +11,9 @@ from dataclasses import dataclass
 class Rules:
     # In `ground`.
     detector_for_rare_nouns: bool = True
-    """A single thing whose noun training hardly named gets the detector's box. Kept by "questions and commands"."""
+    """The gate may give a single thing the detector's box. Kept for lone names that training left out."""
     colour_weight: float = 3.0
-    """Favours the wearer where "a green jacket" is seen in one place only. Kept by "colour picks the wearer"."""
+    """Favours the wearer where "a green jacket" is seen in one place only. Kept for models without the appraiser."""
     places: bool = True
     """Places and ordinals are geometry over all the things of a kind. Kept by "ordinals" and "places"."""
     sides: bool = True
@@ -28,9 +29,9 @@ class Rules:
 
     # In `detect`.
     rivalry: float = 1.0
-    """What a class's logit loses for each unit by which another class's is higher. Kept by COCO's AP."""
+    """What a class's logit loses for each unit by which another class's is higher. Kept for the class heads of 0.1."""
     nested_discount: float = 0.5
-    """What is left of the score of a box inside or around a better one. Kept by COCO's AP."""
+    """What is left of the score of a box inside or around a better one. Kept for those heads, and for tiles."""
     whole_subjects: bool = True
     """A subject that is denied something must be a whole thing, and no part of one. Kept by "exclusion"."""
 
@@ -38,7 +39,7 @@ class Rules:
     templates: tuple[str, ...] = ("{}", "a {}", "a photo of a {}")
     """The mean of these finds more than a bare noun does. Kept by COCO's AP."""
     colour_rivalry: float = 2.0
-    """The detector scores any vest well for "yellow vest", so other colours compete. Kept by "colour in classes"."""
+    """The detector scores any vest well for "yellow vest", so other colours compete. Kept for `similarity`."""
     proof_of_lack: bool = True
     """A helmet is lacking only where hair is seen. Kept by "lacks, no wearer boxed"."""
 
