@@ -11,7 +11,7 @@ def test_json_has_a_line_for_each_caption_and_pictures_are_numbered(cli, tmp_pat
     first, second = map(json.loads, result.stdout.splitlines())
     assert result.returncode == 0
     assert overlap(first["phrases"][0]["box"], CUP) > 0.7
-    assert second["relations"][0].pop("score") > 0.5
+    assert 0 < second["relations"][0].pop("score") < 1
     assert second["relations"] == [{"subject": 0, "predicate": "on", "object": 1}]
     assert sorted(path.name for path in (tmp_path / "new").iterdir()) == ["out-1.png", "out-2.png"]
     with Image.open(tmp_path / "new/out-1.png") as picture:

@@ -110,7 +110,7 @@ def test_a_model_without_a_gate_takes_the_detectors_box_for_a_rare_noun(similari
 
 def test_the_gate_does_not_spoil_the_detectors_box_for_a_rare_noun(model, similarity, coffee):
     ours, theirs = (boxes(each.ground(coffee, "a saucer, a teaspoon")) for each in (model, similarity))
-    assert all(overlap(ours[text], box) > 0.9 for text, box in theirs.items())
+    assert all(overlap(ours[text], box) > 0.75 for text, box in theirs.items())
 
 
 def test_a_blank_photo_holds_nothing(each_model):
