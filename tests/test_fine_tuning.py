@@ -75,7 +75,8 @@ def test_a_model_that_does_worse_is_not_handed_back(cli, photos, tmp_path):
         "phrases": [{"span": [0, 8], "box": [170, 18, 411, 305]}],
     }
     (tmp_path / "val.jsonl").write_text(json.dumps(val))
-    result = cli("train", "graph", train, "--val", tmp_path / "val.jsonl", "--epochs", 90, "--out", tmp_path / "model")
+    # Training keeps its best checkpoint, so it must run long enough for the first one to be worse already.
+    result = cli("train", "graph", train, "--val", tmp_path / "val.jsonl", "--epochs", 180, "--out", tmp_path / "model")
     assert "the starting weights are kept" in result.stdout
     ours, shipped = (load_file(folder / "weights.safetensors") for folder in (tmp_path / "model", SHIPPED / "graph"))
     assert all(np.array_equal(ours[name], shipped[name]) for name in shipped)

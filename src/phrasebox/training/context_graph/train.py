@@ -72,6 +72,8 @@ class Job:
     start: ModelFolder | None = None
     max_photos: int | None = None
     seed: int = 0
+    speed: str = "balanced"
+    """Of OWL-ViT's regions."""
 
 
 def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
@@ -158,7 +160,7 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
 
 def _sources(train: Photos, val: Photos, job: Job) -> list[RegionSource]:
     """The usual one, and the one for every third photo."""
-    speeds = ("balanced", "fast") if len(train) >= _MANY_PHOTOS else ("balanced",)
+    speeds = (job.speed, "fast") if len(train) >= _MANY_PHOTOS else (job.speed,)
     sources: list[RegionSource]
     if job.start:
         sources = [open_source(job.start, speed, job.compute) for speed in speeds]
