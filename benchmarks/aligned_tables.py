@@ -1,6 +1,7 @@
 """The aligned embeddings paper's five tables and two figures, at CPU scale. Rows that are done already are skipped.
 
-Every encoder gets the paper's own region input, with no label words and no detector's score.
+Every encoder gets the paper's own region input, with no label words and no detector's score. The regions are
+`accurate` ones, which no later speed-up will change.
 Usage: python benchmarks/aligned_tables.py SAMPLES_FOLDER --out FOLDER
 """
 
@@ -88,7 +89,7 @@ class Tables:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.samples, self.photos, self.recipe = arguments.samples, arguments.photos, PRESETS[arguments.preset]
         self.out = arguments.out / f"{arguments.preset}-{self.photos}-photos"
-        self.inputs = SharedInputs(compute := Compute(threads=arguments.threads))
+        self.inputs = SharedInputs(compute := Compute(threads=arguments.threads), speed="accurate")
         self.find = lazy_finder(compute)
         self.cases = cache(self._cases)
 
@@ -271,7 +272,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("samples", type=Path, help="holds flickr30k, refcoco, snli-ve and vqa")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--photos", type=int, default=1100, help="training photos for each row")
+    parser.add_argument("--photos", type=int, default=600, help="training photos for each row")
     parser.add_argument("--preset", choices=PRESETS, default="tiny")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--threads", type=int, default=0)

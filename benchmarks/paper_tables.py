@@ -1,6 +1,7 @@
 """The context graph paper's tables and its Figure 2, at CPU scale. Rows that are done already are skipped.
 
-Usage: python benchmarks/paper_tables.py FLICKR_FOLDER --out FOLDER
+OWL-ViT's regions are `accurate` ones, which no later speed-up will change. No row uses a hand-set rule.
+Usage: python benchmarks/paper_tables.py SAMPLES_FOLDER --out FOLDER
 """
 
 import argparse
@@ -31,6 +32,10 @@ from phrasebox.training.context_graph.train import OWLVIT, Job, prepare_task, tr
 from phrasebox.values.query import PHRASE_TYPES
 
 RESNET = "microsoft/resnet-50"
+SPEED = "accurate"
+FLICKR = "flickr30k"
+# Each column's folder and splits.
+VAL = {"Flickr30k": (FLICKR, ("val", "sharp")), "RefCOCO": ("refcoco/refcoco", ("val",))}
 
 
 @dataclass(frozen=True)
@@ -116,21 +121,27 @@ PUBLISHED_CATEGORIES = {
 
 class Tables:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self.flickr, self.photos, self.epochs = arguments.flickr, arguments.photos, arguments.epochs
-        self.val_splits, self.test_split = arguments.val_splits, arguments.test_split
-        self.out = arguments.out / f"{self.photos}-photos-{self.epochs:g}-epochs"
+        self.samples, self.epochs = arguments.samples, arguments.epochs
+        self.train_counts = {FLICKR: arguments.photos, "refcoco-more/refcoco": arguments.photos // 3}
+        self.val = {
+            column: [read_dataset(self.samples / name, split) for split in splits]
+            for column, (name, splits) in VAL.items()
+        }
+        self.out = arguments.out / f"{arguments.photos}-photos-{self.epochs:g}-epochs"
         self.compute = Compute.choose("auto", arguments.threads)
         self.task = cache(self._task)
 
     def _task(self, regions: str) -> GraphTask:
-        vals = [read_dataset(self.flickr, split) for split in self.val_splits]
-        train = training_photos(read_dataset(self.flickr, "train"), vals[0], self.photos)
+        train = [
+            training_photos(read_dataset(self.samples / name, "train"), datasets[0], count)
+            for (name, count), datasets in zip(self.train_counts.items(), self.val.values(), strict=True)
+        ]
         recipe = GraphRecipe(epochs=self.epochs, augment=False)
         recipe = replace(recipe, schedule=replace(recipe.schedule, validations=1))
-        val = [examples for dataset in vals for examples in dataset.by_photo()]
+        val = [examples for datasets in self.val.values() for dataset in datasets for examples in dataset.by_photo()]
         # The ResNet's proposal network lives in the folder of the full model, which Table 2 then runs.
         out = self.out / Variant(ALL, regions).name
-        return prepare_task([train], val, Job(out, recipe, self.compute, regions))
+        return prepare_task(train, val, Job(out, recipe, self.compute, regions, speed=SPEED))
 
     def result(self, variant: Variant) -> dict:
         """Whether each val phrase is right, with and without structured prediction."""
@@ -154,15 +165,16 @@ class Tables:
         right = {
             row.label: np.array(results[row.label]["structured" if row.structured else "plain"], int) for row in rows
         }
-        lines = [["Row", "Published", "Here", "Paired gain", "Over", "Outside noise"]]
+        lines = [["Row", "Gain over", "Published", *(title for column in VAL for title in (column, "Paired gain"))]]
         for row in rows:
-            photos, gain = results[row.label]["photos"], ["", "", ""]
-            if row.against:
-                figure = mean_with_interval(right[row.label] - right[row.against], photos)
-                gain = [str(figure), row.against, "no" if figure.low <= 0 <= figure.high else "yes"]
             label = f"{row.label} (β = {results[row.label]['beta']:g})" if row.structured else row.label
-            published = f"{row.published:.2f}" if row.published else ""
-            lines.append([label, published, str(mean_with_interval(right[row.label], photos)), *gain])
+            lines.append([label, row.against or "", f"{row.published:.2f}" if row.published else ""])
+            photos = np.array(results[row.label]["photos"])
+            for datasets in self.val.values():
+                inside = np.isin(photos, [example.photo_id for dataset in datasets for example in dataset.examples])
+                here, ids = right[row.label][inside], photos[inside].tolist()
+                gain = str(mean_with_interval(here - right[row.against][inside], ids)) if row.against else ""
+                lines[-1] += [f"{100 * here.mean():.1f}", gain]
         return lines
 
     def categories(self) -> list[list[str]]:
@@ -171,9 +183,9 @@ class Tables:
         lines = [["Model", "all", *PHRASE_TYPES]]
         lines += [[name, *(f"{figure:.2f}" for figure in row)] for name, row in PUBLISHED_CATEGORIES.items()]
         for name, model in {"ResNet-50": self.out / resnet.name, "similarity": "similarity", "graph": "graph"}.items():
-            path = self.out / f"{self.test_split}-{name}.json"
+            path = self.out / f"test-{name}.json"
             if not path.exists():
-                test = read_dataset(self.flickr, self.test_split)
+                test = read_dataset(self.samples / FLICKR, "test")
                 run = run_model(Model(without_rules(model, self.compute)), test, end_to_end=False)
                 write_json(path, json.loads(json.dumps(summarise(test, run, outcomes_of(run)), default=asdict)))
             summary = json.loads(path.read_text())
@@ -184,18 +196,16 @@ class Tables:
 
 
 def without_rules(model: str | Path, compute: Compute) -> Pipeline:
-    return replace(load_pipeline(model, "balanced", compute), rules=NO_RULES)
+    return replace(load_pipeline(model, SPEED, compute), rules=NO_RULES)
 
 
 def main() -> None:
     sections = ["Table 2", *TABLES, "Figure 2"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("flickr", type=Path)
+    parser.add_argument("samples", type=Path, help="holds flickr30k, refcoco and refcoco-more")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--photos", type=int, default=1100, help="training photos for each row")
+    parser.add_argument("--photos", type=int, default=600, help="Flickr30k photos; RefCOCO adds a third as many")
     parser.add_argument("--epochs", type=float, default=2)
-    parser.add_argument("--val-splits", nargs="+", default=["val", "sharp"])
-    parser.add_argument("--test-split", default="test")
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
@@ -207,7 +217,7 @@ def main() -> None:
     for section in arguments.only:
         if section == "Figure 2":
             pipeline = without_rules("graph", tables.compute)
-            text = draw_figure(pipeline, read_dataset(tables.flickr, tables.val_splits[0]), tables.out / "figure-2")
+            text = draw_figure(pipeline, tables.val["Flickr30k"][0], tables.out / "figure-2")
         else:
             header, *lines = tables.categories() if section == "Table 2" else tables.ablation(TABLES[section])
             text = "\n".join(f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *lines))
