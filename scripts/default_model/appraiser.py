@@ -84,7 +84,7 @@ class _Appraising:
         if rng is not None:
             is_unknown = torch.tensor(rng.random((len(questions), 1)) < _UNKNOWN_SHARE)
             inputs["hidden_nouns"] = (is_unknown & (inputs["queries"][:, 1] @ network.nouns.T > 0.92)).float()
-        logits, presence_logits, colour_log_probs = network(**inputs)
+        logits, presence_logits, colour_log_probs, _ = network(**inputs)
         rows = zip(questions, logits.detach().numpy(), strict=True)
         labels, weights = torch.tensor(np.stack([_labels(*row, regions.boxes_xyxy) for row in rows], axis=1))
         is_present = torch.tensor([len(question.boxes_xyxy) > 0 for question in questions]).float()

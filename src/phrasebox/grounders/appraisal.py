@@ -41,7 +41,7 @@ class Appraiser:
             asked = self.wording_inputs(wordings[first : first + _WORDINGS_PER_RUN], embed)
             outputs = self.run(**photo_inputs(regions), **asked)
             network_logits = outputs["presence_logits"]
-            presence_logits = network_logits + _clear_sight(regions, asked)
+            presence_logits = network_logits + _clear_sight(outputs["detector_logits"], asked["colours"])
             appraisals += map(Appraisal, outputs["logits"], presence_logits.tolist(), network_logits.tolist())
         return appraisals
 
@@ -64,13 +64,12 @@ class Appraiser:
         return kinds | {word: list(range(len(self.nouns))) for word in lexicon.ANYTHING}
 
 
-def _clear_sight(regions: Regions, asked: Mapping[str, np.ndarray]) -> np.ndarray:
+def _clear_sight(detector_logits: np.ndarray, colours: np.ndarray) -> np.ndarray:
     """(Q,) to add to the presence logits: how far the detector's best logit is over a doubtful one.
 
     The network doubts things that its photos seldom had, however plain. The detector is no judge of colour.
     """
-    lead = regions.logits(asked["queries"][:, 0]).max(axis=1) - _DOUBTFUL_LOGIT
-    return lead.clip(min=0) * ~asked["colours"].any(axis=1)
+    return (detector_logits - _DOUBTFUL_LOGIT).clip(min=0) * ~colours.any(axis=1)
 
 
 def photo_inputs(regions: Regions) -> dict[str, np.ndarray]:

@@ -124,6 +124,8 @@ def _members(best: Instances, phrase: Outputs, count: int | None, rules: Rules) 
 
 def _ranked(best: Instances, candidates: Instances, phrase: Outputs, top_k: int) -> Instances:
     """The chosen box, then the other candidates. Pruned proposals fill the list where those lie on the same box."""
+    if top_k == 1:
+        return best
     fillers = Instances(phrase["proposal_boxes"], candidates.scores.min() * softmax(phrase["proposal_logits"]))
     choices = Instances.joined([best, candidates, fillers])
     return distinct_candidates(choices.with_scores(choices.scores.clip(max=best.scores[0])), top_k)

@@ -9,6 +9,8 @@ from phrasebox.values.query import Mention, Span
 
 _EACH = ("every", "each")
 _OF_ALL = (*_EACH, "all", "both", "any")
+_UNSAID = {*_OF_ALL, *lexicon.DETERMINERS, *lexicon.SEVERAL, *lexicon.NUMBERS, "and", "single", "which", "no"}
+"""Words before a noun that say nothing of one such thing."""
 _NOT_PEOPLE = frozenset("snowman ottoman talisman caiman checklist playlist wrist waist twist fist list mist".split())
 
 
@@ -58,8 +60,7 @@ def one_of(mention: Mention) -> str:
         texts.pop()
     if "of" in texts[:-1]:
         texts = texts[len(texts) - 1 - texts[-2::-1].index("of") :]
-    unsaid = {*_OF_ALL, *lexicon.DETERMINERS, *lexicon.SEVERAL, *lexicon.NUMBERS, "and", "single", "which", "no"}
-    unsaid |= lexicon.PLACING | lexicon.PLACE_FILLERS if mention.place else set()
+    unsaid = _UNSAID | lexicon.PLACING | lexicon.PLACE_FILLERS if mention.place else _UNSAID
     while len(texts) > 1 and (texts[0] in unsaid or _number(texts[0])):
         texts.pop(0)
     is_glass = texts[-1] == "glasses" and mention.count != 1 and len(texts) > 1

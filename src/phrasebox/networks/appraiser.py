@@ -54,8 +54,9 @@ class Appraiser(nn.Module):
         colours: Tensor,
         kinds: Tensor,
         hidden_nouns: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """For R regions and Q wordings: logits (Q, R), presence logits (Q,), and (R, COLOURS) log-probabilities.
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """For R regions and Q wordings: logits (Q, R), presence logits (Q,), (R, COLOURS) log-probabilities, and
+        the detector's own best logits (Q,).
 
         `queries` (Q, 2, E) are of the wording and of its bare noun. `colours` (Q, COLOURS) marks those that it names,
         and `kinds` (Q, B) the bank's nouns that a general word stands for. Training hides some of the bank from some
@@ -111,7 +112,8 @@ class Appraiser(nn.Module):
         at_best = (logits.softmax(1)[:, None] @ hidden)[:, 0]
         best = torch.stack([logits.amax(1), logits.logsumexp(1)], dim=1)
         presence_logits = self.presence(torch.cat([at_best, about_wording, best / 2], dim=1))[:, 0] + best[:, 1] / 2
-        return logits, self.presence_line[0] * presence_logits + self.presence_line[1], colour_log_probs
+        calibrated_logits = self.presence_line[0] * presence_logits + self.presence_line[1]
+        return logits, calibrated_logits, colour_log_probs, phrase_logits.amax(1)
 
     def export(self) -> bytes:
         example = {
@@ -126,6 +128,11 @@ class Appraiser(nn.Module):
             "colours": torch.ones(3, len(COLOURS)),
             "kinds": torch.ones(3, len(self.nouns)),
         }
-        outputs = {"logits": {0: "Q", 1: "R"}, "presence_logits": {0: "Q"}, "colour_log_probs": {0: "R"}}
+        outputs = {
+            "logits": {0: "Q", 1: "R"},
+            "presence_logits": {0: "Q"},
+            "colour_log_probs": {0: "R"},
+            "detector_logits": {0: "Q"},
+        }
         axes = {name: {0: "R" if len(part) == 5 else "Q"} for name, part in example.items() if len(part) > 1}
         return export_graph(self, example, list(outputs), axes | outputs)
