@@ -1,7 +1,9 @@
 """Scenes, their layers, and the store of them on disk."""
 
+import gc
 import os
 import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -41,6 +43,30 @@ def test_the_store_is_keyed_by_content_and_source_and_outlives_its_process(tmp_p
     assert (source.calls, other.calls) == (2, 1)
     assert not regions.feature_map.flags.owndata
     assert not regions.feature_map.flags.writeable
+
+
+def test_threads_read_the_store_at_once_wherever_python_switches_between_them(tmp_path):
+    source, store = CountingSource(), SceneStore(tmp_path)
+    photos = [grey(level) for level in range(4)]
+    for photo in photos:
+        store.layer(source, photo)
+
+    def level_of(photo, depth):  # Callers' stacks differ in depth.
+        return level_of(photo, depth - 1) if depth else store.layer(source, photo).objectness[0]
+
+    def switch_threads(phase, info):  # As a finaliser may, in the middle of any allocation.
+        time.sleep(1e-6)
+
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(switch_threads)
+    gc.set_threshold(10, 10**6, 10**6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            levels = list(pool.map(level_of, photos * 10, range(40)))
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(switch_threads)
+    assert (levels, source.calls) == ([0, 1, 2, 3] * 10, 4)
 
 
 def test_a_damaged_scene_is_encoded_again(tmp_path):

@@ -9,6 +9,7 @@ from PIL import Image
 from tokenizers import Tokenizer
 
 from phrasebox.runtime.hub import HubModel
+from phrasebox.runtime.mapped import map_array
 from phrasebox.runtime.memo import Memo
 from phrasebox.runtime.prepared import GRAPH_FILE, TABLE_FILE, Pretrained
 from phrasebox.runtime.session import Compute, Session
@@ -47,7 +48,7 @@ class SentenceTower:
     def __init__(self, compute: Compute) -> None:
         folder = _pretrained("siglip-text", SIGLIP, compute, "text_model.embeddings.token_embedding.weight").folder()
         self._tower = Session(folder / GRAPH_FILE, compute)
-        self._words = np.load(folder / TABLE_FILE, mmap_mode="r")
+        self._words = map_array(folder / TABLE_FILE)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # "<eos>" in a query is five characters.

@@ -11,6 +11,7 @@ import numpy as np
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import atomic_file, cache_folder
 from phrasebox.progress import log
+from phrasebox.runtime.mapped import map_array
 from phrasebox.values.photo import Photo
 from phrasebox.values.regions import Regions
 from phrasebox.values.scene import AnyLayer, Layer, LayerEncoder
@@ -35,8 +36,8 @@ class SceneStore:
     def layer(self, encoder: LayerEncoder[AnyLayer], photo: Photo) -> AnyLayer:
         path = self._folder / f"{encoder.name}-v{_FORMAT_VERSION}" / f"{photo.digest}.npy"
         try:
-            record = np.load(path, mmap_mode="r", allow_pickle=False)
-            layer = encoder.restore({name: np.asarray(record[name][0]) for name in record.dtype.names})
+            record = map_array(path)
+            layer = encoder.restore({name: np.asarray(record[name][0]) for name in record.dtype.names or ()})
         except (OSError, ValueError, EOFError, TypeError, KeyError):  # Not there yet, or damaged.
             layer = encoder.encode(photo)
             self._keep(path, layer)
