@@ -19,6 +19,7 @@ from PIL import Image
 import phrasebox
 from phrasebox.datasets.bottom_up import BottomUpFile
 from phrasebox.datasets.formats import read_dataset
+from phrasebox.errors import SetupError
 from phrasebox.evaluation.vqa import vqa_accuracy
 from phrasebox.grounders.loading import fingerprint
 from phrasebox.runtime.session import Compute
@@ -26,6 +27,7 @@ from phrasebox.training.aligned.agreement import agreed_labels
 from phrasebox.training.aligned.extraction import batch_of, boxed_cases
 from phrasebox.training.aligned.model import Inputs, Start, open_aligned
 from phrasebox.training.aligned.presets import PRESETS
+from phrasebox.training.aligned.regions import common_nouns
 from phrasebox.training.aligned.transfer import retrieval_ranks
 from phrasebox.training.loop import Schedule
 
@@ -238,3 +240,11 @@ def test_the_official_metrics():
 def test_a_damaged_tsv_file_is_refused_or_read(tmp_path):
     path = write_tsv(tmp_path / "features.tsv", 10)
     assert refusals([path], lambda: BottomUpFile(path).regions("coffee"), 100)
+
+
+def test_a_failed_download_is_not_blamed_on_the_captions():
+    def find():
+        raise SetupError("MiniLM could not be downloaded")
+
+    with pytest.raises(SetupError, match="could not be downloaded"):
+        common_nouns(["A dog on a sofa"], find)

@@ -81,11 +81,10 @@ def lazy_finder(compute: Compute) -> Callable[[], FindPhrases]:
 def common_nouns(captions: Sequence[str], find: Callable[[], FindPhrases]) -> list[str]:
     """The things that the captions name most often."""
     counts: Counter[str] = Counter()
+    refused = Skipped("captions")  # They are not reported: each still serves training.
     for caption in captions[:: 1 + len(captions) // _CAPTIONS_READ]:
-        try:
+        with refused.on_fault():
             counts.update(singular(mention.noun) for mention in parse_text(caption, find()).mentions)
-        except PhraseboxError:
-            continue
     nouns = [
         noun for noun, _ in counts.most_common() if noun.isalpha() and noun not in lexicon.COLOURS | lexicon.GROUPS
     ]
