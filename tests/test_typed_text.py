@@ -1,5 +1,7 @@
 """How typed text and class names are read. benchmarks/behaviour.py scores the same kinds on photos."""
 
+import itertools
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -54,6 +56,16 @@ def phrases(query):
 )
 def test_what_is_asked_for_and_what_is_denied(parse, caption, expected):
     assert phrases(parse(caption)) == expected
+
+
+def test_a_things_verb_is_no_part_of_its_phrase(parse):
+    """Captions are about people and dogs, so the finder has seen few verbs after any other noun."""
+    things = ["A spoon", "the ladder", "An old kettle", "the wallet", "A bench", "a yellow crate"]
+    verbs = ["lies", "stands", "hangs", "rests", "falls", "swings"]
+    places = ["to the right of the cup", "behind a door", "near the wall"]
+    statements = {f"{thing} {verb} {place}": thing for thing, verb, place in itertools.product(things, verbs, places)}
+    misread = [text for text, thing in statements.items() if phrases(parse(text))[0] != f"*{thing}"]
+    assert len(misread) <= 0.05 * len(statements), misread
 
 
 def test_a_no_parking_sign_is_not_denied(parse):

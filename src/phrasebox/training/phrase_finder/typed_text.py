@@ -1,6 +1,8 @@
 """Turn data set captions into the kinds of text that people type, for the phrase finder to learn from."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +16,7 @@ from phrasebox.language.mentions import noun_type
 
 _GRAMMAR = Path(__file__).with_name("grammar.txt")
 # The rules that make whole texts, each as often as it stands here.
-_STARTS = ("request",) * 5 + ("scene",) * 4 + ("compound",) * 3 + ("listing", "placed", "denial") * 2
+_STARTS = ("request",) * 5 + ("scene", "statement") * 4 + ("compound",) * 3 + ("listing", "placed", "denial") * 2
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ def made_up(sentences: Sequence[Sentence], count: int, rng: np.random.Generator)
     phrases = list(dict.fromkeys(p for sentence in sentences for p in sentence if p.type and _is_plain(p.texts)))
     if not phrases:
         return []
-    rules, types = read_grammar() | _caption_rules(phrases), {piece.texts[-1]: piece.type for piece in phrases}
+    rules = read_grammar() | _caption_rules(phrases) | _verb_rules(sentences)
+    types = {piece.texts[-1]: piece.type for piece in phrases}
 
     def swapped() -> Sentence:
         things = ("other", "animals", "vehicles", "instruments")
@@ -81,6 +84,19 @@ def _caption_rules(phrases: Sequence[Piece]) -> dict[str, list[str]]:
         "garment": [" ".join(piece.texts) for piece in phrases if piece.type == "clothing"],
     }
     return {name: choices or rules["thing"] for name, choices in rules.items()}
+
+
+def _verb_rules(sentences: Sequence[Sentence]) -> dict[str, list[str]]:
+    """The captions' verbs that need no object, such as "rolls" and "roll". The common ones count more."""
+    counts = Counter(
+        link.texts[0]
+        for subject, link in (sentence[:2] for sentence in sentences if len(sentence) > 2)
+        if subject.type and subject.texts[0] in ("a", "an") and not link.type
+        if len(link.texts) > 1 and link.texts[1] in lexicon.PREPOSITIONS
+    )
+    verbs = [verb for verb in counts if verb.isalpha() and singular(verb) != verb and verb not in lexicon.PREPOSITIONS]
+    verbs = [verb for verb in verbs for _ in range(math.isqrt(counts[verb]))] or ["stands"]
+    return {"one_does": verbs, "many_do": list(map(singular, verbs))}
 
 
 def _expanded(text: str, rules: dict[str, list[str]], rng: np.random.Generator) -> str:
