@@ -68,6 +68,12 @@ def test_a_things_verb_is_no_part_of_its_phrase(parse):
     assert len(misread) <= 0.05 * len(statements), misread
 
 
+def test_a_text_may_open_with_a_verb_and_name_nothing(parse):
+    words = itertools.product(["is", "are", "was"], ["waiting", "jumping", "smiling"], ["", "slowly", "outside"])
+    misread = [text for text in map(" ".join, words) if parse(text).mentions]
+    assert len(misread) <= 1, misread
+
+
 def test_a_no_parking_sign_is_not_denied(parse):
     assert not any(mention.negated for mention in parse("a man near a no parking sign").mentions)
 

@@ -96,7 +96,14 @@ def _verb_rules(sentences: Sequence[Sentence]) -> dict[str, list[str]]:
     )
     verbs = [verb for verb in counts if verb.isalpha() and singular(verb) != verb and verb not in lexicon.PREPOSITIONS]
     verbs = [verb for verb in verbs for _ in range(math.isqrt(counts[verb]))] or ["stands"]
-    return {"one_does": verbs, "many_do": list(map(singular, verbs))}
+    # Whole predicates, such as "is sitting outside", so that a text may open with a verb and name no thing.
+    predicates = [
+        " ".join(sentence[1].texts)
+        for sentence in sentences
+        if len(sentence) > 1 and not sentence[1].type and sentence[1].texts[0] in lexicon.AUXILIARIES
+        if len(sentence[1].texts) > 1 and all(map(str.isalpha, sentence[1].texts))
+    ]
+    return {"one_does": verbs, "many_do": list(map(singular, verbs)), "is_doing": predicates or ["is standing"]}
 
 
 def _expanded(text: str, rules: dict[str, list[str]], rng: np.random.Generator) -> str:
