@@ -31,6 +31,8 @@ from phrasebox.training.context_graph.train import write_graph_model
 from phrasebox.training.loop import Schedule
 from phrasebox.values.boxes import area
 
+# An edge's score is shared among K × K pairs, so it may need a weight over 1 to count beside the nodes'.
+BETAS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
 RECIPE = GraphRecipe(
     Architecture(appraised=True, channel_dropout=0.2),
     schedule=Schedule(0, batch_size=6, learning_rate=1.2e-3, weight_decay=0.1, validations=3),
@@ -122,5 +124,5 @@ def train_graph(task: GraphTask, start: Path, out: Path) -> None:
         nn.init.zeros_(parameter)
     task.train_network(network, out, 0, {})
     decision = task.with_nouns_counted(Decision(threshold=THRESHOLD, familiar={}))
-    decision = calibrate_boxes(task.answers(network, task.val)[0], decision, task.decoder)
+    decision = calibrate_boxes(task.answers(network, task.val)[0], decision, task.decoder, BETAS)
     write_graph_model(out, network, decision, task.decoder.rules, card="")

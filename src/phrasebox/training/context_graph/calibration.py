@@ -57,10 +57,12 @@ def labelled_photo_ids(answers: Sequence[CaptionOutputs]) -> list[str]:
     return [answer.item.photo_id for answer in answers for truth in answer.caption.boxes_xyxy if len(truth)]
 
 
-def calibrate_boxes(answers: Sequence[CaptionOutputs], decision: Decision, decoder: Decoder) -> Decision:
+def calibrate_boxes(
+    answers: Sequence[CaptionOutputs], decision: Decision, decoder: Decoder, betas: Sequence[float] = _BETAS
+) -> Decision:
     """The decision with β, the gate and the calibration of `score` chosen anew."""
     ungated = Decision()
-    betas = _BETAS if "edge_logits" in answers[0].outputs else _BETAS[:1]
+    betas = betas if "edge_logits" in answers[0].outputs else (0.0,)
     beta = max(betas, key=lambda beta: sum(correctness(answers, replace(ungated, beta=beta), decoder)))
     decision = replace(decision, beta=beta, score_slope=1, score_intercept=0)
     if decision.familiar is not None:
