@@ -133,27 +133,33 @@ def known(samples: Path, model: phrasebox.Model) -> None:
         print(f"{kind.name}, {len(val.examples)} photos: by name {mean_ap(model, of_class):.1f}; taught", *figures)
 
 
+def taught_by_doubt(model: phrasebox.Model, pool: Dataset) -> phrasebox.Model:
+    """The least certain five photos are taught, and then five more."""
+    pupil, chosen = model, []
+    for _ in range(2):
+        left = {one.photo_id: one for one in pool.examples if one not in chosen}
+        records = [
+            Record(key, pupil.detect(model.encode(one.photo, cache=True), pool.classes)) for key, one in left.items()
+        ]
+        labels = least_certain(Labels(partial(iter, records), PhotoFolder(pool.photo_folder, [])), 5)
+        chosen += [left[record.image] for record in labels.records()]
+        pupil = taught(model, pool, chosen)
+    return pupil
+
+
 def choice(samples: Path, model: phrasebox.Model) -> None:
-    """Of the 50 photos, the least certain five are taught, and then five more. Or ten are drawn at random."""
-    rows: dict[str, list[float]] = {"least certain": [], "random": []}
-    for name in SETS:
-        pool, val = domain(samples, name, "train50"), domain(samples, name, "val")
-        pupil, chosen = model, []
-        for _ in range(2):
-            left = {one.photo_id: one for one in pool.examples if one not in chosen}
-            records = [
-                Record(key, pupil.detect(model.encode(one.photo, cache=True), pool.classes))
-                for key, one in left.items()
-            ]
-            labels = least_certain(Labels(partial(iter, records), PhotoFolder(pool.photo_folder, [])), 5)
-            chosen += [left[record.image] for record in labels.records()]
-            pupil = taught(model, pool, chosen)
-        rows["least certain"].append(mean_ap(pupil, val))
-        draws = (np.random.default_rng(seed).permutation(len(pool.examples))[:10] for seed in range(DRAWS))
-        rows["random"].append(
-            np.mean([mean_ap(taught(model, pool, [pool.examples[n] for n in one]), val) for one in draws])
-        )
-    show(rows)
+    """Ten photos by doubt, against ten at random. One choice is mostly luck, so it is made from several pools of 35."""
+    for source, scored in (("train50", "val"), ("val", "train50")):
+        rows: dict[str, list[float]] = {f"least certain of {source}": [], f"random of {source}": []}
+        for name in SETS:
+            data, others, figures = domain(samples, name, source), domain(samples, name, scored), []
+            for seed in range(DRAWS):
+                pool = tuple(data.examples[n] for n in np.random.default_rng(seed).permutation(len(data.examples))[:35])
+                pupils = taught_by_doubt(model, replace(data, examples=pool)), taught(model, data, pool[:10])
+                figures.append([mean_ap(pupil, others) for pupil in pupils])
+            for row, figure in zip(rows.values(), np.mean(figures, axis=0), strict=True):
+                row.append(figure)
+        show(rows)
 
 
 def seconds(work: Callable[[], object]) -> float:
