@@ -20,6 +20,7 @@ from phrasebox.grounders.grounder import Estimate, sigmoid, softmax
 from phrasebox.grounders.judges import Judges
 from phrasebox.grounders.parts import parts_of
 from phrasebox.grounders.rules import Rules
+from phrasebox.language.inflection import singular
 from phrasebox.values.boxes import iou, share_inside
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Query
@@ -45,6 +46,8 @@ class Decision:
     """For each noun, the number of training photos that had it. With None the network answers for every noun."""
     gate: tuple[float, ...] = ()
     """The weights of `gate.CUES`."""
+    taught: tuple[str, ...] = ()
+    """Nouns that a user's captions box otherwise than the detector does. The gate has no say on them."""
 
     def presence(self, logit: float | np.ndarray) -> float:
         return float(sigmoid(self.presence_slope * logit + self.presence_intercept))
@@ -101,6 +104,8 @@ def decide(outputs: Outputs, query: Query, decision: Decision, top_k: int, rules
 def _defers(query: Query, index: int, phrase: Outputs, choice: int, decision: Decision) -> bool:
     """Whether the detector's box is likelier to be right than the network's."""
     if decision.familiar is None or not gate.has_choice(query, index):
+        return False
+    if singular(query.mentions[index].noun) in decision.taught:
         return False
     if not decision.gate:
         return gate.is_unfamiliar(query, index, decision.familiar)

@@ -94,12 +94,12 @@ def decision_of(folder: ModelFolder) -> graph.Decision:
         stored.pop("worn_weight", None)  # Older folders have this weight of a rule that did no good.
         counts = stored.pop("familiar", None)
         gate = tuple(map(float, stored.pop("gate", ())))
+        taught = tuple(map(str, stored.pop("taught", ())))
         figures = {name: float(value) for name, value in stored.items()}
         if not all(map(math.isfinite, [*figures.values(), *gate])):
             raise PhraseboxError("a figure under 'decision' is not finite")
-        return graph.Decision(
-            **figures, gate=gate, familiar=None if counts is None else {noun: int(n) for noun, n in counts.items()}
-        )
+        familiar = None if counts is None else {noun: int(n) for noun, n in counts.items()}
+        return graph.Decision(**figures, gate=gate, familiar=familiar, taught=taught)
 
 
 def rules_of(folder: ModelFolder) -> Rules:

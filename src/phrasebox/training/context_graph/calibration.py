@@ -1,6 +1,7 @@
 """What val chooses after training: β, the gate, the calibration of `presence` and `score`, and the threshold."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from phrasebox.grounders.decoder import Decoder
 from phrasebox.grounders.evidence import Evidence
 from phrasebox.grounders.graph import Decision, decide, outputs_of_phrase
 from phrasebox.grounders.grounder import Estimate, sigmoid
+from phrasebox.language.inflection import singular
 from phrasebox.training.context_graph.data import Caption, PhotoItem
 from phrasebox.values.boxes import enclosing, iou
 from phrasebox.values.query import Query
@@ -62,7 +64,7 @@ def calibrate_boxes(
 ) -> Decision:
     """The decision with β, the gate and the calibration of `score` chosen anew."""
     ungated = Decision()
-    betas = betas if "edge_logits" in answers[0].outputs else (0.0,)
+    betas = sorted({*betas, decision.beta}) if "edge_logits" in answers[0].outputs else (0.0,)
     beta = max(betas, key=lambda beta: sum(correctness(answers, replace(ungated, beta=beta), decoder)))
     decision = replace(decision, beta=beta, score_slope=1, score_intercept=0)
     if decision.familiar is not None:
@@ -95,6 +97,18 @@ def _fit_gate(
                     cues.append(gate.gate_cues(query, index, phrase, choice, familiar))
                     is_network_right.append(fits[0])
     return fit_weights(np.reshape(cues, (-1, len(gate.CUES))), np.array(is_network_right), np.eye(len(gate.CUES))[0])
+
+
+def nouns_boxed_otherwise(answers: Iterable[CaptionOutputs]) -> set[str]:
+    """Those for which the detector's box is wrong more often than right."""
+    wrong_over_right = Counter[str]()
+    for answer in answers:
+        query = answer.caption.query
+        for index, truth in enumerate(answer.caption.boxes_xyxy):
+            if len(truth) and gate.has_choice(query, index):
+                is_right = iou(answer.outputs["proposal_boxes"][index, 0], enclosing(truth)) >= 0.5
+                wrong_over_right[singular(query.mentions[index].noun)] += -1 if is_right else 1
+    return set(+wrong_over_right)
 
 
 def calibrate_presence(answers: Sequence[CaptionOutputs], absent_logits: np.ndarray, decision: Decision) -> Decision:

@@ -14,7 +14,7 @@ from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.training.checkpoint import load_weights
-from phrasebox.training.context_graph.calibration import judged
+from phrasebox.training.context_graph.calibration import judged, nouns_boxed_otherwise
 from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
 from phrasebox.training.loop import Schedule
 
@@ -64,8 +64,12 @@ def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tune
     before = tuning.marks(original)
     start_decision = tuning.decision
     tuning.decision = tuning.with_nouns_counted(start_decision)
+    can_calibrate = before.is_present.sum() >= _ENOUGH_TO_CALIBRATE
+    if not can_calibrate:  # The starting gate would go on taking the detector's box, whatever the network learns.
+        nouns = nouns_boxed_otherwise(one for item in task.train for one in tuning.answers(original, [item])[0])
+        tuning.decision = replace(tuning.decision, taught=tuple(sorted(nouns.union(start_decision.taught))))
     tuning.train_network(network, out, seed, {"start": fingerprint(start.path)})
-    if before.is_present.sum() >= _ENOUGH_TO_CALIBRATE:
+    if can_calibrate:
         tuning.decision = tuning.calibrated(network, start_decision)
     after = tuning.marks(network)
     if after.right.sum() < before.right.sum():
