@@ -42,14 +42,14 @@ class Speed(NamedTuple):
     size: tuple[int, int]
     """The long and the short side in pixels. Multiples of 224 fill the tower's windows, so nothing is padded."""
     crop_size: int
-    """0 for no crops. At `fast` one would cost a sixth of a new photo, for under a point of IoU."""
+    """The side of a small thing's crop. Even `fast` needs one, or a tiny thing in a large photo loses its shape."""
     int8: bool
 
 
 SPEEDS = {
     "accurate": Speed((1024, 1024), 224, int8=False),
     "balanced": Speed((896, 672), 224, int8=True),
-    "fast": Speed((448, 448), 0, int8=True),
+    "fast": Speed((448, 448), 128, int8=True),
 }
 
 
