@@ -281,11 +281,13 @@ def test_ray_gives_the_same_output_though_a_worker_is_killed_and_stays_on_loopba
             for link in child.net_connections()
             if link.status == "LISTEN"
         ]
-        workers_at_once = sum("MapWorker" in title for title in titles.values())
-        busy[0].kill()
-        while workers_at_once < 2 and driver.poll() is None:  # The first may be at work before the second has started.
+        # The first may be at work before the second has started. While it is held, the run cannot end.
+        busy[0].suspend()
+        workers_at_once, give_up = 0, time.monotonic() + 120
+        while workers_at_once < 2 and time.monotonic() < give_up:
             time.sleep(0.1)
             workers_at_once = sum("MapWorker" in title_of(child) for child in driver.children(recursive=True))
+        busy[0].kill()
         assert driver.wait() == 0
     assert workers_at_once >= 2
     assert {address.removeprefix("::ffff:") for address in listening} <= {"127.0.0.1", "::1"}
