@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import EXAMPLES, THREE_PLACES, example, pasted, write_flickr
 from hypothesis import settings
 
 import phrasebox  # Before any test imports ONNX Runtime, so that its telemetry is off.
+from tests.support.helpers import EXAMPLES, THREE_PLACES, example, pasted, write_flickr
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -58,7 +58,7 @@ def samples():
 
 @pytest.fixture(scope="module")
 def browser():
-    from browsing import chromium
+    from tests.support.browsing import chromium
 
     with chromium() as browser:
         yield browser

@@ -12,8 +12,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fuzzing import SCALE, refusals
-from helpers import (
+from PIL import Image, ImageColor, ImageOps
+
+import phrasebox
+from phrasebox import PhraseboxError
+from phrasebox.drawing.style import colour_of
+from phrasebox.grounders import loading
+from phrasebox.values.photo import open_photo
+from tests.support.fuzzing import SCALE, refusals
+from tests.support.helpers import (
     CUP,
     EXAMPLES,
     SAUCER,
@@ -27,13 +34,6 @@ from helpers import (
     recoloured_pair,
     saved,
 )
-from PIL import Image, ImageColor, ImageOps
-
-import phrasebox
-from phrasebox import PhraseboxError
-from phrasebox.drawing.style import colour_of
-from phrasebox.grounders import loading
-from phrasebox.values.photo import open_photo
 
 
 def boxes(result):

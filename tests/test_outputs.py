@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import EXAMPLES
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms
@@ -23,6 +22,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.outputs import locked
 from phrasebox.values.metadata import without_metadata
 from phrasebox.values.photo import open_photo, read_header
+from tests.support.helpers import EXAMPLES
 
 QUICK = ("--model", "similarity", "--speed", "fast")
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()

@@ -9,7 +9,6 @@ from pathlib import Path
 import click
 import pytest
 import torch
-from helpers import CUP, overlap
 
 import phrasebox
 from phrasebox.cli.main import app
@@ -19,6 +18,7 @@ from phrasebox.server.app import create_app
 from phrasebox.server.settings import ServerSettings
 from phrasebox.training.checkpoint import Checkpoint
 from phrasebox.training.context_graph.fine_tuning import open_network
+from tests.support.helpers import CUP, overlap
 
 RELEASED = Path(__file__).parent / "released"
 

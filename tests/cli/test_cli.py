@@ -1,0 +1,73 @@
+import json
+import shutil
+
+import pytest
+from PIL import Image
+
+from tests.support.helpers import CUP, EXAMPLES, overlap
+
+
+def test_json_has_a_line_for_each_caption_and_pictures_are_numbered(cli, tmp_path):
+    result = cli("ground", "example:coffee", "a cup", "a cup on a saucer", "--json", "--draw", tmp_path / "new/out.png")
+    first, second = map(json.loads, result.stdout.splitlines())
+    assert result.returncode == 0
+    assert overlap(first["phrases"][0]["box"], CUP) > 0.7
+    assert 0 < second["relations"][0].pop("score") < 1
+    assert second["relations"] == [{"subject": 0, "predicate": "on", "object": 1}]
+    assert sorted(path.name for path in (tmp_path / "new").iterdir()) == ["out-1.png", "out-2.png"]
+    with Image.open(tmp_path / "new/out-1.png") as picture:
+        assert picture.format == "PNG"
+
+
+def test_the_table_marks_absence_and_keeps_control_codes_out(cli):
+    lines = cli("ground", "example:coffee", "a cup beside a bulldozer \x1b\x07").stdout.splitlines()
+    assert lines[0] == r"a cup beside a bulldozer \x1b\x07"
+    assert lines[3].startswith("a bulldozer")
+    assert lines[3].endswith("absent")
+    assert lines[4] == "a cup -beside-> a bulldozer"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["ground", "missing.jpg", "a cat"], "missing.jpg: cannot be read"),
+        (["ground", "cut.jpg", "a cat"], "cut.jpg: the photo cannot be decoded"),
+        (["ground", "notes.txt", "a cat"], "notes.txt: not a photo"),
+        (["ground", ".", "a cat"], "Is a directory"),
+        (["ground", "example:dog", "a dog"], "astronaut, cat, coffee"),
+        (["ground", "cat.jpg", ""], "the caption is empty"),
+        (["ground", "cat.jpg", "一只狗"], "English"),
+        (["ground", "cat.jpg", "a cat", "--draw", "cat.jpg"], "would be lost"),
+        (["ground", "cat.jpg", "a cat", "--draw", "out.svg"], ".png"),
+        (["ground", "cat.jpg", "a cat", "--draw", "notes.txt/out.png"], "not a folder"),
+        (["ground", "cat.jpg", "a cat", "--model", "."], "not a model folder"),
+        (["download", "--speed", "max"], "accurate, balanced, fast"),
+        (["ground", "cat.jpg"], "`phrasebox ground --help`"),
+        (["ground", "cat.jpg", "a cat", "--top-k", "many"], "--top-k"),
+        (["train", "graph", "nowhere"], "--out"),
+        (["grund"], "No such command"),
+        (["evaluate", "nowhere"], "no such file or folder"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_2(cli, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(EXAMPLES / "cat.jpg", tmp_path)
+    (tmp_path / "cut.jpg").write_bytes((EXAMPLES / "cat.jpg").read_bytes()[:5000])
+    (tmp_path / "notes.txt").write_text("hello")
+    result = cli(*arguments)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert cause in result.stderr
+
+
+def test_ctrl_c_gets_exit_130_and_no_traceback(cli, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("phrasebox.cli.ground.load", interrupt)
+    result = cli("ground", "example:cat", "a cat")
+    assert (result.returncode, result.stdout, result.stderr.strip()) == (130, "", "phrasebox: interrupted")
+
+
+def test_a_sentence_without_quotes_gets_a_hint(cli):
+    assert "in quotes" in cli("ground", "example:cat", "a", "cat", "--speed", "fast").stderr
+    assert cli("ground", "example:cat", "cat", "whiskers", "--speed", "fast").stderr == ""

@@ -1,0 +1,125 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from phrasebox import ObjectClass, PhraseboxError
+from phrasebox.datasets.class_lists import read_classes
+from phrasebox.grounders.taught.pooling import inner, pooled
+from phrasebox.values.scene import layers_of, regions_of, scene_without_pixels
+from tests.support.drawn_parts import BLOCK, CROSS, DISC, SIZE, drawn, finds_exactly
+from tests.support.helpers import overlap
+
+
+@pytest.fixture(scope="module")
+def shown(model):
+    photo, boxes = drawn(0)
+    return model.encode(photo), boxes
+
+
+@pytest.fixture(scope="module")
+def other(model):
+    photo, boxes = drawn(1)
+    return model.encode(photo), boxes
+
+
+def test_one_box_finds_the_rest_on_its_own_photo_and_on_another(model, shown, other):
+    kind = ObjectClass(DISC, examples=[(shown[0], shown[1][DISC][0])])
+    for scene, boxes in (shown, other):
+        assert finds_exactly(model.detect(scene, [kind]).phrases[0], boxes[DISC])
+
+
+def test_classes_with_examples_and_plain_names_mix_in_any_order(model, shown, other):
+    kinds = [ObjectClass(name, examples=[(shown[0], shown[1][name][0])]) for name in (CROSS, BLOCK)]
+    result = model.detect(other[0], [*kinds, "giraffe"])
+    assert all(finds_exactly(phrase, other[1].get(phrase.text, [])) for phrase in result.phrases)
+    backwards = model.detect(other[0], ["giraffe", *kinds[::-1]])
+    assert [one.instances for one in backwards.phrases[::-1]] == [one.instances for one in result.phrases]
+    assert model.explain(kinds) == [f"like 1 example; and by name: {CROSS}", "like 1 example"]
+
+
+def test_a_counter_example_takes_its_like_away_from_a_name(model, shown, other):
+    def score_at(kind, box):
+        found = model.detect(other[0], [kind], threshold=0).phrases[0].instances
+        return max((one.score for one in found if overlap(one.box, box) > 0.5), default=0)
+
+    plain = ObjectClass("coloured shape")
+    narrowed = ObjectClass(plain.name, counter_examples=[(shown[0], box) for box in shown[1][DISC]])
+    disc, cross = other[1][DISC][0], other[1][CROSS][0]
+    assert score_at(narrowed, disc) < score_at(plain, disc) / 2
+    assert score_at(narrowed, cross) == pytest.approx(score_at(plain, cross), rel=0.1)
+
+
+def test_examples_score_stored_regions_that_have_no_pixels(model, shown, other):
+    kind = ObjectClass(DISC, examples=[(shown[0], box) for box in shown[1][DISC]])
+    scene, boxes = other
+    stored = scene_without_pixels(*SIZE, scene.encoder, regions_of(scene))
+    best = model.detect(stored, [kind], threshold=0).phrases[0].instances[0]
+    assert max(overlap(best.box, box) for box in boxes[DISC]) > 0.5
+    nearest = (regions_of(scene).matcher().embeddings @ model.class_vectors([kind])[0]).argmax()
+    assert max(overlap(scene.region_boxes[nearest], box) for box in boxes[DISC]) > 0.3
+
+
+def test_names_alone_do_not_run_the_second_encoder(model):
+    scene = model.encode(drawn(2)[0])
+    model.detect(scene, ["disc"])
+    assert list(layers_of(scene).known) == [scene.encoder]
+
+
+@pytest.mark.parametrize(
+    ("box", "message"),
+    [
+        ([500, 10, 600, 90], "outside its photo of 480×360"),
+        ([400, 300, 700, 350], "outside its photo"),
+        ([10, 10, 10, 90], "no area"),
+        ([90, 90, 10, 10], "no area"),
+        ([0.1, 0.1, 0.5, 0.5], "in pixels"),
+        ([10, 10, float("nan"), 90], "no area"),
+        ([10, 10, 90], "four numbers"),
+        (None, "four numbers"),
+    ],
+)
+def test_a_bad_example_is_refused(model, shown, box, message):
+    with pytest.raises(PhraseboxError, match=f"examples of 'part', number 1: .*{message}"):
+        model.detect(shown[0], [ObjectClass("part", examples=[(shown[0], box)])])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", "- name: 部品\n  examples:\n    - parts/0.png: 10, 20, 70, 80\n    - parts/0.png: [1, 2, 30, 40]\n"),
+        ("a.csv", 'name,examples\n部品,"parts/0.png: 10, 20, 70, 80; parts\\0.png 1 2 30 40"\n'),
+        (
+            "a.json",
+            '[{"name": "部品", "examples": [{"photo": "parts/0.png", "box": [10, 20, 70, 80]},'
+            ' ["parts/0.png", [1, 2, 30, 40]]]}]',
+        ),
+    ],
+)
+def test_class_files_name_examples_from_their_own_folder(tmp_path, name, text):
+    (tmp_path / "parts").mkdir()
+    drawn(0)[0].save(tmp_path / "parts/0.png")
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    (kind,) = read_classes(tmp_path / name)
+    assert [(photo.width, box) for photo, box in kind.examples] == [(480, (10, 20, 70, 80)), (480, (1, 2, 30, 40))]
+
+
+def test_a_run_does_not_go_on_with_other_examples(cli, tmp_path):
+    photo, boxes = drawn(0)
+    photo.save(tmp_path / "0.png")
+    label = ["label", tmp_path / "0.png", "--classes", tmp_path / "classes.json", "--out", tmp_path / "out.jsonl"]
+    for name, code in ((DISC, 0), (CROSS, 2)):
+        (tmp_path / "classes.json").write_text(json.dumps([{"name": "part", "examples": [["0.png", boxes[name][0]]]}]))
+        assert (result := cli(*label)).returncode == code, result.stderr
+    assert "differ in classes" in result.stderr
+
+
+@given(st.lists(st.integers(0, 5), min_size=4, max_size=4))
+def test_pooling_over_whole_patches_is_their_mean(cells):
+    patches = np.random.default_rng(0).normal(size=(6, 8, 3)).astype(np.float32)
+    (left, right), (top, bottom) = sorted(cells[:2]), sorted(cells[2:])
+    box = np.array([[left / 8, top / 6, (right + 1) / 8, (bottom + 1) / 6]], np.float32)
+    expected = patches[top : bottom + 1, left : right + 1].mean(axis=(0, 1))
+    np.testing.assert_allclose(pooled(patches, box, inner)[0], expected, atol=1e-5)

@@ -1,0 +1,138 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import phrasebox
+from phrasebox.datasets.example import Example, Target
+from phrasebox.datasets.formats import read_dataset
+from phrasebox.grounders.loading import SHIPPED, load_pipeline
+from phrasebox.runtime.session import Compute
+from phrasebox.training.context_graph.data import read_photos
+from phrasebox.training.context_graph.rehearsal import with_rehearsal
+from phrasebox.training.splits import val_part, without
+from tests.support.helpers import EXAMPLES, HELMET, SAUCER, SPOON, WOMAN, example, overlap
+
+# A made-up word, which only training can tie to the spoon.
+WORD = "zorblet"
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    """Five crops of the coffee photo, by their offsets, and the cat."""
+    folder = tmp_path_factory.mktemp("fine-tuning") / "photos"
+    folder.mkdir()
+    for shift in range(0, 100, 20):
+        example("coffee").crop((shift, 0, shift + 500, 400)).save(folder / f"{shift}.jpg")
+    shutil.copy(EXAMPLES / "cat.jpg", folder)
+    return folder
+
+
+def write_captions(path, photos):
+    """In these captions "a teacup" is the saucer, which the shipped model cannot know."""
+    lines = []
+    for shift in range(0, 100, 20):
+        phrases = [{"span": [0, 8], "box": np.subtract(SAUCER, (shift, 0) * 2).tolist()}]
+        lines.append(
+            {
+                "image": str(photos / f"{shift}.jpg"),
+                "width": 500,
+                "height": 400,
+                "caption": "a teacup",
+                "phrases": phrases,
+            }
+        )
+    path.write_text("\n".join(map(json.dumps, lines)))
+    return path
+
+
+def spoon_xywh(shift):
+    left, top, right, bottom = SPOON
+    return [left - shift, top, right - left, bottom - top]
+
+
+def test_a_fifth_is_held_out_by_photo(photos, tmp_path):
+    data = write_captions(tmp_path / "data.jsonl", photos)
+    data.write_text(f"{data.read_text()}\n" * 2)
+    whole = read_dataset(data, "train")
+    val = val_part(whole, data, None, None)
+    held, kept = ({one.photo for one in part.examples} for part in (val, without(whole, val)))
+    assert (len(val.examples), len(held), len(kept), held & kept) == (2, 1, 4, set())
+
+
+def test_a_model_that_does_worse_is_not_handed_back(cli, photos, tmp_path):
+    train = write_captions(tmp_path / "train.jsonl", photos)
+    val = {
+        "image": str(EXAMPLES / "coffee.jpg"),
+        "width": 600,
+        "height": 400,
+        "caption": "a teacup",
+        "phrases": [{"span": [0, 8], "box": [170, 18, 411, 305]}],
+    }
+    (tmp_path / "val.jsonl").write_text(json.dumps(val))
+    # Training keeps its best checkpoint, so it must run long enough for the first one to be worse already.
+    result = cli("train", "graph", train, "--val", tmp_path / "val.jsonl", "--epochs", 180, "--out", tmp_path / "model")
+    assert "the starting weights are kept" in result.stdout
+    ours, shipped = (load_file(folder / "weights.safetensors") for folder in (tmp_path / "model", SHIPPED / "graph"))
+    assert all(np.array_equal(ours[name], shipped[name]) for name in shipped)
+
+
+def test_class_data_teaches_its_classes_too(cli, photos, tmp_path):
+    shifts = range(0, 100, 20)
+    content = {
+        "images": [{"id": shift, "file_name": f"{shift}.jpg", "width": 500, "height": 400} for shift in shifts],
+        "categories": [{"id": 1, "name": WORD}],
+        "annotations": [{"image_id": shift, "category_id": 1, "bbox": spoon_xywh(shift)} for shift in shifts],
+    }
+    (tmp_path / "data.json").write_text(json.dumps(content))
+    result = cli(
+        "train", "graph", tmp_path / "data.json", "--photos", photos, "--epochs", 1, "--out", tmp_path / "tuned"
+    )
+    before, after = map(float, re.search(r"precision: ([\d.]+) before, ([\d.]+) after", result.stdout).groups())
+    assert after > before + 20
+    model = phrasebox.load(tmp_path / "tuned")
+    (instance,) = model.detect(EXAMPLES / "coffee.jpg").phrases[0].instances
+    assert overlap(instance.box, SPOON) > 0.7
+    assert model.name == "tuned"
+
+
+def test_accelerate_launch_fine_tunes_in_two_processes(photos, tmp_path):
+    data = write_captions(tmp_path / "data.jsonl", photos)
+    launch = [
+        sys.executable,
+        "-m",
+        "accelerate.commands.launch",
+        "--multi_gpu",
+        "--num_processes",
+        "2",
+        "--main_process_ip",
+        "127.0.0.1",
+    ]
+    job = ["-m", "phrasebox", "train", "graph", data, "--epochs", "60", "--threads", "1", "--out", tmp_path / "model"]
+    printed = subprocess.check_output([*launch, *job], text=True)
+    assert printed.count("Grounding after") == 1
+    # Two processes share the 240 photos seen, six each at a step.
+    assert json.loads((tmp_path / "model/metrics.jsonl").read_text().splitlines()[-1])["step"] == 20
+    (phrase,) = phrasebox.load(tmp_path / "model").ground(EXAMPLES / "coffee.jpg", "a teacup").phrases
+    assert overlap(phrase.box, SAUCER) > 0.7
+
+
+def test_rehearsal_boxes_familiar_things_and_leaves_the_users_nouns_alone():
+    pipeline = load_pipeline("graph", "balanced", Compute())
+    labelled = Example("a", EXAMPLES / "astronaut.jpg", (512, 512), "a helmet", (Target((0, 8), (), (HELMET,)),))
+    items = read_photos([([labelled], pipeline.grounder.source)], pipeline.finder(), None)
+    boxes = {}
+    for item in with_rehearsal(items * 5, pipeline.grounder, np.random.default_rng(0)):
+        for caption, mirror in item.rehearsed:
+            for mention, plain, mirrored in zip(
+                caption.query.mentions, caption.boxes_xyxy, mirror.boxes_xyxy, strict=True
+            ):
+                boxes.setdefault(mention.noun, []).extend(plain * 512)
+                np.testing.assert_allclose(mirrored[:, 0], 1 - plain[:, 2], atol=1e-6)
+    assert not {"helmet", "helmets"} & boxes.keys()
+    assert np.median([overlap(box, WOMAN) for box in boxes["woman"]]) > 0.7
