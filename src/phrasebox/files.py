@@ -8,8 +8,10 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from xml.etree import ElementTree
+
+import msgspec
 
 from phrasebox.errors import PhraseboxError
 
@@ -17,6 +19,7 @@ ASSETS = Path(__file__).parent / "assets"
 _UTF8 = "utf-8-sig"
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
+Stored = TypeVar("Stored")
 
 
 def cache_folder() -> Path:
@@ -144,6 +147,20 @@ def read_json(path: Path) -> Any:
     return parse_json(read_text(path), path)
 
 
+def read_stored(path: Path, kind: type[Stored], format_version: int) -> Stored:
+    """A JSON file of phrasebox's own, checked against `kind`, a dataclass or a Struct. Other keys are ignored."""
+    fields = read_json(path)  # msgspec's own parser refuses NaN, and the names of files that are not UTF-8.
+    with reading(path):
+        check_version(fields["format_version"], format_version)
+        return msgspec.convert(fields, kind)
+
+
+def check_version(found: object, newest: int) -> None:
+    """Formats count from 1."""
+    if found not in range(1, newest + 1):
+        raise PhraseboxError(f"format version {found!r} needs a newer phrasebox")
+
+
 def parse_xml(content: bytes) -> ElementTree.Element:
     try:
         return ElementTree.fromstring(content)
@@ -176,7 +193,7 @@ def reading(place: object) -> Iterator[None]:
     """Report a record that lacks a field, or holds the wrong kind of value, as a fault of `place`."""
     try:
         yield
-    except PhraseboxError as error:
+    except (PhraseboxError, msgspec.ValidationError) as error:
         raise PhraseboxError(f"{place}: {error}") from None
     except KeyError as error:
         raise PhraseboxError(f"{place}: {error} is missing") from None
