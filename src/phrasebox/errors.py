@@ -1,6 +1,7 @@
 """The errors that are reported as one line, without a traceback."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 _EXTRAS = {
@@ -16,6 +17,17 @@ class PhraseboxError(Exception):
 
 class SetupError(PhraseboxError):
     """The input is fine, but the machine is not ready: no network on first use, say, or a missing extra."""
+
+
+@contextmanager
+def on_item_fault(handle: Callable[[PhraseboxError], object] = lambda _: None) -> Iterator[None]:
+    """In a job over many items, leave the block at a fault of this one, and pass it to `handle`."""
+    try:
+        yield
+    except SetupError:
+        raise  # Every other item would meet it too.
+    except PhraseboxError as error:
+        handle(error)
 
 
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:

@@ -2,9 +2,11 @@
 
 import io
 import json
+import math
 import os
 import re
 import secrets
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import IO, Any, TypeVar
 from xml.etree import ElementTree
 
 import msgspec
+import numpy as np
 
 from phrasebox.errors import PhraseboxError
 
@@ -20,6 +23,9 @@ _UTF8 = "utf-8-sig"
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 Stored = TypeVar("Stored")
+# NumPy reads a file's header with `ast`, which raises SystemError in some Python 3.11 and 3.12 releases when two
+# threads are in it at once (CPython issue 106905).
+_OPENING = threading.Lock()
 
 
 def cache_folder() -> Path:
@@ -29,9 +35,9 @@ def cache_folder() -> Path:
 
 
 def shareable_path(target: Path, folder: Path) -> str | None:
-    """The way from `folder` to `target`, both resolved, for a file that may be handed on.
+    """The relative path from `folder` to `target`, both resolved, for a file that may be handed on.
 
-    None where it leads over the top of a disk or of the users' homes, since it would spell out the absolute path.
+    None if it would climb to the root or to /home: "../../home/ann/photos" gives the absolute path away.
     """
     shared = next((parent for parent in (target, *target.parents) if folder.is_relative_to(parent)), None)
     if shared is None or shared == shared.parent or shared in Path.home().resolve().parents:
@@ -73,11 +79,18 @@ def write_json(path: Path, value: Any) -> None:
     write_bytes(path, (json.dumps(value, indent=2) + "\n").encode())
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except (OSError, ValueError) as error:
         raise PhraseboxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    with _opened(path) as file:
+        return file.read()
 
 
 def _encoding(content: bytes) -> str:
@@ -88,11 +101,8 @@ def _encoding(content: bytes) -> str:
 
 def is_binary(path: Path) -> bool:
     """Text may hold a stray control character. In a video or an archive, about one byte in ten is one."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(4096)
-    except OSError as error:
-        raise PhraseboxError(f"{path}: cannot be read: {error.strerror}") from None
+    with _opened(path) as file:
+        start = file.read(4096)
     text = start.decode(_encoding(start), "replace")
     return text.startswith("\0") or len(_CONTROL.findall(text)) > len(text) / 20
 
@@ -112,25 +122,21 @@ def read_text(path: Path) -> str:
 
 def read_lines(path: Path) -> Iterator[str]:
     """Like `read_text`, a line at a time."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(2)
-            file.seek(0)
-            lines = io.TextIOWrapper(
-                file, _encoding(start), "strict" if _encoding(start) != _UTF8 else "surrogateescape"
-            )
+    with _opened(path) as file:
+        encoding = _encoding(file.read(2))
+        file.seek(0)
+        lines = io.TextIOWrapper(file, encoding, "surrogateescape" if encoding == _UTF8 else "strict")
+        try:
             for number, line in enumerate(lines, start=1):
                 if _UNDECODED.search(line):
                     raise PhraseboxError(f"{path}, line {number}: not UTF-8 text; save the file as UTF-8")
                 yield line
-    except UnicodeError:
-        raise PhraseboxError(f"{path}: not whole UTF-16 text; save the file as UTF-8") from None
-    except OSError as error:
-        raise PhraseboxError(f"{path}: cannot be read: {error.strerror}") from None
+        except UnicodeError:
+            raise PhraseboxError(f"{path}: not whole UTF-16 text; save the file as UTF-8") from None
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[str, Any]]:
-    """Each value of a JSONL file, after the words that name its place."""
+    """For each line of a JSONL file, its place, such as "a.jsonl, line 3", and its value."""
     for number, line in enumerate(read_lines(path), start=1):
         if line.strip():
             yield f"{path}, line {number}", parse_json(line, f"{path}, line {number}")
@@ -159,6 +165,20 @@ def check_version(found: object, newest: int) -> None:
     """Formats count from 1."""
     if found not in range(1, newest + 1):
         raise PhraseboxError(f"format version {found!r} needs a newer phrasebox")
+
+
+def checked_text(value: object, what: str) -> str:
+    """A field of a file that has to be a string."""
+    if not isinstance(value, str):
+        raise PhraseboxError(f"{what} must be text, not {value!r:.40}")
+    return value
+
+
+def checked_score(value: Any, default: float = 1.0) -> float:
+    """A file's score, or `default` where it gives none."""
+    if not math.isfinite(score := float(default if value in (None, "") else value)):
+        raise PhraseboxError(f"{value!r} is not a score")
+    return score
 
 
 def parse_xml(content: bytes) -> ElementTree.Element:
@@ -193,9 +213,18 @@ def reading(place: object) -> Iterator[None]:
     """Report a record that lacks a field, or holds the wrong kind of value, as a fault of `place`."""
     try:
         yield
-    except (PhraseboxError, msgspec.ValidationError) as error:
+    except PhraseboxError as error:
         raise PhraseboxError(f"{place}: {error}") from None
+    except msgspec.ValidationError as error:
+        fault = re.sub("Object missing required field `(.*?)`", r"'\1' is missing", str(error))
+        raise PhraseboxError(f"{place}: {fault}") from None
     except KeyError as error:
         raise PhraseboxError(f"{place}: {error} is missing") from None
     except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
         raise PhraseboxError(f"{place}: unexpected content ({error})") from None
+
+
+def map_array(path: Path) -> np.ndarray:
+    """The read-only array of a .npy file, whose rows stay on disk until they are read. Safe to call from any thread."""
+    with _OPENING:
+        return np.load(path, mmap_mode="r", allow_pickle=False)

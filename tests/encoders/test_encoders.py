@@ -7,7 +7,7 @@ from transformers import AutoModel, AutoTokenizer, OwlViTForObjectDetection, Owl
 
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.runtime.hub import MINILM, OWLVIT
-from phrasebox.runtime.prune import drop_neurons
+from phrasebox.runtime.quantise import drop_neurons
 from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import Photo, open_photo
 from phrasebox.vision.owlvit import OwlVit

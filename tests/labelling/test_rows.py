@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from phrasebox import PhraseboxError
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.datasets.labels import UniqueStems
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.labelling.rows import open_input
+from phrasebox.progress import LeftOut
 from phrasebox.values.photo import open_photo
 from tests.support.dataset_files import PHOTO, YOLO_LINE, coco, voc, write_files, write_photo
 from tests.support.fuzzing import refusals

@@ -32,7 +32,7 @@ def states(folder):
 
 def test_an_interrupted_first_run_leaves_a_cache_that_mends_itself(cache, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(prepared, "seal", lambda folder: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(prepared, "write_checksums", lambda folder: (_ for _ in ()).throw(KeyboardInterrupt))
         WORDS.folder()
     expected = states(WORDS.folder())
     os.truncate(WORDS.folder() / "weights.bin", 1000)

@@ -15,10 +15,9 @@ from onnx import parser
 from phrasebox import PhraseboxError
 from phrasebox.files import ASSETS
 from phrasebox.runtime import session
-from phrasebox.runtime.cores import allowed_cores
+from phrasebox.runtime.checksums import is_intact, write_checksums
 from phrasebox.runtime.folder import ModelFolder
-from phrasebox.runtime.seals import is_whole, seal
-from phrasebox.runtime.session import Compute
+from phrasebox.runtime.session import Compute, allowed_cores
 from tests.support.dataset_files import write_files
 from tests.support.helpers import EXAMPLES
 
@@ -145,15 +144,15 @@ def test_a_failed_download_names_its_cause(tmp_path, variables, cause):
     assert ("SetupError" in message, cause in message, "secret" in message) == (True, True, False), message
 
 
-def test_damage_at_the_same_size_breaks_a_seal_and_a_copy_does_not(tmp_path):
+def test_damage_at_the_same_size_fails_the_checksum_and_a_copy_does_not(tmp_path):
     weights = write_files(tmp_path, {"weights.bin": "sound"}) / "weights.bin"
-    seal(tmp_path)
+    write_checksums(tmp_path)
     os.utime(weights, (1, 1))
-    assert is_whole(tmp_path)
+    assert is_intact(tmp_path)
     (tmp_path / "digests.json").unlink()  # As the first release left its cache.
-    assert is_whole(tmp_path)
+    assert is_intact(tmp_path)
     weights.write_text("round")
-    assert not is_whole(tmp_path)
+    assert not is_intact(tmp_path)
 
 
 def test_a_small_networks_damaged_cache_is_made_again(tmp_path, monkeypatch):

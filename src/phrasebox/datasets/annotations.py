@@ -14,11 +14,10 @@ from phrasebox.datasets.edits import without_stale_mask
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.datasets.frames import UNKNOWN_FRAME, has_same_shape, header_of
 from phrasebox.datasets.labels import Labels, Record, marked_phrase, result_of_classes
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.datasets.splits import UNSPLIT, USUAL_SPLITS, usual_name
 from phrasebox.errors import PhraseboxError
-from phrasebox.progress import counted, log
+from phrasebox.progress import LeftOut, counted, log
 from phrasebox.values.boxes import Box, as_box
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding, ScoredBox

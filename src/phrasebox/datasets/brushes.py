@@ -21,7 +21,7 @@ def to_brush(mask: Mask) -> list[int]:
     by_row = Mask.of_window(mask.window(extent).T, (top, left), (mask.height, mask.width))
     count = _CHANNELS * mask.width * mask.height
     bits = [f"{count:032b}{8 - 1:05b}", *(f"{width - 1:04b}" for width in _LENGTH_BITS)]
-    for number, run in enumerate(np.diff(_CHANNELS * by_row.flips(), prepend=0, append=count).tolist()):
+    for number, run in enumerate(np.diff(_CHANNELS * by_row.boundaries(), prepend=0, append=count).tolist()):
         lengths = (min(run - start, _LONGEST) for start in range(0, run, _LONGEST))
         bits += (f"111{length - 1:016b}{255 * (number % 2):08b}" for length in lengths)
     return np.packbits(np.frombuffer("".join(bits).encode(), dtype=np.uint8) == ord("1")).tolist()

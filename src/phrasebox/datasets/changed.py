@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.errors import PhraseboxError
+from phrasebox.progress import LeftOut
 from phrasebox.values.photo import open_photo
 
 _MOST_NAMED = 20

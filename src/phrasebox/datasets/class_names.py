@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from phrasebox.datasets.example import Dataset
+from phrasebox.files import checked_text
 from phrasebox.progress import log
 from phrasebox.values.classes import MAX_NAME_CHARACTERS, ObjectClass, checked_classes, listed
-from phrasebox.values.text import checked_text
 
 
 def class_name(value: object) -> str:

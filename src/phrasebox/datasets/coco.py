@@ -10,21 +10,19 @@ from urllib.parse import unquote, urlsplit
 from phrasebox.datasets import coco_fields, lvis
 from phrasebox.datasets.class_names import class_name
 from phrasebox.datasets.coco_fields import ANNOTATION_FIELDS, ID_OFFSET, IMAGE_FIELDS, info_of, is_set
-from phrasebox.datasets.example import Dataset, Example, Thing, box_from_xywh, checked_score, detection_example
+from phrasebox.datasets.example import Dataset, Example, Thing, box_from_xywh, detection_example
 from phrasebox.datasets.frames import UNKNOWN_FRAME, frame_of, made_upright, without_turned_photos
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.datasets.recorded_folder import recorded_folder
 from phrasebox.datasets.results import with_photo_fields
 from phrasebox.datasets.splits import are_other_splits
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import reading
-from phrasebox.progress import counted, log
+from phrasebox.files import checked_score, checked_text, reading
+from phrasebox.progress import LeftOut, counted, log
 from phrasebox.values.boxes import Box, around_rotated, as_box
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import ScoredBox
 from phrasebox.values.masks import Mask
-from phrasebox.values.text import checked_text
 
 _LABEL_STUDIO_FILE, _FIFTYONE_FILE = "result.json", "labels.json"
 _ANNOTATION_FIELDS = ANNOTATION_FIELDS | {"ignore"}

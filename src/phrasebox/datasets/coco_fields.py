@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from phrasebox.datasets.labels import DESCRIPTIONS, PHOTO_FIELDS
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.recorded_folder import FOLDER_FIELDS
 from phrasebox.errors import PhraseboxError
+from phrasebox.progress import LeftOut
 from phrasebox.values.masks import Mask
 from phrasebox.values.outlines import rings_of
 

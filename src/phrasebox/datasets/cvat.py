@@ -11,7 +11,6 @@ import numpy as np
 
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.frames import frame_of, made_upright
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder, folded, photos_under
 from phrasebox.datasets.shapes import (
     NOTHING_BOXED,
@@ -29,6 +28,7 @@ from phrasebox.datasets.splits import UNSPLIT, choose_split
 from phrasebox.datasets.walk import files_under, folders_in, inside
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import parse_xml, read_bytes, reading
+from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import around_rotated, checked_box
 from phrasebox.values.photo import MAX_PIXELS
 

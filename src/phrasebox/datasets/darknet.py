@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from phrasebox.datasets.example import Dataset
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import CLASSES_FILE
 from phrasebox.datasets.splits import UNSPLIT, choose_split
 from phrasebox.datasets.walk import files_under, inside
@@ -17,7 +16,7 @@ from phrasebox.datasets.yolo_labels import (
     read_entries,
 )
 from phrasebox.files import read_text
-from phrasebox.progress import log
+from phrasebox.progress import LeftOut, log
 from phrasebox.values.classes import ObjectClass
 
 _NAMES_FILES = (CLASSES_FILE, f"labels/{CLASSES_FILE}", "*.names", "*.labels")

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.errors import PhraseboxError
+from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import enclosing
 from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, as_instances, box_around
 

@@ -1,6 +1,5 @@
 """One caption of one photo, with its annotated phrases."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.errors import PhraseboxError
+from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import Box, checked_box, enclosing
 from phrasebox.values.classes import ObjectClass, listed
 from phrasebox.values.grounding import ScoredBox
@@ -167,14 +166,6 @@ def phrase_target(span: Span, marks: Sequence[ScoredBox], types: tuple[str, ...]
     """From the instances of a caption's phrase."""
     masks, scores = masks_if_any(one.compact_mask for one in marks), scores_if_any(one.score for one in marks)
     return Target(span, types, tuple(one.box for one in marks), absent, masks=masks, scores=scores)
-
-
-def checked_score(value: object) -> float:
-    """A file's `score`, or 1 where it gives none."""
-    score = 1.0 if value in (None, "") else float(str(value))
-    if not math.isfinite(score):
-        raise PhraseboxError(f"{value!r} is not a score")
-    return score
 
 
 def box_from_xywh(values: Sequence[float]) -> Box:

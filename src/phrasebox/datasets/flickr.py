@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from phrasebox.datasets.example import Dataset, Example, MissingSplit, Target
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.datasets.splits import choose_split
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import decode_text, parse_xml, read_bytes, reading
+from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import Box, checked_box, checked_frame
 
 _PHRASE = re.compile(r"\[/EN#(\d+)((?:/\w+)+) +([^\[\]]+?) *\]")

@@ -11,12 +11,11 @@ from phrasebox.datasets.class_names import renamed, warn_of_stand_ins, with_stan
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.file_splits import of_split
 from phrasebox.datasets.layouts import Layout, dedicated_layout, first_line, layout_of
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder, found_elsewhere, mistaken_names
 from phrasebox.datasets.splits import UNSPLIT, USUAL_SPLITS, usual_name
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading
-from phrasebox.progress import log
+from phrasebox.progress import LeftOut, log
 
 _KNOWN = (
     "Flickr30k Entities (Sentences/, Annotations/ and {split}.txt, or annotations.zip), RefCOCO (refs(unc).p and "

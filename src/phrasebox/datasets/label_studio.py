@@ -13,17 +13,15 @@ from phrasebox.datasets.class_names import class_name
 from phrasebox.datasets.example import Dataset, Example, Target, Thing, detection_example, phrase_target
 from phrasebox.datasets.frames import UNKNOWN_FRAME, frame_of, header_of, is_turned
 from phrasebox.datasets.labels import PHOTO_FIELDS, Labels, Record, beside, json_array
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder, is_photo_name
 from phrasebox.datasets.recorded_folder import FOLDER_FIELDS, recorded_folder
 from phrasebox.datasets.results import scored_boxes, with_photo_fields
 from phrasebox.datasets.studio_regions import labelled_regions, regions_of, things_of, unread_region
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import reading, write_lines
-from phrasebox.progress import log
+from phrasebox.files import checked_text, reading, write_lines
+from phrasebox.progress import LeftOut, log
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.grounding import Grounding, ScoredBox
-from phrasebox.values.text import checked_spans, checked_text
+from phrasebox.values.grounding import Grounding, ScoredBox, checked_spans
 
 _LOCAL_FILES = "/data/local-files/?d="
 # A project shows only the predictions of the version that it first saw, so every model goes under one.

@@ -12,7 +12,6 @@ from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.frames import UNKNOWN_FRAME, frame_of, made_upright
 from phrasebox.datasets.labelme_shapes import NO_CLASSES, read_shapes, shapes_of
 from phrasebox.datasets.labels import Labels
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder, folded, is_photo_name, photos_under
 from phrasebox.datasets.shapes import NOTHING_BOXED, Drawing, count_fields, examples_of
 from phrasebox.datasets.split_folders import by_folder_name
@@ -21,6 +20,7 @@ from phrasebox.datasets.walk import EXPORT_MARK, files_under, inside
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import (
     cache_folder,
+    checked_text,
     read_bytes,
     read_json,
     read_text,
@@ -29,8 +29,7 @@ from phrasebox.files import (
     write_json,
     write_lines,
 )
-from phrasebox.progress import counted, log
-from phrasebox.values.text import checked_text
+from phrasebox.progress import LeftOut, counted, log
 
 _VERSION = "5.4.1"
 """Of a LabelMe that writes the same keys."""

@@ -11,9 +11,9 @@ import numpy as np
 
 from phrasebox.datasets.class_names import class_name
 from phrasebox.datasets.labels import Detected
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.shapes import Frame, Shape, ellipse, painted, polygon, rectangle, with_fields
 from phrasebox.errors import PhraseboxError
+from phrasebox.progress import LeftOut
 from phrasebox.values.masks import Mask
 from phrasebox.values.outlines import bridged, rings_of
 from phrasebox.values.photo import open_photo

@@ -23,7 +23,6 @@ from phrasebox.datasets import (
     yolo,
 )
 from phrasebox.datasets.example import Dataset
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder, photos_under
 from phrasebox.datasets.recorded_folder import recorded_folder
 from phrasebox.datasets.splits import UNSPLIT, USUAL_SPLITS, choose_split, usual_name
@@ -31,6 +30,7 @@ from phrasebox.datasets.walk import folders_in
 from phrasebox.datasets.yolo_labels import is_box_line
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import is_binary, read_bytes, read_json, read_lines
+from phrasebox.progress import LeftOut
 
 _MOST_NESTED = 2
 

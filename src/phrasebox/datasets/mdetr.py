@@ -9,12 +9,12 @@ from phrasebox.datasets import coco, coco_fields, coco_writer
 from phrasebox.datasets.example import Dataset, Example, Target, phrase_target
 from phrasebox.datasets.frames import frame_of
 from phrasebox.datasets.labels import Labels
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.results import scored_boxes, with_photo_fields
-from phrasebox.files import reading, write_lines
+from phrasebox.files import checked_text, reading, write_lines
+from phrasebox.progress import LeftOut
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.grounding import checked_spans
 from phrasebox.values.query import Span
-from phrasebox.values.text import checked_spans, checked_text
 
 _IMAGE_FIELDS = coco_fields.IMAGE_FIELDS | {"caption", "tokens_positive_eval", "tokens_absent"}
 _ANNOTATION_FIELDS = coco_fields.ANNOTATION_FIELDS | {"tokens_positive"}

@@ -8,22 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets.class_names import class_name
-from phrasebox.datasets.example import Dataset, Example, Thing, checked_score, detection_example, phrase_target
+from phrasebox.datasets.example import Dataset, Example, Thing, detection_example, phrase_target
 from phrasebox.datasets.frames import frame_of, made_upright
 from phrasebox.datasets.labels import PHOTO_FIELDS, Labels, beside
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.mdetr import phrase_spans
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.datasets.recorded_folder import FOLDER_FIELDS
 from phrasebox.datasets.results import scored_boxes, with_photo_fields
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_json, read_json_lines, reading, write_json, write_lines
-from phrasebox.progress import counted, log
+from phrasebox.files import checked_score, checked_text, read_json, read_json_lines, reading, write_json, write_lines
+from phrasebox.progress import LeftOut, counted, log
 from phrasebox.values.boxes import checked_box
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import ScoredBox
 from phrasebox.values.query import Span
-from phrasebox.values.text import checked_text
 
 _LABEL_MAP = "label_map.json"
 _RECORD_FIELDS = ("filename", "width", "height", *PHOTO_FIELDS, *FOLDER_FIELDS)

@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 
 from phrasebox.datasets.exclusions import Patterns
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.splits import are_other_splits
 from phrasebox.datasets.walk import EXPORT_MARK as EXPORT_MARK
 from phrasebox.datasets.walk import RUN_SETTINGS_FILE, walk
@@ -18,7 +17,7 @@ from phrasebox.drawing.style import DRAWN_MARK
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_json
 from phrasebox.outputs import is_litter
-from phrasebox.progress import counted
+from phrasebox.progress import LeftOut, counted
 
 PHOTO_SUFFIXES = frozenset(".jpg .jpeg .jfif .png .webp .heic .heif .avif .tif .tiff .bmp .gif .ppm .jp2".split())
 CLASSES_FILE = "classes.txt"

@@ -14,11 +14,11 @@ from phrasebox.datasets.changed import has_changed, leave_out_changed
 from phrasebox.datasets.example import Dataset, Thing, detection_example
 from phrasebox.datasets.exclusions import Patterns
 from phrasebox.datasets.frames import header_of
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.project_tables import DATABASE_FILE, connect, excluded_patterns, photo_folder
 from phrasebox.datasets.splits import UNSPLIT, choose_split
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading
+from phrasebox.progress import LeftOut
 from phrasebox.sqlite import naming_faults
 from phrasebox.values.boxes import checked_box, checked_frame
 from phrasebox.values.classes import ObjectClass

@@ -6,8 +6,7 @@ from pathlib import Path
 from phrasebox.datasets.example import MissingSplit
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_json, read_json_lines, reading
-from phrasebox.language.checks import checked_text
+from phrasebox.files import checked_text, read_json, read_json_lines, reading
 
 ENTAILMENT_LABELS = ("entailment", "neutral", "contradiction")
 
@@ -53,14 +52,8 @@ def read_vqa(folder: Path, split: str, photos: Path | None) -> list[Question]:
             if not answers.get(record["question_id"]):
                 raise PhraseboxError(f"question {record['question_id']} has no answers in {answered.name}")
             name = f"COCO_{split}2014_{record['image_id']:012d}"
-            questions.append(
-                Question(
-                    name,
-                    found.find(name),
-                    checked_text(record["question"], "a question"),
-                    answers[record["question_id"]],
-                )
-            )
+            text = checked_text(record["question"], "a question")
+            questions.append(Question(name, found.find(name), text, answers[record["question_id"]]))
     return questions
 
 

@@ -7,13 +7,12 @@ from typing import Any, NoReturn
 
 from phrasebox.datasets.coco import instance_of
 from phrasebox.datasets.example import Dataset, Example, phrase_target
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.datasets.splits import choose_split
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_bytes, read_json, reading
+from phrasebox.files import checked_text, read_bytes, read_json, reading
+from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import checked_frame
-from phrasebox.values.text import checked_text
 
 # Where a folder has several ways to split, the first of these is the one that papers report.
 _REFS_FILES = ("refs(unc).p", "refs(umd).p", "refs(google).p")

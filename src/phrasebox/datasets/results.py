@@ -11,16 +11,14 @@ from phrasebox.datasets.example import Dataset, Example, Target, Thing, detectio
 from phrasebox.datasets.file_splits import split_in
 from phrasebox.datasets.frames import without_turned_photos
 from phrasebox.datasets.labels import PHOTO_FIELDS, Labels, Record
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.datasets.recorded_folder import FOLDER_FIELDS
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_json_lines, reading, write_lines
-from phrasebox.progress import log
+from phrasebox.files import checked_text, read_json_lines, reading, write_lines
+from phrasebox.progress import LeftOut, log
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Phrase, ScoredBox, read_result, with_instances
 from phrasebox.values.query import PHRASE_TYPES
-from phrasebox.values.text import checked_text
 
 _LINE_FIELDS = {
     *"image format_version model width height caption main phrases relations match".split(),

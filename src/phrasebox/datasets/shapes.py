@@ -11,8 +11,8 @@ import numpy as np
 
 from phrasebox.datasets.example import Example, Thing, detection_example
 from phrasebox.datasets.frames import UNKNOWN_FRAME
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.errors import PhraseboxError
+from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import Box, as_box, checked_box, enclosing
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.masks import Mask, united

@@ -8,9 +8,9 @@ import numpy as np
 
 from phrasebox.datasets.brushes import to_brush
 from phrasebox.datasets.edits import STALE_MASKS, without_stale_mask
-from phrasebox.datasets.example import checked_score
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.studio_shapes import Region, box_of, has_mask, is_keypoint, is_rectangle, mask_of
+from phrasebox.files import checked_score
+from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import Box, as_box, iou, share_inside
 from phrasebox.values.grounding import ScoredBox
 from phrasebox.values.masks import Mask

@@ -13,7 +13,6 @@ from phrasebox.datasets.copies import copy_photos
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.frames import frame_of, made_upright
 from phrasebox.datasets.labels import Detected, Labels
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder, folded, is_photo_name, photos_under, without_extension
 from phrasebox.datasets.shapes import (
     Drawing,
@@ -31,6 +30,7 @@ from phrasebox.datasets.splits import UNSPLIT, by_split_folder, choose_split
 from phrasebox.datasets.walk import files_under, inside
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import parse_xml, read_bytes, read_text, reading, write_lines
+from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import Box, around_rotated, checked_box
 
 _LABEL_MAP, _LABEL_MAP_HEADER = "labelmap.txt", "# label:color_rgb:parts:actions"

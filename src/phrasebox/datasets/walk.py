@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from phrasebox.datasets.exclusions import EXCLUDED, Patterns, is_bin_or_thumbnails
-from phrasebox.datasets.left_out import LeftOut
+from phrasebox.progress import LeftOut
 
 RUN_SETTINGS_FILE = "settings.json"
 EXPORT_MARK = ".phrasebox-export"

@@ -12,7 +12,6 @@ from phrasebox.datasets.class_names import class_name
 from phrasebox.datasets.copies import copy_photos
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.labels import Labels
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.split_folders import by_folder_name
 from phrasebox.datasets.splits import USUAL_SPLITS, choose_split, usual_name
 from phrasebox.datasets.walk import inside
@@ -27,7 +26,7 @@ from phrasebox.datasets.yolo_labels import (
 )
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_yaml, reading
-from phrasebox.progress import counted, log
+from phrasebox.progress import LeftOut, counted, log
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import ScoredBox
 from phrasebox.values.outlines import bridged, rings_of

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from phrasebox.datasets.example import Dataset, detection_example
 from phrasebox.datasets.frames import UNKNOWN_FRAME, header_of
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import CLASSES_FILE, PhotoFolder, folded, photos_under, without_extension
 from phrasebox.datasets.splits import USUAL_SPLITS, by_split_folder, usual_name
 from phrasebox.datasets.walk import files_under, folders_in, inside
 from phrasebox.datasets.yolo_lines import Columns
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_text, reading
+from phrasebox.progress import LeftOut
 from phrasebox.values.classes import ObjectClass
 
 MISSING_PLACES = "folders and lists of splits that are empty or not there"

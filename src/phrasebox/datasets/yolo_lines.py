@@ -11,8 +11,8 @@ import numpy as np
 
 from phrasebox.datasets.example import Thing
 from phrasebox.datasets.frames import UNKNOWN_FRAME
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.errors import PhraseboxError
+from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import checked_box, cxcywh_to_xyxy
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.masks import Mask

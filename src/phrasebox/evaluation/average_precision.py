@@ -9,7 +9,7 @@ from phrasebox.datasets.example import Example, Target
 from phrasebox.values.boxes import iou, share_inside
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.instances import Instances
-from phrasebox.values.masks import shared_areas
+from phrasebox.values.masks import mask_ious
 
 MIN_IOUS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
@@ -61,9 +61,9 @@ def match_class(
     for number, (example, by_name) in enumerate(zip(examples, found, strict=True)):
         target = next((target for target in example.targets if target.class_id == kind.id), Target((0, 0), (), ()))
         ranked = by_name.get(kind.name.lower(), _NOTHING).best_first()
-        ranked = (ranked[np.flatnonzero([bool(mask) for mask in ranked.masks])] if by_masks else ranked)[
-            :_MAX_DETECTIONS
-        ]
+        if by_masks:
+            ranked = ranked[np.flatnonzero([bool(mask) for mask in ranked.masks])]
+        ranked = ranked[:_MAX_DETECTIONS]
         scores.append(ranked.scores)
         photos.append(np.full(len(ranked.scores), number))
         outcomes.append(_match_photo(*(_mask_overlaps if by_masks else _box_overlaps)(ranked, target)))
@@ -75,12 +75,6 @@ def match_class(
     return Matches(np.concatenate(scores)[order], np.concatenate(photos)[order], right, wrong, np.array(things))
 
 
-def mean_precisions(matches: Sequence[Matches], weights: np.ndarray) -> np.ndarray:
-    """(10,): the mean over the classes that have something to find."""
-    known = [of_class.precisions(weights) for of_class in matches if of_class.things @ weights]
-    return np.mean(known, axis=0) if known else np.full(len(MIN_IOUS), np.nan)
-
-
 def _box_overlaps(found: Instances, target: Target) -> tuple[np.ndarray, np.ndarray]:
     """Each detection's IoU with each thing, (D, things), and the share of it that lies in each crowd, (D, crowds)."""
     boxes_xyxy = found.boxes_xyxy[:, None]
@@ -89,9 +83,7 @@ def _box_overlaps(found: Instances, target: Target) -> tuple[np.ndarray, np.ndar
 
 def _mask_overlaps(found: Instances, target: Target) -> tuple[np.ndarray, np.ndarray]:
     masks, things, crowds = (list(filter(None, part)) for part in (found.masks, target.masks, target.crowd_masks))
-    areas, shared = np.array([mask.area for mask in masks])[:, None], shared_areas(masks, things)
-    unions = areas + [thing.area for thing in things] - shared
-    return shared / np.maximum(unions, 1), shared_areas(masks, crowds) / np.maximum(areas, 1)
+    return mask_ious(masks, things), mask_ious(masks, crowds, are_crowds=True)
 
 
 def _match_photo(overlaps: np.ndarray, crowd_shares: np.ndarray) -> np.ndarray:

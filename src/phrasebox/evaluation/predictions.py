@@ -13,11 +13,11 @@ from phrasebox.datasets.photos import is_photo_name
 from phrasebox.datasets.splits import are_other_splits
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.evaluation.absent import absent_phrases
-from phrasebox.files import read_json_lines, reading
+from phrasebox.files import check_version, read_json_lines, reading
 from phrasebox.model import Model
 from phrasebox.progress import Skipped, log, progress
 from phrasebox.values.classes import listed
-from phrasebox.values.grounding import Phrase, as_instances, check_version, read_result
+from phrasebox.values.grounding import FORMAT_VERSION, Phrase, as_instances, read_result
 from phrasebox.values.query import Span
 from phrasebox.values.scene import Scene
 
@@ -125,7 +125,7 @@ def read_run(path: Path, dataset: Dataset) -> Run:
     photo_ids, unused = set(), 0
     for place, record in read_json_lines(path):
         with reading(place):
-            check_version(record)
+            check_version(record.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
             key = (id_of(str(record["image"])) or "", record["caption"])
             photo_ids.add(key[0])
             if key not in examples:

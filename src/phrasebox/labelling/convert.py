@@ -10,7 +10,6 @@ from phrasebox.datasets.annotations import as_labels
 from phrasebox.datasets.file_splits import of_split
 from phrasebox.datasets.formats import first_line, is_dataset, read_as_written
 from phrasebox.datasets.labels import Labels
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder, run_folder
 from phrasebox.datasets.recorded_folder import FOLDER_FIELDS, recorded_folder
 from phrasebox.datasets.results import read_labelled
@@ -25,7 +24,7 @@ from phrasebox.labelling.replacing import digest_of
 from phrasebox.labelling.run import labels_of
 from phrasebox.labelling.selection import least_certain, with_only, without_changed
 from phrasebox.model import Model, load
-from phrasebox.progress import log
+from phrasebox.progress import LeftOut, log
 
 
 def convert(

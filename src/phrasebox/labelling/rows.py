@@ -9,18 +9,17 @@ from typing import Any
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.exclusions import Patterns
 from phrasebox.datasets.formats import find_dataset, first_line, is_photo_folder
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import CLASSES_FILE, AmbiguousPhoto, PhotoFolder, is_drawing, is_photo_name, photos_under
 from phrasebox.datasets.tables import Columns, match_columns, plain_name, read_table
 from phrasebox.datasets.workbooks import is_workbook
 from phrasebox.datasets.yolo_labels import is_box_line
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import is_binary, parse_json, read_json, read_lines, read_text, reading
+from phrasebox.files import checked_text, is_binary, parse_json, read_json, read_lines, read_text, reading
 from phrasebox.language.checks import check_caption
-from phrasebox.progress import log
+from phrasebox.progress import LeftOut, log
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.grounding import checked_spans
 from phrasebox.values.query import Span
-from phrasebox.values.text import checked_spans, checked_text
 
 _PHOTO_NAMES = """image photo imagepath photopath filepath path filename file imagefile photofile imagefilename
     imagename photoname picture img imgpath imageid photoid"""

@@ -12,10 +12,9 @@ from pathlib import Path
 from phrasebox.datasets.changed import has_changed, leave_out_changed
 from phrasebox.datasets.frames import header_of
 from phrasebox.datasets.labels import Labels
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import AmbiguousPhoto
 from phrasebox.errors import PhraseboxError
-from phrasebox.progress import log, progress
+from phrasebox.progress import LeftOut, log, progress
 from phrasebox.values.grounding import Grounding, Phrase
 
 Doubts = Mapping[str | None, float]

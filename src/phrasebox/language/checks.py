@@ -4,8 +4,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.language.english import is_latin
 from phrasebox.language.words import split_words
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.text import checked_spans as checked_spans
-from phrasebox.values.text import checked_text as checked_text
+from phrasebox.values.grounding import checked_spans as checked_spans
 
 MAX_CHARACTERS = 10_000
 MAX_PHRASES = 500

@@ -15,8 +15,8 @@ from phrasebox.language.passages import find_passages
 from phrasebox.language.places import loose_words, read_place
 from phrasebox.language.relations import find_relations
 from phrasebox.language.words import STOP, ends_with, sentences, split_words, words_in
+from phrasebox.values.grounding import checked_spans
 from phrasebox.values.query import Condition, Link, Mention, Query, Relation, Word
-from phrasebox.values.text import checked_spans
 
 FindPhrases = Callable[[tuple[str, ...]], list[tuple[range, str | None]]]
 """From a sentence's words to the words of each phrase, and its type if that is known."""

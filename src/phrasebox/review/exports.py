@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from phrasebox.datasets.labels import Labels, Record, result_of_classes
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import write_lines
 from phrasebox.labelling.exports import Output
-from phrasebox.progress import log
+from phrasebox.progress import LeftOut, log
 from phrasebox.review.classes import as_object_class
 from phrasebox.review.jobs import Export, Steps
 from phrasebox.review.origins import DATA_FOLDER, DATA_STEM, MODEL, ORIGINS_FILE, BoxOrigin, PhotoOrigins, origin_lines

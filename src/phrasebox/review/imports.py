@@ -10,11 +10,10 @@ from phrasebox.datasets.changed import leave_out_changed
 from phrasebox.datasets.class_names import with_stand_ins
 from phrasebox.datasets.formats import is_dataset
 from phrasebox.datasets.labels import Detected
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import run_folder
 from phrasebox.errors import PhraseboxError
 from phrasebox.labelling.convert import opened_labels
-from phrasebox.progress import counted, log, progress
+from phrasebox.progress import LeftOut, counted, log, progress
 from phrasebox.review.database import Database
 from phrasebox.review.given import GivenClasses
 from phrasebox.review.origins import MODEL, Origins

@@ -2,12 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
-from phrasebox.errors import PhraseboxError, SetupError
+from phrasebox.errors import PhraseboxError, on_item_fault
 from phrasebox.review.database import Database
 from phrasebox.review.marks import Marks
 from phrasebox.review.records import Conflict, Decisions, SetAside, printable
@@ -47,16 +47,9 @@ class PhotoFiles:
                 else:  # Nobody has seen it yet.
                     self._compare(photo_id, stamp, read_header(self.path(photo_id)).upright_size, None)
 
-    @contextmanager
-    def noting_fault(self, photo_id: int) -> Iterator[None]:
-        """Leave the block at a fault of the photo's file, which is passed over until it changes or the next start."""
-        stamp = self._stamp(photo_id)
-        try:
-            yield
-        except SetupError:
-            raise
-        except PhraseboxError as error:
-            self._note(photo_id, stamp, error)
+    def noting_fault(self, photo_id: int) -> AbstractContextManager[None]:
+        """Leave the block at a fault of the photo's file. The photo is skipped until that changes, or a restart."""
+        return on_item_fault(partial(self._note, photo_id, self._stamp(photo_id)))
 
     def start_again(self, photo_id: int) -> None:
         """Go on with the photo that has replaced this one. The decisions on the old one are set aside."""

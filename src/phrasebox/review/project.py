@@ -12,12 +12,11 @@ from phrasebox.datasets import project as project_files
 from phrasebox.datasets.changed import leave_out_changed
 from phrasebox.datasets.exclusions import EXCLUDED, Patterns
 from phrasebox.datasets.formats import is_dataset, is_photo_folder
-from phrasebox.datasets.left_out import LeftOut
 from phrasebox.datasets.photos import EXPORT_MARK, is_drawing, photos_under, run_folder
 from phrasebox.datasets.project_tables import DATABASE_FILE, excluded_patterns, photo_folder
 from phrasebox.errors import PhraseboxError
 from phrasebox.outputs import check_ours, locked
-from phrasebox.progress import counted, log, progress
+from phrasebox.progress import LeftOut, counted, log, progress
 from phrasebox.review.classes import Classes
 from phrasebox.review.database import Database
 from phrasebox.review.given import GivenClasses

@@ -2,8 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from phrasebox.errors import PhraseboxError, SetupError
+from phrasebox.errors import PhraseboxError, on_item_fault
 from phrasebox.labelling.selection import usefulness
 from phrasebox.model import Model
 from phrasebox.review.classes import as_object_class
@@ -191,10 +190,10 @@ class Suggester:
 
         for photo_id, example in reversed(self.project.photos.examples()):
             if counts[example.class_id] < MAX_EXAMPLES:
-                with _unless_unreadable():
+                with on_item_fault():  # Its photo may be gone, damaged or replaced.
                     take(example.class_id, open_own(photo_id), example.box, photo_id)
         for given in self.project.given.examples():
-            with _unless_unreadable():
+            with on_item_fault():
                 take(given.class_id, open_given(given.digest), given.box_xyxy, None, given.is_counter)
         self._example_scenes = scenes
         self.unusable_counts = {class_id: count - len(shown[class_id]) for class_id, count in counts.items()}
@@ -202,14 +201,11 @@ class Suggester:
 
     def _check_usable(self, scene: Scene, box_xyxy: Box) -> bool:
         """The model refuses an example in which it sees no thing. One such must not hold up all other suggestions."""
-        try:
+        with on_item_fault():
             if iou(np.array(box_xyxy), scene.region_boxes).max() < 0.5:  # Otherwise it plainly sees one.
                 self.model.detect(scene, [ObjectClass("thing", examples=[(scene, box_xyxy)])], tile=self.tile)
-        except SetupError:
-            raise
-        except PhraseboxError:
-            return False
-        return True
+            return True
+        return False
 
     def _lessons(self, records: Sequence[ClassRecord], model: Model) -> dict[int, ObjectClass]:
         """The model's taught classes by the project's ids: those taught here, and by name those that it came with."""
@@ -217,17 +213,6 @@ class Suggester:
         names = {record.id: record.name.lower() for record in records if record.name.lower() not in here.values()}
         by_name = {kind.name.lower(): kind for kind in model.classes}
         return {class_id: by_name[name] for class_id, name in (names | here).items() if name in by_name}
-
-
-@contextmanager
-def _unless_unreadable() -> Iterator[None]:
-    """Pass over an example whose photo is gone, damaged or replaced."""
-    try:
-        yield
-    except SetupError:
-        raise
-    except PhraseboxError:
-        pass
 
 
 def _joined(first: list[Suggestion], more: list[Suggestion]) -> list[Suggestion]:

@@ -1,7 +1,7 @@
 """The pre-trained encoders that a model's own weights were fitted on, by their roles.
 
-On another encoder's features those weights would give confident nonsense. A name is that of the hub's weights, so
-speed, precision and a new export leave it as it is.
+On another encoder's features those weights would give confident nonsense. An encoder is named by its hub
+weights alone, so the name is the same at every speed and precision.
 """
 
 from collections.abc import Iterable, Mapping
@@ -11,10 +11,10 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.runtime.hub import DINOV2, MINILM, OWLVIT
 
 KEY = "encoders"
-"""Of the names in a folder's settings file."""
+"""The key in a folder's settings file under which it names its encoders."""
 REGIONS, WORDS, DETAIL = "regions", "words", "detail"
 _IN_USE = {REGIONS: OWLVIT.pinned_name, WORDS: MINILM.pinned_name, DETAIL: DINOV2.pinned_name}
-# Those of every folder that names none. They must stay as they are when an encoder is replaced.
+# Assumed for a stored folder that names no encoders. Do not update these when an encoder is replaced.
 _UNNAMED = {
     REGIONS: "google/owlvit-base-patch32@cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     WORDS: "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41",

@@ -9,15 +9,16 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from safetensors.numpy import save
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import cache_folder, read_bytes, read_json, reading, write_bytes, write_json
+from phrasebox.files import cache_folder, check_version, read_bytes, read_json, reading, write_bytes, write_json
 from phrasebox.outputs import locked
 from phrasebox.runtime.encoders import KEY, check_encoders, encoder_names
+from phrasebox.runtime.memo import InStages
 from phrasebox.runtime.session import RUNTIME_VERSION, Compute, Session, optimised
-from phrasebox.runtime.stages import InStages
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "model.json"
@@ -30,6 +31,13 @@ JUDGES_FOLDER = "judges"
 _MAX_CACHED_BYTES = 10_000_000
 _DIGEST_BYTES = 32
 Run = Callable[..., dict[str, np.ndarray]]
+
+
+class _Header(msgspec.Struct):
+    kind: str
+    name: str
+    settings: dict[str, Any]
+    sha256: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -48,18 +56,16 @@ class ModelFolder:
             raise PhraseboxError(f"{path}: not a model folder: it has no {SETTINGS_FILE}")
         header = read_json(path / SETTINGS_FILE)
         with reading(path / SETTINGS_FILE):
-            if header["format_version"] != FORMAT_VERSION:
-                raise PhraseboxError(f"format version {header['format_version']!r} needs a newer phrasebox")
+            check_version(header["format_version"], FORMAT_VERSION)
             if header["kind"] not in kinds:
                 raise PhraseboxError(f"this is a {header['kind']!r} model, and a {kinds[0]!r} model is needed here")
             check_encoders(header)
-            digests = {name: header["sha256"][name] for name in (WEIGHTS_FILE, GRAPH_FILE)}
-            joined = "".join(digest[:16] for digest in digests.values())
-            folder = cls(path, header["kind"], str(header["name"]), dict(header["settings"]), joined)
+            stored = msgspec.convert(header, _Header)
+            digests = {name: stored.sha256[name] for name in (WEIGHTS_FILE, GRAPH_FILE)}
         for name, digest in digests.items():
             if hashlib.sha256(read_bytes(path / name)).hexdigest() != digest:
                 raise PhraseboxError(f"{path / name}: damaged, or from another model: its hash is not the recorded one")
-        return folder
+        return cls(path, stored.kind, stored.name, stored.settings, "".join(one[:16] for one in digests.values()))
 
     def runner(self, compute: Compute, photo_inputs: Collection[str] = ()) -> Run:
         """A function from the network's inputs to its outputs, both by name.
@@ -123,7 +129,7 @@ def _cached_session(path: Path, compute: Compute) -> Session | None:
 
 @contextmanager
 def locked_folder(path: Path) -> Iterator[None]:
-    """Be the only writer of a model's folder. If the lock had to make the folder, and it stays empty, it goes again."""
+    """Be the only writer of a model's folder. A folder that was made only to hold the lock is removed again."""
     nearest = next(one for one in (path.absolute(), *path.absolute().parents) if os.path.lexists(one))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise PhraseboxError(f"{path}: cannot be written, because {nearest} is not a folder that can be written to")

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from phrasebox.errors import SetupError
-from phrasebox.runtime.seals import sha256_of
+from phrasebox.runtime.checksums import sha256_of
 
 _CREDENTIALS = re.compile(r"[^\s/]+@")
 

@@ -1,13 +1,18 @@
-"""A bounded memory of recent results."""
+"""LRU caches of what the networks have computed."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
 
+import numpy as np
 from cachetools import LRUCache
+
+from phrasebox.runtime.session import Session
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
+Arrays = dict[str, np.ndarray]
+_PHOTOS = 8  # As many as `label` works on at once.
 
 
 class Memo(Generic[Key, Value]):
@@ -27,3 +32,23 @@ class Memo(Generic[Key, Value]):
                 self._recent.update(new)
             known |= new
         return [known[key] for key in keys]
+
+
+class InStages:
+    """A network whose first stage sees only the photo. That stage's outputs are cached by the `id` of its inputs."""
+
+    def __init__(self, first: Session, second: Session) -> None:
+        self._first, self._second = first, second
+        self._recent: LRUCache[tuple[int, ...], tuple[Arrays, Arrays]] = LRUCache(_PHOTOS)
+        self._lock = threading.Lock()
+
+    def run(self, **inputs: np.ndarray) -> Arrays:
+        photo = {name: inputs[name] for name in self._first.input_names}
+        key = tuple(map(id, photo.values()))
+        with self._lock:
+            known = self._recent.get(key)
+        if known is None:
+            known = photo, self._first.run(**photo)  # Holding the inputs keeps their ids from being reused.
+            with self._lock:
+                self._recent[key] = known
+        return self._second.run(**inputs, **known[1])

@@ -24,7 +24,7 @@ class CoreShares(NamedTuple):
 
 
 def share_cores(threads: int | None, photo_count: int | None = None) -> CoreShares:
-    """A photo on each core, where no core waits for another. Cores that are left over help inside the networks.
+    """One photo for each core, which is quicker than all cores on one photo. Spare cores go to the networks' pool.
 
     `threads` is the user's limit, if there is one.
     """
@@ -35,7 +35,7 @@ def share_cores(threads: int | None, photo_count: int | None = None) -> CoreShar
 
 
 def ahead(items: Iterable[Item], work: Callable[[Item], Done], at_once: int = 3) -> Generator[Future[Done]]:
-    """Each item's work in turn, which other threads began a few items before. `items` is read on this one.
+    """A future for each item, in order. A thread pool works a few items ahead; only the caller reads `items`.
 
     When the caller stops, work that has not begun is dropped.
     """

@@ -9,8 +9,8 @@ from typing import Literal
 from phrasebox.errors import SetupError
 from phrasebox.files import ASSETS, cache_folder
 from phrasebox.progress import progress
+from phrasebox.runtime.checksums import is_intact, write_checksums
 from phrasebox.runtime.hub import HubModel
-from phrasebox.runtime.seals import is_whole, seal
 
 # Raise it when the same graph and weights would be prepared differently.
 _RECIPE_VERSION = 1
@@ -43,7 +43,7 @@ class Pretrained:
     def folder(self) -> Path:
         """The folder with the graph and the tokenizer's files. It is built on first use, by one process at a time."""
         folder = cache_folder() / "prepared" / self.name
-        if is_whole(folder):
+        if is_intact(folder):
             return folder
         from filelock import FileLock
 
@@ -51,7 +51,7 @@ class Pretrained:
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.with_name(f"{folder.name}.lock")):
-                if not is_whole(folder):
+                if not is_intact(folder):
                     for stale in (partial, folder):
                         shutil.rmtree(stale, ignore_errors=True)
                     partial.mkdir()
@@ -71,7 +71,7 @@ class Pretrained:
         import onnx
         from safetensors.numpy import load_file
 
-        from phrasebox.runtime import binding, prune, quantise
+        from phrasebox.runtime import binding, quantise
 
         files = {name: self.source.file(name) for name in self.source.sha256}
         with progress(None, f"Preparing {self.graph} (once)", unit="step", total=3) as bar:
@@ -81,15 +81,12 @@ class Pretrained:
                 binding.copy_table(checkpoint, self.table, folder / TABLE_FILE)
             weights = binding.read_weights(model, checkpoint)
             bar.update()
-            if self.precision == "int8":
+            if self.precision != "fp32":
                 if self._asset(_NEURONS).exists():
-                    prune.drop_neurons(weights, load_file(self._asset(_NEURONS)))
-                quantise.smooth(model, weights, load_file(self._asset(_PEAKS)))
-                quantise.quantise(model, weights)
-            elif self.precision == "int8-rows":
+                    quantise.drop_neurons(weights, load_file(self._asset(_NEURONS)))
                 if self._asset(_PEAKS).exists():
                     quantise.smooth(model, weights, load_file(self._asset(_PEAKS)))
-                quantise.quantise_by_row(model, weights)
+                (quantise.quantise if self.precision == "int8" else quantise.quantise_by_row)(model, weights)
             binding.bind(model, weights)
             bar.update()
             # Weights in a file of their own are memory-mapped when the graph is opened.
@@ -100,5 +97,5 @@ class Pretrained:
             onnx.save(model, folder / GRAPH_FILE)
             for name, path in files.items():
                 shutil.copyfile(path, folder / name)
-            seal(folder)
+            write_checksums(folder)
             bar.update()

@@ -1,4 +1,4 @@
-"""Dynamic int8 for the linear layers of a transformer.
+"""Making a transformer's linear layers cheaper: dynamic int8, and pruning of idle neurons.
 
 ONNX Runtime's own quantiser does neither of the two things that keep this model accurate and quick to prepare:
 smoothing without a calibration run on the user's machine, and working on a graph whose weights are not bound yet.
@@ -73,7 +73,7 @@ def _linears_by_input(model: onnx.ModelProto) -> dict[str, list[onnx.NodeProto]]
 
 
 def _replace(model: onnx.ModelProto, replacements: dict[str, list[onnx.NodeProto]]) -> None:
-    """Each node is named by its first output."""
+    """`replacements` are keyed by the first output of the node that they replace."""
     nodes = [new for node in model.graph.node for new in replacements.get(node.output[0], [node])]
     del model.graph.node[:]
     model.graph.node.extend(nodes)
@@ -84,11 +84,8 @@ def _joined_by_row(linears: list[onnx.NodeProto], weights: Weights) -> list[onnx
     states, name, bias = linears[0].input
     for place in (1, 2):
         weights[linears[0].input[place]] = np.concatenate([weights.pop(linear.input[place]) for linear in linears])
-    (matrix, scales), outputs, make = (
-        _as_integers(weights, name),
-        [linear.output[0] for linear in linears],
-        helper.make_node,
-    )
+    matrix, scales = _as_integers(weights, name)
+    outputs, make = [linear.output[0] for linear in linears], helper.make_node
     nodes = [
         make("Abs", [states], [f"{name}.size"]),
         make("ReduceMax", [f"{name}.size"], [f"{name}.peak"], axes=[1]),
@@ -112,3 +109,17 @@ def _as_integers(weights: Weights, name: str) -> tuple[str, str]:
     scales = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / _LARGEST_WEIGHT
     weights |= {f"{name}.int8": np.rint(matrix / scales).astype(np.int8), f"{name}.scales": scales}
     return f"{name}.int8", f"{name}.scales"
+
+
+def drop_neurons(weights: Weights, listed: Weights) -> None:
+    """The result is that of the whole network with each dropped neuron held at its mean.
+
+    For a block NAME, `listed` holds the neurons' indices under NAME.dropped and their means under NAME.means.
+    """
+    for block in (name.removesuffix(".dropped") for name in listed if name.endswith(".dropped")):
+        dropped, means = listed[f"{block}.dropped"], listed[f"{block}.means"]
+        outgoing = weights[f"{block}.fc2.weight"]
+        weights[f"{block}.fc2.bias"] = weights[f"{block}.fc2.bias"] + (outgoing[:, dropped] * means).sum(axis=1)
+        weights[f"{block}.fc2.weight"] = np.delete(outgoing, dropped, axis=1)
+        for name in (f"{block}.fc1.weight", f"{block}.fc1.bias"):
+            weights[name] = np.delete(weights[name], dropped, axis=0)

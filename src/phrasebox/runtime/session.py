@@ -1,16 +1,17 @@
 """ONNX Runtime sessions, and the choice of device and threads."""
 
 import ctypes
+import math
 import os
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from weakref import WeakSet
 
 import numpy as np
@@ -19,7 +20,6 @@ from onnxruntime.capi import onnxruntime_inference_collection
 
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.progress import log
-from phrasebox.runtime.cores import allowed_cores
 
 _CPU = "CPUExecutionProvider"
 _GPU_PROVIDERS = {"cuda": "CUDAExecutionProvider", "directml": "DmlExecutionProvider"}
@@ -33,11 +33,14 @@ _GPU_LOCK = threading.Lock()
 # The variable comes too late in a program that imported onnxruntime before phrasebox.
 if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
     onnxruntime.disable_telemetry_events()
+_PRODUCT_GRAPH = """<ir_version: 8, opset_import: ["" : 17]>
+product (float[Q, E] first, float[R, E] second) => (float[Q, R] products) {products = Gemm<transB = 1>(first, second)}
+"""
 
 
 @dataclass(frozen=True)
 class Compute:
-    """Where networks run. No threads (0) lets ONNX Runtime take one for each physical core."""
+    """Where networks run. With `threads` 0, ONNX Runtime takes one for each physical core."""
 
     provider: str = _CPU
     threads: int = 0
@@ -175,8 +178,10 @@ def _options(compute: Compute) -> onnxruntime.SessionOptions:
 
 
 def _keep_fallbacks_off_stdout() -> None:
-    """ONNX Runtime prints when it falls back to the CPU, as when a GPU's memory is full. That can be on any thread
-    and at any time, so redirecting stdout would take our own data along. Its module gets a `print` of its own."""
+    """ONNX Runtime prints a notice when it falls back to the CPU, at any time and on any thread.
+
+    Redirecting stdout would redirect our results too, so its module gets a `print` that writes to stderr.
+    """
     vars(onnxruntime_inference_collection)["print"] = lambda *words: print(*words, file=sys.stderr)
 
 
@@ -185,7 +190,7 @@ def _why_no_gpu(device: str) -> str | None:
     provider, package = _GPU_PROVIDERS[device], _GPU_PACKAGES[device]
     if provider in onnxruntime.get_available_providers():
         return f"{package} cannot start on this machine: check the GPU, its driver and its libraries"
-    # Both builds install into one folder, so that of the GPU leaves only its record when pip writes over it.
+    # Both builds install into one folder. If pip wrote the CPU build over it, only the GPU build's dist-info is left.
     if any(Path(onnxruntime.__file__).parent.parent.glob(f"{package.replace('-', '_')}-*.dist-info")):
         return (
             f"installing onnxruntime has replaced {package}: run pip uninstall onnxruntime, then "
@@ -213,3 +218,48 @@ def _provider_works(provider: str) -> bool:
             return Session(probe.SerializeToString(), Compute(provider)).provider == provider
     except Exception:  # ONNX Runtime's errors share no base class.
         return False
+
+
+def allowed_cores(root: Path = Path("/")) -> int:
+    """The size of the process's CPU set or of its CPU quota, if that is less than the machine has; else 0.
+
+    ONNX Runtime counts the host's cores, whatever a container allows. `joblib.cpu_count` misses nested cgroups.
+    """
+    machine = os.cpu_count() or 0
+    in_set = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else machine
+    allowed = min(in_set, *map(math.ceil, _quotas(root)), machine)
+    return allowed if allowed < machine else 0
+
+
+def _quotas(root: Path) -> Iterator[float]:
+    """In cores: those of the process's control groups, and of the groups above them."""
+    try:
+        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for _, controllers, group in (line.split(":", 2) for line in memberships):
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 2 names no controllers, and has both figures in one file.
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        inside = PurePosixPath(group.lstrip("/"))
+        for level in (inside, *inside.parents):
+            folder = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / level
+            with suppress(OSError, ValueError):  # Without a quota there is no file, or it says "max" or -1.
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                if quota > 0:
+                    yield quota / period
+
+
+class Product:
+    """Large matrix products. NumPy's BLAS would ignore `threads`, and its idle threads would slow ONNX Runtime's."""
+
+    def __init__(self, compute: Compute) -> None:
+        from onnx import parser
+
+        self._session = Session(parser.parse_model(_PRODUCT_GRAPH).SerializeToString(), compute.on_cpu())
+
+    def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The (Q, R) inner products of the rows of (Q, E) and (R, E)."""
+        first, second = (np.ascontiguousarray(rows, dtype=np.float32) for rows in (first, second))
+        return self._session.run(first=first, second=second)["products"]

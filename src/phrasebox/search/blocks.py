@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from phrasebox.runtime.product import Product
+from phrasebox.runtime.session import Product
 from phrasebox.search.entries import EMBEDDING_STEP, REGIONS
 from phrasebox.vision.text_tower import TEXT_WIDTH
 

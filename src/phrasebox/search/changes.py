@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from phrasebox.datasets.changed import has_changed
-from phrasebox.runtime.seals import sha256_of
+from phrasebox.runtime.checksums import sha256_of
 from phrasebox.search.store import File
 
 # There, ctime is the time of a file's creation, and a tool that keeps a photo's size and time leaves no trace.

@@ -18,8 +18,7 @@ from phrasebox.grounders.pipeline import check_options
 from phrasebox.language.english import NotEnglish
 from phrasebox.model import Model, load, pipeline_of
 from phrasebox.progress import counted
-from phrasebox.runtime.product import Product
-from phrasebox.runtime.session import Compute
+from phrasebox.runtime.session import Compute, Product
 from phrasebox.search import shards
 from phrasebox.search.blocks import Block, EntryBlock
 from phrasebox.search.changes import is_outdated

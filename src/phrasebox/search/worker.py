@@ -16,8 +16,7 @@ from phrasebox.labelling.cluster import LOCAL, on_ray
 from phrasebox.language import lexicon
 from phrasebox.runtime.folder import ModelFolder
 from phrasebox.runtime.parallel import share_cores, side_by_side
-from phrasebox.runtime.product import Product
-from phrasebox.runtime.session import Compute
+from phrasebox.runtime.session import Compute, Product
 from phrasebox.search.entries import entry_of
 from phrasebox.values.photo import Photo, open_photo
 from phrasebox.values.regions import Regions

@@ -1,22 +1,22 @@
 """The result of grounding a caption in a photo."""
 
 import io
-import math
-from collections.abc import Callable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 from PIL import Image
 
 from phrasebox.errors import PhraseboxError, SetupError
-from phrasebox.files import reading
+from phrasebox.files import check_version, checked_score, reading
 from phrasebox.values.boxes import Box, as_box, checked_box, checked_frame, enclosing
 from phrasebox.values.instances import Instances
 from phrasebox.values.masks import Mask, stacked, united
 from phrasebox.values.photo import Photo
 from phrasebox.values.query import Relation, Span
-from phrasebox.values.text import checked_spans, checked_text
 
 FORMAT_VERSION = 1
 
@@ -110,7 +110,7 @@ class Grounding:
     """The probability that the whole text is true of the photo. None from `detect`, and without phrases."""
 
     def to_dict(self) -> dict[str, Any]:
-        """A result that was never checked against its photo, such as a stored one of old, gains no null scores."""
+        """`match` and the relations' scores are left out if all are None, as in a result that was stored without."""
         relations = [asdict(relation) for relation in self.relations]
         is_checked = self.match is not None or any(link.score is not None for link in self.relations)
         for fields in () if is_checked else relations:
@@ -130,7 +130,7 @@ class Grounding:
     def from_dict(cls, fields: Mapping[str, Any]) -> "Grounding":
         """The inverse of `to_dict`. What a person who writes or corrects a result may leave out is filled in."""
         with reading("the result"):
-            return read_result(fields)
+            return read_result(msgspec.to_builtins(dict(fields), enc_hook=lambda array: array.tolist()))
 
     def draw(self) -> Image.Image:
         """The photo with its boxes, masks and relations, above the caption in matching colours."""
@@ -189,64 +189,72 @@ def with_instances(result: Grounding, change: Callable[[ScoredBox], ScoredBox]) 
     return replace(result, phrases=tuple(phrases))
 
 
+class _StoredBox(msgspec.Struct):
+    box: Box
+    score: float | None = None
+    mask: dict[str, Any] | None = None
+
+    def checked(self) -> ScoredBox:
+        mask = None if self.mask is None else Mask.from_dict(self.mask)
+        return ScoredBox(checked_box(self.box), checked_score(self.score), compact_mask=mask)
+
+
+class _StoredPhrase(msgspec.Struct):
+    span: Any
+    box: Box | None
+    text: str | None = None
+    type: str | None = None
+    presence: float | None = None
+    score: float | None = None
+    instances: list[_StoredBox] | None = None
+    candidates: list[_StoredBox] | None = None
+    class_id: int | None = None
+
+    def checked(self, caption: str) -> Phrase:
+        (span,) = checked_spans(caption, [self.span])
+        if self.text not in (None, text := caption[slice(*span)]):
+            raise PhraseboxError(f"span {list(span)} holds {text!r}, not {self.text!r}")
+        box, score = self.box and checked_box(self.box), checked_score(self.score)
+        stored = [] if not box else [_StoredBox(box, score)] if self.instances is None else self.instances
+        instances = tuple(one.checked() for one in stored)
+        candidates = None if self.candidates is None else tuple(one.checked() for one in self.candidates)
+        presence = checked_score(self.presence, default=bool(box))
+        return Phrase(text, span, self.type or "", presence, score, box, instances, candidates, self.class_id)
+
+
+class _StoredResult(msgspec.Struct):
+    caption: str
+    phrases: list[_StoredPhrase]
+    relations: tuple[Relation, ...] | None = None
+    match: float | None = None
+
+
 def read_result(fields: Mapping[str, Any]) -> Grounding:
     """`Grounding.from_dict` for a file's reader, which names the place of a fault itself, with `files.reading`."""
-    check_version(fields)
-    caption = checked_text(fields["caption"], "caption")
-    phrases = tuple(_phrase_from(phrase, caption) for phrase in fields["phrases"])
-    relations = tuple(
-        Relation(int(link["subject"]), str(link["predicate"]), int(link["object"]), _score_if_any(link.get("score")))
-        for link in fields.get("relations") or ()
-    )
+    check_version(fields.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+    stored = msgspec.convert(fields, _StoredResult, strict=False)  # A script may have written "0.5", or 1.0 for 1.
+    phrases, relations = tuple(phrase.checked(stored.caption) for phrase in stored.phrases), stored.relations or ()
+    for score in (stored.match, *(link.score for link in relations)):
+        checked_score(score)
     main = fields.get("main", 0 if phrases else None)
     indices = [("a relation's end", end) for link in relations for end in (link.subject, link.object)]
     for what, index in indices if main is None else [("main", main), *indices]:
         if index not in range(len(phrases)):
             raise PhraseboxError(f"{what} is {index!r}, which is not the index of a phrase")
-    width, height = checked_frame(fields["width"], fields["height"])
+    size = checked_frame(fields["width"], fields["height"])
     for mask in (one.compact_mask for phrase in phrases for one in phrase.instances):
-        if mask and mask.size != (width, height):
-            raise PhraseboxError(f"a mask is {mask.width}×{mask.height}, and the photo {width}×{height}")
-    main = None if main is None else int(main)
-    match = _score_if_any(fields.get("match"))
-    return Grounding(str(fields.get("model", "")), width, height, caption, main, phrases, relations, match=match)
+        if mask and mask.size != size:
+            raise PhraseboxError(f"a mask is {mask.width}×{mask.height}, and the photo {size[0]}×{size[1]}")
+    model, main = str(fields.get("model", "")), main and int(main)
+    return Grounding(model, *size, stored.caption, main, phrases, relations, match=stored.match)
 
 
-def check_version(fields: Mapping[str, Any]) -> None:
-    if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise PhraseboxError(f"format version {fields['format_version']!r} needs a newer phrasebox")
-
-
-def _phrase_from(fields: Mapping[str, Any], caption: str) -> Phrase:
-    (span,) = checked_spans(caption, [fields["span"]])
-    if fields.get("text", caption[slice(*span)]) != caption[slice(*span)]:
-        raise PhraseboxError(f"span {list(span)} holds {caption[slice(*span)]!r}, not {fields['text']!r}")
-    box = None if fields["box"] is None else checked_box(fields["box"])
-    score, instances, candidates = _score(fields.get("score"), 1), fields.get("instances"), fields.get("candidates")
-    instances = [{"box": box, "score": score}] if instances is None else instances
-    return Phrase(
-        text=caption[slice(*span)],
-        span=span,
-        type=str(fields.get("type", "")),
-        presence=_score(fields.get("presence"), box is not None),
-        score=score,
-        box=box,
-        instances=tuple(map(_scored_box_from, instances)) if box else (),
-        candidates=None if candidates is None else tuple(map(_scored_box_from, candidates)),
-        class_id=int(fields["class_id"]) if "class_id" in fields else None,
-    )
-
-
-def _scored_box_from(fields: Mapping[str, Any]) -> ScoredBox:
-    mask = None if fields.get("mask") is None else Mask.from_dict(fields["mask"])
-    return ScoredBox(checked_box(fields["box"]), _score(fields.get("score"), 1), compact_mask=mask)
-
-
-def _score_if_any(value: Any) -> float | None:
-    return None if value is None else _score(value, 0)
-
-
-def _score(value: Any, default: float) -> float:
-    if not math.isfinite(number := float(default if value is None else value)):
-        raise PhraseboxError(f"{value!r} is not a score")
-    return number
+def checked_spans(caption: str, spans: Iterable[Sequence[int]]) -> list[Span]:
+    try:
+        pairs = [(operator.index(start), operator.index(end)) for start, end in spans]
+    except (TypeError, ValueError):
+        raise PhraseboxError("spans are pairs of whole numbers, such as [(0, 6), (30, 35)]") from None
+    for start, end in pairs:
+        if not 0 <= start < end <= len(caption):
+            raise PhraseboxError(f"span ({start}, {end}) is not a part of the caption's {len(caption)} characters")
+    return pairs

@@ -1,23 +1,28 @@
 """A set of a photo's pixels, held as COCO holds it: as run lengths, or as the polygons that somebody drew.
 
-Pixels are counted down each column in turn. A mask's flips are the places in that order at which it starts and stops.
+Pixels are numbered down each column in turn. A mask's boundaries are the numbers at which its runs start and stop:
+the pixels 2, 3 and 7 have the boundaries [2, 4, 7, 8] and, of 10 pixels, the run lengths [2, 2, 3, 1, 2].
+
+pycocotools does the geometry. Its C code checks nothing, so all that it is given has been checked here.
 """
 
 import math
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from PIL import Image
+from pycocotools import mask as coco_mask
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.values.outlines import polygon_flips
 from phrasebox.values.photo import MAX_PIXELS
 
 PixelBox = tuple[int, int, int, int]
 Polygon = tuple[float, ...]
 """x, y, x, y and so on, in pixels."""
+_MAX_OUTLINE_PIXELS = 5_000_000  # pycocotools takes 80 bytes for each pixel of a polygon's outline.
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,12 @@ class Mask:
     height: int
     shape: str | tuple[Polygon, ...]
     """COCO's compressed run lengths, or polygons whose union it is."""
+
+    def __post_init__(self) -> None:
+        for polygon in () if isinstance(self.shape, str) else self.shape:
+            # Measured from (0, 0), which also keeps each corner within a C int.
+            if not sum(map(abs, map(operator.sub, polygon, (0, 0, *polygon)))) <= _MAX_OUTLINE_PIXELS:
+                raise PhraseboxError(f"a polygon's outline is longer than the limit of {_MAX_OUTLINE_PIXELS:,} pixels")
 
     @classmethod
     def of(cls, pixels: np.ndarray) -> "Mask":
@@ -37,7 +48,7 @@ class Mask:
         """From the part of a photo of `size` (width, height) whose top left `corner` is (x, y)."""
         changes = np.diff(pixels, axis=0, prepend=False, append=False)
         rows, columns = np.divmod(np.flatnonzero(changes), max(pixels.shape[1], 1))
-        return cls.of_flips(_without_pairs((columns + corner[0]) * size[1] + rows + corner[1]), *size)
+        return cls._of_boundaries((columns + corner[0]) * size[1] + rows + corner[1], *size)
 
     @classmethod
     def of_polygons(cls, polygons: Iterable[Sequence[float]], size: tuple[int, int]) -> "Mask":
@@ -57,16 +68,26 @@ class Mask:
         runs = _decompressed(counts) if isinstance(counts, str) else np.array(counts, dtype=np.int64).reshape(-1)
         if not ((runs >= 0) & (runs <= width * height)).all() or runs.sum() != width * height:
             raise PhraseboxError(f"a mask's runs do not add up to its size, {width}×{height}")
-        return cls.of_flips(_without_pairs(runs.cumsum()[: len(runs) // 2 * 2]), width, height)
+        return cls._of_boundaries(runs.cumsum()[: len(runs) // 2 * 2], width, height)
 
     @classmethod
-    def of_flips(cls, flips: np.ndarray, width: int, height: int) -> "Mask":
-        runs = np.diff(flips[flips < width * height], prepend=0, append=width * height)
-        return cls(width, height, _compressed(runs))
+    def _of_boundaries(cls, boundaries: np.ndarray, width: int, height: int) -> "Mask":
+        """They may come in any order. Two at one place cancel out, since pycocotools stops at a run of length 0."""
+        places, counts = np.unique(boundaries, return_counts=True)
+        runs = np.diff(places[(counts % 2 == 1) & (places < width * height)], prepend=0, append=width * height)
+        if len(runs) > 3 and runs.min() >= 2**24:  # pycocotools would write one byte past the end of its string.
+            raise PhraseboxError("a mask's runs are all over 16 million pixels long, which is not supported")
+        encoded = coco_mask.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width)
+        return cls(width, height, encoded["counts"].decode())
 
     def to_dict(self) -> dict[str, Any]:
-        counts = self.shape if isinstance(self.shape, str) else self.of_flips(self.flips(), *self.size).shape
-        return {"size": [self.height, self.width], "counts": counts}
+        """COCO's compressed run-length object."""
+        if isinstance(self.shape, str):
+            return {"size": [self.height, self.width], "counts": self.shape}
+        if not self.shape:
+            return self._of_boundaries(np.zeros(0, dtype=int), *self.size).to_dict()
+        drawn = coco_mask.merge(coco_mask.frPyObjects(list(self.shape), self.height, self.width))
+        return drawn | {"counts": drawn["counts"].decode()}
 
     @property
     def size(self) -> tuple[int, int]:
@@ -74,19 +95,13 @@ class Mask:
 
     @property
     def area(self) -> int:
-        return _area(self.flips())
+        return int(coco_mask.area(self.to_dict()))
 
     @property
     def extent(self) -> PixelBox:
         """The smallest box around it. All zeros if it is empty."""
-        flips = self.flips()
-        if not len(flips):
-            return 0, 0, 0, 0
-        (first_columns, tops), (last_columns, bottoms) = (
-            np.divmod(ends, self.height) for ends in (flips[::2], flips[1::2] - 1)
-        )
-        top, bottom = (0, self.height - 1) if (first_columns < last_columns).any() else (tops.min(), bottoms.max())
-        return int(first_columns[0]), int(top), int(last_columns[-1]) + 1, int(bottom) + 1
+        left, top, width, height = map(int, coco_mask.toBbox(self.to_dict()))
+        return left, top, left + width, top + height
 
     def share_inside(self, box_xyxy: Sequence[float]) -> float:
         """The share of its pixels that a box touches. 1 if it is empty."""
@@ -98,21 +113,19 @@ class Mask:
             if ((corners >= (left, top)) & (corners <= (right, bottom))).all():
                 return 1.0
         columns = np.arange(left, right) * self.height
-        box = Mask.of_flips(_without_pairs(np.append(columns + top, columns + bottom)), *self.size)
-        return float(shared_areas([self], [box])[0, 0]) / area if (area := self.area) else 1.0
+        box = self._of_boundaries(np.append(columns + top, columns + bottom), *self.size)
+        return float(mask_ious([self], [box], are_crowds=True)[0, 0]) if self.area else 1.0
 
-    def flips(self) -> np.ndarray:
+    def boundaries(self) -> np.ndarray:
         """An even number of them, rising."""
-        if isinstance(self.shape, str):
-            ends = _decompressed(self.shape).cumsum()
-            return ends[: len(ends) // 2 * 2]
-        return _union([_without_pairs(polygon_flips(polygon, *self.size)) for polygon in self.shape])
+        ends = _decompressed(self.to_dict()["counts"]).cumsum()
+        return ends[: len(ends) // 2 * 2]
 
     def window(self, box: PixelBox) -> np.ndarray:
-        """The (bottom - top, right - left) bool pixels of a box inside the photo."""
+        """The (bottom - top, right - left) bool pixels of a box in the photo. Only its columns are decoded."""
         left, top, right, bottom = box
         start, stop = left * self.height, right * self.height
-        runs = np.diff(self.flips().clip(start, stop), prepend=start, append=stop)
+        runs = np.diff(self.boundaries().clip(start, stop), prepend=start, append=stop)
         columns = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(right - left, self.height)
         return np.ascontiguousarray(columns[:, top:bottom].T)
 
@@ -143,23 +156,15 @@ def stacked(masks: Sequence[Mask | None], size: tuple[int, int]) -> np.ndarray:
 
 def united(masks: Sequence[Mask]) -> Mask:
     """Of one or more masks on one photo."""
-    return Mask.of_flips(_union([mask.flips() for mask in masks]), *masks[0].size)
+    return Mask(*masks[0].size, coco_mask.merge([mask.to_dict() for mask in masks])["counts"].decode())
 
 
-def shared_areas(first: Sequence[Mask], second: Sequence[Mask]) -> np.ndarray:
-    """(len(first), len(second)): the pixels that each pair has in common. No mask is unpacked."""
-    shared = np.zeros((len(first), len(second)))
-    firsts = [mask.flips() for mask in first] if len(second) else []
-    for column, flips in enumerate(mask.flips() for mask in second if firsts):
-        if len(flips):
-            # How many of its pixels come before each flip, and so, in a straight line between them, before any place.
-            before = np.append(0, (np.diff(flips) * (np.arange(1, len(flips)) % 2)).cumsum())
-            shared[:, column] = [_area(np.interp(others, flips, before)) for others in firsts]
-    return shared
-
-
-def _area(flips: np.ndarray) -> int:
-    return round(flips[1::2].sum() - flips[::2].sum())
+def mask_ious(first: Sequence[Mask], second: Sequence[Mask], *, are_crowds: bool = False) -> np.ndarray:
+    """(len(first), len(second)), on one photo. If the second `are_crowds`, it is intersection / area of the first."""
+    if not first or not second:
+        return np.zeros((len(first), len(second)))
+    first_runs, second_runs = ([mask.to_dict() for mask in masks] for masks in (first, second))
+    return coco_mask.iou(first_runs, second_runs, [are_crowds] * len(second))
 
 
 def _check_size(width: int, height: int) -> None:
@@ -167,32 +172,12 @@ def _check_size(width: int, height: int) -> None:
         raise PhraseboxError(f"a mask has from 1 pixel to {MAX_PIXELS / 1e6:g} megapixels, not {width}×{height}")
 
 
-def _without_pairs(flips: np.ndarray) -> np.ndarray:
-    """In order. Two flips at one place undo each other."""
-    places, counts = np.unique(flips, return_counts=True)
-    return places[counts % 2 == 1]
-
-
-def _union(parts: Sequence[np.ndarray]) -> np.ndarray:
-    flips = np.concatenate([np.zeros(0, dtype=np.int64), *parts])
-    places, owners = np.unique(flips, return_inverse=True)
-    depths = np.bincount(owners, 1 - 2 * (np.arange(len(flips)) % 2)).cumsum()
-    return places[np.diff(depths > 0, prepend=False)]
-
-
-def _compressed(runs: np.ndarray) -> str:
-    """From the fourth on, a run is given by its difference from the last but one.
-
-    A number is signed, with five bits to a character from the lowest up. The sixth bit says that more follow.
-    """
-    numbers = np.concatenate([runs[:3], runs[3:] - runs[1:-2]]).astype(np.int64)
-    rests = numbers[:, None] >> 5 * np.arange(7)
-    has_more = (rests < -16) | (rests > 15)
-    is_written = np.insert(has_more[:, :-1], 0, True, axis=1)
-    return ((rests & 31) + 32 * has_more + 48)[is_written].astype(np.uint8).tobytes().decode()
-
-
 def _decompressed(text: str) -> np.ndarray:
+    """The run lengths in COCO's string. pycocotools does not give them, and reads past the end of a malformed one.
+
+    Each character, less 48, holds five bits of a signed number, lowest first; its sixth bit says that more follow.
+    From the fourth on, number i is runs[i] - runs[i - 2].
+    """
     codes = np.frombuffer(text.encode(errors="replace"), dtype=np.uint8).astype(np.int64) - 48
     is_last = codes < 32
     if not text.isascii() or not len(codes) or not is_last[-1] or ((codes < 0) | (codes > 63)).any():

@@ -1,50 +1,23 @@
-"""From polygons to pixels and back. A pixel (x, y) is the square from (x, y) to (x + 1, y + 1)."""
+"""Tracing a mask's contours as polygons. A pixel (x, y) is the square from (x, y) to (x + 1, y + 1)."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-_FINENESS = 5
 _STEPS = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 """Right, down, left and up: each is a right turn from the one before."""
 _BRIDGE_CHOICES = 200
 
 
-def polygon_flips(polygon: Sequence[float], width: int, height: int) -> np.ndarray:
-    """Where its sides cross the middles of the photo's columns, as column × height + row, in no order.
-
-    It rounds as COCO does, which draws the sides on a finer grid. Any other way would give another mask AP.
-    """
-    starts = np.trunc(_FINENESS * np.reshape(polygon, (-1, 2)) + 0.5).astype(np.int64)
-    stops = np.roll(starts, -1, axis=0)
-    sides = np.arange(len(starts))
-    longer_axes = np.abs(stops - starts).argmax(axis=1)
-    lengths = np.abs(stops - starts).max(axis=1)
-    # A side is rounded from its lower end, so it has the same points whichever way it is walked.
-    is_backwards = (stops - starts)[sides, longer_axes] < 0
-    lower, upper = np.where(is_backwards[:, None], [stops, starts], [starts, stops])
-    slopes = (upper - lower) / np.maximum(lengths, 1)[:, None]
-
-    side_of = np.repeat(sides, lengths + 1)
-    steps = np.arange(len(side_of)) - (np.cumsum(lengths + 1) - lengths - 1)[side_of]
-    steps = np.where(is_backwards[side_of], lengths[side_of] - steps, steps)
-    rounding = 0.5 * (np.arange(2) != longer_axes[side_of, None])
-    xs, ys = np.trunc(lower[side_of] + slopes[side_of] * steps[:, None] + rounding).astype(np.int64).T
-
-    columns, rest = np.divmod(np.minimum(xs[1:], xs[:-1]), _FINENESS)
-    crosses = (xs[1:] != xs[:-1]) & (rest == _FINENESS // 2) & (columns >= 0) & (columns < width)
-    rows = np.ceil((np.minimum(ys[1:], ys[:-1]) + 0.5) / _FINENESS - 0.5).clip(0, height).astype(np.int64)
-    return (columns * height + rows)[crosses]
-
-
 def rings_of(pixels: np.ndarray) -> list[np.ndarray]:
     """(n, 2) corners around each part and each hole of (height, width) bool pixels.
 
-    A ring joins the middles of the pixels' borders, so it holds just their centres, and a staircase is one line.
+    As in marching squares, a ring joins the midpoints of the pixels' edges. So it encloses exactly the centres of the
+    mask's pixels, and a diagonal edge becomes one straight line.
     """
     padded, stride = np.pad(pixels, 1), pixels.shape[1] + 1
     top_left, top_right, bottom_left, bottom_right = padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]
-    # A border is walked with the inside on the right. Its number is four times its first corner's, plus its direction.
+    # Each edge is walked with the mask on its right, and is numbered 4 × (index of its first corner) + direction.
     inside_and_outside = [
         (bottom_right, top_right),
         (bottom_left, bottom_right),
@@ -71,7 +44,7 @@ def rings_of(pixels: np.ndarray) -> list[np.ndarray]:
 
 
 def bridged(rings: Sequence[np.ndarray]) -> np.ndarray:
-    """The rings as one, for formats with one polygon to a thing. A bridge is walked both ways, so has no area."""
+    """The rings as one polygon. Each is joined to the rest by a line that is walked there and back, so adds no area."""
     whole, *others = sorted(rings, key=len, reverse=True)
     for ring in others:
         steps = [len(corners) // _BRIDGE_CHOICES + 1 for corners in (whole, ring)]

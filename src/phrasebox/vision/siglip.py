@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 from tokenizers import Tokenizer
 
+from phrasebox.files import map_array
 from phrasebox.runtime.hub import HubModel
-from phrasebox.runtime.mapped import map_array
 from phrasebox.runtime.memo import Memo
 from phrasebox.runtime.prepared import GRAPH_FILE, TABLE_FILE, Pretrained
 from phrasebox.runtime.session import Compute, Session

@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import atomic_file, cache_folder
+from phrasebox.files import atomic_file, cache_folder, map_array
 from phrasebox.progress import log
-from phrasebox.runtime.mapped import map_array
 from phrasebox.values.photo import Photo
 from phrasebox.values.regions import Regions
 from phrasebox.values.scene import AnyLayer, Layer, LayerEncoder

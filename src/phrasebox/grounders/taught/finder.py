@@ -23,8 +23,7 @@ from phrasebox.grounders.taught.queries import find_named, is_named, read_shown
 from phrasebox.grounders.taught.views import Viewer
 from phrasebox.language.class_names import ClassQuery
 from phrasebox.progress import log
-from phrasebox.runtime.product import Product
-from phrasebox.runtime.session import Compute
+from phrasebox.runtime.session import Compute, Product
 from phrasebox.values.classes import ObjectClass, checked_classes, identity_of
 from phrasebox.values.instances import Instances
 from phrasebox.values.scene import Scene, layers_of

@@ -1,4 +1,4 @@
-"""Tell whether the files of a cached folder are still those that were written, without reading them each time."""
+"""Checksums of a cached folder's files, which show damage without the files being read at every start."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ _SIZES = "manifest.json"
 _DIGESTS = "digests.json"
 
 
-def seal(folder: Path) -> None:
+def write_checksums(folder: Path) -> None:
     files = list(folder.iterdir())
     for path in files:
         # onnx makes its data file private, but a cache that is built into a container is read by other users.
@@ -23,13 +23,13 @@ def seal(folder: Path) -> None:
     write_json(folder / _SIZES, {path.name: path.stat().st_size for path in files})
 
 
-def is_whole(folder: Path) -> bool:
-    """A file is hashed only if it was written or copied since it was last found sound."""
+def is_intact(folder: Path) -> bool:
+    """A file is hashed only if its modification or change time differs from that at the last check."""
     try:
         sizes = json.loads((folder / _SIZES).read_bytes())
         if not sizes or any((folder / name).stat().st_size != size for name, size in sizes.items()):
             return False
-        # A cache from before digests were kept may be all that an offline machine has, so it is sealed as it is.
+        # A cache with no digests file may be all that an offline machine has. It is trusted, and hashed now.
         known = json.loads((folder / _DIGESTS).read_bytes()) if (folder / _DIGESTS).exists() else {}
         touched = [name for name in sizes if known.get(name, {}).get("times") != _times(folder / name)]
         found = {name: {"times": _times(folder / name), "sha256": sha256_of(folder / name)} for name in touched}
