@@ -8,20 +8,23 @@ which share no photo or crop with the reported ones.
 
 import argparse
 import itertools
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from behaviour_cases import photos, wordings
-from behaviour_cases.boards import Boards, recognisable
+from behaviour_cases.boards import Boards
 from behaviour_cases.case import Case, main_boxes
-from behaviour_cases.coco import Boxed, lone_crops, read_boxed
+from behaviour_cases.coco import Boxed, read_boxed
 
 import phrasebox
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
+from phrasebox.runtime.session import Compute
+from phrasebox.training.default_model.boards import is_tuning, lone_crops, recognisable
+from phrasebox.vision.owlvit import OwlVit
+from phrasebox.vision.store import SceneStore, StoredSource
 
 
 def boxed_half(samples: Path, tuning: bool) -> tuple[list[Boxed], list[Boxed], dict[str, str]]:
@@ -33,8 +36,7 @@ def boxed_half(samples: Path, tuning: bool) -> tuple[list[Boxed], list[Boxed], d
         ("refcoco-more/refcoco/instances.json", "refcoco-more/images"),
     ):
         boxed, families = read_boxed(samples / annotations, samples / folder)
-        # A name ends in the photo's COCO id, which is the same in both sets.
-        sets.append([one for one in boxed if zlib.crc32(Path(one.picture.name).stem[-12:].encode()) % 2 == tuning])
+        sets.append([one for one in boxed if is_tuning(Path(one.picture.name)) == tuning])
     return sets[0] + sets[1], sets[2], families
 
 
@@ -42,8 +44,9 @@ def all_cases(samples: Path, tuning: bool = False, share: float = 1, any_crops: 
     """`share` keeps that part of the photos and boards."""
     rng = np.random.default_rng(int(tuning))
     coco, more, families = boxed_half(samples, tuning)
-    crops = lone_crops(coco + more)
-    boards = Boards(crops if any_crops else recognisable(crops, list(families)), families, rng)
+    crops = lone_crops((one.picture.source, one.size, one.boxes) for one in coco + more)
+    detector = StoredSource(OwlVit("balanced", Compute()), SceneStore())
+    boards = Boards(crops if any_crops else recognisable(crops, list(families), detector), families, rng)
     flickr = read_dataset(samples / "flickr30k", "val" if tuning else "sharp").by_photo()
     parts = [
         *boards.parts(),

@@ -1,29 +1,21 @@
 """Boards of pasted crops, on which the answer to a place, a count or an exclusion is known exactly."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from behaviour_cases import wordings
 from behaviour_cases.case import Case, Picture, article, finds, finds_only, pick, plural
-from behaviour_cases.coco import Boxed
-from phrasebox.grounders.grounder import sigmoid
-from phrasebox.runtime.session import Compute
-from phrasebox.values.boxes import Box, iou
-from phrasebox.values.photo import open_photo
-from phrasebox.vision.owlvit import OwlVit
-from phrasebox.vision.store import SceneStore, StoredSource
-
-_CELL = 200
+from phrasebox.training.default_model.boards import pasted
+from phrasebox.values.boxes import Box
 
 
 class Boards:
     def __init__(self, crops: dict[str, list[Image.Image]], families: dict[str, str], rng: np.random.Generator) -> None:
         self.crops = {name: images for name, images in sorted(crops.items()) if len(images) >= 2}
         self.families, self.rng = families, rng
-        self.made: list[Boxed] = []
+        self.made = 0
 
     def parts(self) -> list[Iterator[Case]]:
         return [self.rows(72), self.grids(50), self.families_of_things(48), self.assortments(72)]
@@ -37,7 +29,7 @@ class Boards:
                 names.insert(int(self.rng.integers(len(names))), stranger)
             is_row = number % 3 > 0
             picture, boxes = self._paste(names, columns=len(names) if is_row else 1)
-            boxes = [box for box, pasted in zip(boxes, names, strict=True) if pasted == name]
+            boxes = [box for box, other in zip(boxes, names, strict=True) if other == name]
             for side, order in zip(
                 ("left", "right") if is_row else ("top", "bottom"), (boxes, boxes[::-1]), strict=True
             ):
@@ -118,43 +110,5 @@ class Boards:
         """A board with a crop of each class. A crop is used twice only where its class has too few."""
         unused = {name: pick(self.rng, self.crops[name], len(names)) * len(names) for name in sorted(set(names))}
         board, boxes = pasted([unused[name].pop() for name in names], columns, self.rng)
-        picture = Picture(f"board {len(self.made) + 1}", board)
-        by_class = {name: [box for box, other in zip(boxes, names, strict=True) if other == name] for name in unused}
-        self.made.append(Boxed(picture, by_class, has_crowd=False, size=board.size))
-        return picture, boxes
-
-
-def pasted(crops: Sequence[Image.Image], columns: int, rng: np.random.Generator) -> tuple[Image.Image, list[Box]]:
-    """The crops row by row, each a little off its cell's centre, and their boxes as fractions."""
-    grid = np.array([columns, -(-len(crops) // columns)]) * _CELL
-    size = np.maximum(grid, grid[::-1] * 0.6).astype(int)
-    colour = tuple(rng.integers(120, 240) + rng.integers(-15, 15, 3))
-    board, boxes = Image.new("RGB", tuple(size), colour), []
-    for number, whole in enumerate(crops):
-        crop = ImageOps.contain(whole, (int(_CELL * rng.uniform(0.7, 0.9)),) * 2)
-        cell = np.array(divmod(number, columns)[::-1]) * _CELL + (size - grid) // 2
-        corner = (cell + (_CELL - np.array(crop.size)) * rng.uniform(0.25, 0.75, 2)).astype(int)
-        board.paste(crop, tuple(corner))
-        boxes.append(tuple(np.concatenate([corner, corner + crop.size]) / np.tile(size, 2)))
-    return board, boxes
-
-
-def recognisable(crops: dict[str, list[Image.Image]], classes: Sequence[str]) -> dict[str, list[Image.Image]]:
-    """The crops that OWL-ViT itself, with no code of ours after it, names rightly and scores at 0.1 or more.
-
-    Many others are a fragment of a truck or the back of a chair. On those a board tests seeing, and not reading.
-    """
-    source, rng = StoredSource(OwlVit("balanced", Compute()), SceneStore()), np.random.default_rng(0)
-    vectors = source.embed([f"a photo of {article(name)}" for name in classes])
-    named = [(name, crop) for name, images in crops.items() for crop in images]
-    named, kept = pick(rng, named, len(named)), defaultdict(list)
-    for first in range(0, len(named), 12):
-        some = named[first : first + 12]
-        board, boxes = pasted([crop for _, crop in some], 4, rng)
-        regions = source.encode(open_photo(board))
-        scores = sigmoid(regions.logits(vectors))
-        for (name, crop), box in zip(some, boxes, strict=True):
-            best = (scores * (iou(np.array(box), regions.boxes_xyxy) >= 0.5)).max(axis=1)
-            if classes[best.argmax()] == name and best.max() >= 0.1:
-                kept[name].append(crop)
-    return kept
+        self.made += 1
+        return Picture(f"board {self.made}", board), boxes

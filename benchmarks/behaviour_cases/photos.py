@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image
 
 from behaviour_cases import wordings
-from behaviour_cases.boards import pasted
 from behaviour_cases.case import (
     Case,
     Check,
@@ -27,6 +26,7 @@ from behaviour_cases.case import (
 from behaviour_cases.coco import Boxed
 from phrasebox import Grounding
 from phrasebox.datasets.example import Example
+from phrasebox.training.default_model.boards import pasted
 from phrasebox.values.boxes import Box, area, iou, share_inside
 
 _COLOURED = re.compile(rf"(?:an? |the )?({'|'.join(wordings.COLOURS)}) ([a-z-]+)")

@@ -1,17 +1,12 @@
 """What `detect` finds of people, numbers and general words, and how the classes that training left out fare."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 from behaviour_cases.case import article, main_boxes
 
 import phrasebox
+from phrasebox.training.default_model.samples import LEFT_OUT
 from phrasebox.values.boxes import area, iou
 from truth_cases.photos import LARGE, Photos, Rows, share
-
-sys.path.append(str(Path(__file__).parents[2] / "scripts"))
-from default_model.photos import LEFT_OUT
 
 _FURNITURE = ("chair", "couch", "bed", "dining table")
 

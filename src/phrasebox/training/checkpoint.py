@@ -20,6 +20,7 @@ from phrasebox.grounders.taught.folder import MODEL_PARTS
 from phrasebox.outputs import check_ours, is_free
 from phrasebox.progress import log
 from phrasebox.runtime.folder import (
+    JUDGES_FOLDER,
     PROPOSALS_FOLDER,
     SETTINGS_FILE,
     WEIGHTS_FILE,
@@ -35,6 +36,8 @@ _WRITTEN = (*MODEL_PARTS, METRICS_FILE, TAUGHT_FOLDER, PHASES_FOLDER, PRETRAINED
 _SIGNS_OF_A_RUN = (
     CHECKPOINT_FILE,
     f"{PHASES_FOLDER}/*/{CHECKPOINT_FILE}",
+    f"{JUDGES_FOLDER}/*/{CHECKPOINT_FILE}",
+    f"{JUDGES_FOLDER}/*/{SETTINGS_FILE}",
     f"{PROPOSALS_FOLDER}/{CHECKPOINT_FILE}",
     f"{PROPOSALS_FOLDER}/{SETTINGS_FILE}",
 )

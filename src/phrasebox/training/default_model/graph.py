@@ -1,4 +1,4 @@
-"""Train the context graph on captions, referring expressions and boxed objects, with the appraiser's logits as cues."""
+"""Train the context graph on captions, referring expressions and boxed objects, with the rescoring head's logits."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from default_model.photos import LEFT_OUT, NAMES_LEFT_OUT, Annotated, Samples
 from phrasebox.datasets.example import Example
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.decoder import Decoder
@@ -20,14 +18,15 @@ from phrasebox.grounders.loading import open_finder
 from phrasebox.grounders.rules import Rules
 from phrasebox.language.mentions import is_colour, noun_type
 from phrasebox.language.parser import FindPhrases, parse_text
-from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
-from phrasebox.runtime.folder import WEIGHTS_FILE
+from phrasebox.runtime.folder import ModelFolder
 from phrasebox.training.context_graph.calibration import calibrate_boxes
 from phrasebox.training.context_graph.data import Batcher, PhotoItem, read_photos
+from phrasebox.training.context_graph.fine_tuning import open_network
 from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
 from phrasebox.training.context_graph.train import write_graph_model
+from phrasebox.training.default_model.samples import LEFT_OUT, NAMES_LEFT_OUT, Annotated, Samples, with_article
 from phrasebox.training.loop import Schedule
 from phrasebox.values.boxes import area
 
@@ -42,23 +41,28 @@ RECIPE = GraphRecipe(
 THRESHOLD = 0.5
 _REFERRING_PASSES = 6
 _NAMES_PER_PHOTO = 3
+_CARD = """# Context graph grounder
+
+Trained as phrasebox's default model is, on Flickr30k Entities, RefCOCO, RefCOCO+ and COCO. Their terms apply to these
+weights. Use it with `phrasebox ground --model FOLDER`.
+"""
 
 
 class _Task(GraphTask):
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
-        """`presence` stays the appraiser's, as in `detect`. Only fine-tuning teaches the network's correction."""
+        """`presence` stays the rescoring head's, as in `detect`. Only fine-tuning trains the correction to it."""
         return {name: loss for name, loss in super().losses(network, items, done, rng).items() if name != "presence"}
 
 
 def _named_objects(photo: Annotated, left_out: Sequence[str]) -> list[Example]:
-    """A lone name for each of the larger objects that are alone of their class."""
+    """A caption such as "a dog" for each of the larger objects that are alone of their class."""
     (example,) = photo.examples
     lone = [
         (example.caption[slice(*target.span)], target)
         for target in example.targets
         if len(target.boxes_xyxy) == 1 and not target.crowds_xyxy and area(example.fractions(target.boxes_xyxy)) > 0.002
     ]
-    texts = [(f"{'an' if name[0] in 'aeiou' else 'a'} {name}", target) for name, target in lone if name not in left_out]
+    texts = [(with_article(name), target) for name, target in lone if name not in left_out]
     return [replace(example, caption=text, targets=(replace(target, span=(0, len(text))),)) for text, target in texts]
 
 
@@ -67,7 +71,7 @@ def _referring(samples: Samples, folder: str, split: str) -> list[Annotated]:
     by_photo: dict[Path, list[Example]] = {}
     for name in ("refcoco", "refcoco+"):
         for photo in samples.photos(f"{folder}/{name}", split):
-            by_photo.setdefault(photo.examples[0].photo, []).extend(photo.examples)
+            by_photo.setdefault(photo.path, []).extend(photo.examples)
     return [Annotated(examples, samples.balanced) for examples in by_photo.values()]
 
 
@@ -84,8 +88,8 @@ def _with_wearer(example: Example, find: FindPhrases) -> Example:
     return example
 
 
-def prepare(samples: Samples, judges: Judges) -> GraphTask:
-    words, rng = WordEncoder(samples.compute), np.random.default_rng(0)
+def graph_task(samples: Samples, heads: Judges) -> GraphTask:
+    words, rng = samples.words, np.random.default_rng(0)
     find = cache(open_finder(words, samples.compute))
 
     def read(photos: Sequence[Annotated], rng: np.random.Generator | None) -> list[PhotoItem]:
@@ -99,7 +103,7 @@ def prepare(samples: Samples, judges: Judges) -> GraphTask:
     def objects(photos: Sequence[Annotated], left_out: Sequence[str]) -> list[Annotated]:
         return [replace(photo, examples=_named_objects(photo, left_out)[:_NAMES_PER_PHOTO]) for photo in photos]
 
-    # A third of the photos that the judges saw at `balanced` keep that speed. At `fast` a step is much quicker.
+    # Every ninth captioned photo is at `balanced` and is seen twice. The others are at `fast`, where a step is quicker.
     captioned = samples.captioned
     fast = [replace(photo, source=samples.fast) for number, photo in enumerate(captioned) if number % 9]
     train = 2 * read(captioned[::9], rng) + read(fast, rng)
@@ -109,20 +113,27 @@ def prepare(samples: Samples, judges: Judges) -> GraphTask:
         for photo in _referring(samples, "refcoco-more", "train")
     ]
     train += _REFERRING_PASSES * read(referring, rng)
-    val = [*samples.photos("flickr30k", "val"), *_referring(samples, "refcoco", "val")]
-    val = read(val + objects(samples.photos("coco", "train"), ()), None)
-    batcher = Batcher(train, val, words, judges.appraiser)
-    return _Task(train, val, batcher, RECIPE, Decoder(samples.balanced, Rules(), judges))
+    val_photos = [*samples.photos("flickr30k", "val"), *_referring(samples, "refcoco", "val")]
+    val = read(val_photos + objects(samples.photos("coco", "train"), ()), None)
+    batcher = Batcher(train, val, words, heads.appraiser)
+    return _Task(train, val, batcher, RECIPE, Decoder(samples.balanced, Rules(), heads))
 
 
-def train_graph(task: GraphTask, start: Path, out: Path) -> None:
-    """`start` is a model of `--preset cpu`, which has every weight but those that read the appraiser's logits."""
+def starting_network(start: ModelFolder) -> ContextGraph:
+    """`start` is a model of `--preset cpu`, which has every layer but the one for the rescoring head's logits."""
+    trained = open_network(start)
+    if replace(trained.architecture, appraised=True, channel_dropout=0.2) != RECIPE.architecture:
+        raise PhraseboxError(f"{start.path}: not a model of `--preset cpu` on OWL-ViT's regions")
     torch.manual_seed(0)
-    network = ContextGraph(task.recipe.architecture)
-    network.load_state_dict(load_file(start / WEIGHTS_FILE), strict=False)
-    for parameter in network.presence.judge[-1].parameters():
+    network = ContextGraph(RECIPE.architecture)
+    network.load_state_dict(trained.state_dict(), strict=False)
+    for parameter in network.presence.judge[-1].parameters():  # No correction to the rescoring head's presence.
         nn.init.zeros_(parameter)
+    return network
+
+
+def train_graph(network: ContextGraph, task: GraphTask, out: Path) -> None:
     task.train_network(network, out, 0, {})
     decision = task.with_nouns_counted(Decision(threshold=THRESHOLD, familiar={}))
     decision = calibrate_boxes(task.answers(network, task.val)[0], decision, task.decoder, BETAS)
-    write_graph_model(out, network, decision, task.decoder.rules, card="")
+    write_graph_model(out, network, decision, task.decoder.rules, _CARD)

@@ -1,5 +1,6 @@
 """The annotated photos that every stage learns from, with the speed at which each is encoded."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,12 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from phrasebox.datasets.example import Dataset, Example
+from phrasebox.datasets.example import Example
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.errors import PhraseboxError
+from phrasebox.files import read_json, reading
 from phrasebox.language.parser import parse_spans
+from phrasebox.language.word_states import WordEncoder
 from phrasebox.progress import progress
 from phrasebox.runtime.session import Compute
+from phrasebox.training.splits import spread
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Query
 from phrasebox.values.regions import Regions
@@ -28,6 +32,12 @@ LEFT_OUT = (
 NAMES_LEFT_OUT = re.compile(
     rf"\b({'|'.join(LEFT_OUT)}|luggage|hotdog|teddy|hydrant|stoplight|wineglass)", re.IGNORECASE
 )
+_FEWEST_PHOTOS = 12
+_TEXTS_PER_BATCH = 480
+
+
+def with_article(name: str) -> str:
+    return f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
 
 
 @dataclass(frozen=True)
@@ -35,8 +45,13 @@ class Annotated:
     examples: list[Example]
     source: StoredSource
 
+    @property
+    def path(self) -> Path:
+        assert self.examples[0].photo is not None
+        return self.examples[0].photo
+
     def regions(self) -> Regions:
-        return self.source.encode(open_photo(self.examples[0].photo))
+        return self.source.encode(open_photo(self.path))
 
     def class_boxes(self) -> dict[str, np.ndarray]:
         """Of detection data: each class's (I, 4) boxes as fractions."""
@@ -63,19 +78,25 @@ class Annotated:
 
 
 class Samples:
-    def __init__(self, folder: Path, compute: Compute) -> None:
-        self.folder, self.compute = folder, compute
+    def __init__(self, folder: Path, compute: Compute, share: float = 1) -> None:
+        self.folder, self.compute, self.share = folder, compute, share
         self.balanced, self.fast = (
             StoredSource(OwlVit(speed, compute), SceneStore()) for speed in ("balanced", "fast")
         )
+        self.words = WordEncoder(compute)
         self._vectors: dict[str, np.ndarray] = {}
 
-    def dataset(self, name: str, split: str | None) -> Dataset:
-        return read_dataset(self.folder / name, split)
+    def scaled(self, count: int) -> int:
+        """A number of photos or steps, cut to this run's share."""
+        return math.ceil(self.share * count)
 
-    def photos(self, name: str, split: str | None, *, mostly_fast: bool = False) -> list[Annotated]:
+    def photos(
+        self, name: str, split: str | None, *, images: str | None = None, mostly_fast: bool = False
+    ) -> list[Annotated]:
         """`mostly_fast` encodes two photos in three at `--speed fast`, which takes a fifth of the time."""
-        photos = sorted(self.dataset(name, split).by_photo(), key=lambda examples: str(examples[0].photo))
+        dataset = read_dataset(self.folder / name, split, self.folder / images if images else None)
+        photos = sorted(dataset.by_photo(), key=lambda examples: str(examples[0].photo))
+        photos = spread(photos, max(self.scaled(len(photos)), _FEWEST_PHOTOS))
         return [
             Annotated(examples, self.fast if mostly_fast and number % 3 else self.balanced)
             for number, examples in enumerate(photos)
@@ -90,13 +111,19 @@ class Samples:
         """Photos with every COCO object boxed. The behaviour benchmark's crops come from other photos."""
         return self.photos("coco-more", "train", mostly_fast=True)
 
+    @cached_property
+    def supercategories(self) -> dict[str, str]:
+        """Of each COCO class, such as "animal" for "dog"."""
+        path = self.folder / "coco/annotations/instances_val2017.json"
+        content = read_json(path)
+        with reading(path):
+            return {category["name"]: category["supercategory"] for category in content["categories"]}
+
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        """The text tower's vectors, all remembered."""
+        """The text tower's (len(texts), E) vectors, all remembered."""
         # In sorted order neighbours share their first words, which the tower computes once.
         new = sorted(set(texts).difference(self._vectors))
-        starts = range(0, len(new), 480)
-        for first in progress(starts, "Reading phrases", unit="batch") if len(starts) > 1 else starts:
-            self._vectors.update(
-                zip(new[first : first + 480], self.balanced.embed(new[first : first + 480]), strict=True)
-            )
+        batches = [new[first : first + _TEXTS_PER_BATCH] for first in range(0, len(new), _TEXTS_PER_BATCH)]
+        for batch in progress(batches, "Reading phrases", unit="batch") if len(batches) > 1 else batches:
+            self._vectors.update(zip(batch, self.balanced.embed(batch), strict=True))
         return np.array([self._vectors[text] for text in texts])

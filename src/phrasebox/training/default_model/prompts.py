@@ -1,17 +1,17 @@
-"""Wordings that are true of a photo, with their boxes, and wordings that its annotations show to be false."""
+"""Prompts that are true of a photo, with their boxes, and prompts that its annotations show to be false."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from default_model.photos import LEFT_OUT, Annotated, Samples
 from phrasebox.evaluation import absent
 from phrasebox.grounders.appraisal import COLOURS, appraised_wording, bare_noun
 from phrasebox.language import lexicon
 from phrasebox.language.inflection import singular
+from phrasebox.training.default_model.samples import LEFT_OUT, Annotated, Samples
 from phrasebox.values.query import Mention
 
 RESERVED = {absent.noun_of(text) for text in absent.PLAIN}
@@ -40,94 +40,94 @@ _DIFFERENT = 0.82  # The cosine under which two nouns do not name the same thing
 
 
 @dataclass(frozen=True)
-class Question:
-    wording: str
+class LabelledPrompt:
+    text: str
     boxes_xyxy: np.ndarray
     """(I, 4). With none, the thing is absent."""
-    cover: str = "all"
+    cover: Literal["all", "some", "area"] = "all"
     """What the boxes are: "all" such things, "some" of them, or the "area" of a group or of stuff."""
     weight: float = 1
 
 
-def absent_thing(wording: str, weight: float = 1) -> Question:
-    return Question(wording, np.zeros((0, 4), np.float32), weight=weight)
+def absent_thing(text: str, weight: float = 1) -> LabelledPrompt:
+    return LabelledPrompt(text, np.zeros((0, 4), np.float32), weight=weight)
 
 
-class BoxedQuestions:
+class ClassPrompts:
     """For photos with every object boxed: look-alikes and likely companions that the boxes show to be absent."""
 
     def __init__(self, samples: Samples) -> None:
-        content = json.loads((samples.folder / "coco/annotations/instances_val2017.json").read_text())
-        self.families = {
-            kind["name"]: kind["supercategory"] for kind in content["categories"] if kind["name"] not in LEFT_OUT
-        }
-        self.names = sorted(self.families)
-        held = np.array([[name in boxes for name in self.names] for boxes in map(Annotated.class_boxes, samples.boxed)])
-        held = held.astype(float)
-        self._companions = held.T @ held / (held.sum(axis=0)[:, None] + 1)
-        self._alike = np.array([[self.families[a] == self.families[b] for b in self.names] for a in self.names])
+        self._supercategories = {name: above for name, above in samples.supercategories.items() if name not in LEFT_OUT}
+        self.names = sorted(self._supercategories)
+        by_photo = map(Annotated.class_boxes, samples.boxed)
+        held = np.array([[name in boxes for name in self.names] for boxes in by_photo], float)
+        self._companions = held.T @ held / (held.sum(axis=0)[:, None] + 1)  # P(column's class | row's class).
+        supercategories = np.array([self._supercategories[name] for name in self.names])
+        self._alike = supercategories[:, None] == supercategories
 
-    def true_and_false(self, by_class: dict[str, np.ndarray], rng: np.random.Generator) -> list[Question]:
-        boxes = {name: found for name, found in by_class.items() if name in self.families}
-        questions = [Question(name, found) for name, found in boxes.items()]
-        general = {
-            family: [name for name in boxes if self.families[name] == family] for family in ("animal", "vehicle")
+    def draw(self, by_class: dict[str, np.ndarray], rng: np.random.Generator) -> list[LabelledPrompt]:
+        """Every class that the photo has, some categories such as "animal", and eight classes that it has not."""
+        boxes = {name: found for name, found in by_class.items() if name in self._supercategories}
+        prompts = [LabelledPrompt(name, found) for name, found in boxes.items()]
+        hyponyms = {
+            word: [name for name in boxes if self._supercategories[name] == word] for word in ("animal", "vehicle")
         }
-        general |= {"furniture": [name for name in boxes if name in _FURNITURE], "human": list({"person"} & set(boxes))}
-        for word, names in general.items():
+        hyponyms["furniture"] = [name for name in boxes if name in _FURNITURE]
+        hyponyms["human"] = list({"person"} & set(boxes))
+        for word, names in hyponyms.items():
             if names and rng.random() < 0.5:
-                cover = "some" if word == "furniture" else "all"
-                questions.append(Question(word, np.vstack([boxes[name] for name in names]), cover))
+                boxes_xyxy = np.vstack([boxes[name] for name in names])
+                prompts.append(LabelledPrompt(word, boxes_xyxy, "some" if word == "furniture" else "all"))
             elif not names and word != "furniture" and rng.random() < 0.15:
-                questions.append(absent_thing(word))
+                prompts.append(absent_thing(word))
         is_held = np.array([name in boxes for name in self.names])
         may_ask = ~is_held & [name not in RESERVED for name in self.names]
         ways = [(self._alike[is_held].sum(axis=0), 3), (self._companions[is_held].sum(axis=0), 3), (may_ask * 1.0, 2)]
         for likelihoods, count in ways:
-            chances = (likelihoods + 1e-3) * may_ask
-            for index in rng.choice(len(chances), count, replace=False, p=chances / chances.sum()):
-                questions.append(absent_thing(self.names[index]))
+            weights = (likelihoods + 1e-3) * may_ask
+            for index in rng.choice(len(weights), count, replace=False, p=weights / weights.sum()):
+                prompts.append(absent_thing(self.names[index]))
                 may_ask[index] = False
-        return questions
+        return prompts
 
 
-class CaptionQuestions:
+class CaptionPrompts:
     """For photos with captions: swapped attributes, and things that five captions would have named."""
 
     def __init__(self, samples: Samples) -> None:
         self._embed = samples.embed
         pool = [(mention, appraised_wording(mention)) for photo in samples.captioned for mention, _ in _boxed(photo)]
         self._pool = [pair for pair in pool if singular(pair[0].noun) not in RESERVED | lexicon.GROUPS]
-        self.noun_counts = Counter(bare_noun(wording) for _, wording in pool)
+        self.noun_counts = Counter(bare_noun(text) for _, text in pool)
         self._embed([*self.noun_counts, *(noun for nouns in lexicon.NOUNS.values() for noun in nouns)])
 
-    def true_and_false(self, photo: Annotated, rng: np.random.Generator) -> list[Question]:
+    def draw(self, photo: Annotated, rng: np.random.Generator) -> list[LabelledPrompt]:
         phrases = {appraised_wording(mention): (mention, boxes) for mention, boxes in _boxed(photo)}
         if not phrases:
             return []
         named = {word.replace("grey", "gray") for word in absent.caption_words(photo.examples)}
         mentions = [mention for mention, _ in _boxed(photo)]
-        questions = []
-        for wording, (mention, boxes) in phrases.items():
+        prompts = []
+        for text, (mention, boxes) in phrases.items():
             is_area = mention.type == "scene" or (mention.count != 1 and len(boxes) == 1)
-            questions.append(Question(wording, boxes, "area" if is_area else "some"))
-            questions += [absent_thing(false, 1 / _SWAPS) for false in _swapped(wording, mention, named, rng)]
-        nouns = self._embed([bare_noun(wording) for wording in phrases])
+            prompts.append(LabelledPrompt(text, boxes, "area" if is_area else "some"))
+            prompts += [absent_thing(false, 1 / _SWAPS) for false in _swapped(text, mention, named, rng)]
+        nouns = self._embed([bare_noun(text) for text in phrases])
         others = [*self._unmentioned(mentions, rng), *_look_alikes(mentions, rng)]
-        questions += [
-            absent_thing(wording)
-            for wording in others
-            if singular(wording.split()[-1]) not in named
-            and (nouns @ self._embed([bare_noun(wording)])[0]).max() < _DIFFERENT
+        prompts += [
+            absent_thing(text)
+            for text in others
+            if singular(text.split()[-1]) not in named
+            and (nouns @ self._embed([bare_noun(text)])[0]).max() < _DIFFERENT
         ]
-        return questions + list(_about_one_person(mentions, named, rng))
+        return prompts + list(_about_one_person(mentions, named, rng))
 
     def _unmentioned(self, mentions: Sequence[Mention], rng: np.random.Generator) -> list[str]:
         """Captions leave out much that is there, so where there are people, no person or garment counts."""
         types = {mention.type for mention in mentions}
         unsure = {"bodyparts", "people", "clothing"} if types & {"people", "clothing"} else {"bodyparts"}
         drawn = (self._pool[index] for index in rng.integers(len(self._pool), size=14))
-        return [wording for mention, wording in drawn if mention.type not in unsure][:5]
+        return [text for mention, text in drawn if mention.type not in unsure][:5]
 
 
 def _boxed(photo: Annotated) -> Iterator[tuple[Mention, np.ndarray]]:
@@ -137,9 +137,9 @@ def _boxed(photo: Annotated) -> Iterator[tuple[Mention, np.ndarray]]:
                 yield mention, boxes
 
 
-def _swapped(wording: str, mention: Mention, named: set[str], rng: np.random.Generator) -> Iterator[str]:
-    """The wording with an attribute swapped for one that no caption of the photo names."""
-    words = wording.replace("grey", "gray").split()
+def _swapped(text: str, mention: Mention, named: set[str], rng: np.random.Generator) -> Iterator[str]:
+    """The text with an attribute swapped for one that no caption of the photo names."""
+    words = text.replace("grey", "gray").split()
     for position, word in enumerate(words[:-1]):
         for group in _OPPOSED:
             others = [other for other in group if other not in named]
@@ -154,8 +154,10 @@ def _look_alikes(mentions: Sequence[Mention], rng: np.random.Generator) -> Itera
         yield from rng.choice(nouns, 2, replace=False).tolist()
 
 
-def _about_one_person(mentions: Sequence[Mention], named: set[str], rng: np.random.Generator) -> Iterator[Question]:
-    """Where every caption speaks of the same lone person, they would have named another, or something striking worn."""
+def _about_one_person(
+    mentions: Sequence[Mention], named: set[str], rng: np.random.Generator
+) -> Iterator[LabelledPrompt]:
+    """If all five captions speak of one person, then a person of another sex, or a hat that none names, is absent."""
     people = [mention for mention in mentions if mention.type == "people"]
     if not 4 <= len(people) <= 5 or any(mention.count != 1 for mention in people):
         return

@@ -18,7 +18,7 @@ from phrasebox.vision.text_tower import TEXT_WIDTH
 _WIDTH = 96
 
 
-class RelationJudge(nn.Module):
+class RelationHead(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.predicate = mlp(PREDICATE_WIDTH, _WIDTH, _WIDTH)
@@ -31,15 +31,15 @@ class RelationJudge(nn.Module):
         self,
         predicates: Tensor,
         subjects_xyxy: Tensor,
-        subject_looks: Tensor,
+        subject_embeddings: Tensor,
         objects_xyxy: Tensor,
-        object_looks: Tensor,
+        object_embeddings: Tensor,
     ) -> Tensor:
-        """(E, K, L) logits for E predicates, each with K subjects and L objects. A look is a region's embedding."""
-        subjects = self.subject(nn.functional.dropout(8 * subject_looks, 0.3, self.training))[:, :, None]
-        objects = self.object(nn.functional.dropout(8 * object_looks, 0.3, self.training))[:, None]
-        cues = [pair_cues(subjects_xyxy, objects_xyxy), pair_cues(objects_xyxy, subjects_xyxy).transpose(1, 2)]
-        geometry = self.geometry(torch.cat(cues, dim=3))
+        """(E, K, L) logits for E predicates, each with K subjects and L objects."""
+        subjects = self.subject(nn.functional.dropout(8 * subject_embeddings, 0.3, self.training))[:, :, None]
+        objects = self.object(nn.functional.dropout(8 * object_embeddings, 0.3, self.training))[:, None]
+        features = [pair_cues(subjects_xyxy, objects_xyxy), pair_cues(objects_xyxy, subjects_xyxy).transpose(1, 2)]
+        geometry = self.geometry(torch.cat(features, dim=3))
         pairs = geometry + self.fuse(torch.cat([subjects + objects + geometry, subjects * objects], dim=3))
         logits, _ = self.similarity(self.predicate(predicates), pairs.flatten(1, 2))
         return logits.reshape(pairs.shape[:3])

@@ -1,4 +1,4 @@
-"""Train the relation judge on the captions' relations, and on false ones made from them."""
+"""Train the relation head on the captions' relations, and on false ones made from them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,27 +10,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from default_model.photos import Annotated, Samples
 from phrasebox.evaluation.statistics import fit_logistic
-from phrasebox.grounders.relation_inputs import KIND, nearest_regions, predicate_vectors
-from phrasebox.language.word_states import WordEncoder
-from phrasebox.networks.relation_judge import RelationJudge
+from phrasebox.grounders.graph_inputs import EncodeWords
+from phrasebox.grounders.relation_inputs import nearest_regions, predicate_vectors
+from phrasebox.networks.relation_head import RelationHead
 from phrasebox.progress import progress
 from phrasebox.runtime.encoders import REGIONS, WORDS
-from phrasebox.training.checkpoint import finish, round_to_stored
+from phrasebox.training.checkpoint import round_to_stored
+from phrasebox.training.default_model.heads import write_head
+from phrasebox.training.default_model.samples import Annotated, Samples
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.values.boxes import area, enclosing, intersection, mirrored, share_inside
 
-_CARD = """# Relation judge
-
-Gives the probability that a relation holds between two boxes. It is part of the model two folders above, whose card
-gives its data and terms.
-"""
 # With any of these words, a relation may well hold both ways.
 _MUTUAL = set(
     """with and next near beside by alongside together between among amongst along close against to from each talk talks
     talking hug hugs hugging kiss kisses kissing face faces facing around""".split()
 )
+# By the axis, and the sign of the object's position less the subject's.
 _SIDES = {
     (0, 1): ("to the left of", "left of", "on the left of", "on the left side of", "stands to the left of"),
     (0, -1): ("to the right of", "right of", "on the right of", "on the right side of", "stands to the right of"),
@@ -44,29 +41,33 @@ _FALSE_WEIGHT = 0.7  # Some of the false relations are true after all, and only 
 
 
 @dataclass(frozen=True)
-class _End:
+class End:
+    """The subject or the object of a relation."""
+
     box_xyxy: np.ndarray
-    look: np.ndarray
+    embedding: np.ndarray
+    """Of the region that fits the box best."""
     type: str
 
 
 @dataclass(frozen=True)
-class _Triple:
-    subject: _End
+class Triple:
+    subject: End
     predicate: str
-    object: _End
-    stand_ins: tuple[tuple[_End, _End], ...] = ()
+    object: End
+    substitutes: tuple[tuple[End, End], ...] = ()
     """The pair with one end swapped for a like thing of the photo, which no caption relates to the other end."""
 
 
-def _ends(photo: Annotated, boxes_xyxy: Sequence[np.ndarray], types: Sequence[str]) -> list[_End]:
+def _ends(photo: Annotated, boxes_xyxy: Sequence[np.ndarray], types: Sequence[str]) -> list[End]:
     regions = photo.regions()
-    looks = regions.matcher().embeddings[nearest_regions(regions, np.reshape(boxes_xyxy, (-1, 4)))]
-    return list(map(_End, boxes_xyxy, looks, types))
+    embeddings = regions.matcher().embeddings[nearest_regions(regions, np.reshape(boxes_xyxy, (-1, 4)))]
+    return list(map(End, boxes_xyxy, embeddings, types))
 
 
-def _captioned_triples(photo: Annotated) -> list[_Triple]:
-    boxes_xyxy, types, links = [], [], []
+def _captioned_triples(photo: Annotated) -> list[Triple]:
+    boxes_xyxy: list[np.ndarray] = []
+    types, links = [], []
     for query, all_boxes in photo.captions:
         numbers = {}
         for index, (mention, boxes) in enumerate(zip(query.mentions, all_boxes, strict=True)):
@@ -83,23 +84,23 @@ def _captioned_triples(photo: Annotated) -> list[_Triple]:
         return []
     ends, all_xyxy = _ends(photo, boxes_xyxy, types), np.array(boxes_xyxy)
     inside = share_inside(all_xyxy[:, None], all_xyxy)
-    is_kin = (np.maximum(inside, inside.T) > 0.8) & np.equal.outer(types, types)  # The same thing, or its group.
-    is_related = np.zeros_like(is_kin)
+    is_same = (np.maximum(inside, inside.T) > 0.8) & np.equal.outer(types, types)  # The same thing, or its group.
+    is_related = np.zeros_like(is_same)
     for subject, _, target in links:
-        is_related |= is_kin[subject][:, None] & is_kin[target]
-    is_related |= is_related.T | is_kin
+        is_related |= is_same[subject][:, None] & is_same[target]
+    is_related |= is_related.T | is_same
 
-    def stand_ins(subject: int, target: int) -> Iterator[tuple[_End, _End]]:
+    def substitutes(subject: int, target: int) -> Iterator[tuple[End, End]]:
         for other, end in enumerate(ends):
             if end.type == types[subject] and not is_related[other, target] and types[target] != "scene":
                 yield end, ends[target]
             if end.type == types[target] != "scene" and not is_related[subject, other]:
                 yield ends[subject], end
 
-    return [_Triple(ends[first], said, ends[second], tuple(stand_ins(first, second))) for first, said, second in links]
+    return [Triple(ends[first], said, ends[second], tuple(substitutes(first, second))) for first, said, second in links]
 
 
-def _placed_triples(photo: Annotated, rng: np.random.Generator) -> Iterator[tuple[_Triple, bool]]:
+def _spatial_triples(photo: Annotated, rng: np.random.Generator) -> Iterator[tuple[Triple, bool]]:
     """Sides and nearness between two boxed objects, true or false by their geometry."""
     boxes_xyxy = [box for boxes in photo.class_boxes().values() for box in boxes if area(box) > 0.004]
     ends = _ends(photo, boxes_xyxy, ["other"] * len(boxes_xyxy)) if len(boxes_xyxy) > 1 else []
@@ -107,27 +108,29 @@ def _placed_triples(photo: Annotated, rng: np.random.Generator) -> Iterator[tupl
         subject, target = (ends[index] for index in rng.choice(len(ends), 2, replace=False))
         first, second = subject.box_xyxy, target.box_xyxy
         sides = (first[2:] - first[:2] + second[2:] - second[:2]) / 2
-        shifts = (second[:2] + second[2:] - first[:2] - first[2:]) / 2 / sides
-        for (axis, way), wordings in _SIDES.items():
+        shifts = (second[:2] + second[2:] - first[:2] - first[2:]) / 2 / sides  # Between centres, in mean sides.
+        for (axis, way), predicates in _SIDES.items():
             is_clear = way * shifts[axis] > 0.3 and (axis == 0 or abs(shifts[0]) < 1.5)
             if is_clear or (way * shifts[axis] < 0.05 and rng.random() < 0.6):
-                yield _Triple(subject, str(rng.choice(wordings)), target), bool(is_clear)
+                yield Triple(subject, str(rng.choice(predicates)), target), bool(is_clear)
         if (distance := np.abs(shifts).max()) > 3 or (0.5 < distance < 1.3 and rng.random() < 0.3):
-            yield _Triple(subject, str(rng.choice(_NEAR)), target), bool(distance < 3)
+            yield Triple(subject, str(rng.choice(_NEAR)), target), bool(distance < 3)
 
 
-def _touches(triple: _Triple) -> bool:
+def _touches(triple: Triple) -> bool:
     return bool(intersection(triple.subject.box_xyxy, triple.object.box_xyxy) > 0)
 
 
-class _Relating:
+class RelationTask:
+    """`train` and `val` are true, and get their false cases here. `spatial` holds true and false ones."""
+
     def __init__(
-        self, train: list[_Triple], placed: list[tuple[_Triple, bool]], val: list[_Triple], words: WordEncoder
-    ):
-        self.train, self.placed, self.size = train, placed, len(train)
-        said = sorted({triple.predicate for triple in [*train, *val, *(triple for triple, _ in placed)]})
+        self, train: list[Triple], spatial: list[tuple[Triple, bool]], val: list[Triple], words: EncodeWords
+    ) -> None:
+        self.train, self.spatial, self.size = train, spatial, len(train)
+        said = sorted({triple.predicate for triple in [*train, *val, *(triple for triple, _ in spatial)]})
         self._vectors = {
-            text: predicate_vectors([text], words.encode)[0] for text in progress(said, "Reading", unit="predicate")
+            text: predicate_vectors([text], words)[0] for text in progress(said, "Reading", unit="predicate")
         }
         centre = np.mean(list(self._vectors.values()), axis=0)
         self._meanings = {text: _unit(vector - centre) for text, vector in self._vectors.items()}
@@ -141,7 +144,7 @@ class _Relating:
 
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
         cases = [case for index in items for case in self._true_and_false(self.train[index], rng)]
-        cases += [self.placed[index] for index in rng.integers(len(self.placed), size=len(items) // 4)]
+        cases += [self.spatial[index] for index in rng.integers(len(self.spatial), size=len(items) // 4)]
         return {"holds": self._loss(network, cases, rng)[0]}
 
     def validate(self, network: nn.Module) -> dict[str, float]:
@@ -149,17 +152,17 @@ class _Relating:
         return {"fit": -float(loss), "right": 100 * float(is_right.float().mean())}
 
     @torch.no_grad()
-    def line(self, network: nn.Module) -> tuple[float, float]:
-        """The slope and intercept that calibrate the logits, on val's relations and their swapped roles.
+    def platt(self, network: nn.Module) -> tuple[float, float]:
+        """Platt scaling, fitted on val's relations and on the same with their roles swapped.
 
-        The other false cases would not do: many of them happen to be true, which teaches the network too much doubt.
+        The other false cases are left out, since many of them happen to be true and would lower every probability.
         """
         true = [triple for triple, holds in self.val if holds and _MUTUAL.isdisjoint(triple.predicate.split())]
         swapped = [replace(triple, subject=triple.object, object=triple.subject) for triple in true]
-        logits = self._logits(network.eval(), true + swapped, None).numpy()
+        logits = self.logits(network.eval(), true + swapped).numpy()
         return fit_logistic(logits, np.arange(len(logits)) < len(true))
 
-    def _true_and_false(self, triple: _Triple, rng: np.random.Generator) -> list[tuple[_Triple, bool]]:
+    def _true_and_false(self, triple: Triple, rng: np.random.Generator) -> list[tuple[Triple, bool]]:
         """The triple, and one false one: of swapped roles, another predicate, another thing, or a thing moved away."""
         subject, target, words = triple.subject, triple.object, triple.predicate.split()
         false = []
@@ -170,8 +173,8 @@ class _Relating:
         is_vague = len(other.split()) == 1 and not other.endswith(("ing", "s"))
         if self._meanings[other] @ self._meanings[triple.predicate] < _OTHER_MEANING and not is_vague:
             false += [replace(triple, predicate=other)] * (target.type != "clothing")
-        if triple.stand_ins and _MUTUAL.isdisjoint(words[-1:]):
-            first, second = triple.stand_ins[rng.integers(len(triple.stand_ins))]
+        if triple.substitutes and _MUTUAL.isdisjoint(words[-1:]):
+            first, second = triple.substitutes[rng.integers(len(triple.substitutes))]
             false += [replace(triple, subject=first, object=second)] * 3
         sides = np.tile(target.box_xyxy[2:] - target.box_xyxy[:2], 2)
         moved_xyxy = np.tile(rng.random(2), 2) * (1 - sides) + sides * [0, 0, 1, 1]
@@ -181,14 +184,14 @@ class _Relating:
         return [(triple, True), *([(false[rng.integers(len(false))], False)] if false else [])]
 
     def _loss(
-        self, network: nn.Module, cases: list[tuple[_Triple, bool]], rng: np.random.Generator | None
+        self, network: nn.Module, cases: list[tuple[Triple, bool]], rng: np.random.Generator | None
     ) -> tuple[Tensor, Tensor]:
         triples, holds = zip(*cases, strict=True)
-        logits, labels = self._logits(network, triples, rng), torch.tensor(holds).float()
+        logits, labels = self.logits(network, triples, rng), torch.tensor(holds).float()
         loss = functional.binary_cross_entropy_with_logits(logits, labels, labels + _FALSE_WEIGHT * (1 - labels))
         return loss, (logits > 0) == labels
 
-    def _logits(self, network: nn.Module, triples: Sequence[_Triple], rng: np.random.Generator | None) -> Tensor:
+    def logits(self, network: nn.Module, triples: Sequence[Triple], rng: np.random.Generator | None = None) -> Tensor:
         arrays = {"predicates": np.array([self._vectors[triple.predicate] for triple in triples])}
         has_side = np.array([{"left", "right"} & set(triple.predicate.split()) for triple in triples], bool)
         for name in ("subject", "object"):
@@ -199,7 +202,7 @@ class _Relating:
                 is_mirrored = (np.arange(len(triples)) % 4 < 2) & ~has_side
                 boxes_xyxy = np.where(is_mirrored[:, None], mirrored(boxes_xyxy), boxes_xyxy)
             arrays[f"{name}s_xyxy"] = boxes_xyxy[:, None]
-            arrays[f"{name}_looks"] = np.array([getattr(triple, name).look for triple in triples])[:, None]
+            arrays[f"{name}_embeddings"] = np.array([getattr(triple, name).embedding for triple in triples])[:, None]
         return network(**{name: part.float() for name, part in as_tensors(arrays, network).items()}).flatten()
 
 
@@ -207,18 +210,18 @@ def _unit(vector: np.ndarray) -> np.ndarray:
     return vector / np.linalg.norm(vector)
 
 
-def train_relations(samples: Samples, out: Path) -> None:
+def train_relation_head(samples: Samples, out: Path) -> None:
     rng = np.random.default_rng(0)
     train, val = (
         [triple for photo in progress(photos, "Relating", unit="photo") for triple in _captioned_triples(photo)]
         for photos in (samples.captioned, samples.photos("flickr30k", "val"))
     )
-    placed = [case for photo in samples.boxed for case in _placed_triples(photo, rng)]
+    spatial = [case for photo in samples.boxed for case in _spatial_triples(photo, rng)]
     torch.manual_seed(0)
-    network = RelationJudge()
-    schedule = Schedule(5000, batch_size=96, learning_rate=3e-3, weight_decay=0.1)
-    task = _Relating(train, placed, val, WordEncoder(samples.compute))
-    fit(network, task, schedule, out, seed=0, run={"method": KIND})
+    network = RelationHead()
+    schedule = Schedule(samples.scaled(5000), batch_size=96, learning_rate=3e-3, weight_decay=0.1)
+    task = RelationTask(train, spatial, val, samples.words.encode)
+    fit(network, task, schedule, out, seed=0, run={"method": out.name})
     round_to_stored(network)
-    settings = {"line": task.line(network)}
-    finish(out, network, kind=KIND, settings=settings, encoders=[REGIONS, WORDS], graph=network.export(), card=_CARD)
+    job = "Gives the probability that a relation holds between two boxes."
+    write_head(out, network, "Relation head", job, {"line": task.platt(network)}, [REGIONS, WORDS])

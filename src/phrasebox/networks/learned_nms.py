@@ -1,7 +1,7 @@
-"""Which of a detector's boxes for some words are distinct things of that kind.
+"""Learned non-maximum suppression: which of a prompt's boxes are distinct things.
 
-No threshold on the detector's score can tell: a weak box is a thing on a plain wall and clutter in a kitchen, and a
-strong one may be a part, a group or a look-alike. So each box is judged beside all the others. The network sees
+No threshold on a box's own score can tell: a weak box is a thing on a plain wall and clutter in a kitchen, and a
+strong one may be a part, a group or a look-alike. So each box is compared with all the others. The network sees
 scores and geometry alone, and never the words, so it serves any noun.
 """
 
@@ -9,25 +9,27 @@ import torch
 from torch import Tensor, nn
 
 from phrasebox.grounders.census import BOX_CUES, PAIR_CUES
+from phrasebox.networks import stored_names
 from phrasebox.networks.export import export_graph
 
 _WIDTH = 24
 _ROUNDS = 3
 
 
-class Census(nn.Module):
+class LearnedNms(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.embed = nn.Linear(len(BOX_CUES), _WIDTH)
         self.rounds = nn.ModuleList(_Comparison() for _ in range(_ROUNDS))
-        self.judge = nn.Linear(_WIDTH, 1)
+        self.out = nn.Linear(_WIDTH, 1)
+        stored_names.accept_stored_names(self, stored_names.LEARNED_NMS)
 
-    def forward(self, box_cues: Tensor, pair_cues: Tensor, mask: Tensor) -> Tensor:
-        """(B, N, box cues), (B, N, N, pair cues) and a (B, N) mask that is 0 on padding, to (B, N) logits."""
-        states = self.embed(box_cues)
+    def forward(self, box_features: Tensor, pair_features: Tensor, mask: Tensor) -> Tensor:
+        """(B, N, F) and (B, N, N, G) hand-made features, and a (B, N) mask that is 0 on padding, to (B, N) logits."""
+        states = self.embed(box_features)
         for comparison in self.rounds:
-            states = comparison(states, pair_cues, mask)
-        return self.judge(states.relu())[..., 0]
+            states = comparison(states, pair_features, mask)
+        return self.out(states.relu())[..., 0]
 
     def export(self) -> bytes:
         example = {
@@ -46,8 +48,8 @@ class _Comparison(nn.Module):
         self.pair = nn.Linear(len(PAIR_CUES), _WIDTH, bias=False)
         self.update = nn.Sequential(nn.Linear(2 * _WIDTH, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH))
 
-    def forward(self, states: Tensor, pair_cues: Tensor, mask: Tensor) -> Tensor:
-        messages = self.this(states)[:, :, None] + self.other(states)[:, None] + self.pair(pair_cues)
+    def forward(self, states: Tensor, pair_features: Tensor, mask: Tensor) -> Tensor:
+        messages = self.this(states)[:, :, None] + self.other(states)[:, None] + self.pair(pair_features)
         # A maximum, so that the number of boxes does not matter.
         strongest = (messages + 1e4 * (mask[:, None, :, None] - 1)).amax(2).relu()
         return states + self.update(torch.cat([states, strongest], dim=2))

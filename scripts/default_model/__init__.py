@@ -1,1 +1,0 @@
-"""The stages that train the shipped model. scripts/train_default_model.py runs them in order."""

@@ -1,0 +1,1 @@
+"""The stages that train the shipped model: its three heads, and then the context graph."""
