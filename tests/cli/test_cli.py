@@ -63,7 +63,7 @@ def test_ctrl_c_gets_exit_130_and_no_traceback(cli, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("phrasebox.cli.ground.load", interrupt)
+    monkeypatch.setattr("phrasebox.cli.options.load", interrupt)
     result = cli("ground", "example:cat", "a cat")
     assert (result.returncode, result.stdout, result.stderr.strip()) == (130, "", "phrasebox: interrupted")
 

@@ -3,16 +3,19 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from phrasebox.cli import options
 from phrasebox.cli.terminal import printable, table
-from phrasebox.cli.train import start_training
+from phrasebox.cli.train import with_inputs
 from phrasebox.errors import check_choice
 from phrasebox.outputs import check_ours
 from phrasebox.progress import log
+
+if TYPE_CHECKING:
+    from phrasebox.training.aligned.model import Inputs
 
 _ENCODER = "A folder from `train aligned`, or a VisualBERT or LXMERT by hub name or folder."
 
@@ -23,15 +26,11 @@ _ENCODER = "A folder from `train aligned`, or a VisualBERT or LXMERT by hub name
 @options.folder("--out", help="Write layers.png and heat-map.png here.")
 @options.file("--linear", metavar="DATASET", help="Also fit a linear probe, on this set's train split.")
 @options.count("--example", default=1, help="The caption that the heat map shows.")
-@options.measured_split
+@options.name("--split", default="val", help="The split to measure on.")
 @options.max_photos
-@options.features
-@options.labels
 @options.photos
 @options.as_json
-@options.speed
-@options.device
-@options.threads
+@with_inputs
 def probe(
     dataset: Path,
     models: tuple[str, ...],
@@ -40,22 +39,16 @@ def probe(
     example: int,
     split: str,
     max_photos: int | None,
-    features: Path | None,
-    labels: Path | None,
     photos: Path | None,
     as_json: bool,
-    speed: str,
-    device: str,
-    threads: int | None,
+    inputs: "Inputs",
 ) -> None:
     """Measure the grounding in each layer of an encoder.
 
     DATASET has boxed phrases. Needs the train extra.
     """
-    compute = start_training(device, threads)
     from phrasebox.datasets.formats import read_dataset
     from phrasebox.training.aligned.figures import draw_heat_maps, draw_layers, is_figure
-    from phrasebox.training.aligned.model import Inputs
     from phrasebox.training.aligned.probe import probe_models
 
     for path in (out / "layers.png", out / "heat-map.png") if out else ():
@@ -63,7 +56,7 @@ def probe(
         check_ours(path, is_figure)
     measured = read_dataset(dataset, split, photos)
     train = read_dataset(linear, "train", photos) if linear else None
-    probed = probe_models(models, Inputs(compute, speed, features, labels), measured, train, max_photos, example)
+    probed = probe_models(models, inputs, measured, train, max_photos, example)
 
     title = f"{measured.name} ({measured.split}), {probed.photo_count:,} of {measured.photo_count:,} photos"
     if as_json:
@@ -103,14 +96,10 @@ def _layer_table(figures: dict[str, Any]) -> str:
     type=click.IntRange(min=2),
     help="Measure on at most N photos. Retrieval's time grows with the square of N.",
 )
-@options.features
-@options.labels
 @options.photos
 @options.as_json
 @options.seed
-@options.speed
-@options.device
-@options.threads
+@with_inputs
 def transfer(
     task: str,
     dataset: Path,
@@ -123,33 +112,26 @@ def transfer(
     test_split: str | None,
     max_photos: int | None,
     max_test_photos: int | None,
-    features: Path | None,
-    labels: Path | None,
     photos: Path | None,
     as_json: bool,
     seed: int,
-    speed: str,
-    device: str,
-    threads: int | None,
+    inputs: "Inputs",
 ) -> None:
     """Measure what alignment costs or gains on another task.
 
     It fine-tunes an encoder for TASK: retrieval, snli-ve or vqa. DATASET is any with captions for retrieval, and else
-    the task's result folder. Needs the train extra.
+    the task's own folder. Needs the train extra.
     """
-    compute = start_training(device, threads)
     from phrasebox.training.aligned import transfer as tasks
-    from phrasebox.training.aligned.model import Inputs
     from phrasebox.training.aligned.presets import PRESETS
 
     check_choice("task", task, tasks.TASKS)
     check_choice("preset", preset, PRESETS)
     recipe = PRESETS[preset].with_steps(transfer=steps, retrieval=steps)
     test_split = test_split or ("val" if task == tasks.VQA else "test")
-    train = tasks.read_questions(task, dataset, split, photos, not features, max_photos)
-    test = tasks.read_questions(task, dataset, test_split, photos, not features, max_test_photos)
-    names, inputs = {"model": model, "baseline": baseline}, Inputs(compute, speed, features, labels)
-    scored = tasks.transfer_each(names, inputs, task, train, test, out, recipe, seed)
+    train = tasks.read_questions(task, dataset, split, photos, not inputs.features, max_photos)
+    test = tasks.read_questions(task, dataset, test_split, photos, not inputs.features, max_test_photos)
+    scored = tasks.transfer_each({"model": model, "baseline": baseline}, inputs, task, train, test, out, recipe, seed)
 
     result, figures = scored["model"], tasks.compare(**scored)
     photo_count, chance = len(set(result.photo_ids)), round(100 * result.chance, 2)

@@ -6,22 +6,14 @@ from pathlib import Path
 
 import click
 
-from phrasebox.cli import options
-from phrasebox.cli.one_photo import (
-    BOX_HEADING,
-    box_cell,
-    check_edits,
-    photo_path,
-    picture_paths,
-    write_edits,
-    write_pictures,
-)
+from phrasebox.cli import one_photo, options
+from phrasebox.cli.one_photo import BOX_HEADING, Images, box_cell, photo_path
 from phrasebox.cli.terminal import printable, table
 from phrasebox.datasets.class_examples import parse_example
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.loading import taught_classes
 from phrasebox.grounders.pipeline import check_options
-from phrasebox.model import load
+from phrasebox.model import Model
 from phrasebox.progress import log
 from phrasebox.values.classes import ObjectClass, checked_classes, examples_of
 from phrasebox.values.grounding import Grounding
@@ -40,40 +32,24 @@ from phrasebox.values.photo import Photo, open_photo
     help="A box, left,top,right,bottom, around one such thing, by default in the same photo. Repeatable.",
 )
 @click.option("--counter-example", "counter_examples", metavar="[PHOTO:]BOX", multiple=True, help="One that is not.")
-@options.file("--draw", help="Write a picture.")
-@options.masks
-@options.cutouts
-@options.blur
-@options.overwrite_picture
+@one_photo.images
 @options.as_json
 @options.flag("--explain", help="Also say how each class is read.")
-@click.option(
-    "--threshold", metavar="P", type=float, help="The least score of an instance.  [default: 0.25, or as taught]"
-)
+@options.share("--threshold", help="The least score of an instance.  [default: 0.25, or as taught]")
 @options.tile
-@options.model
-@options.speed
-@options.device
-@options.threads
+@options.loader
 def detect(
     photo: str,
     classes: tuple[str, ...],
     class_file: Path | None,
     examples: tuple[str, ...],
     counter_examples: tuple[str, ...],
-    draw: Path | None,
-    masks: bool,
-    cutouts: Path | None,
-    blur: Path | None,
-    overwrite: bool,
+    images: Images,
     as_json: bool,
     explain: bool,
     threshold: float | None,
     tile: bool,
-    model: str,
-    speed: str,
-    device: str,
-    threads: int | None,
+    loader: options.Loader,
 ) -> None:
     """Find every instance of each class in a photo.
 
@@ -84,21 +60,17 @@ def detect(
     path = photo_path(photo)
     opened = open_photo(path)
     check_options(threshold)
-    kinds = _asked(classes, class_file, examples, counter_examples, opened) or taught_classes(model)
+    kinds = _asked(classes, class_file, examples, counter_examples, opened) or taught_classes(loader.model)
     if not kinds:
         raise click.UsageError("Missing argument 'CLASS...'.")
-    inputs = [path, *(one.photo.name for kind in kinds for shown in examples_of(kind) for one in shown)]
-    pictures = picture_paths(draw, 1, *inputs, overwrite=overwrite)
-    check_edits(cutouts, blur, pictures, *inputs, overwrite=overwrite)
-    masks = masks or bool(cutouts)
+    images.check(1, path, *(one.photo.name for kind in kinds for shown in examples_of(kind) for one in shown))
 
-    loaded = load(model, speed=speed, device=device, threads=threads)
+    model = loader.load()
     if explain:
-        log_readings([kind.name for kind in kinds], loaded.explain(kinds))
-    result = loaded.detect(opened, kinds, threshold=threshold, tile=tile, masks=masks, high_recall=bool(blur))
+        log_readings(model, kinds)
+    result = model.detect(opened, kinds, threshold=threshold, tile=tile, **images.needs)
     print(json.dumps(result.to_dict()) if as_json else _instance_table(result))
-    write_pictures([result], pictures)
-    write_edits([result], opened, cutouts, blur)
+    images.write([result], opened)
 
 
 def _asked(
@@ -125,9 +97,9 @@ def _asked(
     return checked_classes([ObjectClass(names[0] if names else "example", examples=like, counter_examples=unlike)])
 
 
-def log_readings(names: Sequence[str], readings: Sequence[str]) -> None:
-    for name, reading in zip(names, readings, strict=True):
-        log.info(printable(f"{name} is read as: {reading}"))
+def log_readings(model: Model, classes: Sequence[ObjectClass]) -> None:
+    for kind, reading in zip(classes, model.explain(classes), strict=True):
+        log.info(printable(f"{kind.name} is read as: {reading}"))
 
 
 def _instance_table(result: Grounding) -> str:

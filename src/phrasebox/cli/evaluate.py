@@ -15,7 +15,6 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.files import write_lines
 from phrasebox.grounders.loading import DEFAULT_MODEL
 from phrasebox.grounders.pipeline import check_options
-from phrasebox.model import load
 from phrasebox.outputs import check_replaceable, locked
 from phrasebox.progress import log
 
@@ -30,21 +29,12 @@ from phrasebox.progress import log
 @options.file("--save-predictions", help="Write the model's predictions as JSONL.")
 @options.flag("--overwrite", help="Replace the files of --report and --save-predictions, whatever they hold.")
 @options.count("--max-photos", help="Measure on at most N photos, evenly spread.")
-@click.option(
-    "--threshold",
-    metavar="P",
-    type=float,
-    help="With classes: where precision and recall are taken.  [default: as in detect]",
-)
+@options.share("--threshold", help="With classes: where precision and recall are taken.  [default: as in detect]")
 @options.tile
 @options.flag("--masks", help="With classes: also mask AP.")
 @options.as_json
 @options.photos
-@options.model
-@options.speed
-@options.device
-@options.threads
-@options.phrases
+@options.loader_with_phrases
 def evaluate(
     dataset: Path,
     split: str | None,
@@ -60,11 +50,7 @@ def evaluate(
     masks: bool,
     as_json: bool,
     photos: Path | None,
-    model: str,
-    speed: str,
-    device: str,
-    threads: int | None,
-    phrases: Path | None,
+    loader: options.Loader,
 ) -> None:
     """Measure a model, or anyone's predictions, on a data set.
 
@@ -74,7 +60,7 @@ def evaluate(
     from phrasebox.evaluation.job import Job, Subject
     from phrasebox.evaluation.report import is_report, write_report
 
-    if predictions and (model != DEFAULT_MODEL or end_to_end or tile or save_predictions):
+    if predictions and (loader.model != DEFAULT_MODEL or end_to_end or tile or save_predictions):
         raise PhraseboxError(
             "--predictions is scored as it is: leave out --model, --end-to-end, --tile and --save-predictions"
         )
@@ -82,8 +68,7 @@ def evaluate(
     if report and save_predictions and report.resolve() == save_predictions.resolve():
         raise PhraseboxError(f"{report}: --report and --save-predictions need a file each")
     check_options(threshold)
-    opener = partial(load, speed=speed, device=device, threads=threads, phrases=phrases)
-    other: Subject | None = baseline_file or (partial(opener, baseline) if baseline else None)
+    other: Subject | None = baseline_file or (partial(loader.load, baseline) if baseline else None)
     with ExitStack() as locks:
         for path in filter(None, (report, save_predictions)):
             options.check_output(path, dataset, predictions, baseline_file)
@@ -91,7 +76,7 @@ def evaluate(
             # Predictions look like the results of `label`, which may have taken days, or been corrected by hand.
             check_replaceable(path, is_report, overwrite=overwrite or (path == report and is_report(path)))
         job = Job(read_dataset(dataset, split, photos), end_to_end, tile, threshold, max_photos, masks)
-        evaluation = job.evaluate(predictions or partial(opener, model), other)
+        evaluation = job.evaluate(predictions or loader.load, other)
 
         print(json.dumps(evaluation.summary, default=asdict) if as_json else _in_words(evaluation.summary))
         if save_predictions:

@@ -1,20 +1,11 @@
 """`phrasebox ground` and `phrasebox download`."""
 
 import json
-from pathlib import Path
 
 import click
 
-from phrasebox.cli import options
-from phrasebox.cli.one_photo import (
-    BOX_HEADING,
-    box_cell,
-    check_edits,
-    photo_path,
-    picture_paths,
-    write_edits,
-    write_pictures,
-)
+from phrasebox.cli import one_photo, options
+from phrasebox.cli.one_photo import BOX_HEADING, Images, box_cell, photo_path
 from phrasebox.cli.terminal import printable, table
 from phrasebox.files import cache_folder
 from phrasebox.grounders.loading import taught_classes
@@ -33,35 +24,19 @@ from phrasebox.vision.dinov2 import Dinov2
 @click.command()
 @click.argument("photo")
 @click.argument("captions", metavar="CAPTION...", nargs=-1, required=True)
-@options.file("--draw", help="Write a picture. With several captions, they are numbered.")
-@options.masks
-@options.cutouts
-@options.blur
-@options.overwrite_picture
+@one_photo.images
 @options.as_json
 @options.threshold
 @options.count("--top-k", type=int, help="Add N ranked candidates to the JSON.")
-@options.model
-@options.speed
-@options.device
-@options.threads
-@options.phrases
+@options.loader_with_phrases
 def ground(
     photo: str,
     captions: tuple[str, ...],
-    draw: Path | None,
-    masks: bool,
-    cutouts: Path | None,
-    blur: Path | None,
-    overwrite: bool,
+    images: Images,
     as_json: bool,
     threshold: float | None,
     top_k: int | None,
-    model: str,
-    speed: str,
-    device: str,
-    threads: int | None,
-    phrases: Path | None,
+    loader: options.Loader,
 ) -> None:
     """Find each thing that the captions mention in a photo.
 
@@ -75,22 +50,16 @@ def ground(
         check_caption(caption)
     if len(captions) > 1 and any(caption.lower() in ARTICLES for caption in captions):
         log.warning("Each word was taken for a caption of its own. Put a sentence in quotes.")
-    pictures = picture_paths(draw, len(captions), path, overwrite=overwrite)
-    check_edits(cutouts, blur, pictures, path, overwrite=overwrite)
-    masks = masks or bool(cutouts)
+    images.check(len(captions), path)
 
-    loaded = load(model, speed=speed, device=device, threads=threads, phrases=phrases)
-    scene = loaded.encode(opened)
-    results = [
-        loaded.ground(scene, caption, threshold=threshold, top_k=top_k, masks=masks, high_recall=bool(blur))
-        for caption in captions
-    ]
+    model = loader.load()
+    scene = model.encode(opened)
+    results = [model.ground(scene, caption, threshold=threshold, top_k=top_k, **images.needs) for caption in captions]
     if as_json:
         print("\n".join(json.dumps(result.to_dict()) for result in results))
     else:
         print("\n\n".join(map(_describe, results)))
-    write_pictures(results, pictures)
-    write_edits(results, opened, cutouts, blur)
+    images.write(results, opened)
 
 
 @click.command()

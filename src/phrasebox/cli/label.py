@@ -1,8 +1,8 @@
 """`phrasebox label` and `phrasebox convert`."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,28 +10,36 @@ from phrasebox.cli import options
 from phrasebox.cli.detect import log_readings
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.loading import taught_classes
-from phrasebox.model import load
 
-_out = partial(
-    options.file, "--out", metavar="PATH", help="The file to write; for yolo, voc, labelme and images, a folder."
-)
-_format = options.name(
-    "--format",
-    "format_name",
-    help="jsonl, mdetr, coco, odvg, yolo, voc, labelme, label-studio or csv; as images: pictures, cutouts or blurred.  "
-    "[default: jsonl; csv for a .csv]",
-)
-_val_share = click.option(
-    "--val-share", metavar="P", type=float, help="For yolo, coco, voc and labelme: put this share of the photos in val."
-)
-_url_prefix = click.option("--url-prefix", metavar="URL", help="For label-studio: where the photos' folder is served.")
+if TYPE_CHECKING:
+    from phrasebox.labelling.exports import Output
+
+
+def _checked_output(
+    out: Path | None, format_name: str | None, url_prefix: str | None, overwrite: bool, val_share: float | None
+) -> "Output | None":
+    from phrasebox.labelling.exports import Output
+
+    return out and Output.checked(out, format_name, url_prefix, overwrite, val_share)
+
+
+def _output(*, required: bool, overwrite_help: str) -> options.Decorator:
+    names = "jsonl, mdetr, coco, odvg, yolo, voc, labelme, label-studio or csv; as images: pictures, cutouts or blurred"
+    out_help = "The file to write; for yolo, voc, labelme and images, a folder."
+    return options.group(
+        "output",
+        _checked_output,
+        options.file("--out", metavar="PATH", required=required, help=out_help),
+        options.name("--format", "format_name", help=f"{names}.  [default: jsonl; csv for a .csv]"),
+        options.share("--val-share", help="For yolo, coco, voc and labelme: put this share of the photos in val."),
+        click.option("--url-prefix", metavar="URL", help="For label-studio: where the photos' folder is served."),
+        options.flag("--overwrite", help=overwrite_help),
+    )
 
 
 @click.command()
 @click.argument("source", metavar="INPUT", type=options.PATH)
-@_out()
-@_format
-@_val_share
+@_output(required=False, overwrite_help="Drop earlier results, and replace the file.")
 @options.file("--classes", help="Find every instance of these classes, in place of captions.")
 @click.option("--caption", "captions", metavar="TEXT", multiple=True, help="Ground this in every photo. Repeatable.")
 @options.flag("--explain", help="Only say how each class is read, and label nothing.")
@@ -42,20 +50,12 @@ _url_prefix = click.option("--url-prefix", metavar="URL", help="For label-studio
 @options.exclude
 @options.photo_column
 @options.caption_column
-@options.name("--split", help="The split of a data set.  [default: val, or the only one]")
-@_url_prefix
-@options.flag("--overwrite", help="Drop earlier results, and replace the file.")
+@options.split
 @options.ray
-@options.model
-@options.speed
-@options.device
-@options.threads
-@options.phrases
+@options.loader_with_phrases
 def label(
     source: Path,
-    out: Path | None,
-    format_name: str | None,
-    val_share: float | None,
+    output: "Output | None",
     classes: Path | None,
     captions: tuple[str, ...],
     explain: bool,
@@ -67,14 +67,8 @@ def label(
     photo_column: str | None,
     caption_column: str | None,
     split: str | None,
-    url_prefix: str | None,
-    overwrite: bool,
     ray: str | None,
-    model: str,
-    speed: str,
-    device: str,
-    threads: int | None,
-    phrases: Path | None,
+    loader: options.Loader,
 ) -> None:
     """Label a whole collection.
 
@@ -83,15 +77,14 @@ def label(
     """
     from phrasebox.datasets.class_lists import read_classes
     from phrasebox.labelling import run
-    from phrasebox.labelling.exports import Output
     from phrasebox.labelling.rows import open_input
     from phrasebox.labelling.worker import LabelSettings
 
-    if out is None and not explain:
+    if output is None and not explain:
         raise click.UsageError("Missing option '--out'.")
-    taught = tuple(taught_classes(model))
+    taught = tuple(taught_classes(loader.model))
     kinds = read_classes(classes, needs_english=not taught) if classes else () if captions else taught
-    settings = LabelSettings(model, speed, device, threads, phrases, threshold, kinds, tile)
+    settings = LabelSettings(**asdict(loader), threshold=threshold, classes=kinds, tile=tile)
     run.check_request(captions, settings, ray)
     names = {"photo": photo_column, "caption": caption_column}
     opened = open_input(
@@ -101,57 +94,40 @@ def label(
     if explain:
         if not kinds:
             raise PhraseboxError("--explain goes with --classes")
-        loaded = load(model, speed=speed, device=device, threads=threads)
-        log_readings([kind.name for kind in kinds], loaded.explain(kinds))
-    elif out:
-        output = Output.checked(out, format_name, url_prefix, overwrite, val_share)
-        _check_out(out, source, classes)
+        log_readings(loader.load(), kinds)
+    elif output:
+        _check_out(output.path, source, classes)
         masks, high_recall = masks or output.needs_masks, output.format == "blurred"
         run.label(opened, captions, replace(settings, classes=kinds, masks=masks, high_recall=high_recall), output, ray)
 
 
 @click.command()
 @click.argument("source", metavar="INPUT", type=options.PATH)
-@_out(required=True)
-@_format
-@_val_share
+@_output(required=True, overwrite_help="Replace the file, or a folder that phrasebox exported.")
 @options.name("--split", help="The split of a data set.  [default: all]")
 @options.count("--least-certain", help="Only the N photos that most need a review.")
 @click.option(
     "--masks/--no-masks", default=None, help="Give each box a mask, or drop all masks.  [default: keep those there are]"
 )
 @options.photos
-@_url_prefix
-@options.flag("--overwrite", help="Replace the file, or a folder that phrasebox exported.")
-@options.speed
-@options.device
-@options.threads
+@options.loader_of(options.speed, options.device, options.threads)
 def convert(
     source: Path,
-    out: Path,
-    format_name: str | None,
-    val_share: float | None,
+    output: "Output",
     split: str | None,
     least_certain: int | None,
     masks: bool | None,
     photos: Path | None,
-    url_prefix: str | None,
-    overwrite: bool,
-    speed: str,
-    device: str,
-    threads: int | None,
+    loader: options.Loader,
 ) -> None:
     """Write a run's results, or a data set, in another format.
 
     INPUT is the output of `phrasebox label`, or any data set that `phrasebox evaluate` reads.
     """
     from phrasebox.labelling import convert
-    from phrasebox.labelling.exports import Output
 
-    output = Output.checked(out, format_name, url_prefix, overwrite, val_share)
-    _check_out(out, source)
-    opener = partial(load, speed=speed, device=device, threads=threads)
-    convert.convert(source, output, split, photos, least_certain, masks, opener)
+    _check_out(output.path, source)
+    convert.convert(source, output, split, photos, least_certain, masks, loader.load)
 
 
 def _check_out(out: Path, *inputs: Path | None) -> None:

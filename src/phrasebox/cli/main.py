@@ -11,20 +11,7 @@ from typing import NoReturn
 import click
 
 import phrasebox
-from phrasebox.cli import (
-    analyse,
-    detect,
-    evaluate,
-    ground,
-    index,
-    label,
-    review,
-    search,
-    serve,
-    teach,
-    train,
-    train_aligned,
-)
+from phrasebox.cli import analyse, detect, evaluate, ground, label, search, serve, teach, train
 from phrasebox.cli.terminal import printable
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.progress import log
@@ -39,28 +26,16 @@ def app() -> None:
     """
 
 
-_TRAIN = click.Group(
-    "train",
-    [train.graph, train_aligned.aligned, train.phrases],
-    help="Train a grounder or the phrase finder. Needs the train extra.",
-)
-for command in (
-    ground.ground,
-    detect.detect,
-    ground.download,
-    label.label,
-    label.convert,
-    index.index,
-    search.search,
-    teach.teach,
-    evaluate.evaluate,
-    _TRAIN,
-    analyse.probe,
-    analyse.transfer,
-    serve.serve,
-    review.review,
-):
-    app.add_command(command)
+@app.group("train", commands=[train.graph, train.aligned, train.phrases])
+def _train() -> None:
+    """Train a grounder or the phrase finder. Needs the train extra."""
+
+
+# Every command that these modules define.
+for module in (analyse, detect, evaluate, ground, label, search, serve, teach):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            app.add_command(command)
 
 
 class _Messages(logging.Handler):

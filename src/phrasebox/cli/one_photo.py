@@ -1,7 +1,9 @@
 """What `ground` and `detect` share: naming the photo, and writing images of the results."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
@@ -30,47 +32,69 @@ def photo_path(name: str) -> str:
     return str(examples[name.removeprefix(_EXAMPLE)])
 
 
-def picture_paths(draw: Path | None, count: int, *inputs: str | Path, overwrite: bool = False) -> list[Path]:
-    """The files that `--draw` or `--blur` is to write, checked before any work is done."""
-    if draw is None:
+@dataclass(frozen=True)
+class Images:
+    """The images that a command is to write of its results."""
+
+    draw: Path | None
+    masks: bool
+    cutouts: Path | None
+    blur: Path | None
+    overwrite: bool
+
+    @property
+    def needs(self) -> dict[str, Any]:
+        """The arguments that `ground` or `detect` must get for them."""
+        return {"masks": self.masks or bool(self.cutouts), "high_recall": bool(self.blur)}
+
+    def check(self, result_count: int, *inputs: str) -> None:
+        """Before any work is done."""
+        pictures = _numbered(self.draw, result_count)
+        for path in pictures + _numbered(self.blur, 1):
+            check_picture(path, *inputs, overwrite=self.overwrite)
+        if self.blur and self.blur.resolve() in map(Path.resolve, pictures):
+            raise PhraseboxError(f"{self.blur}: --draw and --blur need a file each")
+        if self.cutouts:
+            options.check_output(self.cutouts / "cutout.png")
+
+    def write(self, results: Sequence[Grounding], photo: Photo) -> None:
+        """Each result gets a picture. One blurred photo hides what all of them found."""
+        from phrasebox.drawing.edited import blur_results
+
+        for result, path in zip(results, _numbered(self.draw, len(results)), strict=False):
+            save_picture(result.draw(), path)
+        if self.blur:
+            save_picture(blur_results(photo, results), self.blur)
+        if self.cutouts:
+            _write_cutouts(results, Path(photo.name).stem, self.cutouts)
+
+
+images = options.group(
+    "images",
+    Images,
+    options.file("--draw", help="Write a picture; numbered, if there are several."),
+    options.masks,
+    options.folder("--cutouts", help="Write each instance as a transparent PNG."),
+    options.file("--blur", help="Look closely, and write the photo with all that was found covered."),
+    options.overwrite_picture,
+)
+
+
+def _numbered(path: Path | None, count: int) -> list[Path]:
+    if path is None:
         return []
-    if draw.suffix.lower() not in _PICTURE_FORMATS:
-        raise PhraseboxError(f"{draw}: a picture's name ends in one of {', '.join(_PICTURE_FORMATS)}")
-    paths = [draw] if count == 1 else [draw.with_stem(f"{draw.stem}-{number + 1}") for number in range(count)]
-    for path in paths:
-        options.check_output(path, *map(Path, inputs))
-        check_replaceable(path, _is_our_picture, overwrite=overwrite or _is_our_picture(path))
-    return paths
+    return [path] if count == 1 else [path.parent / f"{path.stem}-{place + 1}{path.suffix}" for place in range(count)]
+
+
+def check_picture(path: Path, *inputs: str, overwrite: bool) -> None:
+    if path.suffix.lower() not in _PICTURE_FORMATS:
+        raise PhraseboxError(f"{path}: a picture's name ends in one of {', '.join(_PICTURE_FORMATS)}")
+    options.check_output(path, *map(Path, inputs))
+    check_replaceable(path, _is_our_picture, overwrite=overwrite or _is_our_picture(path))
 
 
 def _is_our_picture(path: Path) -> bool:
     return path.is_file() and any(map(read_bytes(path).__contains__, (_WRITTEN_MARK, DRAWN_MARK)))
-
-
-def write_pictures(results: Sequence[Grounding], paths: Sequence[Path]) -> None:
-    for result, path in zip(results, paths, strict=False):
-        save_picture(result.draw(), path)
-
-
-def check_edits(
-    cutouts: Path | None, blur: Path | None, pictures: Sequence[Path], *inputs: str | Path, overwrite: bool
-) -> None:
-    """What `--cutouts` and `--blur` are to write, before any work is done. `pictures` are those of `--draw`."""
-    picture_paths(blur, 1, *inputs, overwrite=overwrite)
-    if blur and blur.resolve() in map(Path.resolve, pictures):
-        raise PhraseboxError(f"{blur}: --draw and --blur need a file each")
-    if cutouts:
-        options.check_output(cutouts / "cutout.png")
-
-
-def write_edits(results: Sequence[Grounding], photo: Photo, cutouts: Path | None, blur: Path | None) -> None:
-    """One blurred photo holds the finds of all captions."""
-    from phrasebox.drawing.edited import blur_results
-
-    if blur:
-        save_picture(blur_results(photo, results), blur)
-    if cutouts:
-        _write_cutouts(results, Path(photo.name).stem, cutouts)
 
 
 def _write_cutouts(results: Sequence[Grounding], photo_stem: str, folder: Path) -> None:

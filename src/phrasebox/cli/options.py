@@ -1,12 +1,53 @@
 """Options that mean the same in every command."""
 
-from functools import partial
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, wraps
 from pathlib import Path
+from typing import Any
 
 import click
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.loading import DEFAULT_MODEL
+from phrasebox.model import Model, load
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def group(parameter: str, build: Callable[..., object], *members: Decorator) -> Decorator:
+    """Options that a command takes as one `parameter`: what `build` makes of them. It takes them by their names."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def with_group(**values: Any) -> Any:
+            own = {key: values.pop(key) for key in inspect.signature(build).parameters if key in values}
+            return command(**values, **{parameter: build(**own)})
+
+        decorated: Callable[..., Any] = with_group
+        for member in reversed(members):
+            decorated = member(decorated)
+        return decorated
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Which model to open, and how."""
+
+    speed: str
+    device: str
+    threads: int | None = None
+    model: str = DEFAULT_MODEL
+    phrases: Path | None = None
+
+    def load(self, other: str | Path | None = None) -> Model:
+        """Its model, or an `other` one with the same settings."""
+        model = other or self.model
+        return load(model, speed=self.speed, device=self.device, threads=self.threads, phrases=self.phrases)
+
 
 # Whether a path can be read is left to the reader, whose message names the cause.
 PATH = click.Path(path_type=Path, readable=False)
@@ -15,6 +56,7 @@ file = partial(click.option, metavar="FILE", type=PATH)
 folder = partial(click.option, metavar="FOLDER", type=PATH)
 count = partial(click.option, metavar="N", type=click.IntRange(min=1))
 flag = partial(click.option, is_flag=True)
+share = partial(click.option, metavar="P", type=float)
 
 model = name("--model", default=DEFAULT_MODEL, help="graph, similarity, or a model's folder.")
 speed = name("--speed", default="balanced", help="accurate, balanced or fast: how closely it looks.")
@@ -28,13 +70,12 @@ ray = click.option(
     help="Run on a Ray cluster; without an address, on this machine.",
 )
 phrases = folder("--phrases", help="A phrase finder from `train phrases`.")
-threshold = click.option(
-    "--threshold", metavar="P", type=float, help="The least presence that gets a box.  [default: the model's]"
-)
+loader_of = partial(group, "loader", Loader)
+loader = loader_of(model, speed, device, threads)
+loader_with_phrases = loader_of(model, speed, device, threads, phrases)
+threshold = share("--threshold", help="The least presence that gets a box.  [default: the model's]")
 tile = flag("--tile", help="With classes: also look at tiles, for small things.")
 masks = flag("--masks", help="Add a mask to each instance. The first use downloads 150 MB.")
-cutouts = folder("--cutouts", help="Write each instance as a transparent PNG.")
-blur = file("--blur", help="Look closely, and write the photo with all that was found covered.")
 overwrite_picture = flag("--overwrite", help="Replace a picture's file even if phrasebox did not write it.")
 as_json = flag("--json", "as_json", help="Print JSON in place of a table.")
 
@@ -48,23 +89,18 @@ exclude = click.option(
 photo_column = name("--photo-column", help="The column or key of the photo.")
 caption_column = name("--caption-column", help="The column or key of the caption.")
 max_photos = count("--max-photos", help="Use at most N photos of each data set.")
-measured_split = name("--split", default="val", help="The split to measure on.")
+split = name("--split", help="The split of a data set.  [default: val, or the only one]")
 
 model_out = folder("--out", required=True, help="Where the model goes. The same command resumes a run.")
 train_split = name("--split", default="train", help="The split to train on.")
-val = file("--val", metavar="DATASET", help="Take val from this data set.")
 val_split = name("--val-split", help="The split that chooses the weights.  [default: val]")
 seed = count("--seed", type=click.IntRange(0, 2**32), default=0, help="Fixes all that is random.")
 
 aligned_preset = name("--preset", default="cpu", help="cpu; paper for the published settings; tiny for those, small.")
-features = file("--features", help="Regions from a bottom-up-attention TSV file.")
-labels = file("--labels", help="The names of that file's label numbers.")
 
 
-def check_output(path: Path | None, *inputs: Path | None) -> None:
+def check_output(path: Path, *inputs: Path | None) -> None:
     """Fail before the work, and never write over an input."""
-    if path is None:
-        return
     if path.is_dir():
         raise PhraseboxError(f"{path}: is a folder; give the name of a file to write")
     check_not_input(path, *inputs)

@@ -1,17 +1,19 @@
-"""`phrasebox search`."""
+"""`phrasebox search` and `phrasebox index`."""
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from phrasebox.cli import options
-from phrasebox.cli.one_photo import box_cell, photo_path, picture_paths, save_picture
+from phrasebox.cli.one_photo import box_cell, check_picture, photo_path, save_picture
 from phrasebox.cli.terminal import table
 from phrasebox.progress import Skipped, log
-from phrasebox.search.hits import Hit, Hits, photo_of
-from phrasebox.values.boxes import Box
 from phrasebox.values.classes import ObjectClass
+
+if TYPE_CHECKING:
+    from phrasebox.search.hits import Hit
 
 _MOST_DRAWN = 100
 
@@ -29,7 +31,7 @@ _MOST_DRAWN = 100
 )
 @options.count("--top", help="The most photos to give.  [default: 20]")
 @options.flag("--all", "every", help="Give every match, as a JSONL list that `label` takes.")
-@click.option("--threshold", metavar="P", type=float, help="The least score of a hit. 0 gives the nearest in any case.")
+@options.share("--threshold", help="The least score of a hit. 0 gives the nearest in any case.")
 @options.flag("--exhaustive", help="Check every photo that could be a hit, and not only a shortlist.")
 @options.as_json
 @options.file("--draw", help=f"Write a contact sheet of the first {_MOST_DRAWN}.")
@@ -61,12 +63,14 @@ def search(
 
     if every and top:
         raise click.UsageError("Give --top or --all, not both.")
-    query, top = (
-        _query(text, [(photo_path(one[0]), one[1:]) for one in examples]),
-        None if every else top or DEFAULT_TOP,
-    )
+    shown = [(photo_path(one[0]), one[1:]) for one in examples]
+    query = ObjectClass(text or "example", examples=shown) if shown else text
+    if query is None:
+        raise click.UsageError("Give TEXT or --example.")
+    top = None if every else top or DEFAULT_TOP
     check_search(query, top, threshold)
-    picture_paths(draw, 1, *(photo_path(one[0]) for one in examples), overwrite=overwrite)
+    if draw:
+        check_picture(draw, *(photo for photo, _ in shown), overwrite=overwrite)
 
     index = open_index(folder, model=model, device=device, threads=threads)
     hits = index.search(query, top=top, threshold=threshold, exhaustive=exhaustive)
@@ -81,20 +85,12 @@ def search(
         _write_sheet(hits[:_MOST_DRAWN], draw)
 
 
-def _query(text: str | None, examples: list[tuple[str, Box]]) -> str | ObjectClass:
-    if examples:
-        return ObjectClass(text or "example", examples=examples)
-    if text is None:
-        raise click.UsageError("Give TEXT or --example.")
-    return text
-
-
-def _list_line(hit: Hit) -> str:
+def _list_line(hit: "Hit") -> str:
     """The whole path, so that the list works wherever it is saved."""
     return json.dumps({"image": str(hit.path), "caption": hit.grounding.caption, "score": hit.score})
 
 
-def _hit_table(hits: Hits) -> str:
+def _hit_table(hits: list["Hit"]) -> str:
     rows = [("score", "photo", "boxes (left top right bottom)")]
     for hit in hits:
         found = (phrase for phrase in hit.grounding.phrases if phrase.instances)
@@ -103,8 +99,9 @@ def _hit_table(hits: Hits) -> str:
     return table(rows)
 
 
-def _write_sheet(hits: list[Hit], path: Path) -> None:
+def _write_sheet(hits: list["Hit"], path: Path) -> None:
     from phrasebox.drawing.sheet import CELL_SIDE, Cell, draw_sheet
+    from phrasebox.search.hits import photo_of
 
     cells, unread = [], Skipped("photos that cannot be shown")
     for rank, hit in enumerate(hits, start=1):
@@ -114,3 +111,43 @@ def _write_sheet(hits: list[Hit], path: Path) -> None:
         cells.append(Cell(thumbnail, hit.grounding, f"{rank}.  {hit.score:.2f}", hit.image))
     unread.report(is_any_left=unread.count < len(hits), otherwise="none of the photos can be shown")
     save_picture(draw_sheet(cells), path)
+
+
+@click.command()
+@click.argument("source", metavar="PHOTOS", type=options.PATH)
+@options.folder("--out", metavar="INDEX", required=True, help="The index to make, or to bring up to date.")
+@options.photos
+@options.photo_column
+@options.exclude
+@options.split
+@options.flag("--overwrite", help="Start again, and index every photo anew.")
+@options.ray
+@options.name("--speed", help="accurate, balanced or fast: how closely it looks.  [default: the index's, or balanced]")
+@options.device
+@options.threads
+def index(
+    source: Path,
+    out: Path,
+    photos: Path | None,
+    photo_column: str | None,
+    exclude: tuple[str, ...],
+    split: str | None,
+    overwrite: bool,
+    ray: str | None,
+    speed: str | None,
+    device: str,
+    threads: int | None,
+) -> None:
+    """Index a collection for `phrasebox search`. The first use downloads 1.5 GB.
+
+    PHOTOS is any input of `label`: a folder, a list or a data set. The same command resumes a run that was stopped, and
+    later takes in only the photos that are new, changed or removed.
+    """
+    from phrasebox.labelling.rows import open_input
+    from phrasebox.search.indexing import index_photos
+    from phrasebox.search.worker import IndexSettings
+
+    opened = open_input(
+        source, captions=False, split=split, photos=photos, names={"photo": photo_column}, exclude=exclude
+    )
+    index_photos(opened, out, IndexSettings(speed or "", device, threads), ray, overwrite, exclude)

@@ -1,68 +1,46 @@
-"""`phrasebox serve`."""
+"""`phrasebox serve` and `phrasebox review`."""
 
 import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from phrasebox.cli import options, serving
 from phrasebox.errors import PhraseboxError, require_extra
-from phrasebox.model import load
 from phrasebox.server.settings import ServerSettings
 from phrasebox.values.photo import MAX_PIXELS
 
+_HITS = 200
+_SIZES = click.IntRange(1, MAX_PIXELS // 10**6)
+_CORS_HELP = "A web app that may call the API. Repeatable."
+
 
 @click.command()
-@serving.host
 @serving.port
-@serving.token
-@serving.allow_host
-@click.option("--cors-origin", metavar="ORIGIN", multiple=True, help="A web app that may call the API. Repeatable.")
-@options.count("--max-upload-mb", default=ServerSettings.max_upload_mb, help="The largest request.")
-@options.count(
-    "--max-megapixels",
-    type=click.IntRange(1, MAX_PIXELS // 10**6),
-    default=ServerSettings.max_megapixels,
-    help="The largest photo.",
+@serving.settings(
+    options.name("--cors-origin", "cors_origins", metavar="ORIGIN", multiple=True, help=_CORS_HELP),
+    options.count("--max-upload-mb", default=ServerSettings.max_upload_mb, help="The largest request."),
+    options.count("--max-megapixels", type=_SIZES, default=ServerSettings.max_megapixels, help="The largest photo."),
+    options.count("--cache-mb", default=ServerSettings.cache_mb, help="Memory for uploaded scenes."),
+    options.count("--queue", default=ServerSettings.queue, help="Photos in hand at once; more get a 503."),
 )
-@options.count("--cache-mb", default=ServerSettings.cache_mb, help="Memory for uploaded scenes.")
-@options.count("--queue", default=ServerSettings.queue, help="Photos in hand at once; more get a 503.")
 @options.folder("--index", metavar="INDEX", help="Also search this index, and serve its photos.")
-@options.model
-@options.speed
-@options.device
-@options.threads
-@options.phrases
-def serve(
-    host: str,
-    port: int,
-    token: str | None,
-    allow_host: tuple[str, ...],
-    cors_origin: tuple[str, ...],
-    max_upload_mb: int,
-    max_megapixels: int,
-    cache_mb: int,
-    queue: int,
-    index: Path | None,
-    model: str,
-    speed: str,
-    device: str,
-    threads: int | None,
-    phrases: Path | None,
-) -> None:
+@options.loader_with_phrases
+def serve(port: int, settings: ServerSettings, index: Path | None, loader: options.Loader) -> None:
     """Serve the HTTP API and a web page. Needs the serve extra."""
     require_extra("serve", "serving")
     from phrasebox.server.app import create_app
 
-    origins = tuple(map(_checked_origin, cors_origin))
-    settings = ServerSettings(host, allow_host, origins, token, max_upload_mb, max_megapixels, cache_mb, queue)
+    settings = replace(settings, cors_origins=tuple(map(_checked_origin, settings.cors_origins)))
     with serving.listen(settings, port) as listener:
-        loaded = load(model, speed=speed, device=device, threads=threads, phrases=phrases)
+        loaded = loader.load()
         opened = None
         if index is not None:
             from phrasebox.search.index import open_index
 
-            opened = open_index(index, model=loaded, device=device, threads=threads)
+            opened = open_index(index, model=loaded, device=loader.device, threads=loader.threads)
             opened.search("a photo", top=1)  # So that no request waits for a download, or meets a damaged index.
             settings = serving.with_token(settings, listener.getsockname()[1])
         serving.run(create_app(loaded, settings, opened), settings, listener, loaded.name)
@@ -72,3 +50,57 @@ def _checked_origin(origin: str) -> str:
     if origin != "*" and not re.fullmatch(r"[a-zA-Z][\w+.-]*://[^/\s]+/?", origin):
         raise PhraseboxError(f"--cors-origin takes a scheme and a host, such as http://localhost:5173, not {origin!r}")
     return origin.rstrip("/").lower()
+
+
+@click.command()
+@click.argument("source", metavar="PHOTOS", type=options.PATH)
+@options.folder("--out", help="The project, in which all work is kept. The same command opens it again.")
+@options.file("--classes", help="Classes to start with. What you then do to them in the page stays.")
+@options.folder("--index", help="An index from `phrasebox index`, to search the photos by sentence.")
+@options.photos
+@options.exclude
+@options.tile
+@serving.port
+@serving.settings()
+@options.loader
+def review(
+    source: Path,
+    out: Path | None,
+    classes: Path | None,
+    index: Path | None,
+    photos: Path | None,
+    exclude: tuple[str, ...],
+    tile: bool,
+    port: int,
+    settings: ServerSettings,
+    loader: options.Loader,
+) -> None:
+    """Correct boxes, teach and export in a web page. Needs the serve extra.
+
+    PHOTOS is a folder of photos, the output of `phrasebox label`, a data set, or a project to open again.
+    """
+    require_extra("serve", "reviewing")
+    from phrasebox.datasets import project as project_files
+    from phrasebox.datasets.class_lists import read_classes
+    from phrasebox.review.project import open_project
+    from phrasebox.review.session import open_session
+    from phrasebox.server.review_app import create_review_app
+
+    if out is None and not project_files.recognises(source):
+        raise click.UsageError("Missing option '--out'.")
+    kinds = read_classes(classes) if classes else ()
+    search = _search_in(index, loader) if index else None
+    with serving.listen(settings, port) as listener, open_project(source, out or source, photos, exclude) as project:
+        loaded = loader.load()
+        project.given.follow(kinds or (() if project.classes.all() else loaded.classes))
+        with open_session(project, loaded, loader.load, tile=tile, search=search) as session:
+            settings = serving.with_token(settings, listener.getsockname()[1])
+            serving.run(create_review_app(session, settings), settings, listener, "review")
+
+
+def _search_in(folder: Path, loader: options.Loader) -> Callable[[str], list[Path]]:
+    from phrasebox.search.index import open_index
+
+    # The model is loaded anew, at the index's speed.
+    index = open_index(folder, model=loader.model, device=loader.device, threads=loader.threads)
+    return lambda text: [hit.path for hit in index.search(text, top=_HITS)]

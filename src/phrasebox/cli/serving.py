@@ -5,6 +5,7 @@ import secrets
 import socket
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
@@ -14,12 +15,17 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.progress import log
 from phrasebox.server.settings import ServerSettings
 
-host = click.option("--host", metavar="ADDRESS", default=ServerSettings.host, help="The address to listen on.")
 port = options.count("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
-token = click.option(
-    "--token", metavar="SECRET", envvar="PHRASEBOX_TOKEN", show_envvar=True, help="Require this bearer token."
+settings = partial(
+    options.group,
+    "settings",
+    ServerSettings,
+    click.option("--host", metavar="ADDRESS", default=ServerSettings.host, help="The address to listen on."),
+    options.name(
+        "--token", metavar="SECRET", envvar="PHRASEBOX_TOKEN", show_envvar=True, help="Require this bearer token."
+    ),
+    options.name("--allow-host", "allowed_hosts", multiple=True, help="A host name that clients use. Repeatable."),
 )
-allow_host = options.name("--allow-host", multiple=True, help="A host name that clients use. Repeatable.")
 
 
 def with_token(settings: ServerSettings, port: int) -> ServerSettings:

@@ -6,8 +6,9 @@ import click
 
 from phrasebox.cli import options
 from phrasebox.cli.terminal import table
-from phrasebox.model import load
 from phrasebox.progress import log
+
+_model = options.name("--model", default="graph", help="The model to start from: graph, similarity, or a folder.")
 
 
 @click.command()
@@ -18,10 +19,7 @@ from phrasebox.progress import log
 @options.flag("--tile", help="Also look at tiles, for small things. The model then does so by itself.")
 @options.name("--split", default="train", help="The split to learn from, where there are several.")
 @options.photos
-@options.name("--model", default="graph", help="The model to start from: graph, similarity, or a model's folder.")
-@options.speed
-@options.device
-@options.threads
+@options.loader_of(_model, options.speed, options.device, options.threads)
 def teach(
     datasets: tuple[Path, ...],
     out: Path,
@@ -30,10 +28,7 @@ def teach(
     tile: bool,
     split: str,
     photos: Path | None,
-    model: str,
-    speed: str,
-    device: str,
-    threads: int | None,
+    loader: options.Loader,
 ) -> None:
     """Learn your own classes from a few photos with boxes.
 
@@ -44,8 +39,8 @@ def teach(
     from phrasebox.teaching.job import claimed, read_checked, teach_labelled
     from phrasebox.teaching.lesson import report_notes, report_rows
 
-    with claimed(out, model, overwrite=overwrite):
+    with claimed(out, loader.model, overwrite=overwrite):
         given = read_checked(datasets, read_classes(classes, needs_english=False) if classes else None, split, photos)
-        lesson = teach_labelled(given, out, load(model, speed=speed, device=device, threads=threads), tile)
+        lesson = teach_labelled(given, out, loader.load(), tile)
     print(table(report_rows(lesson.classes)), *report_notes(lesson.classes, lesson.photos), sep="\n")
     log.info(f"Wrote {out}")

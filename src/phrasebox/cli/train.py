@@ -2,7 +2,9 @@
 
 import logging
 import os
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,96 +15,13 @@ from phrasebox.grounders.loading import DEFAULT_MODEL
 from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
 
-
-@click.command()
-@click.argument("datasets", metavar="DATASET...", type=options.PATH, nargs=-1, required=True)
-@options.model_out
-@options.name("--model", default=DEFAULT_MODEL, help="The model to start from: graph, or a folder.")
-@options.flag("--from-scratch", help="Start from random weights. It takes thousands of photos.")
-@options.name("--preset", help="From scratch: cpu, or paper for the published sizes and schedule.")
-@options.name("--regions", help="From scratch: owlvit, or a ResNet's hub name such as microsoft/resnet-50.")
-@options.count("--epochs", type=float, help="Passes over the data.  [default: by the preset or the data's size]")
-@options.max_photos
-@options.train_split
-@options.val_split
-@options.val
-@options.photos
-@options.seed
-@options.device
-@options.threads
-def graph(
-    datasets: tuple[Path, ...],
-    out: Path,
-    model: str,
-    from_scratch: bool,
-    preset: str | None,
-    regions: str | None,
-    epochs: float | None,
-    max_photos: int | None,
-    split: str,
-    val_split: str | None,
-    val: Path | None,
-    photos: Path | None,
-    seed: int,
-    device: str,
-    threads: int | None,
-) -> None:
-    """Fine-tune the graph model on boxes, or train it from scratch.
-
-    Each DATASET holds photos with boxed phrases or classes. The first gives val.
-    """
-    compute = start_training(device, threads)
-    from phrasebox.training.checkpoint import claimed
-    from phrasebox.training.context_graph.start import choose_start
-    from phrasebox.training.context_graph.train import OWLVIT, Job, train_graph
+if TYPE_CHECKING:
+    from phrasebox.training.aligned.model import Inputs
     from phrasebox.training.splits import Splits
-
-    start, recipe = choose_start(model, from_scratch=from_scratch or bool(regions), preset=preset, epochs=epochs)
-    splits = Splits(split, val_split, val, photos)
-    with claimed(out):
-        train = [splits.read_train(path) for path in datasets]
-        job = Job(out, recipe, compute, regions or OWLVIT, start, max_photos, seed)
-        figures = train_graph(train, splits.read_val(train[0], datasets[0]), job)
-    report(out, figures)
+_steps = partial(options.count, type=click.IntRange(min=0))
 
 
-@click.command()
-@click.argument("dataset", type=options.PATH)
-@options.model_out
-@options.count("--epochs", default=4, help="Passes over the data.")
-@options.count("--max-captions", default=60_000, help="Use at most N captions.")
-@options.train_split
-@options.val_split
-@options.seed
-@options.device
-@options.threads
-def phrases(
-    dataset: Path,
-    out: Path,
-    epochs: int,
-    max_captions: int,
-    split: str,
-    val_split: str | None,
-    seed: int,
-    device: str,
-    threads: int | None,
-) -> None:
-    """Train the phrase finder on captions with marked phrases.
-
-    DATASET is Flickr30k Entities. Its photos are not needed.
-    """
-    compute = start_training(device, threads)
-    from phrasebox.datasets.formats import read_dataset
-    from phrasebox.training.checkpoint import claimed
-    from phrasebox.training.phrase_finder.train import train_phrases
-
-    val, train = read_dataset(dataset, val_split or "val"), read_dataset(dataset, split)
-    with claimed(out):
-        figures = train_phrases(train, val, out, captions=max_captions, epochs=epochs, seed=seed, compute=compute)
-    report(out, [f"Exact-span F1 {figures['f1']:.1f} on {val.name} ({val.split})"])
-
-
-def start_training(device: str, threads: int | None) -> Compute:
+def _start_training(device: str, threads: int | None) -> Compute:
     require_extra("train", "training")
     import torch
     from accelerate import PartialState
@@ -118,9 +37,166 @@ def start_training(device: str, threads: int | None) -> Compute:
     return compute
 
 
+def _splits(split: str, val_split: str | None, val: Path | None, photos: Path | None) -> "Splits":
+    from phrasebox.training.splits import Splits
+
+    return Splits(split, val_split, val, photos)
+
+
+def _inputs(features: Path | None, labels: Path | None, speed: str, device: str, threads: int | None) -> "Inputs":
+    compute = _start_training(device, threads)
+    from phrasebox.training.aligned.model import Inputs
+
+    return Inputs(compute, speed, features, labels)
+
+
+_val = options.file("--val", metavar="DATASET", help="Take val from this data set.")
+_features = options.file("--features", help="Regions from a bottom-up-attention TSV file.")
+_labels = options.file("--labels", help="The names of that file's label numbers.")
+_compute = options.group("compute", _start_training, options.device, options.threads)
+with_splits = options.group("splits", _splits, options.train_split, options.val_split, _val, options.photos)
+with_inputs = options.group("inputs", _inputs, _features, _labels, options.speed, options.device, options.threads)
+
+
+@click.command()
+@click.argument("datasets", metavar="DATASET...", type=options.PATH, nargs=-1, required=True)
+@options.model_out
+@options.name("--model", default=DEFAULT_MODEL, help="The model to start from: graph, or a folder.")
+@options.flag("--from-scratch", help="Start from random weights. It takes thousands of photos.")
+@options.name("--preset", help="From scratch: cpu, or paper for the published sizes and schedule.")
+@options.name("--regions", help="From scratch: owlvit, or a ResNet's hub name such as microsoft/resnet-50.")
+@options.count("--epochs", type=float, help="Passes over the data.  [default: by the preset or the data's size]")
+@options.max_photos
+@with_splits
+@options.seed
+@_compute
+def graph(
+    datasets: tuple[Path, ...],
+    out: Path,
+    model: str,
+    from_scratch: bool,
+    preset: str | None,
+    regions: str | None,
+    epochs: float | None,
+    max_photos: int | None,
+    splits: "Splits",
+    seed: int,
+    compute: Compute,
+) -> None:
+    """Fine-tune the graph model on boxes, or train it from scratch.
+
+    Each DATASET holds photos with boxed phrases or classes. The first gives val.
+    """
+    from phrasebox.training.checkpoint import claimed
+    from phrasebox.training.context_graph.start import choose_start
+    from phrasebox.training.context_graph.train import OWLVIT, Job, train_graph
+
+    start, recipe = choose_start(model, from_scratch=from_scratch or bool(regions), preset=preset, epochs=epochs)
+    with claimed(out):
+        train = [splits.read_train(path) for path in datasets]
+        job = Job(out, recipe, compute, regions or OWLVIT, start, max_photos, seed)
+        figures = train_graph(train, splits.read_val(train[0], datasets[0]), job)
+    report(out, figures)
+
+
+@click.command()
+@click.argument("dataset", type=options.PATH)
+@options.model_out
+@options.count("--epochs", default=4, help="Passes over the data.")
+@options.count("--max-captions", default=60_000, help="Use at most N captions.")
+@options.train_split
+@options.val_split
+@options.seed
+@_compute
+def phrases(
+    dataset: Path,
+    out: Path,
+    epochs: int,
+    max_captions: int,
+    split: str,
+    val_split: str | None,
+    seed: int,
+    compute: Compute,
+) -> None:
+    """Train the phrase finder on captions with marked phrases.
+
+    DATASET is Flickr30k Entities. Its photos are not needed.
+    """
+    from phrasebox.datasets.formats import read_dataset
+    from phrasebox.training.checkpoint import claimed
+    from phrasebox.training.phrase_finder.train import train_phrases
+
+    val, train = read_dataset(dataset, val_split or "val"), read_dataset(dataset, split)
+    with claimed(out):
+        figures = train_phrases(train, val, out, captions=max_captions, epochs=epochs, seed=seed, compute=compute)
+    report(out, [f"Exact-span F1 {figures['f1']:.1f} on {val.name} ({val.split})"])
+
+
 def report(out: Path, figures: list[str]) -> None:
     from accelerate import PartialState
 
     PartialState().print(*map(printable, figures), sep="\n")
     log.info(f"Wrote {out}")
     PartialState().destroy_process_group()
+
+
+@click.command()
+@click.argument("dataset", type=options.PATH)
+@options.model_out
+@options.aligned_preset
+@options.name("--model", help="A BERT, VisualBERT or LXMERT by hub name or folder, or an aligned model.")
+@options.name(
+    "--architecture", default="visualbert", help="From a BERT: visualbert, uniter, vl-bert, vilbert or lxmert."
+)
+@click.option(
+    "--objectives", metavar="LIST", default="mlm,mrm,olp,bao", help="Any of mlm, mrm, olp, bao, mrr, mrc, itm and ot."
+)
+@click.option(
+    "--alpha", metavar="X", type=click.FloatRange(0, 1000), multiple=True, help="A weight of bao to try. Repeatable."
+)
+@_steps("--steps", help="Steps of training.  [default: the preset's]")
+@_steps("--pretrain-steps", help="Steps of mlm and itm first.  [default: the preset's, for a BERT]")
+@_steps("--agreement-steps", help="Steps on the detector's own matches last.  [default: the preset's]")
+@click.option(
+    "--label-words/--no-label-words",
+    default=None,
+    help="Add its labels' words to a region's input.  [default: with cpu]",
+)
+@click.option(
+    "--detector/--no-detector", default=None, help="Add the detector's score to the encoder's.  [default: with cpu]"
+)
+@options.flag("--supervised", help="Train a linear head on the data set's boxes.")
+@options.max_photos
+@with_splits
+@options.photo_column
+@options.caption_column
+@options.seed
+@with_inputs
+def aligned(
+    dataset: Path,
+    preset: str,
+    architecture: str,
+    objectives: str,
+    alpha: tuple[float, ...],
+    steps: int | None,
+    agreement_steps: int | None,
+    label_words: bool | None,
+    detector: bool | None,
+    photo_column: str | None,
+    caption_column: str | None,
+    **job_fields: Any,
+) -> None:
+    """Train the aligned embeddings grounder on captions alone.
+
+    DATASET holds photos with captions, in any form that `label` takes.
+    """
+    from phrasebox.training.aligned.job import AlignedJob, train_aligned
+    from phrasebox.training.aligned.presets import choose_recipe
+    from phrasebox.training.checkpoint import claimed
+
+    recipe = choose_recipe(preset, architecture, objectives, alphas=alpha, label_words=label_words, detector=detector)
+    recipe = recipe.with_steps(alignment=steps, agreement=agreement_steps, supervision=steps or None)
+    job = AlignedJob(recipe=recipe, columns={"photo": photo_column, "caption": caption_column}, **job_fields)
+    with claimed(job.out):
+        figures = train_aligned(dataset, job)
+    report(job.out, figures)
