@@ -1,29 +1,39 @@
 """The network's parts against the paper's equations and independent implementations."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from onnx import parser
+from safetensors.torch import load_file
 
+from phrasebox.errors import PhraseboxError
+from phrasebox.files import ASSETS
+from phrasebox.grounders.appraisal import COLOURS
 from phrasebox.grounders.graph_inputs import REGION_INPUTS, text_inputs
 from phrasebox.language.parser import parse_spans
 from phrasebox.networks.context_graph import geometry
-from phrasebox.networks.context_graph.channels import join_channels
 from phrasebox.networks.context_graph.export import export_context_graph
+from phrasebox.networks.context_graph.graphs import MessagePassing
 from phrasebox.networks.context_graph.losses import LossWeights, edge_overlaps, graph_losses, soft_labels
-from phrasebox.networks.context_graph.messages import MessagePassing
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.proposals import PhotoTensors
 from phrasebox.networks.context_graph.settings import Architecture
-from phrasebox.networks.recurrent import BiGru
-from phrasebox.runtime.folder import ModelFolder, write_model_folder
+from phrasebox.networks.layers import BiGru
+from phrasebox.networks.learned_nms import LearnedNms
+from phrasebox.networks.relation_head import RelationHead
+from phrasebox.networks.rescoring_head import RescoringHead
+from phrasebox.runtime.folder import GRAPH_FILE, WEIGHTS_FILE, ModelFolder, write_model_folder
 from phrasebox.runtime.session import Compute, Session
+from phrasebox.training.checkpoint import Checkpoint, load_weights
 from phrasebox.training.context_graph.task import PRESETS
 
+SHIPPED = ASSETS / "models/graph"
 SMALL = Architecture(map_width=12, query_width=8, width=16, edge_width=8, hidden_width=16, proposals=12, candidates=4)
 PAPER = replace(PRESETS["paper"].architecture, map_width=12, query_width=0, width=16, edge_width=16, proposals=12)
 GRAPHS = [
@@ -56,6 +66,11 @@ def inputs(architecture, graphs):
         lambda texts: np.array([vector(text, architecture.query_width) for text in texts]),
     )
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def as_arrays(photo, text):
+    arrays = {name: tensor.numpy() for name, tensor in (photo._asdict() | text).items()}
+    return arrays | {name: arrays[name].astype(np.float16) for name in ("feature_map", "embeddings")}
 
 
 def random_network(architecture):
@@ -182,22 +197,92 @@ def test_the_export_equals_torch_at_every_size(architecture, tmp_path):
     run = ModelFolder.open(tmp_path, "graph").runner(Compute(), REGION_INPUTS)
     for graph, size in zip(GRAPHS, [(5, 4), (4, 4), (7, 9)], strict=True):
         photo, text = random_photo(architecture, *size), inputs(architecture, [graph])
-        arrays = {name: tensor.numpy() for name, tensor in (photo._asdict() | text).items()}
-        arrays |= {name: arrays[name].astype(np.float16) for name in ("feature_map", "embeddings")}
         expected = network([photo], text, [0], [0])
-        for name, found in run(**arrays).items():
+        for name, found in run(**as_arrays(photo, text)).items():
             np.testing.assert_allclose(found, expected[name], atol=2e-4, err_msg=name)
 
 
-def test_the_pair_cues_mean_what_their_names_say():
+def test_pair_features_worked_example():
     first, second = torch.tensor([[[0.2, 0.4, 0.4, 0.6]]]), torch.tensor([[[0.2, 0.1, 0.8, 0.7]]])
-    cues = dict(zip(geometry.PAIR_CUE_NAMES, geometry.pair_cues(first, second)[0, 0, 0].tolist(), strict=True))
-    expected = {"inside_second": 1, "covers_second": 1 / 9, "left_shift": 0, "top_shift": -1.5}
-    expected |= {"is_right": 1, "is_below": -1, "is_nearer": 1}
-    assert {name: cues[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+    overlaps, edge_shifts, log_ratios = [1 / 9, 1, 1 / 9], [0, -1.5, 2, 0.5], [np.log(3) / 2] * 2
+    expected = [*overlaps, *edge_shifts, *log_ratios, 0.4, -0.2, 1, -1, 1]
+    assert geometry.pair_features(first, second)[0, 0, 0].tolist() == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize(("names", "width"), [(("y", "x"), 2), (("x",), 1), (("x", "y"), 3)])
-def test_channels_that_do_not_fit_their_names_are_refused(names, width):
-    with pytest.raises(ValueError, match="the channels must be"):
-        join_channels({names: torch.zeros(1, width)}, ("x", "y"))
+@torch.no_grad()
+def test_without_its_additions_a_network_is_the_papers():
+    full, paper = random_network(SMALL), ContextGraph(replace(SMALL, cues=False, rival_layers=0, query_width=0)).eval()
+    full.additions.clear()
+    paper.load_state_dict(full.state_dict())
+    arguments = [random_photo(SMALL)], inputs(SMALL, GRAPHS[:1]), [4], [2]
+    found, expected = full(*arguments), paper(*arguments)
+    assert {"boxes", "node_logits", "edge_logits"} <= found.keys()
+    torch.testing.assert_close(found, {name: expected[name] for name in found})
+
+
+@pytest.mark.parametrize("path", [SHIPPED, Path(__file__).parents[1] / "released/model-1"], ids=["shipped", "0.1"])
+@torch.no_grad()
+def test_released_weights_give_in_torch_what_their_own_graph_gives(path):
+    """That graph was traced from the released code, so this holds every feature's place and every layer's name."""
+    folder = ModelFolder.open(path, "graph")
+    network = ContextGraph(Architecture(**folder.settings["architecture"])).eval()
+    load_weights(network, folder)
+    torch.manual_seed(0)
+    photo, text = random_photo(network.architecture, 7, 9), inputs(network.architecture, GRAPHS[:1])
+    photo, text["queries"] = photo._replace(embeddings=photo.embeddings / 8), text["queries"] / 22  # About unit length.
+    rescored = {"appraisals": torch.randn(4, 63), "appraised_presence": torch.randn(4)}
+    text |= rescored if network.architecture.appraised else {}
+    expected = network([photo], text, [0], [0], False, [text["appraisals"]] if "appraisals" in text else [])
+    for name, found in folder.runner(Compute())(**as_arrays(photo, text)).items():
+        np.testing.assert_allclose(found, expected[name], atol=1e-3, err_msg=name)
+
+
+@pytest.mark.parametrize("kind", ["appraiser", "census", "relations"])
+@torch.no_grad()
+def test_a_shipped_head_gives_in_torch_what_its_own_graph_gives(kind):
+    folder = ModelFolder.open(SHIPPED / "judges" / kind, kind)
+    torch.manual_seed(0)
+
+    def unit(*shape):
+        return torch.nn.functional.normalize(torch.randn(*shape, 512), dim=-1)
+
+    if kind == "appraiser":
+        nouns = len(folder.settings["nouns"])
+        network = RescoringHead(nouns)
+        given = {"embeddings": unit(5).half(), "logit_shift": -torch.rand(5), "logit_scale": 5 + torch.rand(5)}
+        given |= {f"average_{name}": part[:1].float() for name, part in given.items()}
+        given |= {"boxes_xyxy": random_boxes(5), "queries": unit(3, 2), "colours": torch.eye(3, len(COLOURS))}
+        given |= {"kinds": torch.eye(3, nouns)}
+    elif kind == "census":
+        network = LearnedNms()
+        given = {"box_cues": torch.randn(1, 4, 7), "pair_cues": torch.randn(1, 4, 4, 9), "mask": torch.ones(1, 4)}
+    else:
+        network = RelationHead()
+        given = {"predicates": torch.randn(2, network.predicate[0].in_features)}
+        given |= {"subjects_xyxy": random_boxes(2, 3), "subject_looks": unit(2, 3)}
+        given |= {"objects_xyxy": random_boxes(2, 4), "object_looks": unit(2, 4)}
+    load_weights(network.eval(), folder)
+    if kind == "appraiser":
+        given["queries"][0] = network.nouns[network.is_trained.argmax()]  # A noun with parameters of its own.
+    expected = network(*given.values())
+    found = folder.runner(Compute())(**{name: part.numpy() for name, part in given.items()})
+    for ours, theirs in zip(found.values(), expected if kind == "appraiser" else [expected], strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_the_parameters_keep_the_order_that_released_checkpoints_number_them_in():
+    """The exporter listed the shipped graph's weights in that order."""
+    folder = ModelFolder.open(SHIPPED, "graph")
+    network, weights = ContextGraph(Architecture(**folder.settings["architecture"])), load_file(SHIPPED / WEIGHTS_FILE)
+    load_weights(network, folder)
+    released = [weights[value.name] for value in onnx.load(SHIPPED / GRAPH_FILE).graph.input if value.name in weights]
+    torch.testing.assert_close([parameter.half() for parameter in network.parameters()], released, atol=0, rtol=0)
+
+
+def test_a_checkpoint_with_the_released_name_of_the_giou_loss_is_resumed(tmp_path):
+    network = torch.nn.Linear(1, 1)
+    optimiser = torch.optim.SGD(network.parameters())
+    Checkpoint(tmp_path / "checkpoint", {"losses": {"growth": 2}}).save(network, optimiser)
+    assert Checkpoint(tmp_path / "checkpoint", {"losses": {"giou": 2}}).restore(network, optimiser)
+    with pytest.raises(PhraseboxError, match="differs in losses"):
+        Checkpoint(tmp_path / "checkpoint", {"losses": {"giou": 0}}).restore(network, optimiser)

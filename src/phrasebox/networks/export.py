@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import onnx
 import torch
@@ -49,3 +49,20 @@ def export_graph(
         for names in (node.input, node.output):
             names[:] = [name.removeprefix(strip_prefix) for name in names]
     return model.SerializeToString()
+
+
+def export_function(
+    network: nn.Module,
+    function: Callable[[dict[str, Tensor]], dict[str, Tensor]],
+    example: Mapping[str, Tensor],
+    dynamic_axes: Mapping[str, Mapping[int, str]],
+) -> bytes:
+    """As `export_graph`, for a function that uses `network`, and whose inputs and outputs go by name."""
+
+    class Wrapper(nn.Module):
+        def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+            return tuple(function(dict(zip(example, inputs, strict=True))).values())
+
+    wrapper = Wrapper().train(network.training)  # Exporting ends by giving all of the wrapper's parts its mode.
+    wrapper.network = network
+    return export_graph(wrapper, example, list(function(dict(example))), dynamic_axes, strip_prefix="network.")

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from phrasebox.language.word_states import WORD_WIDTH
 from phrasebox.networks.export import export_graph
-from phrasebox.networks.recurrent import BiGru
+from phrasebox.networks.layers import BiGru
 from phrasebox.values.query import PHRASE_TYPES
 
 

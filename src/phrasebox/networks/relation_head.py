@@ -9,10 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from phrasebox.grounders.relation_inputs import PREDICATE_WIDTH
-from phrasebox.networks.context_graph.backbone import mlp
-from phrasebox.networks.context_graph.geometry import PAIR_CUE_WIDTH, pair_cues
-from phrasebox.networks.context_graph.similarity import Matcher
+from phrasebox.networks.context_graph.geometry import PAIR_FEATURES, pair_features
 from phrasebox.networks.export import export_graph
+from phrasebox.networks.layers import Matcher, mlp
 from phrasebox.vision.text_tower import TEXT_WIDTH
 
 _WIDTH = 96
@@ -23,9 +22,9 @@ class RelationHead(nn.Module):
         super().__init__()
         self.predicate = mlp(PREDICATE_WIDTH, _WIDTH, _WIDTH)
         self.subject, self.object = nn.Linear(TEXT_WIDTH, _WIDTH), nn.Linear(TEXT_WIDTH, _WIDTH)
-        self.geometry = mlp(2 * PAIR_CUE_WIDTH, _WIDTH, _WIDTH)
+        self.geometry = mlp(2 * PAIR_FEATURES, _WIDTH, _WIDTH)
         self.fuse = mlp(2 * _WIDTH, _WIDTH, _WIDTH)
-        self.similarity = Matcher(_WIDTH, _WIDTH, 1)
+        self.similarity = Matcher(_WIDTH, _WIDTH, regresses=False)
 
     def forward(
         self,
@@ -38,11 +37,13 @@ class RelationHead(nn.Module):
         """(E, K, L) logits for E predicates, each with K subjects and L objects."""
         subjects = self.subject(nn.functional.dropout(8 * subject_embeddings, 0.3, self.training))[:, :, None]
         objects = self.object(nn.functional.dropout(8 * object_embeddings, 0.3, self.training))[:, None]
-        features = [pair_cues(subjects_xyxy, objects_xyxy), pair_cues(objects_xyxy, subjects_xyxy).transpose(1, 2)]
+        features = [
+            pair_features(subjects_xyxy, objects_xyxy),
+            pair_features(objects_xyxy, subjects_xyxy).transpose(1, 2),
+        ]
         geometry = self.geometry(torch.cat(features, dim=3))
         pairs = geometry + self.fuse(torch.cat([subjects + objects + geometry, subjects * objects], dim=3))
-        logits, _ = self.similarity(self.predicate(predicates), pairs.flatten(1, 2))
-        return logits.reshape(pairs.shape[:3])
+        return self.similarity(self.predicate(predicates), pairs.flatten(1, 2)).logits.reshape(pairs.shape[:3])
 
     def export(self) -> bytes:
         example = {

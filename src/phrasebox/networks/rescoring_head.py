@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from phrasebox.grounders.appraisal import COLOURS
 from phrasebox.networks import stored_names
-from phrasebox.networks.context_graph.backbone import mlp
 from phrasebox.networks.export import export_graph
+from phrasebox.networks.layers import mlp
 from phrasebox.vision.text_tower import TEXT_WIDTH
 
 _WIDTH = 32

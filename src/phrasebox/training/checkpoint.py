@@ -100,6 +100,8 @@ class Checkpoint:
         stored = header["run"]
         if header["format_version"] == 1 and "appraised" in self._run.get("architecture", ()):
             stored["architecture"] = {"appraised": False, **stored.get("architecture", {})}
+        if "growth" in stored.get("losses", ()):  # The released name.
+            stored["losses"]["giou"] = stored["losses"].pop("growth")
         changed = [key for key in self._run | stored if self._run.get(key) != stored.get(key)]
         if changed and header["format_version"] == 1 and _DERIVED.issuperset(changed):
             log.warning(f"{self._path}: from an older phrasebox, so it cannot be checked that the data is the same")

@@ -1,19 +1,9 @@
 """The scores of one layer, as the graph that a model folder holds."""
 
 import torch
-from torch import Tensor, nn
 
 from phrasebox.networks.aligned.network import AlignedEncoder
-from phrasebox.networks.export import export_graph
-
-
-class _OneLayer(nn.Module):
-    def __init__(self, network: AlignedEncoder, layer: int, input_names: list[str]) -> None:
-        super().__init__()
-        self.network, self.layer, self.input_names = network, layer, input_names
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.network.scores(dict(zip(self.input_names, inputs, strict=True)), self.layer)[-1]
+from phrasebox.networks.export import export_function
 
 
 def export_aligned(network: AlignedEncoder, layer: int) -> bytes:
@@ -31,6 +21,4 @@ def export_aligned(network: AlignedEncoder, layer: int) -> bytes:
     axes = {name: {0: "B", 1: "T" if name.startswith("token") else "R"} for name in example}
     axes |= {"rows": {0: "N"}, "phrase_mask": {0: "N", 1: "T"}, "scores": {0: "N", 1: "R"}}
     axes |= {name: {0: "B", 1: "R", 2: "K"} for name in ("label_ids", "label_weights")}
-    # Exporting restores the wrapper's mode on all of its parts, so it must be the network's mode.
-    wrapper = _OneLayer(network, layer, list(example)).train(network.training)
-    return export_graph(wrapper, example, ["scores"], axes, strip_prefix="network.")
+    return export_function(network, lambda batch: {"scores": network.scores(batch, layer)[-1]}, example, axes)

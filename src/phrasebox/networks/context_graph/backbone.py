@@ -6,13 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from phrasebox.language.word_states import WORD_WIDTH
-from phrasebox.networks.context_graph.geometry import PAIR_CUE_WIDTH, bin_centres, enclosing, pair_cues, roi_average
+from phrasebox.networks.context_graph.geometry import bin_centres, enclosing, roi_average
 from phrasebox.networks.context_graph.settings import Architecture
-from phrasebox.networks.recurrent import BiGru
-
-
-def mlp(input_width: int, hidden_width: int, output_width: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(input_width, hidden_width), nn.ReLU(), nn.Linear(hidden_width, output_width))
+from phrasebox.networks.layers import BiGru, mlp
 
 
 def per_photo(values: Tensor, counts: Sequence[int]) -> Sequence[Tensor]:
@@ -37,7 +33,7 @@ class ObjectEncoder(nn.Module):
         self.norm = nn.LayerNorm(architecture.width)
 
     def forward(self, maps: Sequence[Tensor], boxes_xyxy: Tensor, counts: Sequence[int], extra: Tensor) -> Tensor:
-        """`maps` are projected already. `extra` (N, M, D) holds each box's features beyond the paper's."""
+        """`maps` are projected already. `extra` is added to each box's (N, M, D) hidden layer."""
         # Supplement 1.1. In a crop of the coordinate map all rows of x are equal, and all columns of y.
         centred = 2 * boxes_xyxy - 1
         crop = [bin_centres(centred[..., axis], centred[..., axis + 2], self.resolution) for axis in (0, 1)]
@@ -56,17 +52,16 @@ class PairEncoder(nn.Module):
         # Supplement 1.2. The layer over the two-channel mask is the sum of one over each channel.
         self.subject_mask = nn.Linear(self.mask_resolution**2, spatial_width)
         self.object_mask = nn.Linear(self.mask_resolution**2, spatial_width, bias=False)
-        self.cues = nn.Linear(PAIR_CUE_WIDTH, spatial_width, bias=False) if architecture.cues else None
         self.geometry = nn.Linear(spatial_width, width)
 
-    def forward(self, maps: Sequence[Tensor], subjects: Tensor, objects: Tensor, counts: Sequence[int]) -> Tensor:
-        """The (E, K, 4) boxes at both ends of each edge to (E, K, K, edge_width)."""
+    def forward(
+        self, maps: Sequence[Tensor], subjects: Tensor, objects: Tensor, counts: Sequence[int], extra: Tensor | float
+    ) -> Tensor:
+        """The (E, K, 4) boxes at both ends of each edge to (E, K, K, W). `extra` is added to the masks' embedding."""
         unions = enclosing(subjects[:, :, None], objects[:, None])
         appearance = pool([self.project(part) for part in maps], unions.flatten(1, 2), counts, self.resolution)
         layout = self.subject_mask(self._masks(subjects))[:, :, None] + self.object_mask(self._masks(objects))[:, None]
-        if self.cues is not None:
-            layout = layout + self.cues(pair_cues(subjects, objects))
-        geometry = self.geometry(layout.relu())
+        geometry = self.geometry((layout + extra).relu())
         return geometry + appearance.reshape_as(geometry)
 
     def _masks(self, boxes_xyxy: Tensor) -> Tensor:
@@ -84,10 +79,12 @@ class SpanEncoder(nn.Module):
         self.embed = nn.Linear(WORD_WIDTH, width)
         self.context = BiGru(width, width)
 
-    def forward(self, words: Tensor, lengths: Tensor, spans: Tensor) -> Tensor:
-        """`spans` (N, 3) holds each span's row of `words`, its start and its stop. Returns (N, width)."""
+    def forward(self, words: Tensor, lengths: Tensor, spans: Tensor | None = None) -> Tensor:
+        """`spans` (N, 3) holds each one's row of `words`, start and stop; by default each row. Returns (N, width)."""
+        if spans is None:
+            spans = torch.stack([torch.arange(lengths.shape[0]).to(lengths), torch.zeros_like(lengths), lengths], dim=1)
         embedded = self.embed(words)
-        states = embedded + self.context(embedded, lengths)
+        states = embedded + self.context(embedded, lengths)  # Eq. 2
         positions = torch.arange(words.shape[1]).to(spans)
         inside = ((positions >= spans[:, 1:2]) & (positions < spans[:, 2:3])).to(states)
-        return (inside[:, None] @ states.index_select(0, spans[:, 0])).squeeze(1) / inside.sum(1, keepdim=True)
+        return (inside[:, None] @ states.index_select(0, spans[:, 0])).squeeze(1) / inside.sum(1, keepdim=True)  # Eq. 3

@@ -1,34 +1,19 @@
 """The network for one photo, as the graph that a model folder holds."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from phrasebox.grounders.graph_inputs import HINT_WIDTH
 from phrasebox.language.word_states import WORD_WIDTH
+from phrasebox.networks.context_graph.additions.heads import CONFIDENCE
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.proposals import PhotoTensors
-from phrasebox.networks.export import export_graph
+from phrasebox.networks.export import export_function
 
-_OUTPUTS = ("boxes", "node_logits", "right_logits", "proposal_boxes", "proposal_logits", "instance_logits")
-_OPTIONAL_OUTPUTS = ("edge_logits", "presence_logits", "detector_logits")
-
-
-class _OnePhoto(nn.Module):
-    def __init__(self, network: ContextGraph, input_names: list[str]) -> None:
-        super().__init__()
-        self.network = network
-        self.input_names = input_names
-
-    def named(self, *inputs: Tensor) -> dict[str, Tensor]:
-        named = dict(zip(self.input_names, inputs, strict=True))
-        photo = PhotoTensors(*(named[name].float() for name in PhotoTensors._fields))
-        outputs = self.network(
-            [photo], named, [0], [0], appraisals=[named["appraisals"]] if "appraisals" in named else []
-        )
-        return {name: outputs[name] for name in (*_OUTPUTS, *_OPTIONAL_OUTPUTS) if name in outputs}
-
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.named(*inputs).values())
+_OUTPUTS = (
+    *("boxes", "node_logits", CONFIDENCE, "proposal_boxes", "proposal_logits", "instance_logits"),
+    *("edge_logits", "presence_logits", "detector_logits"),  # Not every architecture has these.
+)
 
 
 def export_context_graph(network: ContextGraph) -> bytes:
@@ -62,7 +47,11 @@ def export_context_graph(network: ContextGraph) -> bytes:
         name: {position: axis for position, axis in enumerate(shape) if isinstance(axis, str)}
         for name, (_, shape) in layout.items()
     }
-    wrapper = _OnePhoto(network, list(example)).eval()
-    outputs = list(wrapper.named(*example.values()))
-    axes |= {name: {0: "E" if name == "edge_logits" else "N"} for name in outputs}
-    return export_graph(wrapper, example, outputs, axes, strip_prefix="network.")
+    axes |= {name: {0: "E" if name == "edge_logits" else "N"} for name in _OUTPUTS}
+
+    def one_photo(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        photo = PhotoTensors(*(inputs[name].float() for name in PhotoTensors._fields))
+        outputs = network([photo], inputs, [0], [0], False, [inputs["appraisals"]] if architecture.appraised else [])
+        return {name: outputs[name] for name in _OUTPUTS if name in outputs}
+
+    return export_function(network.eval(), one_photo, example, axes)

@@ -3,23 +3,9 @@
 import torch
 from torch import Tensor
 
-from phrasebox.networks.context_graph.channels import join_channels, stacked
-
 _OFFSET_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
 _MIN_SIDE = 1e-3
-
-# How a second box lies to a first, in the order in which stored weights read them.
-PAIR_CUE_NAMES = (
-    *("iou", "inside_second", "covers_second"),
-    # From each edge of the first to the same edge of the second, in sides of the first.
-    *("left_shift", "top_shift", "right_shift", "bottom_shift"),
-    *("log_width_ratio", "log_height_ratio"),
-    # From centre to centre, in sides of the photo.
-    *("shift_x", "shift_y"),
-    # Soft signs, from -1 to 1. The box whose bottom edge is lower in the photo is taken to be nearer.
-    *("is_right", "is_below", "is_nearer"),
-)
-PAIR_CUE_WIDTH = len(PAIR_CUE_NAMES)
+PAIR_FEATURES = 14
 
 
 def centres_and_sides(boxes_xyxy: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,23 +58,22 @@ def apply_offsets(boxes_xyxy: Tensor, offsets: Tensor) -> Tensor:
     return torch.cat([centres - halves, centres + halves], dim=-1).clamp(0, 1)
 
 
-def pair_cues(first_xyxy: Tensor, second_xyxy: Tensor) -> Tensor:
-    """How each of (A, K, 4) boxes lies to each of (A, L, 4): (A, K, L, PAIR_CUE_WIDTH)."""
+def pair_features(first_xyxy: Tensor, second_xyxy: Tensor) -> Tensor:
+    """How each of (A, L, 4) second boxes lies to each of (A, K, 4) first ones: (A, K, L, PAIR_FEATURES)."""
     first, second = first_xyxy[:, :, None], second_xyxy[:, None]
     (centres, sides), (other_centres, other_sides) = centres_and_sides(first), centres_and_sides(second)
     shared, union = overlap(first, second)
     shift = other_centres - centres
-    edge_shifts = (second - first) / torch.cat([sides, sides], dim=-1)
-    overlaps = {"iou": shared / union, "inside_second": shared / area(first), "covers_second": shared / area(second)}
-    cues = {
-        **stacked(overlaps),
-        ("left_shift", "top_shift", "right_shift", "bottom_shift"): edge_shifts.clamp(-2, 2),
-        ("log_width_ratio", "log_height_ratio"): (other_sides.log() - sides.log()) / 2,
-        ("shift_x", "shift_y"): 2 * shift,
-        ("is_right", "is_below"): (20 * shift).clamp(-1, 1),
-        ("is_nearer",): (20 * (second[..., 3:] - first[..., 3:])).clamp(-1, 1),
-    }
-    return join_channels(cues, PAIR_CUE_NAMES)
+    features = [
+        torch.stack([shared / union, shared / area(first), shared / area(second)], dim=-1),
+        ((second - first) / torch.cat([sides, sides], dim=-1)).clamp(-2, 2),  # Each edge's shift, in the first's sides.
+        (other_sides.log() - sides.log()) / 2,
+        2 * shift,
+        # Soft signs: the second is to the right, is below, and is nearer, that is, its bottom edge is lower.
+        (20 * shift).clamp(-1, 1),
+        (20 * (second[..., 3:] - first[..., 3:])).clamp(-1, 1),
+    ]
+    return torch.cat(features, dim=-1)
 
 
 def bin_centres(low: Tensor, high: Tensor, resolution: int) -> Tensor:

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from phrasebox.networks.context_graph.additions.heads import CONFIDENCE
 from phrasebox.networks.context_graph.geometry import area, enclosing, encode_offsets, iou, overlap
-from phrasebox.networks.context_graph.messages import ends
+from phrasebox.networks.context_graph.graphs import ends
 
 _MATCH = 0.5
 
@@ -23,8 +24,8 @@ class LossWeights:
     """λ2."""
     edge: float = 0.3
     """λ3."""
-    growth: float = 2.0
-    """Beyond the paper: a GIoU loss on the likely boxes. With it, matching is judged after the offsets."""
+    giou: float = 2.0
+    """Beyond the paper: a GIoU loss on the likely boxes. With it, soft labels follow the IoU after the offsets."""
     joint: bool = True
     """Beyond the paper: the second matching loss is on the product of both scores, as the final choice is."""
 
@@ -63,7 +64,7 @@ def graph_losses(
         per_phrase |= {f"node_{name}": loss for name, loss in second.items()}
         is_right = iou(outputs["boxes"], truth[:, None]) >= _MATCH
         likely = 0.03 + outputs["node_logits"].detach().exp()
-        per_phrase["right"] = 0.5 * (likely * _binary(outputs["right_logits"], is_right)).sum(1)
+        per_phrase["confidence"] = 0.5 * (likely * _binary(outputs[CONFIDENCE], is_right)).sum(1)
     losses = {name: (share * loss).sum() for name, loss in per_phrase.items()}
 
     if "edge_logits" in outputs:
@@ -87,7 +88,7 @@ def _stage_losses(
     errors = functional.smooth_l1_loss(offsets, encode_offsets(boxes_xyxy, truth), reduction="none").sum(2)
     losses = {"offsets": weights.regression * (positive * errors).sum(1) / positive.sum(1).clamp(min=1)}
     labels = soft_labels(before)
-    if weights.growth:
+    if weights.giou:
         shared, union = overlap(moved_xyxy, truth)
         after = shared / union
         labels = soft_labels(torch.maximum(after.detach(), (before + after.detach()) / 2)) ** 2
@@ -96,7 +97,7 @@ def _stage_losses(
         near = (before > 0.25) | (overlap(boxes_xyxy, truth)[0] > 0.8 * area(boxes_xyxy))
         box_weights = near * (logits.detach().softmax(1) + 0.3 * labels + 1e-3)
         generalised = after - 1 + union / area(enclosing(moved_xyxy, truth))
-        losses["growth"] = weights.growth * (box_weights * (1 - generalised)).sum(1) / box_weights.sum(1).clamp(min=0.1)
+        losses["giou"] = weights.giou * (box_weights * (1 - generalised)).sum(1) / box_weights.sum(1).clamp(min=0.1)
     return losses | {"match": functional.cross_entropy(logits, labels, reduction="none")}
 
 

@@ -1,33 +1,19 @@
-"""The whole network, from words and regions to scored boxes."""
+"""The paper's network, from words and regions to scored boxes."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from itertools import repeat
+from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
-import torch
 from torch import Tensor, nn
 
-from phrasebox.grounders.graph_inputs import HINT_WIDTH
+from phrasebox.networks import stored_names
+from phrasebox.networks.context_graph.additions import additions_for
+from phrasebox.networks.context_graph.additions.addition import Addition, Tensors
 from phrasebox.networks.context_graph.backbone import ObjectEncoder, SpanEncoder, per_photo
-from phrasebox.networks.context_graph.geometry import apply_offsets, pair_cues, take
-from phrasebox.networks.context_graph.messages import ends, incidence
-from phrasebox.networks.context_graph.object_graph import ObjectGraphNetwork
-from phrasebox.networks.context_graph.phrase_graph import PhraseGraphNetwork
-from phrasebox.networks.context_graph.presence import Presence, evidence
-from phrasebox.networks.context_graph.proposals import (
-    CUE_WIDTH,
-    PhotoTensors,
-    Proposals,
-    Shortlist,
-    appraisal_cues,
-    propose,
-    shortlist,
-)
-from phrasebox.networks.context_graph.rivals import RivalAttention
+from phrasebox.networks.context_graph.geometry import apply_offsets, take
+from phrasebox.networks.context_graph.graphs import ObjectGraph, PhraseGraph, VisualGraph
+from phrasebox.networks.context_graph.proposals import Inputs, PhotoTensors, propose
 from phrasebox.networks.context_graph.settings import Architecture
-from phrasebox.networks.context_graph.similarity import Matcher
-
-Tensors = dict[str, Tensor]
+from phrasebox.networks.layers import Matcher
 
 
 class ContextGraph(nn.Module):
@@ -38,28 +24,20 @@ class ContextGraph(nn.Module):
         self.objects = ObjectEncoder(architecture)
         self.phrases, self.relations = SpanEncoder(width), SpanEncoder(edge_width)
         self.phrase_norm = nn.LayerNorm(width)
-        self.phrase_graph = PhraseGraphNetwork(architecture) if architecture.phrase_graph else None
-        # Each matcher gives a score, four offsets and a logit: pruning's that the box is a single instance, the
-        # second stage's that it is right.
-        self.prune = Matcher(width, hidden_width, 6)
+        if architecture.phrase_graph:
+            self.phrase_graph = PhraseGraph(architecture)
+        self.prune = Matcher(width, hidden_width, regresses=True)
         if architecture.pruning:
-            self.node_similarity, self.object_norm = Matcher(width, hidden_width, 6), nn.LayerNorm(width)
-            self.rivals = nn.ModuleList(RivalAttention(width) for _ in range(architecture.rival_layers))
+            self.node_similarity, self.object_norm = Matcher(width, hidden_width, regresses=True), nn.LayerNorm(width)
         if architecture.object_graph:
-            self.object_graph = ObjectGraphNetwork(architecture)
-            self.edge_similarity = Matcher(edge_width, min(edge_width, hidden_width), 1)
-        if architecture.cues:
-            self.hints, self.predicate_hints = nn.Linear(HINT_WIDTH, width), nn.Linear(HINT_WIDTH, edge_width)
-            self.cues, self.carry = nn.Linear(CUE_WIDTH, width), nn.Linear(hidden_width + 1, width)
-            self.cue_weights = nn.Linear(HINT_WIDTH, CUE_WIDTH, bias=False)
-            nn.init.normal_(self.hints.weight, std=0.5)
-            nn.init.zeros_(self.cue_weights.weight)
-        if architecture.query_width:
-            self.queries, self.own_token = nn.Linear(2 * architecture.query_width, width), nn.Linear(width, width)
-            self.presence = Presence(architecture.query_width)
-        if architecture.appraised:
-            self.appraisals = nn.Linear(2, width, bias=False)
-            nn.init.zeros_(self.appraisals.weight)
+            self.object_graph = ObjectGraph(architecture)
+            self.edge_similarity = Matcher(edge_width, min(edge_width, hidden_width), regresses=False)
+        self.additions = nn.ModuleDict(additions_for(architecture))
+        stored_names.accept_stored_names(self, stored_names.CONTEXT_GRAPH)
+
+    def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
+        """In the released order, since a checkpoint's optimiser state goes by position."""
+        return stored_names.in_stored_order(self.named_parameters(recurse=recurse), stored_names.CONTEXT_GRAPH)
 
     def forward(
         self,
@@ -68,161 +46,73 @@ class ContextGraph(nn.Module):
         phrase_counts: Sequence[int],
         edge_counts: Sequence[int],
         first_stage_only: bool = False,
-        appraisals: Sequence[Tensor] = (),
+        rescored_logits: Sequence[Tensor] = (),
     ) -> Tensors:
-        """Ground N phrases, of which each photo has its count in turn.
+        """Eq. 1 to 11. Skip the loops over `additions`, and what is left is the paper; each `if` is an ablation of it.
 
-        `text` holds words (P, T, 384) with lengths (P,); for each phrase its span (phrase_places (N, 3): passage,
-        start, stop), queries (N, 2, Q) and hints (N, H); and for each of the edges (E, 2) its predicate_words,
-        predicate_lengths and predicate_hints. In training it also holds absent_queries (photos, A, 2, Q).
+        There are N phrases and E edges, of which each photo has its count in turn. `text` holds words (P, T, 384) with
+        lengths (P,); for each phrase its span (phrase_places (N, 3): passage, start, stop), queries (N, 2, Q) and
+        hints (N, H); and for each of the edges (E, 2) its predicate_words, predicate_lengths and predicate_hints.
+        `rescored_logits` are the rescoring head's, (phrases, R) for each photo.
 
-        An appraised network also takes each photo's (phrases, R) `appraisals`, and in `text` the appraiser's presence
-        logits: appraised_presence (N,), and appraised_absent (photos × A,) with absent_queries.
-
-        Returns, for the proposals: proposal_boxes, proposal_logits, proposal_offsets, refined_boxes and
-        instance_logits. For the K candidates: candidate_boxes, graph_logits, offsets, and the final boxes, node_logits
-        and right_logits. With an object graph, edge_logits (E, K, K); with a text-reading source, presence_logits,
-        and detector_logits (N, M) for the single regions, which are the first proposals.
+        Returns, for the proposals: proposal_boxes, proposal_logits, proposal_offsets and refined_boxes. For the K
+        candidates: candidate_boxes, graph_logits, offsets, and the final boxes and node_logits. With an object graph,
+        edge_logits (E, K, K). Some additions have outputs of their own.
         """
-        phrases, relations = self._encode_text(text)
-        maps = [self.objects.project(self._drop_channels(photo.feature_map)) for photo in photos]
-        queries, passages = (per_photo(part, phrase_counts) for part in (text["queries"], text["phrase_places"][:, 0]))
-        each_photo = photos, queries, passages, appraisals or repeat(None)
-        shortlists = list(map(partial(shortlist, count=self.architecture.proposals), *each_photo))
-        best = Shortlist(*map(torch.cat, zip(*shortlists, strict=True)))
-        proposals = propose(best, text["edges"], self.architecture)
-        extra = self._extra_features(proposals, shortlists, maps)
-        if self.architecture.appraised:
-            extra = extra + self.appraisals(appraisal_cues(proposals, best))
+        additions = cast(list[Addition], list(self.additions.values()))
+        inputs = Inputs(photos, text, phrase_counts, per_photo(text["queries"], phrase_counts))
+        for addition in additions:
+            inputs = addition.on_inputs(inputs)
+        text, edges = inputs.text, text["edges"]
 
-        predicted, hidden = self.prune(phrases, self.objects(maps, proposals.boxes_xyxy, phrase_counts, extra))
-        logits = predicted[..., 0]
-        if self.architecture.query_width:
-            logits = logits + proposals.prior
-        if proposals.cues is not None:
-            logits = logits + (proposals.cues * self.cue_weights(text["hints"])[:, None]).sum(2)
-        outputs = {
-            "proposal_boxes": proposals.boxes_xyxy,
-            "proposal_logits": logits,
-            "proposal_offsets": predicted[..., 1:5],
-            "refined_boxes": apply_offsets(proposals.boxes_xyxy, predicted[..., 1:5]),
-            "instance_logits": predicted[..., 5] + proposals.prior,
-        }
-        if self.architecture.query_width:
-            outputs["detector_logits"] = best.logits[..., 0]
-            outputs |= self._presence(photos, queries, text)
+        # 4.1, the backbone network: the feature map Γ, the proposals O, and the features of objects and words.
+        maps = [self.objects.project(photo.feature_map) for photo in inputs.photos]
+        proposals = propose(inputs, rescored_logits, self.architecture.proposals)
+        for addition in additions:
+            proposals = addition.on_proposals(proposals, maps, inputs)
+        objects = self.objects(maps, proposals.boxes_xyxy, phrase_counts, proposals.extra)  # Eq. 1
+        phrases = self.phrases(text["words"], text["lengths"], text["phrase_places"])  # Eq. 2 and 3
+        relations = self.relations(text["predicate_words"], text["predicate_lengths"])  # The same, with BiGRU_r.
+        for addition in additions:
+            phrases, relations = addition.on_text(phrases, relations, inputs)
 
+        # 4.2, the phrase graph network.
+        if self.architecture.phrase_graph:
+            phrases, relations = self.phrase_graph(phrases, relations, edges)  # Eq. 4 to 6
+        phrases = self.phrase_norm(phrases)
+
+        # 4.3, proposal pruning: each phrase keeps its K best proposals, moved by their offsets.
+        pruning = self.prune(phrases, objects)  # Eq. 7
+        logits, refined_xyxy = pruning.logits + proposals.bias, apply_offsets(proposals.boxes_xyxy, pruning.offsets)
         kept_logits, kept = logits.topk(self.architecture.candidates)
-        boxes_xyxy = take(outputs["refined_boxes"], kept).detach()
-        log_probs = kept_logits.log_softmax(1)
+        boxes_xyxy, log_probs = take(refined_xyxy, kept).detach(), kept_logits.log_softmax(1)
+        outputs = {"proposal_boxes": proposals.boxes_xyxy, "refined_boxes": refined_xyxy, "boxes": boxes_xyxy}
+        outputs |= {"proposal_logits": logits, "proposal_offsets": pruning.offsets, "node_logits": log_probs}
+        for addition in additions:
+            outputs |= addition.after_pruning(pruning, log_probs, proposals, inputs)
         if first_stage_only or not self.architecture.pruning:
-            return outputs | {"boxes": boxes_xyxy, "node_logits": log_probs, "right_logits": log_probs}
+            return outputs
 
-        objects = self.objects(maps, boxes_xyxy, phrase_counts, take(extra, kept))
-        if self.architecture.cues:
-            objects = objects + self.carry(torch.cat([take(hidden, kept), log_probs.detach()[..., None] / 3], dim=2))
-        return outputs | self._match(
-            maps, phrases, relations, objects, boxes_xyxy, log_probs, text["edges"], edge_counts
-        )
-
-    def _drop_channels(self, features: Tensor) -> Tensor:
-        """A frozen encoder gives the same features in every epoch, so without dropout they would be memorised."""
-        if not self.training:
-            return features
-        return features * nn.functional.dropout(torch.ones_like(features[0, 0]), self.architecture.channel_dropout)
-
-    def _encode_text(self, text: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-        words, queries, spans = text["words"], text["queries"].flatten(1), text["phrase_places"]
-        if self.training and self.architecture.word_dropout:
-            # Blank whole passages, so that the network learns to rely on the detector for words that it never saw.
-            known = (torch.rand_like(words[:, :1, :1]) >= self.architecture.word_dropout).to(words)
-            words, queries = words * known, queries * known[spans[:, 0], 0]
-        phrases = self.phrases(self._drop_channels(words), text["lengths"], spans)
-        lengths = text["predicate_lengths"]
-        whole = torch.stack([torch.arange(lengths.shape[0]).to(lengths), torch.zeros_like(lengths), lengths], dim=1)
-        relations = self.relations(text["predicate_words"], lengths, whole)
-        if self.architecture.query_width:
-            phrases = phrases + self.queries(8 * queries)
-        if self.architecture.cues:
-            phrases = phrases + self.hints(text["hints"])
-            relations = relations + self.predicate_hints(text["predicate_hints"])
-        if self.phrase_graph is not None:
-            phrases, relations = self.phrase_graph(phrases, relations, text["edges"])
-        return self.phrase_norm(phrases), relations
-
-    def _extra_features(self, proposals: Proposals, shortlists: Sequence[Shortlist], maps: Sequence[Tensor]) -> Tensor:
-        """Beyond the paper: each proposal's cues and its regions' cells of the map, embedded as (N, M', D)."""
-        extra = torch.zeros_like(proposals.prior)[..., None] if proposals.cues is None else self.cues(proposals.cues)
-        if self.architecture.query_width:
-            # OWL-ViT predicts one region from each cell of its map, so a region's index is also its cell's.
-            cell_tables = [self.own_token(feature_map.flatten(0, 1)) for feature_map in maps]
-            tokens = [
-                nn.functional.embedding(best.indices, table)
-                for best, table in zip(shortlists, cell_tables, strict=True)
-            ]
-            extra = extra + proposals.members @ torch.cat(tokens)
-        return extra
-
-    def _presence(
-        self, photos: Sequence[PhotoTensors], queries: Sequence[Tensor], text: Mapping[str, Tensor]
-    ) -> Tensors:
-        asked = {"presence": queries} | (
-            {"absent": text["absent_queries"].unbind()} if "absent_queries" in text else {}
-        )
-        return {
-            f"{name}_logits": self.presence(torch.cat(list(map(evidence, photos, per_photo_queries))))
-            + text.get(f"appraised_{name}", 0)
-            for name, per_photo_queries in asked.items()
-        }
-
-    def _match(
-        self,
-        maps: Sequence[Tensor],
-        phrases: Tensor,
-        relations: Tensor,
-        objects: Tensor,
-        boxes_xyxy: Tensor,
-        log_probs: Tensor,
-        edges: Tensor,
-        edge_counts: Sequence[int],
-    ) -> Tensors:
-        """The second stage: the object graph and the graph similarity network."""
-        outputs = {"candidate_boxes": boxes_xyxy}
-        # As inputs of this stage, pruning's log-probabilities pass no gradient back.
-        fixed_log_probs, support = log_probs.detach(), torch.zeros_like(log_probs)
-        cues, half = pair_cues(boxes_xyxy, boxes_xyxy), len(self.rivals) // 2
-        for layer in self.rivals[:half]:
-            objects = layer(objects, phrases, cues, fixed_log_probs)
+        # 4.3, the visual object graph network, on those candidates.
+        objects = self.objects(maps, boxes_xyxy, phrase_counts, take(proposals.extra, kept))  # Eq. 1 again
+        graph = VisualGraph(boxes_xyxy, objects, edges, log_probs.detach(), take(pruning.hidden, kept))
+        for addition in additions:
+            graph = addition.before_messages(graph, phrases, relations)
         if self.architecture.object_graph:
-            objects, pairs = self.object_graph(
-                maps, objects, boxes_xyxy, fixed_log_probs, relations, edges, edge_counts
-            )
-            edge_logits = self.edge_similarity(relations, pairs.flatten(1, 2))[0].reshape(pairs.shape[:3])
-            if self.architecture.cues and self.architecture.object_relations:
-                support = _edge_support(edge_logits, fixed_log_probs, edges)
-            if self.architecture.cues:
-                subjects, targets = ends(fixed_log_probs, edges)
-                edge_logits = edge_logits + subjects[:, :, None] + targets[:, None]
-            outputs["edge_logits"] = edge_logits
-        for layer in self.rivals[half:]:
-            objects = layer(objects, phrases, cues, fixed_log_probs + support.detach())
-        predicted, _ = self.node_similarity(phrases, self.object_norm(objects))
-        graph_logits = predicted[..., 0] + support
-        node_logits = (log_probs + graph_logits).log_softmax(1)  # The product of the two scores, normalised.
-        return outputs | {
-            "graph_logits": graph_logits,
-            "node_logits": node_logits,
-            "offsets": predicted[..., 1:5],
-            "boxes": apply_offsets(boxes_xyxy, predicted[..., 1:5]),
-            "right_logits": predicted[..., 5] + node_logits.detach() / 2,
-        }
+            objects, pairs = self.object_graph(maps, graph, edge_counts)  # Eq. 8 and 9
 
+            # 4.4, the graph similarity network: edges first, since an addition lets them inform the nodes.
+            edge_logits = self.edge_similarity(relations, pairs.flatten(1, 2)).logits  # Eq. 11
+            graph = graph._replace(objects=objects, edge_logits=edge_logits.reshape(pairs.shape[:3]))
+        for addition in additions:
+            graph = addition.after_messages(graph, phrases)
+        nodes = self.node_similarity(phrases, self.object_norm(graph.objects))  # Eq. 10
+        graph_logits = nodes.logits + graph.node_bias
+        node_logits = (log_probs + graph_logits).log_softmax(1)  # φ = φ^p · φ^g, normalised over the K candidates.
+        outputs |= {"candidate_boxes": boxes_xyxy, "offsets": nodes.offsets, "graph_logits": graph_logits}
+        outputs |= {"boxes": apply_offsets(boxes_xyxy, nodes.offsets), "node_logits": node_logits}
+        for addition in additions:
+            outputs |= addition.after_matching(nodes, node_logits)
 
-def _edge_support(edge_logits: Tensor, log_probs: Tensor, edges: Tensor) -> Tensor:
-    """Beyond the paper: one round of belief propagation, so that edge scores shape node scores in training too."""
-    subjects, objects = ends(log_probs, edges)
-    for_subjects = (edge_logits + objects[:, None]).logsumexp(2)
-    for_objects = (edge_logits + subjects[:, :, None]).logsumexp(1)
-    messages = [part - part.logsumexp(1, keepdim=True) for part in (for_subjects, for_objects)]
-    total = incidence(log_probs, edges[:, 0]) @ messages[0] + incidence(log_probs, edges[:, 1]) @ messages[1]
-    return total - total.amax(1, keepdim=True)
+        # Eq. 12 picks one candidate for each phrase from node_logits and edge_logits, in grounding/assignment.py.
+        return outputs if graph.edge_logits is None else outputs | {"edge_logits": graph.edge_logits}

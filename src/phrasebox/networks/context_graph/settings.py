@@ -1,4 +1,4 @@
-"""The sizes and switches of the network."""
+"""The sizes and switches of the network. Model folders store them under these names."""
 
 from dataclasses import dataclass
 
@@ -30,11 +30,12 @@ class Architecture:
     phrase_relations: bool = True
     object_relations: bool = True
 
-    # Beyond the paper.
+    # Beyond the paper. Only `additions.additions_for` reads these.
     cues: bool = True
-    """Group boxes, place and number hints, overlap and order among boxes, and guidance of the object graph."""
+    """Group proposals, hand-made features, hints of place and number, and guided messages."""
     appraised: bool = False
-    """The appraiser's logits shortlist the regions and are cues, and `presence` only corrects the appraiser's."""
+    """The rescoring head's logits are inputs, and `presence` only corrects that head's."""
     rival_layers: int = 2
+    """Of candidate attention."""
     word_dropout: float = 0.15
     channel_dropout: float = 0.1

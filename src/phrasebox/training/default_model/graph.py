@@ -127,7 +127,8 @@ def starting_network(start: ModelFolder) -> ContextGraph:
     torch.manual_seed(0)
     network = ContextGraph(RECIPE.architecture)
     network.load_state_dict(trained.state_dict(), strict=False)
-    for parameter in network.presence.judge[-1].parameters():  # No correction to the rescoring head's presence.
+    # With its last layer at 0, the presence head makes no correction to the rescoring head's.
+    for parameter in network.get_submodule("additions.presence.out.2").parameters():
         nn.init.zeros_(parameter)
     return network
 
