@@ -13,7 +13,7 @@ import torch
 import phrasebox
 from phrasebox.cli.main import app
 from phrasebox.grounders.loading import SHIPPED, fingerprint, open_graph_folder
-from phrasebox.runtime import encoders
+from phrasebox.runtime import hub
 from phrasebox.server.app import create_app
 from phrasebox.server.settings import ServerSettings
 from phrasebox.training.checkpoint import Checkpoint
@@ -109,7 +109,7 @@ def test_a_graph_or_a_judge_of_another_encoder_is_refused(tmp_path, part):
 
 @pytest.mark.parametrize("name", ["model-1", "taught-1"])
 def test_a_folder_that_names_no_encoder_is_refused_once_phrasebox_has_another(monkeypatch, name):
-    monkeypatch.setitem(encoders._IN_USE, encoders.REGIONS, "someone/else")
+    monkeypatch.setitem(hub._IN_USE, hub.REGIONS, "someone/else")
     with pytest.raises(phrasebox.PhraseboxError, match="another encoder, google/owlvit-base-patch32"):
         phrasebox.load(RELEASED / name)
 

@@ -10,33 +10,21 @@ from phrasebox import runtime  # noqa: F401 (it turns ONNX Runtime's telemetry o
 from phrasebox.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from phrasebox.errors import PhraseboxError
-    from phrasebox.model import Model, load
-    from phrasebox.search.hits import Hit
-    from phrasebox.search.index import Index, open_index
-    from phrasebox.teaching.job import teach
-    from phrasebox.teaching.lesson import Lesson
-    from phrasebox.values.classes import ObjectClass
-    from phrasebox.values.grounding import Grounding, Phrase, ScoredBox
-    from phrasebox.values.query import Relation
-    from phrasebox.values.scene import Scene
+    from phrasebox.errors import PhraseboxError as PhraseboxError
+    from phrasebox.model import Model as Model
+    from phrasebox.model import load as load
+    from phrasebox.search.hits import Hit as Hit
+    from phrasebox.search.index import Index as Index
+    from phrasebox.search.index import open_index as open_index
+    from phrasebox.teaching.job import teach as teach
+    from phrasebox.teaching.lesson import Lesson as Lesson
+    from phrasebox.values.classes import ObjectClass as ObjectClass
+    from phrasebox.values.grounding import Grounding as Grounding
+    from phrasebox.values.grounding import Phrase as Phrase
+    from phrasebox.values.grounding import ScoredBox as ScoredBox
+    from phrasebox.values.query import Relation as Relation
+    from phrasebox.values.scene import Scene as Scene
 
-__all__ = [
-    "Grounding",
-    "Hit",
-    "Index",
-    "Lesson",
-    "Model",
-    "ObjectClass",
-    "Phrase",
-    "PhraseboxError",
-    "Relation",
-    "Scene",
-    "ScoredBox",
-    "load",
-    "open_index",
-    "teach",
-]
 _HOMES = {
     "PhraseboxError": "errors",
     "Model": "model",
@@ -53,6 +41,7 @@ _HOMES = {
     "Relation": "values.query",
     "Scene": "values.scene",
 }
+__all__ = sorted(_HOMES)
 
 if not TYPE_CHECKING:
 

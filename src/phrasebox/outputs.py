@@ -28,13 +28,13 @@ def is_free(path: Path) -> bool:
 
 
 def check_ours(path: Path, is_ours: Callable[[Path], bool]) -> None:
-    """For a folder, and for a file whose name phrasebox chose. `is_ours` knows phrasebox's work of that kind."""
+    """For a folder, or a file whose name phrasebox chose. `is_ours` tells whether phrasebox wrote what is there."""
     if not is_free(path) and not is_ours(path):
         raise PhraseboxError(f"{path}: holds something that phrasebox did not write; move it, or choose another --out")
 
 
 def check_replaceable(path: Path, is_ours: Callable[[Path], bool], *, overwrite: bool) -> None:
-    """For an output that the user named, and that the command does not go on from."""
+    """For an output that the user named, and that is written anew rather than resumed."""
     if path.is_dir():
         check_ours(path, is_ours)
     if not is_free(path) and not overwrite:

@@ -3,9 +3,9 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from phrasebox.errors import PhraseboxError, SetupError
@@ -42,13 +42,35 @@ class LockedDatabase(SetupError):
     pass
 
 
+@contextmanager
+def opened(
+    path: Path, schema: Schema, script: str, *, to_write: bool, if_damaged: str, **options: Any
+) -> Iterator[sqlite3.Connection]:
+    """A connection whose faults are named. `options` are those of `connect`.
+
+    A writer first runs `script`, which makes any missing tables. A reader sees the database as it is at this moment.
+    """
+    with naming_faults(path, if_damaged=if_damaged), closing(connect(path, schema, to_write=to_write, **options)) as db:
+        if to_write:
+            db.execute("PRAGMA synchronous = NORMAL")
+            migrate(db, schema, script)
+        else:
+            db.execute("BEGIN")
+        yield db
+
+
+def migrate(database: sqlite3.Connection, schema: Schema, script: str) -> None:
+    """Run `script` and record the schema's version, in one transaction."""
+    database.executescript(f"BEGIN; {script} PRAGMA user_version = {schema.version}; COMMIT")
+
+
 def connect(
-    path: Path, schema: Schema, *, to_write: bool, wal: bool = True, exclusive: bool = False, timeout: float = 60
+    path: Path, schema: Schema, *, to_write: bool, exclusive: bool = False, timeout: float = 60
 ) -> sqlite3.Connection:
     """Call it inside `naming_faults`. A writer makes a missing file, and is left to make or migrate the tables.
 
-    A writer gets a write-ahead log, with which it holds up no reader, if it asks for `wal` and the disk can do that;
-    otherwise a rollback journal. `exclusive` keeps all others out until it is closed. `timeout` is in seconds.
+    A writer gets a write-ahead log, so that it blocks no reader, or a rollback journal on a disk that cannot have one.
+    `exclusive` keeps all others out until it is closed. `timeout` is in seconds.
     Any thread may use the connection, one at a time.
     """
     uri = address(path.absolute(), "mode=rwc" if to_write else "immutable=1" if _is_frozen(path) else "mode=rw")
@@ -68,14 +90,14 @@ def connect(
             on_failure.pop_all()
             return database
 
-    # A write-ahead log needs memory that all its users share, which two machines on one Windows share have not.
+    # A write-ahead log needs its users to share memory, which two machines on a Windows share cannot.
     is_on_share = path.resolve().drive.startswith("\\\\")
     try:
-        return attempt("WAL" if wal and not is_on_share else "DELETE", alone=exclusive)
+        return attempt("DELETE" if is_on_share else "WAL", alone=exclusive)
     except sqlite3.Error as error:
         if not _code(error).startswith(_NO_SHARED_MEMORY):
             raise
-    return attempt("DELETE", alone=True)  # One who is alone can open a log without shared memory.
+    return attempt("DELETE", alone=True)  # In exclusive mode, SQLite opens a WAL file without shared memory.
 
 
 def stored_version(database: sqlite3.Connection) -> int:

@@ -13,7 +13,7 @@ from phrasebox.datasets.annotations import as_labels
 from phrasebox.datasets.formats import read_as_written, read_dataset
 from phrasebox.datasets.labels import result_of_classes
 from phrasebox.datasets.photos import photos_under
-from phrasebox.labelling.blurring import with_high_recall
+from phrasebox.labelling.convert import with_high_recall
 from phrasebox.labelling.exports import FORMATS
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import ScoredBox, instances_in

@@ -290,7 +290,7 @@ def test_the_how_to_runs_and_projects_results_and_data_sets_become_one_another(p
             visits.pop(0)(client)
 
     visits = [review_two, see_results, see_data_set]
-    monkeypatch.setattr("phrasebox.cli.serving.run", serve)
+    monkeypatch.setattr("phrasebox.cli.serve.run", serve)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(photos, "photos")
     Path("classes.txt").write_text("cat\n")
@@ -307,7 +307,7 @@ def test_an_index_of_the_photos_is_searched_and_one_of_others_is_named(photos, t
             replies.append(client.get("v1/search", params={"text": "an astronaut"}).json())
 
     replies, mine = [], tmp_path / "mine"
-    monkeypatch.setattr("phrasebox.cli.serving.run", serve)
+    monkeypatch.setattr("phrasebox.cli.serve.run", serve)
     mine.mkdir()
     for name in ("astronaut", "cat"):
         example(name).save(mine / f"{name}.jpg")

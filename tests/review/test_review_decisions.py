@@ -48,7 +48,7 @@ def review(cli, monkeypatch):
             with client_of(app) as client:
                 visit(client)
 
-        monkeypatch.setattr("phrasebox.cli.serving.run", serve)
+        monkeypatch.setattr("phrasebox.cli.serve.run", serve)
         result = cli("review", *arguments, "--port", "0", "--speed", "fast")
         assert result.returncode == 0, result.stderr
         return result.stderr

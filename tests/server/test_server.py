@@ -10,7 +10,7 @@ import httpx
 import pytest
 from PIL import Image
 
-from phrasebox.cli import serving
+from phrasebox.cli import serve
 from phrasebox.server.settings import ServerSettings
 from tests.support.helpers import EXAMPLES, saved, served
 
@@ -175,7 +175,7 @@ def test_a_port_in_use_gets_one_line(cli):
 
 def test_a_server_of_photos_that_others_can_reach_gets_a_token(caplog):
     caplog.set_level("INFO", "phrasebox")
-    first, second = (serving.with_token(ServerSettings("0.0.0.0"), 8000).token for _ in range(2))
+    first, second = (serve.with_token(ServerSettings("0.0.0.0"), 8000).token for _ in range(2))
     assert len(first) >= 22 and first != second and f":8000/#token={first}" in caplog.text
     for settings in (ServerSettings(), ServerSettings("::1"), ServerSettings("0.0.0.0", token="sesame")):
-        assert serving.with_token(settings, 8000) == settings
+        assert serve.with_token(settings, 8000) == settings

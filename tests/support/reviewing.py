@@ -11,7 +11,7 @@ from PIL import Image
 import phrasebox
 from phrasebox.review.project import open_project
 from phrasebox.review.session import open_session
-from phrasebox.server.review_app import create_review_app
+from phrasebox.server.review_routes import create_review_app
 from phrasebox.server.settings import ServerSettings
 from tests.support.helpers import CUP, client_of, example
 

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from label_studio_sdk.converter import brush
 
 from phrasebox import PhraseboxError
-from phrasebox.datasets.brushes import from_brush, to_brush
+from phrasebox.datasets.studio_shapes import from_brush, to_brush
 from phrasebox.values.boxes import around_rotated
 from phrasebox.values.masks import Mask, mask_ious, united
 from phrasebox.values.outlines import bridged, rings_of

@@ -9,7 +9,6 @@ import click
 from phrasebox.cli import one_photo, options
 from phrasebox.cli.one_photo import BOX_HEADING, Images, box_cell, photo_path
 from phrasebox.cli.terminal import printable, table
-from phrasebox.datasets.class_examples import parse_example
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounders.loading import taught_classes
 from phrasebox.grounders.pipeline import check_options
@@ -80,14 +79,14 @@ def _asked(
     counter_examples: Sequence[str],
     photo: Photo,
 ) -> Sequence[ObjectClass]:
-    if class_file:
-        from phrasebox.datasets.class_lists import read_classes
+    if not (class_file or examples or counter_examples):
+        return checked_classes(names) if names else ()
+    from phrasebox.datasets.class_lists import parse_example, read_classes
 
+    if class_file:
         if names or examples or counter_examples:
             raise PhraseboxError("--classes takes the place of CLASS and of --example; put those in the file")
         return read_classes(class_file, needs_english=False)
-    if not examples and not counter_examples:
-        return checked_classes(names) if names else ()
     if len(names) > 1 or not (names or examples):
         raise PhraseboxError("examples on the command line show one CLASS; for several, give a file with --classes")
     like, unlike = (

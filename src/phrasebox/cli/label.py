@@ -20,7 +20,7 @@ def _checked_output(
 ) -> "Output | None":
     from phrasebox.labelling.exports import Output
 
-    return out and Output.checked(out, format_name, url_prefix, overwrite, val_share)
+    return Output.checked(out, format_name, url_prefix, overwrite, val_share) if out else None
 
 
 def _output(*, required: bool, overwrite_help: str) -> options.Decorator:

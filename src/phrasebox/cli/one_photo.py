@@ -98,7 +98,7 @@ def _is_our_picture(path: Path) -> bool:
 
 
 def _write_cutouts(results: Sequence[Grounding], photo_stem: str, folder: Path) -> None:
-    from phrasebox.datasets.cutouts import file_stem
+    from phrasebox.datasets.images import file_stem
     from phrasebox.datasets.labels import UniqueStems
 
     stems = UniqueStems()

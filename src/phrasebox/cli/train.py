@@ -18,6 +18,7 @@ from phrasebox.runtime.session import Compute
 if TYPE_CHECKING:
     from phrasebox.training.aligned.model import Inputs
     from phrasebox.training.splits import Splits
+
 _steps = partial(options.count, type=click.IntRange(min=0))
 
 
@@ -103,21 +104,12 @@ def graph(
 @click.argument("dataset", type=options.PATH)
 @options.model_out
 @options.count("--epochs", default=4, help="Passes over the data.")
-@options.count("--max-captions", default=60_000, help="Use at most N captions.")
+@options.count("--max-captions", "captions", default=60_000, help="Use at most N captions.")
 @options.train_split
 @options.val_split
 @options.seed
 @_compute
-def phrases(
-    dataset: Path,
-    out: Path,
-    epochs: int,
-    max_captions: int,
-    split: str,
-    val_split: str | None,
-    seed: int,
-    compute: Compute,
-) -> None:
+def phrases(dataset: Path, out: Path, split: str, val_split: str | None, **settings: Any) -> None:
     """Train the phrase finder on captions with marked phrases.
 
     DATASET is Flickr30k Entities. Its photos are not needed.
@@ -128,7 +120,7 @@ def phrases(
 
     val, train = read_dataset(dataset, val_split or "val"), read_dataset(dataset, split)
     with claimed(out):
-        figures = train_phrases(train, val, out, captions=max_captions, epochs=epochs, seed=seed, compute=compute)
+        figures = train_phrases(train, val, out, **settings)
     report(out, [f"Exact-span F1 {figures['f1']:.1f} on {val.name} ({val.split})"])
 
 

@@ -70,7 +70,7 @@ def as_labels(datasets: Sequence[Dataset], needs_photos: bool) -> Labels:
 def _on_photos(
     dataset: Dataset, folder: PhotoFolder, needs_photos: bool, left_out: LeftOut
 ) -> Iterator[tuple[str, Example, Size]]:
-    """Each example that can be written, between its photo's name in `folder` and that photo's size."""
+    """For each example that can be written: its photo's name in `folder`, the example, and the photo's size."""
     part, root = PhotoFolder(None, [dataset.photo_folder]), dataset.photo_folder.resolve()
     for example in dataset.examples:
         header = header_of(example.photo)

@@ -14,7 +14,7 @@ _SEPARATOR = re.compile(r"[,;\t]|\s\.\s")
 
 
 def classes_of_lines(path: Path, lines: list[tuple[int, str]]) -> list[ObjectClass]:
-    """`lines` are those that are not blank, each after its number."""
+    """`lines` are (line number, text), without the blank ones."""
     lines = [(number, line.strip(",;\t ")) for number, line in lines if line.strip("|,;\t ") and line[0] != "#"]
     ids, texts = _split_ids(path, [line for _, line in lines])
     texts = [_BULLET.sub("", text, count=1) if _BULLET.match(text) else text for text in texts]
@@ -30,8 +30,8 @@ def classes_of_lines(path: Path, lines: list[tuple[int, str]]) -> list[ObjectCla
     names = [match[1] for match in map(_NUMBER_LAST.fullmatch, texts) if match]
     if len(set(names)) == len(texts) > 1 and ids[0] is None:
         log.warning(f"{places[0]}: the number in {texts[0]!r} is taken for a part of the name; an id goes before it")
-    wordings = [synonyms_in(_unquoted(text)[0]) or [""] for text in texts]
-    return [ObjectClass(name, number, others) for number, (name, *others) in zip(ids, wordings, strict=True)]
+    names_by_line = [synonyms_in(_unquoted(text)[0]) or [""] for text in texts]
+    return [ObjectClass(name, number, others) for number, (name, *others) in zip(ids, names_by_line, strict=True)]
 
 
 def synonyms_in(text: str) -> list[str]:
@@ -39,7 +39,7 @@ def synonyms_in(text: str) -> list[str]:
 
 
 def _split_ids(path: Path, lines: list[str]) -> tuple[list[int | None], list[str]]:
-    """Numbers are ids if every line has one. After a mere space, as in "10 euro", they have to count the lines too."""
+    """Numbers are ids if every line has one. With only a space after them ("10 euro") they must run 0, 1, 2 too."""
     matches = [match for match in map(_NUMBERED.fullmatch, lines) if match]
     if not lines or len(matches) < len(lines):
         if marked := next((match for match in matches if match[2].strip(" ")), None):
@@ -56,6 +56,6 @@ def _split_ids(path: Path, lines: list[str]) -> tuple[list[int | None], list[str
 
 
 def _unquoted(text: str) -> tuple[str, str]:
-    """The text without quotes around it, and the part of it that no quotes protect."""
+    """The text without its surrounding quotes, and the text to search for separators: none, if it was quoted."""
     is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" and text[0] not in text[1:-1]
     return (text[1:-1], "") if is_quoted else (text, text)

@@ -6,12 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from phrasebox.datasets.class_examples import examples_in
 from phrasebox.datasets.class_lines import classes_of_lines, synonyms_in
 from phrasebox.datasets.class_names import class_name, warn_of_stand_ins, with_stand_ins
 from phrasebox.datasets.coco import without_parent
-from phrasebox.datasets.tables import NoHeader, match_columns, plain_name, read_table
-from phrasebox.datasets.workbooks import is_workbook, read_sheets
+from phrasebox.datasets.tables import NoHeader, is_workbook, match_columns, plain_name, read_sheets, read_table
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import is_binary, read_json, read_text, read_yaml, reading
 from phrasebox.language.checks import check_class
@@ -31,6 +29,10 @@ _LIST_KEYS = ("classes", "names", "categories", "labels")
 _SETTING_WORDS = [name for role in ("synonyms", "threshold", "examples") for name in _COLUMNS[role]]
 # What COCO files and labelling tools keep with a class, and that says nothing of how it is found.
 _PASSED_OVER = {"supercategory", "color", "colour", "keypoints", "skeleton", "isthing"}
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_WRITTEN = re.compile(rf"(?:(.*?)[\s:,]+)??[\[(]?\s*({_NUMBER}(?:(?:\s*,\s*|\s+){_NUMBER}){{3}})\s*[\])]?")
+_EXAMPLE_KEYS = {"photo": ["photo", "image", "path", "file", "filename"], "box": ["box"]}
+_FORM = "cells.jpg: 40, 60, 72, 95"
 
 
 def read_classes(path: Path, needs_english: bool = True) -> tuple[ObjectClass, ...]:
@@ -133,7 +135,7 @@ def _from_fields(fields: dict[str, Any], folder: Path) -> ObjectClass:
         threshold = float(threshold.replace(",", ".").removesuffix("%")) / scale if threshold else None
     if isinstance(synonyms, str):
         synonyms = synonyms_in(re.sub("[,;\n]", "|", synonyms))
-    shown = {role: examples_in(fields.get(role), folder) for role in ("examples", "counter_examples")}
+    shown = {role: _examples_in(fields.get(role), folder) for role in ("examples", "counter_examples")}
     return ObjectClass(class_name(name), number, synonyms or (), threshold, **shown)
 
 
@@ -151,3 +153,34 @@ def _check_unused(path: Path, keys: Iterable[str]) -> None:
         raise PhraseboxError(f"{path}: {misspelt!r} is not read here: {known}")
     if named:
         log.warning(f"{path}: ignoring {', '.join(map(repr, named))}: {known}")
+
+
+def _examples_in(value: Any, folder: Path) -> list[tuple[Path, Any]]:
+    """From a table's cell, or a list of JSON or YAML. Photos are named from `folder`."""
+    if isinstance(value, str):
+        value = [part for part in re.split("[;|\n]", value) if part.strip()]
+    return [_example(entry, folder) for entry in ([value] if isinstance(value, dict) else value or ())]
+
+
+def parse_example(text: str) -> tuple[str | None, list[float]]:
+    """The photo, if one is named, and the box."""
+    if not (match := _WRITTEN.fullmatch(text.strip())):
+        raise PhraseboxError(f"{text!r:.80} is no example: give a photo and left, top, right, bottom, as in {_FORM!r}")
+    return match[1], [float(side) for side in re.findall(_NUMBER, match[2])]
+
+
+def _example(entry: Any, folder: Path) -> tuple[Path, Any]:
+    if isinstance(entry, dict):
+        places, values = match_columns(list(entry), _EXAMPLE_KEYS), list(entry.values())
+        if len(places) == len(_EXAMPLE_KEYS):
+            entry = [values[places["photo"]], values[places["box"]]]
+        elif len(entry) == 1 and not places:  # YAML reads the written form as a mapping.
+            entry = next(iter(entry.items()))
+    photo, box = parse_example(entry) if isinstance(entry, str) else entry if _is_pair(entry) else (None, None)
+    if not photo or not isinstance(photo, str):
+        raise PhraseboxError(f"the example {entry!r:.80} needs a 'photo' and a 'box', as in {_FORM!r}")
+    return folder / photo.strip("\"'").replace("\\", "/"), parse_example(box)[1] if isinstance(box, str) else box
+
+
+def _is_pair(entry: Any) -> bool:
+    return isinstance(entry, list | tuple) and len(entry) == 2

@@ -11,7 +11,7 @@ from phrasebox.values.classes import MAX_NAME_CHARACTERS, ObjectClass, checked_c
 
 
 def class_name(value: object) -> str:
-    """Spaces around it, or an accent that a Mac stores apart, cannot be seen and make no other class."""
+    """Stripped and in Unicode's NFC, so that names which look the same are the same class."""
     text = str(value) if type(value) is int else checked_text(value, "a class's name")
     return unicodedata.normalize("NFC", text.strip())
 

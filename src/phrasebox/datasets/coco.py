@@ -1,19 +1,18 @@
 """COCO detection files, LVIS's and COCO captions, alone or in a data set's folder."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from phrasebox.datasets import coco_fields, lvis
+from phrasebox.datasets import coco_fields
 from phrasebox.datasets.class_names import class_name
-from phrasebox.datasets.coco_fields import ANNOTATION_FIELDS, ID_OFFSET, IMAGE_FIELDS, info_of, is_set
+from phrasebox.datasets.coco_fields import ID_OFFSET, IMAGE_FIELDS, info_of, is_lvis, is_set, unchecked_classes
 from phrasebox.datasets.example import Dataset, Example, Thing, box_from_xywh, detection_example
 from phrasebox.datasets.frames import UNKNOWN_FRAME, frame_of, made_upright, without_turned_photos
-from phrasebox.datasets.photos import PhotoFolder
-from phrasebox.datasets.recorded_folder import recorded_folder
+from phrasebox.datasets.photos import FOLDER_FIELDS, PhotoFolder
 from phrasebox.datasets.results import with_photo_fields
 from phrasebox.datasets.splits import are_other_splits
 from phrasebox.errors import PhraseboxError
@@ -25,7 +24,7 @@ from phrasebox.values.grounding import ScoredBox
 from phrasebox.values.masks import Mask
 
 _LABEL_STUDIO_FILE, _FIFTYONE_FILE = "result.json", "labels.json"
-_ANNOTATION_FIELDS = ANNOTATION_FIELDS | {"ignore"}
+_ANNOTATION_FIELDS = coco_fields.ANNOTATION_FIELDS | {"ignore"}
 
 
 def files_in(folder: Path) -> dict[str, Path]:
@@ -36,19 +35,18 @@ def files_in(folder: Path) -> dict[str, Path]:
 
 
 def photo_folder(path: Path, content: dict[str, Any], photos: Path | None) -> PhotoFolder:
-    recorded = recorded_folder(info_of(content))
     above, usual = path.absolute().parent.parent, []
     if path.absolute().parent.name == "annotations":
         splits = (path.stem.partition("_")[2] or path.stem, path.stem.rpartition("_")[2])
         usual = [*(base / split for split in splits for base in (above, above / "images")), above / "images"]
-        usual = [above] if lvis.is_lvis(content.get("images")) else usual  # Its names start with COCO's folders.
-    elif path.name == _FIFTYONE_FILE and not recorded and (path.parent / "data").is_dir():
-        usual = [path.parent / "data"]
-    return PhotoFolder.of_file(path, photos, *usual, recorded=recorded)
+        usual = [above] if is_lvis(content) else usual  # Its names start with COCO's folders.
+    elif path.name == _FIFTYONE_FILE and not any(map(info_of(content).get, FOLDER_FIELDS)):
+        usual = [path.parent / "data"] if (path.parent / "data").is_dir() else []
+    return PhotoFolder.of_file(path, photos, *usual, fields=info_of(content))
 
 
 def images_with_annotations(path: Path, content: dict[str, Any]) -> Iterator[tuple[str, Any, list[Any]]]:
-    """Each image after the words that name its place, with its annotations. They come in the order of their ids."""
+    """For each image, in the order of the ids: its place for messages, its entry, and its annotations."""
     with reading(path):
         images = {image["id"]: image for image in content["images"]}
         if len(images) < len(content["images"]):
@@ -76,7 +74,7 @@ def without_parent(categories: list[Any], used_ids: Collection[int]) -> list[Any
 
 
 def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -> Dataset:
-    folder, left_out, is_lvis = photo_folder(path, content, photos), LeftOut(), lvis.is_lvis(content["images"])
+    folder, left_out, is_federated = photo_folder(path, content, photos), LeftOut(), is_lvis(content)
     with reading(path):
         coco_fields.count_file_fields(content, left_out)
         offset = _whole_number(info_of(content).get(ID_OFFSET, 0))
@@ -85,7 +83,7 @@ def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -
         if content["annotations"] and not boxed_ids:
             raise PhraseboxError("no annotation has a bbox or a segmentation")
         tool = coco_fields.tool_that_flags_run_lengths(content)
-        image_fields = coco_fields.image_fields(content).union(lvis.FIELDS if is_lvis else ())
+        image_fields = coco_fields.image_fields(content).union(coco_fields.LVIS_FIELDS if is_federated else ())
     is_uploaded = path.name == _LABEL_STUDIO_FILE or info_of(content).get("contributor") == "Label Studio"
     file_split = "" if photos else path.stem.rpartition("_")[2]
     examples, unflagged_count, all_ids = [], 0, frozenset(kind.id or 0 for kind in by_id.values())
@@ -99,9 +97,9 @@ def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -
             things, unflagged = _things(annotations, by_id, frame, tool, place, left_out)
             unflagged_count += unflagged
             held = {thing.kind.id or 0 for thing in things}
-            # A label without a box says that its class is there, unless it is one like "empty" that never has a box.
+            # A label without a box leaves its class unchecked here, except for a tag like "empty" that never has one.
             unboxed = {by_id[marked["category_id"]].id or 0 for marked in annotations} & boxed_ids
-            unchecked = lvis.unchecked_classes(image, held, all_ids) if is_lvis else frozenset(unboxed - held)
+            unchecked = unchecked_classes(image, held, all_ids) if is_federated else frozenset(unboxed - held)
             example = with_photo_fields(detection_example(name, photo, frame, things), image)
             examples.append(replace(example, image_id=image["id"], unchecked=unchecked))
     if unflagged_count:
@@ -110,7 +108,7 @@ def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -
             'read as one thing each; "ignore": 1 marks a real crowd'
         )
     dataset = Dataset(path.name, split, tuple(examples), folder.path, tuple(by_id.values()), left_out)
-    return on_photos(replace(dataset, is_federated=is_lvis, category_id_offset=offset), content)
+    return on_photos(replace(dataset, is_federated=is_federated, category_id_offset=offset), content)
 
 
 def _things(
@@ -121,7 +119,7 @@ def _things(
     place: str,
     left_out: LeftOut,
 ) -> tuple[list[Thing], int]:
-    """Those of one photo, and how many of them are no crowds in spite of `iscrowd`."""
+    """One photo's things, and how many of them have `iscrowd` but are read as single instances."""
     things, unflagged_count = [], 0
     for marked in annotations:
         left_out.add_fields("annotations", marked, _ANNOTATION_FIELDS)
@@ -134,7 +132,7 @@ def _things(
 
 
 def on_photos(dataset: Dataset, content: dict[str, Any]) -> Dataset:
-    """Our own file always gives the upright size, so there a stored one means that the photo was turned since."""
+    """Our own files always give the upright size, so in them a swapped size means that the photo was turned since."""
     return without_turned_photos(dataset) if coco_fields.is_ours(content) else made_upright(dataset)
 
 
@@ -187,14 +185,11 @@ def instance_of(marked: dict[str, Any], frame: tuple[int, int], place: str, left
         return None
     # CVAT turns only a rectangle, and gives it as it was before. An outline is always where the thing is.
     attributes = marked.get("attributes") or {}
-    left_out.add_fields("annotations' attributes", _by_name(attributes), () if mask else ("rotation",))
-    degrees = 0 if mask else float(_by_name(attributes).get("rotation") or 0)
+    attributes = attributes if isinstance(attributes, dict) else {"attributes": attributes}
+    left_out.add_fields("annotations' attributes", attributes, () if mask else ("rotation",))
+    degrees = 0 if mask else float(attributes.get("rotation") or 0)
     box = around_rotated(box_of(marked, mask), degrees)
     return ScoredBox(box, checked_score(marked.get("score")), compact_mask=mask)
-
-
-def _by_name(attributes: Any) -> Mapping[str, Any]:
-    return attributes if isinstance(attributes, dict) else {"attributes": attributes}
 
 
 def box_of(marked: dict[str, Any], mask: Mask | None) -> Box:
@@ -221,10 +216,10 @@ def read_captions(path: Path, content: dict[str, Any], split: str, photos: Path 
         with reading(place):
             name = _photo_name(image, IMAGE_FIELDS, left_out)
             photo = folder.find(name)
-            frame = frame_of(image.get("width"), image.get("height"), photo)
+            blank = Example(name, photo, frame_of(image.get("width"), image.get("height"), photo), "", ())
             left_out.add("photos without a caption", name, not annotations)
             for annotation in annotations:
                 left_out.add_fields("annotations", annotation, ("id", "image_id", "caption"))
-                example = Example(name, photo, frame, checked_text(annotation["caption"], "caption"), ())
-                examples.append(with_photo_fields(example, image))
+                caption = checked_text(annotation["caption"], "caption")
+                examples.append(with_photo_fields(replace(blank, caption=caption), image))
     return Dataset(path.name, split, tuple(examples), folder.path, left_out=left_out)

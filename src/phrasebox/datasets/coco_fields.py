@@ -1,10 +1,10 @@
-"""The fields of a COCO file: those that are read, those that only keep its books, and what `iscrowd` means."""
+"""The fields of a COCO or LVIS file: which are read, which are only bookkeeping, and what `iscrowd` means."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
 from typing import Any
 
 from phrasebox.datasets.labels import DESCRIPTIONS, PHOTO_FIELDS
-from phrasebox.datasets.recorded_folder import FOLDER_FIELDS
+from phrasebox.datasets.photos import FOLDER_FIELDS
 from phrasebox.errors import PhraseboxError
 from phrasebox.progress import LeftOut
 from phrasebox.values.masks import Mask
@@ -18,6 +18,7 @@ _FILE_FIELDS = ("info", "licenses", "images", "annotations", "categories", "type
 _INFO_FIELDS = ("year", "version", "date_created", ID_OFFSET, *FOLDER_FIELDS)
 _SUPERVISIONS_PARENT = "common-objects"
 _FLAGS = {"0": False, "0.0": False, "false": False, "": False, "none": False, "1": True, "1.0": True, "true": True}
+LVIS_FIELDS = ("neg_category_ids", "not_exhaustive_category_ids")
 
 
 def info_of(content: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,7 +72,7 @@ def has_run_lengths(marked: Mapping[str, Any]) -> bool:
 def tool_that_flags_run_lengths(content: Mapping[str, Any]) -> str | None:
     """The tool that wrote the file, if it is one whose `iscrowd` only says that a mask is in run lengths.
 
-    COCO's own crowds are run lengths too, and no mask tells which it is, so the tool has to be known by its marks.
+    Real crowds are run lengths too, so the mask cannot tell. The tool is recognised by other fields that it writes.
     """
     masks = list(filter(has_run_lengths, content["annotations"]))
     if not masks or not all(is_set(marked, "iscrowd") for marked in masks):
@@ -89,10 +90,43 @@ def is_crowd(marked: Mapping[str, Any], mask: Mask | None, tool: str | None) -> 
         return True
     if not (tool and has_run_lengths(marked)):
         return is_set(marked, "iscrowd")
-    # supervision flags by itself only a mask that is no single polygon, so any other was a crowd before.
+    # supervision sets the flag only on masks with holes or parts. On a single polygon, it marks a real crowd.
     return tool == "supervision" and mask is not None and _is_one_polygon(mask)
 
 
 def _is_one_polygon(mask: Mask) -> bool:
     pixels = mask.window(mask.extent)
     return min(pixels.shape) > 1 and len(rings_of(pixels)) == 1
+
+
+def first_has(entries: Any, key: str) -> bool:
+    return isinstance(entries, list) and any(isinstance(entry, dict) and key in entry for entry in entries[:1])
+
+
+def is_lvis(content: Mapping[str, Any]) -> bool:
+    """LVIS is COCO's format, but each photo was checked for only a few of its classes."""
+    return first_has(content.get("images"), LVIS_FIELDS[0])
+
+
+def unchecked_classes(image: dict[str, Any], boxed: Collection[int], all_ids: frozenset[int]) -> Set[int]:
+    """The ids of all but the classes that the photo is known to lack, or of which every instance has a box."""
+    absent, partly_boxed = (set(map(int, image.get(name) or ())) for name in LVIS_FIELDS)
+    return _AllBut(all_ids, all_ids & ({*boxed, *absent} - partly_boxed))
+
+
+class _AllBut(Set[int]):
+    """A plain set of 1,200 ids for each of 100,000 photos would take gigabytes."""
+
+    def __init__(self, whole: frozenset[int], part: frozenset[int]) -> None:
+        self._whole, self._part = whole, part
+
+    def __contains__(self, value: object) -> bool:
+        return value in self._whole and value not in self._part
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._whole - self._part)
+
+    def __len__(self) -> int:
+        return len(self._whole) - len(self._part)
+
+    _from_iterable = frozenset

@@ -9,7 +9,7 @@ from typing import Any
 from phrasebox.datasets.coco_fields import ID_OFFSET
 from phrasebox.datasets.copies import copy_photos
 from phrasebox.datasets.labels import Detected, Labels, json_array, xywh
-from phrasebox.datasets.photos import EXPORT_MARK
+from phrasebox.datasets.walk import EXPORT_MARK
 from phrasebox.files import write_lines
 from phrasebox.progress import log
 from phrasebox.values.classes import ObjectClass
@@ -42,7 +42,7 @@ def write_folder(labels: Labels, out: Path) -> None:
 
 
 def _link_for_cvat(out: Path, split: str) -> None:
-    """CVAT refuses a folder without `images/`, and seeks the photos there. The mark keeps us from seeing them twice."""
+    """CVAT wants the photos in `images/`, so they are linked there. EXPORT_MARK keeps us from listing them twice."""
     (out / "images").mkdir(exist_ok=True)
     (out / "images" / EXPORT_MARK).touch()
     with suppress(OSError):  # On a disk without links, it still gets the annotations.
@@ -60,7 +60,7 @@ def _id_offset(classes: list[ObjectClass]) -> dict[str, Any]:
 def _numbered(
     entries: list[tuple[str, dict[str, str]]], labels: Labels, photos: dict[str, Detected]
 ) -> list[tuple[dict[str, Any], Detected]]:
-    """Each photo after its entry of `images`. A results file names photos by their ids, so a data set's are kept."""
+    """Pairs of an entry of `images` and its photo. A data set's ids are kept, since results files refer to them."""
     ids = [labels.image_ids.get(name) for name, _ in entries]
     if len(set(ids)) < len(ids) or not all(isinstance(number, int) for number in ids):
         ids = list(range(1, len(ids) + 1))

@@ -1,12 +1,15 @@
-"""The photos of an exported data set: copies that every trainer reads as we do, and that tell nothing of their making.
+"""The photos of an exported data set, and the folders that they go in.
 
+The copies are upright, in a format that every trainer reads.
 They are never links, since a trainer may save a photo again, and they keep no metadata, since that may name a place.
 """
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from phrasebox.datasets.labels import Labels, UniqueStems
+from phrasebox.datasets.splits import UNSPLIT
 from phrasebox.files import read_bytes
 from phrasebox.values.metadata import without_metadata
 from phrasebox.values.photo import open_photo, read_header
@@ -39,3 +42,13 @@ def copy_photos(labels: Labels, images: Iterable[str], folder: Path) -> Iterator
         else:
             open_photo(source).decode().save(copy, compression="tiff_lzw")  # BMP has no compression, and ignores it.
         yield image, copy
+
+
+def by_folder_name(labels: Labels, images: Iterable[str], reserved: Collection[str] = ()) -> dict[str, list[str]]:
+    """The images by split, or all under "". A split's name comes from the user's file, so it may be "../x"."""
+    parts, names = labels.by_split(images), UniqueStems()
+    if parts.keys() <= {"", UNSPLIT}:
+        return {"": [image for part in parts.values() for image in part]}
+    safe = (re.sub(r"[^\w-]", "_", split or UNSPLIT)[:60] for split in parts)
+    free = (f"{name}_" if name in reserved else name for name in safe)
+    return dict(zip(map(names.take, free), parts.values(), strict=True))

@@ -10,20 +10,9 @@ from xml.etree import ElementTree
 import numpy as np
 
 from phrasebox.datasets.example import Dataset
-from phrasebox.datasets.frames import frame_of, made_upright
+from phrasebox.datasets.frames import frame_of
 from phrasebox.datasets.photos import PhotoFolder, folded, photos_under
-from phrasebox.datasets.shapes import (
-    NOTHING_BOXED,
-    Drawing,
-    Frame,
-    Shape,
-    count_fields,
-    ellipse,
-    examples_of,
-    painted,
-    polygon,
-    with_fields,
-)
+from phrasebox.datasets.shapes import NOTHING_BOXED, Drawing, Frame, Shape, count_fields, dataset_of, with_fields
 from phrasebox.datasets.splits import UNSPLIT, choose_split
 from phrasebox.datasets.walk import files_under, folders_in, inside
 from phrasebox.errors import PhraseboxError
@@ -55,12 +44,8 @@ def recognises(path: Path) -> bool:
     return bool(_files(path))
 
 
-def splits(path: Path) -> list[str]:
-    return list(_parts(path))
-
-
 def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
-    parts, left_out, drawings = _parts(path), LeftOut(), []
+    parts, left_out, drawings = splits(path), LeftOut(), []
     chosen = choose_split(path, split, parts)
     top = _top(path)
     folder = PhotoFolder(photos, [inside(top, "images"), top])
@@ -80,12 +65,11 @@ def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
             drawings.append(Drawing(name, photo, frame, shapes))
     names = (name for root in dict.fromkeys(one.root for one in parts[chosen]) for name in _listed_names(root))
     with reading(path):
-        examples, classes = examples_of(drawings, names)
-    return made_upright(Dataset(path.absolute().name, split or chosen, examples, folder.path, classes, left_out))
+        return dataset_of(path, split or chosen, drawings, names, folder.path, left_out)
 
 
 def count_outside_splits(path: Path, left_out: LeftOut) -> None:
-    frames = [one for part in _parts(path).values() for one in part]
+    frames = [one for part in splits(path).values() for one in part]
     for root, file in {one.root: one.file for one in frames}.items():
         left_out.add("tracks of a video", file.name, len(root.findall("track")))
     if path.is_dir():
@@ -117,7 +101,7 @@ def _top(path: Path) -> Path:
     return path.absolute().parent.parent if path.absolute().parent.name.lower() == "annotations" else path.parent
 
 
-def _parts(path: Path) -> dict[str, list[_Image]]:
+def splits(path: Path) -> dict[str, list[_Image]]:
     """The images by subset."""
     files, parts = _files(path), dict[str, list[_Image]]()
     for file in files:
@@ -134,7 +118,7 @@ def _parts(path: Path) -> dict[str, list[_Image]]:
 
 
 def _listed_names(root: ElementTree.Element) -> list[str]:
-    """But for those that can have no box, and for a skeleton's points."""
+    """The labels that the file lists, except those that can have no box and a skeleton's points."""
     return [
         label.findtext("name", "").strip()
         for label in root.iterfind("meta/*/labels/label")
@@ -166,13 +150,13 @@ def _shape(element: ElementTree.Element, degrees: float, frame: Frame) -> Shape:
     label, texts = element.attrib["label"].strip(), [element.attrib[key] for key in _GEOMETRY[element.tag]]
     if element.tag == "polygon":
         corners_xy = np.array([point.split(",") for point in texts[0].strip("; ").split(";")], dtype=float)
-        return polygon(label, [corners_xy.reshape(len(corners_xy), 2)], frame)
+        return Shape.polygon(label, [corners_xy.reshape(len(corners_xy), 2)], frame)
     if element.tag == "mask":
         left, top, width, height = (int(float(text)) for text in texts[1:])
-        return painted(label, _pixels(texts[0], width, height), (left, top), frame)
+        return Shape.painted(label, _pixels(texts[0], width, height), (left, top), frame)
     numbers = list(map(float, texts))
     if element.tag == "ellipse":
-        return ellipse(label, numbers[:2], numbers[2:], degrees, frame)
+        return Shape.ellipse(label, numbers[:2], numbers[2:], degrees, frame)
     return Shape(label, around_rotated(checked_box(numbers), degrees))
 
 

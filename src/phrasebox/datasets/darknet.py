@@ -36,10 +36,6 @@ def recognises(path: Path) -> bool:
     return any(map(_starts_with_box, filter(Path.is_file, files_under(root, ".txt"))))
 
 
-def splits(path: Path) -> list[str]:
-    return list(_parts(_root(path)))
-
-
 def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
     root = _root(path)
     file = _names_file(root)
@@ -50,7 +46,7 @@ def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
     numbered = [name.split(maxsplit=1) for name in names]
     if all(len(words) == 2 and words[0].rstrip(":") == str(index) for index, words in enumerate(numbered)):
         names = [name for _, name in numbered]
-    parts = _parts(root) or {UNSPLIT: []}
+    parts = splits(root) or {UNSPLIT: []}
     chosen = choose_split(root, split, parts)
     classes = [ObjectClass(name, index) for index, name in enumerate(names)]
     return read_entries(root, split if split and chosen == UNSPLIT else chosen, parts[chosen], classes, photos)
@@ -58,7 +54,7 @@ def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
 
 def count_outside_splits(path: Path, left_out: LeftOut) -> None:
     root = _root(path)
-    parts = _parts(root)
+    parts = splits(root)
     for split, place in _lists(root).items():
         if split not in parts:
             left_out.add(MISSING_PLACES, f"{split} = {place}")
@@ -73,7 +69,8 @@ def _names_file(root: Path) -> Path:
     return inside(root, *_NAMES_FILES)
 
 
-def _parts(root: Path) -> dict[str, list[Entry]]:
+def splits(path: Path) -> dict[str, list[Entry]]:
+    root = _root(path)
     listed = {split: entries for split, place in _lists(root).items() if (entries := entries_at(root, place))}
     return listed or entries_by_folder(root)
 

@@ -1,4 +1,4 @@
-"""A thing's place is held more than once, as `box`, `instances` and a mask, and a correction may change only one."""
+"""Settling a result in which somebody corrected only one of a phrase's `box`, its `instances` and their masks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ def without_stale_mask(one: ScoredBox, image: str, left_out: LeftOut) -> ScoredB
 
 
 def reconciled(result: Grounding, written: Sequence[Mapping[str, Any]]) -> tuple[Grounding, list[str]]:
-    """The result with one truth for each phrase, and what had to be settled. `written` are the phrases in the file."""
+    """The result with each `box` and its `instances` in agreement, and the conflicts. `written` is from the file."""
     phrases, conflicts = [], []
     for phrase, fields in zip(result.phrases, written, strict=True):
         if phrase.box is None and fields.get("instances"):

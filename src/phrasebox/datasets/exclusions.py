@@ -33,7 +33,7 @@ class Patterns:
 
     def __init__(self, patterns: Iterable[str], root: Path) -> None:
         self._root = _names(os.path.abspath(root))  # noqa: PTH100 (it drops "..", and follows no link)
-        self._globs = [(pattern, glob) for pattern in patterns for glob in self._readings(pattern)]
+        self._globs = [(pattern, glob) for pattern in patterns for glob in self._globs_of(pattern)]
         self._unused = dict.fromkeys(pattern for pattern, _ in self._globs)
 
     def __bool__(self) -> bool:
@@ -41,7 +41,7 @@ class Patterns:
 
     def fit(self, path: Path) -> bool:
         names = _names(os.path.abspath(path))  # noqa: PTH100
-        # The root and the folders above it were asked for, so a pattern has to reach further than those.
+        # Only names below the root count: in /data/old/photos, the pattern "old" must not exclude everything.
         starts = [names[:end] for end in range(1, len(names) + 1) if names[:end] != self._root[:end]]
         fitting = [pattern for pattern, glob in self._globs if any(_fits(start, glob) for start in starts)]
         for pattern in fitting:
@@ -53,7 +53,7 @@ class Patterns:
         if self._unused:
             log.warning(f"--exclude {', '.join(map(repr, self._unused))} fits nothing that was to be read")
 
-    def _readings(self, pattern: str) -> list[tuple[str, ...]]:
+    def _globs_of(self, pattern: str) -> list[tuple[str, ...]]:
         pattern = os.path.expanduser(pattern.replace("\\", "/"))  # noqa: PTH111 (it never raises)
         if PureWindowsPath(pattern).anchor or pattern.startswith(("./", "../")):
             return [(*self._root, *_names(pattern)), _names(os.path.abspath(pattern))]  # noqa: PTH100

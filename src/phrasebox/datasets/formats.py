@@ -6,13 +6,12 @@ from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
-from phrasebox.datasets.changed import has_changed, leave_out_changed
 from phrasebox.datasets.class_names import renamed, warn_of_stand_ins, with_stand_ins
 from phrasebox.datasets.example import Dataset
-from phrasebox.datasets.file_splits import of_split
+from phrasebox.datasets.frames import has_changed, without_stale
 from phrasebox.datasets.layouts import Layout, dedicated_layout, first_line, layout_of
 from phrasebox.datasets.photos import PhotoFolder, found_elsewhere, mistaken_names
-from phrasebox.datasets.splits import UNSPLIT, USUAL_SPLITS, usual_name
+from phrasebox.datasets.splits import UNSPLIT, USUAL_SPLITS, of_split, usual_name
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading
 from phrasebox.progress import LeftOut, log
@@ -80,7 +79,8 @@ def _read(path: Path, layout: Layout, split: str | None, photos: Path | None) ->
     if dataset.classes:
         with reading(path):
             with_stand_ins(dataset.classes)  # Checks their ids and their number.
-    return _without_changed_photos(_without_mistaken_photos(dataset))
+    is_changed = cache(has_changed)  # A photo has an example for each of its captions.
+    return without_stale(_without_mistaken_photos(dataset), lambda one: is_changed(one.photo, one.image_digest))
 
 
 def _account_for(path: Path, layout: Layout, datasets: list[Dataset]) -> None:
@@ -102,21 +102,15 @@ def _account_for(path: Path, layout: Layout, datasets: list[Dataset]) -> None:
     left_out.warn(path)
 
 
-def _without_changed_photos(dataset: Dataset) -> Dataset:
-    is_stale = cache(has_changed)  # A photo has an example for each of its captions.
-    stale = dict.fromkeys(one.photo_id for one in dataset.examples if is_stale(one.photo, one.image_digest))
-    leave_out_changed(stale, dataset.left_out)
-    kept = (one for one in dataset.examples if not is_stale(one.photo, one.image_digest))
-    return replace(dataset, examples=tuple(kept))
-
-
 def _without_mistaken_photos(dataset: Dataset) -> Dataset:
-    """A photo counts as missing where another name has a better claim to the file. Those found elsewhere are told."""
+    """Where two names lead to one file, the worse match counts as missing. It also warns of photos found elsewhere."""
     names = defaultdict(set)
     for example in dataset.examples:
         if example.photo:
             names[example.photo].add(example.photo_id)
-    mistaken = {name for path, rivals in names.items() if len(rivals) > 1 for name in mistaken_names(rivals, path)}
+    mistaken = {
+        name for path, spellings in names.items() if len(spellings) > 1 for name in mistaken_names(spellings, path)
+    }
     if mistaken:
         log.warning(
             f"{dataset.name}: {len(mistaken):,} photos count as missing, such as {min(mistaken)}: "
@@ -124,7 +118,10 @@ def _without_mistaken_photos(dataset: Dataset) -> Dataset:
         )
     folder = PhotoFolder(None, [dataset.photo_folder])
     moved = {
-        path: name for path, rivals in names.items() for name in rivals - mistaken if folder.is_elsewhere(name, path)
+        path: name
+        for path, spellings in names.items()
+        for name in spellings - mistaken
+        if folder.is_elsewhere(name, path)
     }
     if moved:
         log.warning(f"{dataset.name}: {found_elsewhere(len(moved), *next(iter(moved.items())))}")

@@ -1,23 +1,25 @@
-"""The frame that a data set's boxes are in, where its file leaves the size out or gives another than the photo's."""
+"""Whether a photo is still the one that its boxes were made on, and the frame (width, height) that they are in."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from phrasebox.datasets.changed import leave_out_changed
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.errors import PhraseboxError
-from phrasebox.progress import counted, log
+from phrasebox.progress import LeftOut, counted, log
 from phrasebox.values.boxes import Box, as_box, checked_frame
 from phrasebox.values.masks import Mask
-from phrasebox.values.photo import Header, read_header
+from phrasebox.values.photo import Header, open_photo, read_header
 
+Headers = Callable[[Path | None], Header | None]
 UNKNOWN_FRAME = (1, 1)
 _SLACK_PIXELS = 2  # Tools round a box at the photo's edge outwards.
 _SHAPE_TOLERANCE = 0.02  # A resized copy's sides are rounded.
+_MOST_NAMED = 20
 
 
 def header_of(photo: Path | None) -> Header | None:
@@ -41,33 +43,31 @@ def has_same_shape(frame: tuple[int, int], size: tuple[int, int]) -> bool:
 
 
 def is_turned(frame: tuple[int, int], size: tuple[int, int]) -> bool:
-    """Whether a photo of `size` is as if turned by a quarter from `frame`. Nothing tells which way."""
+    """Whether `size` is `frame` turned by 90°, perhaps also resized: 480×640 or 240×320 for 640×480."""
     return frame == size[::-1] != size or (has_same_shape(frame, size[::-1]) and not has_same_shape(frame, size))
 
 
-def without_turned_photos(dataset: Dataset, headers: Mapping[Path | None, Header | None] | None = None) -> Dataset:
+def without_turned_photos(dataset: Dataset, headers: Headers | None = None) -> Dataset:
     """`headers` are those of its photos, if they have been read."""
-    headers, kept, turned = headers or _headers(dataset), [], dict[str, None]()
-    for example in dataset.examples:
-        if (header := headers[example.photo]) and is_turned(example.frame, header.upright_size):
-            turned[example.photo_id] = None
-        else:
-            kept.append(example)
-    leave_out_changed(turned, dataset.left_out)
-    return replace(dataset, examples=tuple(kept))
+    header = headers or cache(header_of)
+    return without_stale(
+        dataset, lambda one: bool((found := header(one.photo)) and is_turned(one.frame, found.upright_size))
+    )
+
+
+def without_stale(dataset: Dataset, is_stale: Callable[[Example], bool]) -> Dataset:
+    """Leaves out, and counts, the examples whose photo has changed."""
+    leave_out_changed(dict.fromkeys(one.photo_id for one in filter(is_stale, dataset.examples)), dataset.left_out)
+    return replace(dataset, examples=tuple(one for one in dataset.examples if not is_stale(one)))
 
 
 def made_upright(dataset: Dataset) -> Dataset:
     """For another tool's file: its boxes on the upright photos, without the photos that were turned since."""
-    headers = _headers(dataset)
+    headers = cache(header_of)
     return without_turned_photos(_in_upright_frames(dataset, headers), headers)
 
 
-def _headers(dataset: Dataset) -> dict[Path | None, Header | None]:
-    return {photo: header_of(photo) for photo in {example.photo for example in dataset.examples}}
-
-
-def _in_upright_frames(dataset: Dataset, headers: Mapping[Path | None, Header | None]) -> Dataset:
+def _in_upright_frames(dataset: Dataset, headers: Headers) -> Dataset:
     """Mend the examples that state the size in which a sideways photo is stored.
 
     Browsers show the upright photo, so Label Studio's boxes are upright beside such a size. A tool that ignores EXIF
@@ -76,7 +76,7 @@ def _in_upright_frames(dataset: Dataset, headers: Mapping[Path | None, Header | 
     sideways = {
         number: header
         for number, example in enumerate(dataset.examples)
-        if (header := headers[example.photo])
+        if (header := headers(example.photo))
         and header.orientation >= 5
         and example.frame == header.upright_size[::-1] != header.upright_size
         and not example.image_digest
@@ -131,3 +131,24 @@ def _reframed(example: Example, header: Header) -> Example:
         return Mask(*size, mask.shape)
 
     return replace(example, targets=tuple(target.moved(as_box, reframed) for target in example.targets))
+
+
+def leave_out_changed(names: Iterable[str], left_out: LeftOut) -> None:
+    """Each is named, up to a screenful, since each has to be put back or labelled again."""
+    for name in names:
+        left_out.add("photos that were replaced or turned after their boxes were made", name, most_named=_MOST_NAMED)
+
+
+def has_changed(photo: Path | None, image_digest: str | None, size: tuple[int, int] | None = None) -> bool:
+    """Whether it differs from the `Photo.image_digest` or the (width, height) that were stored with its boxes, if any.
+
+    A photo that is missing or cannot be opened has not changed: whoever needs its pixels reports that.
+    """
+    if size and (header := header_of(photo)) and header.upright_size != size:
+        return True
+    if not photo or not image_digest:
+        return False
+    try:
+        return open_photo(photo).image_digest != image_digest
+    except PhraseboxError:
+        return False

@@ -8,13 +8,11 @@ from typing import Any
 from urllib.parse import quote, unquote
 from xml.etree import ElementTree
 
-from phrasebox.datasets.changed import leave_out_changed
 from phrasebox.datasets.class_names import class_name
 from phrasebox.datasets.example import Dataset, Example, Target, Thing, detection_example, phrase_target
-from phrasebox.datasets.frames import UNKNOWN_FRAME, frame_of, header_of, is_turned
+from phrasebox.datasets.frames import UNKNOWN_FRAME, frame_of, header_of, is_turned, leave_out_changed
 from phrasebox.datasets.labels import PHOTO_FIELDS, Labels, Record, beside, json_array
-from phrasebox.datasets.photos import PhotoFolder, is_photo_name
-from phrasebox.datasets.recorded_folder import FOLDER_FIELDS, recorded_folder
+from phrasebox.datasets.photos import FOLDER_FIELDS, PhotoFolder, is_photo_name
 from phrasebox.datasets.results import scored_boxes, with_photo_fields
 from phrasebox.datasets.studio_regions import labelled_regions, regions_of, things_of, unread_region
 from phrasebox.errors import PhraseboxError
@@ -52,9 +50,8 @@ def tasks_of_json_min(entries: list[Any]) -> list[dict[str, Any]]:
 
 
 def _regions_in(value: Any) -> list[dict[str, Any]]:
-    return (
-        [one for one in value if isinstance(one, dict) and "original_width" in one] if isinstance(value, list) else []
-    )
+    entries = value if isinstance(value, list) else []
+    return [one for one in entries if isinstance(one, dict) and "original_width" in one]
 
 
 def read(path: Path, tasks: list[Any], split: str, photos: Path | None) -> Dataset:
@@ -62,7 +59,7 @@ def read(path: Path, tasks: list[Any], split: str, photos: Path | None) -> Datas
     with reading(path):
         # A project may hold the tasks of several imports, each with the folder of its own run.
         recorded = {_folder_key(task): task["data"] for task in tasks}
-        folders = {key: _photo_folder(path, photos, data) for key, data in recorded.items()}
+        folders = {key: PhotoFolder.of_file(path, photos, fields=data) for key, data in recorded.items()}
         source = "annotations" if any(task.get("annotations") for task in tasks) else "predictions"
         reviews = [[review for review in task.get(source) or () if not review.get("was_cancelled")] for task in tasks]
         is_detection = not any("phrases" in task["data"] for task in tasks)
@@ -123,10 +120,6 @@ def _folder_key(task: dict[str, Any]) -> tuple[object, ...]:
     return tuple(map(task["data"].get, FOLDER_FIELDS))
 
 
-def _photo_folder(path: Path, photos: Path | None, data: dict[str, Any]) -> PhotoFolder:
-    return PhotoFolder.of_file(path, photos, recorded=recorded_folder(data))
-
-
 def _count_data_fields(data: dict[str, Any], left_out: LeftOut) -> None:
     """In JSON-MIN the lists of regions lie among them."""
     others = {
@@ -145,7 +138,7 @@ def _without_scores(review: dict[str, Any], left_out: LeftOut) -> dict[str, Any]
 
 
 def _in_order_of_import(tasks: list[Any], reviews: list[list[Any]]) -> list[tuple[int, Any, Any]]:
-    """Each reviewed task after its place in the file, and with its last review."""
+    """For each reviewed task: its number in the file, the task, and its last review."""
     pairs = enumerate(zip(tasks, reviews, strict=True), start=1)
     entries = [(number, task, of_task[-1]) for number, (task, of_task) in pairs if of_task]
     return sorted(entries, key=lambda entry: entry[1]["id"] if isinstance(entry[1].get("id"), int) else entry[0])
@@ -178,9 +171,8 @@ def _photo_name(data: dict[str, Any]) -> str:
     if "file_name" in data:
         return checked_text(data["file_name"], "file_name")
     for value in (data.get("image"), *data.values()):
-        if isinstance(value, str) and is_photo_name(
-            name := unquote(value.replace(_LOCAL_FILES, "/").partition("?")[0])
-        ):
+        name = unquote(value.replace(_LOCAL_FILES, "/").partition("?")[0]) if isinstance(value, str) else ""
+        if is_photo_name(name):
             return name
     raise PhraseboxError("its data names no photo")
 

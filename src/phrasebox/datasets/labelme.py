@@ -7,14 +7,13 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from phrasebox.datasets.copies import copy_photos
+from phrasebox.datasets.copies import by_folder_name, copy_photos
 from phrasebox.datasets.example import Dataset
-from phrasebox.datasets.frames import UNKNOWN_FRAME, frame_of, made_upright
+from phrasebox.datasets.frames import UNKNOWN_FRAME, frame_of
 from phrasebox.datasets.labelme_shapes import NO_CLASSES, read_shapes, shapes_of
 from phrasebox.datasets.labels import Labels
 from phrasebox.datasets.photos import PhotoFolder, folded, is_photo_name, photos_under
-from phrasebox.datasets.shapes import NOTHING_BOXED, Drawing, count_fields, examples_of
-from phrasebox.datasets.split_folders import by_folder_name
+from phrasebox.datasets.shapes import NOTHING_BOXED, Drawing, count_fields, dataset_of
 from phrasebox.datasets.splits import UNSPLIT, by_split_folder, choose_split
 from phrasebox.datasets.walk import EXPORT_MARK, files_under, inside
 from phrasebox.errors import PhraseboxError
@@ -38,7 +37,7 @@ _KEYS = ("version", "shapes", "flags", "imagePath", "imageData", "imageHeight", 
 
 
 def is_label_file(file: Path) -> bool:
-    """By its keys alone, so that a damaged one is named in reading it."""
+    """It looks only for LabelMe's keys, so that a damaged file is still recognised, and its fault reported."""
     content = read_bytes(file).replace(b"\0", b"") if file.is_file() else b""
     return b'"shapes"' in content and (b'"imagePath"' in content or b'"shape_type"' in content)
 
@@ -47,13 +46,9 @@ def recognises(path: Path) -> bool:
     return path.is_dir() and any(map(is_label_file, files_under(path, ".json")))
 
 
-def splits(path: Path) -> list[str]:
-    return list(_parts(path))
-
-
 def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
     """`path` is a folder, or one photo's file."""
-    root, parts = path if path.is_dir() else path.parent, _parts(path)
+    root, parts = path if path.is_dir() else path.parent, splits(path)
     chosen = choose_split(path, split, parts)
     folder, left_out, drawings = PhotoFolder(photos, [root]), LeftOut(), dict[object, Drawing]()
     unpacked = cache_folder() / "labelme-photos" / hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:16]
@@ -73,16 +68,15 @@ def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
     if count := sum(bool(one.photo and one.photo.is_relative_to(unpacked)) for one in drawings.values()):
         log.info(f"{counted(count, 'photo is', 'photos are')} only in the JSON, and unpacked to {unpacked}")
     names = _listed_names(root)
-    if not names and not any(one.shapes for one in drawings.values()):  # Negatives have the other splits' classes.
+    if not names and not any(one.shapes for one in drawings.values()):  # Take them from the other splits.
         names = sorted({label for files in parts.values() for file in files for label in _labels_in(file)})
-    with reading(path):
-        examples, classes = examples_of(list(drawings.values()), names)
     photo_folder = unpacked if count == len(drawings) else folder.path
-    return made_upright(Dataset(path.absolute().name, split or chosen, examples, photo_folder, classes, left_out))
+    with reading(path):
+        return dataset_of(path, split or chosen, list(drawings.values()), names, photo_folder, left_out)
 
 
 def count_outside_splits(path: Path, left_out: LeftOut) -> None:
-    files = {file for files in _parts(path).values() for file in files}
+    files = {file for files in splits(path).values() for file in files}
     for file in files_under(path, ".json"):
         if file not in files:
             left_out.add("JSON files that are not LabelMe's", file.relative_to(path))
@@ -96,7 +90,7 @@ def count_outside_splits(path: Path, left_out: LeftOut) -> None:
         left_out.add("photos without a JSON file", photo.relative_to(path))
 
 
-def _parts(path: Path) -> dict[str, list[Path]]:
+def splits(path: Path) -> dict[str, list[Path]]:
     if path.is_file():
         return {UNSPLIT: [path]}
     placed = ((file.relative_to(path), file) for file in files_under(path, ".json") if is_label_file(file))

@@ -11,11 +11,11 @@ import numpy as np
 
 from phrasebox.datasets.class_names import class_name
 from phrasebox.datasets.labels import Detected
-from phrasebox.datasets.shapes import Frame, Shape, ellipse, painted, polygon, rectangle, with_fields
+from phrasebox.datasets.shapes import Frame, Shape, with_fields
 from phrasebox.errors import PhraseboxError
 from phrasebox.progress import LeftOut
 from phrasebox.values.masks import Mask
-from phrasebox.values.outlines import bridged, rings_of
+from phrasebox.values.outlines import bridged
 from phrasebox.values.photo import open_photo
 
 NO_CLASSES = ("__ignore__", "_background_")
@@ -47,15 +47,15 @@ def _shape(label: str, kind: str, fields: dict[str, Any], frame: Frame) -> Shape
     if points_xy.shape[1:] != (2,) or len(points_xy) < 2 or not (np.abs(points_xy) < 1e9).all():
         raise PhraseboxError(f"the {kind} {label!r} needs two or more points [x, y]")
     if kind == "polygon":
-        return polygon(label, [points_xy], frame)
+        return Shape.polygon(label, [points_xy], frame)
     if kind == "circle":
         radius = float(np.hypot(*(points_xy[1] - points_xy[0])))
-        return ellipse(label, points_xy[0], (radius, radius), 0, frame)
+        return Shape.ellipse(label, points_xy[0], (radius, radius), 0, frame)
     if kind == "mask" and fields.get("mask"):
         pixels = np.asarray(open_photo(io.BytesIO(base64.b64decode(fields["mask"]))).decode()).max(axis=2) > 0
         left, top = points_xy.min(axis=0)
-        return painted(label, pixels, (int(left), int(top)), frame)
-    return rectangle(label, points_xy)
+        return Shape.painted(label, pixels, (int(left), int(top)), frame)
+    return Shape.rectangle(label, points_xy)
 
 
 def shapes_of(photo: Detected) -> Iterator[dict[str, Any]]:
@@ -79,10 +79,7 @@ def _rings(mask: Mask) -> list[np.ndarray]:
     """(n, 2) corners for each part. A polygon has no holes, so a mask with any is bridged into one."""
     if not isinstance(mask.shape, str):
         return [np.reshape(corners, (-1, 2)) for corners in mask.shape]
-    if not mask.area:
-        return []
-    extent = mask.extent
-    rings_xy = [ring + extent[:2] for ring in rings_of(mask.window(extent))]
+    rings_xy = mask.contours()
     return [bridged(rings_xy)] if any(map(_is_hole, rings_xy)) else rings_xy
 
 

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from phrasebox.datasets.photos import PhotoFolder
-from phrasebox.datasets.recorded_folder import record_folder
+from phrasebox.datasets.photos import PhotoFolder, record_folder
 from phrasebox.errors import PhraseboxError
 from phrasebox.language.mentions import describe, singular
 from phrasebox.language.words import split_words
@@ -59,7 +58,7 @@ class Labels:
     splits: Mapping[str, str] = field(default_factory=dict)
     """The split of each image, or of none."""
     crowds: Mapping[str, list[tuple[str, ScoredBox]]] = field(default_factory=dict)
-    """By image, a data set's areas in which a detection counts neither for nor against."""
+    """By image, a data set's crowd regions (COCO's iscrowd), each with its class's name."""
     names_folder: bool = False
     """Each line of JSONL is to name the photos' folder, since no run has recorded it."""
     destination: Path | None = None
@@ -105,7 +104,7 @@ class Labels:
 
     @cached_property
     def root(self) -> Path:
-        """The folder that a file's names of photos start from: the photos', or one above it that holds them all."""
+        """The folder to which written photo names are relative: the photos' own, or the nearest that holds them all."""
         folders = {path.parent for path in self._named_in_full.values()}
         try:
             return Path(os.path.commonpath([self.photos.path.resolve(), *folders]))
@@ -199,11 +198,11 @@ def result_of_classes(
 
 
 def marked_phrase(
-    caption: str, span: Span, kind: str, instances: tuple[ScoredBox, ...], class_id: int | None
+    caption: str, span: Span, category: str, instances: tuple[ScoredBox, ...], class_id: int | None
 ) -> Phrase:
     around = box_around(instances)
     score = max((one.score for one in instances), default=1.0)
-    return Phrase(caption[slice(*span)], span, kind, float(bool(around)), score, around, instances, class_id=class_id)
+    return Phrase(caption[slice(*span)], span, category, float(bool(around)), score, around, instances, None, class_id)
 
 
 def xywh(box_xyxy: Box) -> list[float]:

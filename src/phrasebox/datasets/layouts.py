@@ -1,7 +1,7 @@
 """Recognise a data set from its files."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,9 +22,9 @@ from phrasebox.datasets import (
     voc,
     yolo,
 )
+from phrasebox.datasets.coco_fields import first_has
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.photos import PhotoFolder, photos_under
-from phrasebox.datasets.recorded_folder import recorded_folder
 from phrasebox.datasets.splits import UNSPLIT, USUAL_SPLITS, choose_split, usual_name
 from phrasebox.datasets.walk import folders_in
 from phrasebox.datasets.yolo_labels import is_box_line
@@ -41,7 +41,7 @@ class Layout:
 
     read: Callable[[str | None, Path | None], Dataset | None]
     """From a split and the photos' folder. None for a file that turns out to be in no known format."""
-    splits: Callable[[], list[str]] = list
+    splits: Callable[[], Collection[str]] = list
     """Empty where it is not split."""
     count_outside_splits: Callable[[LeftOut], None] = lambda _: None
     """Counts the files that belong to no split, which reading a split never meets."""
@@ -100,7 +100,7 @@ def _of_folders(path: Path, depth: int) -> Layout | None:
 
 
 def dedicated_layout(path: Path) -> Layout | None:
-    """Those whose folder is made by a tool, and is never somebody's folder of photos."""
+    """The formats whose folder a tool lays out, so that it cannot be a plain folder of photos."""
     if module := next((module for module in (project, flickr, refcoco, yolo) if module.recognises(path)), None):
         return _of_module(module, path)
     if darknet.has_label_folder(path):
@@ -145,21 +145,17 @@ def _read_file(path: Path, split: str | None, photos: Path | None) -> Dataset | 
     if content is None and (path.suffix.lower() == ".json" or (line[0] in "{[" and line[-1] in "{[")):
         content = read_json(path)
     if isinstance(content, list):
-        tasks = content if _first_has(content, "data") else label_studio.tasks_of_json_min(content)
+        tasks = content if first_has(content, "data") else label_studio.tasks_of_json_min(content)
         return label_studio.read(path, tasks, split, photos) if tasks else None
     if not isinstance(content, dict):
         return None
     if content.keys() >= {"shapes", "imagePath"}:
         return labelme.read(path, split, photos)
     if content.keys() & {"phrases", "grounding", "detection"}:
-        folder = PhotoFolder.of_file(path, photos, recorded=recorded_folder(content))
+        folder = PhotoFolder.of_file(path, photos, fields=content)
         return (results if "phrases" in content else odvg).read(path, split, folder)
-    if _first_has(content.get("images"), "caption"):
+    if first_has(content.get("images"), "caption"):
         return mdetr.read(path, content, split, photos)
-    if _first_has(content.get("annotations"), "caption"):
+    if first_has(content.get("annotations"), "caption"):
         return coco.read_captions(path, content, split, photos)
     return coco.read(path, content, split, photos) if "images" in content else None
-
-
-def _first_has(entries: Any, key: str) -> bool:
-    return isinstance(entries, list) and any(isinstance(entry, dict) and key in entry for entry in entries[:1])

@@ -12,8 +12,7 @@ from phrasebox.datasets.example import Dataset, Example, Thing, detection_exampl
 from phrasebox.datasets.frames import frame_of, made_upright
 from phrasebox.datasets.labels import PHOTO_FIELDS, Labels, beside
 from phrasebox.datasets.mdetr import phrase_spans
-from phrasebox.datasets.photos import PhotoFolder
-from phrasebox.datasets.recorded_folder import FOLDER_FIELDS
+from phrasebox.datasets.photos import FOLDER_FIELDS, PhotoFolder
 from phrasebox.datasets.results import scored_boxes, with_photo_fields
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import checked_score, checked_text, read_json, read_json_lines, reading, write_json, write_lines

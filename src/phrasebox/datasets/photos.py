@@ -1,21 +1,23 @@
 """Find the photo that a file names, as people and their tools write such names."""
 
+import hashlib
 import itertools
 import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from phrasebox.datasets.exclusions import Patterns
 from phrasebox.datasets.splits import are_other_splits
-from phrasebox.datasets.walk import EXPORT_MARK as EXPORT_MARK
 from phrasebox.datasets.walk import RUN_SETTINGS_FILE, walk
 from phrasebox.drawing.style import DRAWN_MARK
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_json
+from phrasebox.files import cache_folder, read_json, shareable_path, write_bytes
 from phrasebox.outputs import is_litter
 from phrasebox.progress import LeftOut, counted
 
@@ -26,6 +28,8 @@ _LABEL_FOLDERS = frozenset(("labels", "annotations", "imagesets"))
 _SEARCH_DEPTH = 4
 _LEADS_OUTSIDE = re.compile(r"/|\.\./|[a-z][a-z0-9+.-]*:/", re.IGNORECASE)  # An absolute path, a drive or a URL.
 _UPLOAD_PREFIX = re.compile("[0-9a-f]{8}(-|__)")
+FOLDER_FIELDS = ("photos", "photos_id")
+_FOLDER_KEY = re.compile("[0-9a-f]{16}")
 
 
 class AmbiguousPhoto(PhraseboxError):
@@ -91,15 +95,15 @@ class PhotoFolder:
         self._is_chosen = chosen is not None
 
     @classmethod
-    def of_file(cls, file: Path, chosen: Path | None, *usual: Path, recorded: object = None) -> "PhotoFolder":
-        """For a file that names photos: the folder that its run or the file itself has `recorded`, or one around it.
+    def of_file(cls, file: Path, chosen: Path | None, *usual: Path, fields: dict | None = None) -> "PhotoFolder":
+        """For a file that names photos: the folder that its run or its own `fields` record, or else one around it.
 
         A folder that is recorded by a relative path is taken from the file's own folder.
         """
         settings = run_folder(file) / RUN_SETTINGS_FILE
         run = read_json(settings) if settings.is_file() else None
-        named = [Path(str(folder)) for folder in (isinstance(run, dict) and run.get("photos"), recorded) if folder]
-        known = [_absolute(file.resolve().parent / folder) for folder in named]
+        named = isinstance(run, dict) and run.get("photos"), _recorded_folder(fields or {})
+        known = [_absolute(file.resolve().parent / str(folder)) for folder in named if folder]
         return cls(chosen or next(filter(_is_folder, known), None), [*usual, file.parent])
 
     def find(self, name: str) -> Path | None:
@@ -127,6 +131,13 @@ class PhotoFolder:
             paths = self._index.photos(kept)
         path = self._only(name, paths)
         return None if path and len(parts) > 1 and are_other_splits(parts[-2], _absolute(path).parent.name) else path
+
+    def find_if_clear(self, name: str) -> Path | None:
+        """As `find`, but None where several photos fit."""
+        try:
+            return self.find(name)
+        except AmbiguousPhoto:
+            return None
 
     def find_upload(self, name: str) -> Path | None:
         """As `find`, for Label Studio, which stores "my cup (1).jpg" as "0a1b2c3d-my_cup_1.jpg"."""
@@ -161,12 +172,12 @@ class PhotoFolder:
 
 
 def mistaken_names(names: Collection[str], path: Path) -> set[str]:
-    """Of several names that led to one photo, those that may mean another: "/old/a/1.jpg" and "/old/b/1.jpg" differ."""
+    """Of several names that led to one photo, those that may mean another, as "/old/b/1.jpg" does for a/1.jpg."""
     found = _parts(without_extension(_absolute(path).as_posix()))
     parts = {name: _parts(without_extension(name.strip().replace("\\", "/"))) for name in names}
     endings = {spelling[start:] for spelling in parts.values() for start in range(1, len(spelling))}
-    rivals = {spelling: _shared_ending(spelling, found) for spelling in parts.values() if spelling not in endings}
-    fits = sorted(rivals.values(), reverse=True)
+    spellings = {spelling: _shared_ending(spelling, found) for spelling in parts.values() if spelling not in endings}
+    fits = sorted(spellings.values(), reverse=True)
     if len(fits) < 2:
         return set()
     # A name stands if all of it fits the photo's path, or more of it than of any other name.
@@ -183,7 +194,7 @@ def found_elsewhere(count: int, path: Path | str, name: str) -> str:
 
 
 class _Index:
-    """The photos under a folder by each ending of their paths, so that a search takes the same time among any number.
+    """The photos under a folder, keyed by every suffix of their paths, so that a look-up takes constant time.
 
     An ending is a tuple of folded names. One that starts with "" is a whole path from the folder.
     """
@@ -254,3 +265,29 @@ def _absolute(path: Path) -> Path:
 
 def _is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112 (it never raises)
+
+
+def record_folder(folder: Path, file: Path | None) -> dict[str, str]:
+    """The fields by which `file` names its photos' folder, without an absolute path.
+
+    `photos` is relative to the file, for when both move together. `photos_id` is a key to the absolute path in this
+    machine's cache, for when the file moves alone, as Label Studio's export does.
+    """
+    whole = folder.resolve()
+    key = hashlib.sha256(os.fsencode(whole)).hexdigest()[:16]
+    with suppress(OSError):  # The output does not depend on a cache that can be written.
+        write_bytes(_cache_entry(key), os.fsencode(whole))
+    relative = file and shareable_path(whole, file.resolve().parent)
+    return {"photos": relative, "photos_id": key} if relative else {"photos_id": key}
+
+
+def _recorded_folder(fields: Mapping[str, Any]) -> object:
+    if _FOLDER_KEY.fullmatch(key := str(fields.get("photos_id"))):
+        with suppress(OSError, ValueError):
+            if (folder := Path(os.fsdecode(_cache_entry(key).read_bytes()))).is_dir():
+                return folder
+    return fields.get("photos")
+
+
+def _cache_entry(key: str) -> Path:
+    return cache_folder() / "photo-folders-v1" / key

@@ -10,10 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from phrasebox.datasets.changed import has_changed, leave_out_changed
 from phrasebox.datasets.example import Dataset, Thing, detection_example
 from phrasebox.datasets.exclusions import Patterns
-from phrasebox.datasets.frames import header_of
+from phrasebox.datasets.frames import has_changed, leave_out_changed
 from phrasebox.datasets.project_tables import DATABASE_FILE, connect, excluded_patterns, photo_folder
 from phrasebox.datasets.splits import UNSPLIT, choose_split
 from phrasebox.errors import PhraseboxError
@@ -58,7 +57,7 @@ def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
         with reading(path / DATABASE_FILE):
             classes = {class_id: ObjectClass(name, class_id) for class_id, name, _ in kinds}
             present, earlier = _present_reviews(database, classes), _earlier_reviews(database, classes)
-    # A class without any box is in no trainer's way.
+    # A class that has no box anywhere does not make a photo unchecked.
     boxed = {thing.kind.id for review in present.values() for thing in review.things}
     numbers = {class_id: number for class_id, _, number in kinds if class_id in boxed}
     examples, left_out = [], LeftOut()
@@ -67,18 +66,20 @@ def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
         if (photo_id not in present and photo_id not in earlier) or excluded.fit(folder / name):
             continue
         photo = folder / name if (folder / name).is_file() else None
-        returned = (one for one in earlier.get(photo_id, ()) if photo and _is_for(one, photo))
+        returned = (
+            one for one in earlier.get(photo_id, ()) if photo and not has_changed(photo, one.image_digest, one.frame)
+        )
         if not (review := next(returned, present.get(photo_id))):
             continue
-        if not review.image_digest and photo and not _is_for(review, photo):  # Version 1 knows only its size.
+        if not review.image_digest and has_changed(photo, None, review.frame):  # Version 1 knows only its size.
             leave_out_changed([name], left_out)
             continue
         unchecked = frozenset(class_id for class_id, number in numbers.items() if number > review.newest_class)
         example = detection_example(name, photo, review.frame, review.things)
         examples.append(replace(example, image_digest=review.image_digest, unchecked=unchecked))
     if not examples or not kinds:
-        lack = "class" if examples else "reviewed photo"
-        raise PhraseboxError(f"{path}: left out all: {left_out}" if left_out.counts else f"{path}: has no {lack} yet")
+        what = "class" if examples else "reviewed photo"
+        raise PhraseboxError(f"{path}: " + (f"left out all: {left_out}" if left_out.counts else f"has no {what} yet"))
     name = path.absolute().name
     return Dataset(name, chosen or split or UNSPLIT, tuple(examples), folder, tuple(classes.values()), left_out)
 
@@ -121,8 +122,3 @@ def _earlier_reviews(database: sqlite3.Connection, classes: Mapping[int, ObjectC
             ]
             reviews[photo_id].append(_Review(digest, checked_frame(width, height), decisions["newest_class"], things))
     return reviews
-
-
-def _is_for(review: _Review, photo: Path) -> bool:
-    header = header_of(photo)
-    return (not header or header.upright_size == review.frame) and not has_changed(photo, review.image_digest)

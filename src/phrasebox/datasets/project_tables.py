@@ -95,8 +95,7 @@ def connect(folder: Path, *, to_write: bool) -> sqlite3.Connection:
             if not to_write:
                 with closing(database) as stored:
                     stored.backup(database := on_failure.enter_context(closing(sqlite3.connect(":memory:"))))
-            steps = "".join(_MIGRATIONS[found:])
-            database.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+            sqlite.migrate(database, _SCHEMA, "".join(_MIGRATIONS[found:]))
         on_failure.pop_all()
     return database
 

@@ -8,11 +8,10 @@ from typing import Any
 
 from phrasebox.datasets.edits import reconciled, without_stale_mask
 from phrasebox.datasets.example import Dataset, Example, Target, Thing, detection_example, phrase_target
-from phrasebox.datasets.file_splits import split_in
 from phrasebox.datasets.frames import without_turned_photos
 from phrasebox.datasets.labels import PHOTO_FIELDS, Labels, Record
-from phrasebox.datasets.photos import PhotoFolder
-from phrasebox.datasets.recorded_folder import FOLDER_FIELDS
+from phrasebox.datasets.photos import FOLDER_FIELDS, PhotoFolder
+from phrasebox.datasets.splits import split_in
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import checked_text, read_json_lines, reading, write_lines
 from phrasebox.progress import LeftOut, log
@@ -109,7 +108,7 @@ def _digest_in(fields: dict[str, Any]) -> str | None:
 
 
 def scored_boxes(phrase: Phrase) -> tuple[ScoredBox, ...]:
-    """What stands for the phrase in a data set. One instance alone may be just a part of a group."""
+    """The boxes to export. A caption's phrase with one instance gives its `box`, which may be a larger group."""
     if phrase.box and len(phrase.instances) < 2 and phrase.class_id is None:
         mask = phrase.instances[0].compact_mask if phrase.instances else None
         return (ScoredBox(phrase.box, phrase.score, compact_mask=mask),)

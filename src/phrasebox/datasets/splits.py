@@ -1,15 +1,19 @@
 """The names of a data set's splits, which each tool spells in its own way."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path, PurePath
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from phrasebox.datasets.example import MissingSplit
+from phrasebox.datasets.example import Dataset, MissingSplit
+from phrasebox.errors import PhraseboxError
 
 UNSPLIT = "all"
 USUAL_SPLITS = ("train", "val", "test")
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test", "default": UNSPLIT}
 Item = TypeVar("Item")
+_NAME = re.compile(r"\w[\w .+()-]{0,99}")  # It may become a folder's name.
 
 
 def usual_name(split: str) -> str:
@@ -26,7 +30,7 @@ def are_other_splits(first: str, second: str) -> bool:
 
 
 def choose_split(path: Path, wanted: str | None, available: Collection[str]) -> str:
-    """The one of `available` that is meant. Without a wish it is val, or else the only one."""
+    """The one of `available` that `wanted` means. With None it is val, or else the only one."""
     if wanted in available:
         return str(wanted)
     # "default" is CVAT's name for all of the photos.
@@ -62,3 +66,22 @@ def by_split_folder(placed: Iterable[tuple[PurePath, Item]], *, is_split: bool =
 
 def _without_year(split: str) -> str:
     return split.lower().rstrip("0123456789")
+
+
+def split_in(fields: Mapping[str, Any]) -> str | None:
+    """A file that holds several splits names each photo's under `split`."""
+    split = fields.get("split")
+    if split in (None, ""):
+        return None
+    if not (isinstance(split, str) and _NAME.fullmatch(split)):
+        raise PhraseboxError(f"a split has a plain name such as train, not {split!r:.40}")
+    return split
+
+
+def of_split(path: Path, dataset: Dataset, split: str | None) -> Dataset:
+    """Without a `split` it is val, or the only one. A data set whose photos name no split stays whole."""
+    if not any(example.split for example in dataset.examples):
+        return dataset
+    chosen = choose_split(path, split, {example.split or UNSPLIT for example in dataset.examples})
+    examples = tuple(example for example in dataset.examples if (example.split or UNSPLIT) == chosen)
+    return replace(dataset, split=split or chosen, examples=examples)

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from phrasebox.datasets.brushes import to_brush
 from phrasebox.datasets.edits import STALE_MASKS, without_stale_mask
-from phrasebox.datasets.studio_shapes import Region, box_of, has_mask, is_keypoint, is_rectangle, mask_of
+from phrasebox.datasets.studio_shapes import Region, box_of, has_mask, is_keypoint, is_rectangle, mask_of, to_brush
 from phrasebox.files import checked_score
 from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import Box, as_box, iou, share_inside
@@ -22,13 +21,13 @@ _PLACE_KEYS = "x y width height rotation radiusX radiusY points vertices rle ima
 
 
 def labelled_regions(review: dict[str, Any]) -> Iterator[tuple[str, Region]]:
-    """Those on the photo, but for keypoints, once for each of their labels."""
+    """(label, region) for each label of each region that marks an area."""
     for region in filter(_marks_an_area, review["result"]):
         yield from ((label, region) for label in _labels(region))
 
 
 def unread_region(review: dict[str, Any]) -> str | None:
-    """What marks something and gives no thing, in words. Without it, that part of the photo would be background."""
+    """Describes a region that cannot become a box, if any. Ignoring it would turn a marked thing into background."""
     labelled = [region for _, region in labelled_regions(review)]
     # The plain Rectangle tag, or a choice for each region, repeats the place of a labelled region without its label.
     places = list(map(_place, labelled))
@@ -77,7 +76,7 @@ def things_of(
 
 
 def _owners(shapes: list[tuple[str, Region, Mask]], rectangles: list[tuple[str, Region, Box]]) -> dict[int, int]:
-    """By a shape's number, its rectangle's: its parent, or else the one of its label that fits best around it.
+    """From a mask's index to its rectangle's: its parent, or else the best fitting one with the same label.
 
     JSON-MIN has no ids, and nor does a mask that a reviewer drew have a parent.
     """
@@ -102,7 +101,7 @@ def _parent_of_ours(region: Region) -> str | None:
 
 
 def _marks_an_area(region: Region) -> bool:
-    """Not so a relation, a choice about the whole photo, a span of text or a keypoint."""
+    """False for a relation, a choice about the whole photo, a span of text or a keypoint."""
     value = region.get("value")
     if not value or "start" in value or is_keypoint(region):
         return False

@@ -1,6 +1,7 @@
 """Tables as people save them: a workbook, or text with any usual separator, a title above the header, stray quotes."""
 
 import csv
+import io
 import itertools
 import re
 from collections import deque
@@ -9,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from python_calamine import CalamineError, CalamineSheet, SheetVisibleEnum, load_workbook
+
 from phrasebox.datasets.photos import is_photo_name
-from phrasebox.datasets.workbooks import is_workbook, read_sheets
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_lines
+from phrasebox.files import read_bytes, read_lines
 from phrasebox.progress import log
 
 _SEPARATORS = "\t,;|"
@@ -21,6 +23,7 @@ _MAX_CELL_CHARACTERS = 2**31 - 1
 
 Columns = Mapping[str, Sequence[str]]
 """For each role, the names that its column may have, as `plain_name` writes them. An earlier name wins."""
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 class NoHeader(PhraseboxError):
@@ -31,7 +34,7 @@ class NoHeader(PhraseboxError):
 class Table:
     unused_columns: list[str]
     rows: Iterator[tuple[str, dict[str, str] | PhraseboxError]]
-    """For each row that is not empty, the words that name its place, then its cells by role or its fault."""
+    """For each row that is not empty: its place, such as "a.csv, line 3", and its cells by role or its fault."""
 
 
 class _Layout(NamedTuple):
@@ -176,3 +179,28 @@ def _text_rows(
             pieces = "".join(line for _, line in taken).split(separator)
             cells[width - 1 :] = [separator.join(pieces[width - 1 - len(cells) :])]
         yield first[0], cells
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in _WORKBOOK_SUFFIXES
+
+
+def read_sheets(path: Path) -> dict[str, list[tuple[int, list[str]]]]:
+    """By the name of each visible sheet, (row number, cells) for the rows that are not empty."""
+    try:
+        book = load_workbook(io.BytesIO(read_bytes(path)))
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        return {name: _sheet_rows(book.get_sheet_by_name(name)) for name in names}
+    except CalamineError as error:
+        raise PhraseboxError(f"{path}: not a readable workbook: {error}") from None
+
+
+def _sheet_rows(sheet: CalamineSheet) -> list[tuple[int, list[str]]]:
+    first_number = (sheet.start or (0, 0))[0] + 1
+    rows = ([_cell_text(value) for value in row] for row in sheet.to_python())
+    return [(number, cells) for number, cells in enumerate(rows, first_number) if "".join(cells).strip()]
+
+
+def _cell_text(value: object) -> str:
+    """A workbook holds every number as a float, also a photo's or a class's id."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

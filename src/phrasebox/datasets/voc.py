@@ -9,23 +9,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from phrasebox.datasets.copies import copy_photos
+from phrasebox.datasets.copies import by_folder_name, copy_photos
 from phrasebox.datasets.example import Dataset
-from phrasebox.datasets.frames import frame_of, made_upright
+from phrasebox.datasets.frames import frame_of
 from phrasebox.datasets.labels import Detected, Labels
 from phrasebox.datasets.photos import PhotoFolder, folded, is_photo_name, photos_under, without_extension
-from phrasebox.datasets.shapes import (
-    Drawing,
-    Frame,
-    Shape,
-    count_fields,
-    examples_of,
-    polygon,
-    rectangle,
-    rotated,
-    with_fields,
-)
-from phrasebox.datasets.split_folders import by_folder_name
+from phrasebox.datasets.shapes import Drawing, Frame, Shape, count_fields, dataset_of, rotated, with_fields
 from phrasebox.datasets.splits import UNSPLIT, by_split_folder, choose_split
 from phrasebox.datasets.walk import files_under, inside
 from phrasebox.errors import PhraseboxError
@@ -77,8 +66,7 @@ def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
     if drawings and not listed and not used:  # A split of negatives has the classes of the others.
         listed = sorted(set(_texts(files, "object/name")))
     with reading(_annotation_folder(path)):
-        examples, classes = examples_of(drawings, listed)
-    return made_upright(Dataset(path.absolute().name, split or chosen, examples, folder.path, classes, left_out))
+        return dataset_of(path, split or chosen, drawings, listed, folder.path, left_out)
 
 
 def count_outside_splits(path: Path, left_out: LeftOut) -> None:
@@ -130,7 +118,7 @@ def _parts(path: Path, files: dict[str, Path]) -> dict[str, list[str]]:
 
 
 def _texts(files: dict[str, Path], tag: str) -> Iterator[str]:
-    """From every file that can be read. Reading its own split names one that cannot."""
+    """The texts at `tag` in all files. A damaged file is skipped here, and reported when its split is read."""
     for file in files.values():
         with suppress(PhraseboxError, ValueError):
             yield from ((element.text or "").strip() for element in parse_xml(read_bytes(file)).findall(tag))
@@ -154,7 +142,7 @@ def _listed_names(path: Path) -> list[str]:
 
 
 def _fields(element: ElementTree.Element) -> dict[str, str]:
-    """Of one with children, such as <actions>, what they say other than 0."""
+    """Each child's text by its tag. For one with children of its own, such as <actions>, their texts other than 0."""
     return {
         child.tag: " ".join(text for text in child.itertext() if text.strip() not in ("", "0")) for child in element
     }
@@ -165,13 +153,15 @@ def _shape(thing: ElementTree.Element, frame: Frame, left_out: LeftOut) -> Shape
     # CVAT keeps what VOC has no tag for as attributes, a box's rotation among them.
     fields |= {one.findtext("name", ""): one.findtext("value", "") for one in thing.iterfind("attributes/attribute")}
     rings_xy = [ring for ring in map(_corners, thing.iterfind("polygon")) if len(ring)]
-    box_xyxy = _box(thing) or (rectangle(label, np.concatenate(rings_xy)).box_xyxy if rings_xy else None)
+    box_xyxy = _box(thing) or (Shape.rectangle(label, np.concatenate(rings_xy)).box_xyxy if rings_xy else None)
     if not label or not box_xyxy:
         raise PhraseboxError("an object lacks its name or its bndbox")
     if degrees := float(fields.pop("rotation", 0) or 0):
         centre_xy = np.reshape(box_xyxy, (2, 2)).mean(axis=0)
         rings_xy = [(centre_xy + rotated(ring - centre_xy, degrees)).round(2) for ring in rings_xy]
-    shape = Shape(label, around_rotated(box_xyxy, degrees), polygon(label, rings_xy, frame).mask if rings_xy else None)
+    shape = Shape(
+        label, around_rotated(box_xyxy, degrees), Shape.polygon(label, rings_xy, frame).mask if rings_xy else None
+    )
     return with_fields(shape, {name: fields[name] for name in fields if name not in _SHAPE_FIELDS}, "objects", left_out)
 
 

@@ -15,7 +15,7 @@ EXPORT_MARK = ".phrasebox-export"
 def walk(
     folder: Path, depth: int = 100, exclude: Patterns | None = None, left_out: LeftOut | None = None
 ) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder with its files' names. What is hidden, our outputs, and links that lead back up are not counted."""
+    """Each folder with its files' names. Hidden files, our outputs and cyclic links are skipped unreported."""
     patterns, account = exclude or Patterns((), folder), left_out or LeftOut()
 
     def is_wanted(path: Path) -> bool:
@@ -36,7 +36,7 @@ def walk(
         if EXPORT_MARK in names and here != folder:
             folders.clear()
             continue
-        runs = [name for name in folders if name.endswith(".run") and _exists(here / name / RUN_SETTINGS_FILE)]
+        runs = [name for name in folders if name.endswith(".run") and exists(here / name / RUN_SETTINGS_FILE)]
         ours = {*runs, *(name.removesuffix(".run") for name in runs)}  # Older outputs have no mark.
         below = sorted(name for name in folders if not name.startswith((".", "__MACOSX")) and name not in ours)
         if below and len(here.relative_to(folder).parts) >= depth:
@@ -56,10 +56,10 @@ def files_under(folder: Path, suffix: str) -> Iterator[Path]:
 def inside(folder: Path, *names: str) -> Path:
     """The first of these files or folders that is there, in any letter case. Without any, where the first would be."""
     for name in names:
-        if _exists(folder / name):
+        if exists(folder / name):
             return folder / name
         any_case = "".join(f"[{letter.lower()}{letter.upper()}]" if letter.isalpha() else letter for letter in name)
-        if _exists(folder) and (found := min(folder.glob(any_case), default=None)):
+        if exists(folder) and (found := min(folder.glob(any_case), default=None)):
             return found
     return folder / names[0]
 
@@ -69,5 +69,5 @@ def folders_in(folder: Path) -> list[Path]:
     return [here for here, _ in walk(folder, depth=1) if here != folder]
 
 
-def _exists(path: Path) -> bool:
+def exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110 (it never raises)

@@ -9,10 +9,9 @@ import numpy as np
 import yaml
 
 from phrasebox.datasets.class_names import class_name
-from phrasebox.datasets.copies import copy_photos
+from phrasebox.datasets.copies import by_folder_name, copy_photos
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.labels import Labels
-from phrasebox.datasets.split_folders import by_folder_name
 from phrasebox.datasets.splits import USUAL_SPLITS, choose_split, usual_name
 from phrasebox.datasets.walk import inside
 from phrasebox.datasets.yolo_labels import (
@@ -29,7 +28,7 @@ from phrasebox.files import read_yaml, reading
 from phrasebox.progress import LeftOut, counted, log
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import ScoredBox
-from phrasebox.values.outlines import bridged, rings_of
+from phrasebox.values.outlines import bridged
 
 _SETTINGS_FILES = ("data.yaml", "dataset.yaml", "data.yml")
 _SUFFIXES = (".yaml", ".yml")
@@ -174,5 +173,4 @@ def _corners(one: ScoredBox) -> np.ndarray:
         return np.zeros((0, 2))
     if not isinstance(mask.shape, str) and len(mask.shape) == 1:
         return np.reshape(mask.shape[0], (-1, 2))
-    extent = mask.extent
-    return bridged(rings_of(mask.window(extent))) + extent[:2]
+    return bridged(mask.contours())

@@ -11,7 +11,7 @@ from phrasebox.datasets.example import Dataset, detection_example
 from phrasebox.datasets.frames import UNKNOWN_FRAME, header_of
 from phrasebox.datasets.photos import CLASSES_FILE, PhotoFolder, folded, photos_under, without_extension
 from phrasebox.datasets.splits import USUAL_SPLITS, by_split_folder, usual_name
-from phrasebox.datasets.walk import files_under, folders_in, inside
+from phrasebox.datasets.walk import exists, files_under, folders_in, inside
 from phrasebox.datasets.yolo_lines import Columns
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_text, reading
@@ -56,7 +56,7 @@ def entries_in(photo_folder: Path, label_folder: Path) -> list[Entry]:
 
 def entries_at(root: Path, place: str) -> list[Entry]:
     """`place` is a folder of photos or a file that lists them, as a settings file under `root` names it."""
-    path = next((choice for choice in _choices(root, place) if _exists(choice) or _exists(_labels_of(choice))), None)
+    path = next((choice for choice in _choices(root, place) if exists(choice) or exists(_labels_of(choice))), None)
     if path is None:
         return []
     if not path.is_file():
@@ -66,7 +66,7 @@ def entries_at(root: Path, place: str) -> list[Entry]:
     def listed(line: str) -> Entry:
         photos = [*_choices(path.parent, line), *_choices(root, line)]
         entries = [Entry(photo, _label_file(labels_of(photo.parent), photo)) for photo in photos]
-        return next((entry for entry in entries if any(map(_exists, entry))), entries[0])
+        return next((entry for entry in entries if any(map(exists, entry))), entries[0])
 
     return list(map(listed, dict.fromkeys(filter(None, map(str.strip, read_text(path).splitlines())))))
 
@@ -87,8 +87,8 @@ def entries_by_folder(root: Path) -> dict[str, list[Entry]]:
 
 def count_unlisted(root: Path, listed: Collection[Entry], left_out: LeftOut) -> None:
     """Count what lies in the data set's usual folders, or beside a listed photo, and is not among those `listed`."""
-    resolved, exists = cache(Path.resolve), cache(_exists)
-    taken = {(resolved(path.parent), path.name) for entry in listed for path in entry if exists(path.parent)}
+    resolved, is_there = cache(Path.resolve), cache(exists)
+    taken = {(resolved(path.parent), path.name) for entry in listed for path in entry if is_there(path.parent)}
     labels = {*label_folders(root), *(entry.label_file.parent for entry in listed)}
     photos = {*map(_photos_of, label_folders(root)), *(entry.photo.parent for entry in listed)}
     photos |= {images for folder in (root, *folders_in(root)) if (images := inside(folder, "images")).is_dir()}
@@ -115,19 +115,19 @@ def read_entries(
 ) -> Dataset:
     """`keypoint_numbers` is how many follow the box on each line."""
     left_out = LeftOut()
-    if entries and not any(_exists(entry.label_file) for entry in entries):  # Not negatives, but never labelled.
+    if entries and not any(exists(entry.label_file) for entry in entries):  # Not negatives, but never labelled.
         left_out.add(f"photos of {split!r}, where none has a file of labels", entries[0].label_file, len(entries))
         entries = []
     folder, by_index, examples = PhotoFolder(photos, [root]), {kind.id: kind for kind in classes}, []
     find = folder.find_upload if (root / _LABEL_STUDIO_FILE).is_file() else folder.find
-    texts = [read_text(file).splitlines() if _exists(file) else [] for _, file in entries]
+    texts = [read_text(file).splitlines() if exists(file) else [] for _, file in entries]
     columns = Columns.of([line for lines in texts for line in lines if line.strip()], keypoint_numbers)
     for entry, lines in zip(entries, texts, strict=True):
         name = _name(entry.photo, root)
         if photos:
             photo = find(name) or find(name.removeprefix("images/"))
         else:
-            photo = entry.photo if _exists(entry.photo) else None
+            photo = entry.photo if exists(entry.photo) else None
         header, things = header_of(photo), []
         frame = header.upright_size if header else UNKNOWN_FRAME
         for number, line in enumerate(lines, start=1):
@@ -146,12 +146,12 @@ def _name(path: Path, root: Path) -> str:
 
 
 def _outermost(folders: Iterable[Path]) -> set[Path]:
-    resolved = {folder.resolve() for folder in folders if _exists(folder)}
+    resolved = {folder.resolve() for folder in folders if exists(folder)}
     return {folder for folder in resolved if resolved.isdisjoint(folder.parents)}
 
 
 def _choices(root: Path, place: str) -> Iterator[Path]:
-    """As it is written, then without what Roboflow, CVAT or another machine put before it: "../", "data/", "/x/y/"."""
+    """The paths to try: as written, then without a prefix from Roboflow ("../"), CVAT ("data/") or another machine."""
     place = place.replace("\\", "/")
     yield root / place
     parts = [part for part in place.split("/") if part]
@@ -165,14 +165,14 @@ def _choices(root: Path, place: str) -> Iterator[Path]:
 
 def _label_file(label_folder: Path, photo: Path) -> Path:
     files = [label_folder / f"{without_extension(photo.name)}{suffix}" for suffix in (".txt", ".TXT")]
-    return next(filter(_exists, files), files[0])
+    return next(filter(exists, files), files[0])
 
 
 def _labels_of(photo_folder: Path) -> Path:
     """Ultralytics has `labels` in place of the last `images`, and Darknet has the labels beside the photos."""
     whole = photo_folder.absolute()
     images = next((folder for folder in (whole, *whole.parents) if folder.name.lower() in _PHOTO_FOLDERS), None)
-    if images and _exists(labels := inside(images.parent, "labels")):
+    if images and exists(labels := inside(images.parent, "labels")):
         return labels / whole.relative_to(images)
     return photo_folder
 
@@ -180,11 +180,7 @@ def _labels_of(photo_folder: Path) -> Path:
 def _photos_of(label_folder: Path) -> Path:
     """Ultralytics leaves the photos that it has predicted on beside `labels/`."""
     images = inside(label_folder.parent, *_PHOTO_FOLDERS)
-    return label_folder.parent if not _exists(images) and any(photos_under(label_folder.parent)) else images
-
-
-def _exists(path: Path) -> bool:
-    return os.path.exists(path)  # noqa: PTH110 (it never raises)
+    return label_folder.parent if not exists(images) and any(photos_under(label_folder.parent)) else images
 
 
 def _holds_labels(file: Path, may_be_empty: bool) -> bool:

@@ -78,7 +78,7 @@ def _is_first_track(line: str) -> bool:
 
 
 def _may_be_poses(lines: Sequence[str]) -> bool:
-    """Whether each has as many keypoints of three numbers, whose last could pass for a score or an id."""
+    """Whether the lines may be boxes with keypoints (x, y, visibility), which would be misread as polygons."""
     count = len(lines[0].split())
     if count < 8 or (count - 5) % 3 or any(len(line.split()) != count for line in lines):
         return False

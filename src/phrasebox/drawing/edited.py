@@ -12,7 +12,7 @@ from phrasebox.values.grounding import Grounding, Phrase, ScoredBox
 from phrasebox.values.photo import Photo, with_colours_of
 
 _COVER = (64, 64, 64)
-# The margin has two parts, as a detector's error grows with the photo, which it sees scaled down, and with the box.
+# margin = max(3 px, the photo's shorter side / 350) + 0.03 × the box's shorter side. Box errors grow with both.
 _LEAST_PIXELS, _PHOTO_SHARE = 3, 1 / 350
 _BOX_SHARE = 0.03
 

@@ -178,7 +178,7 @@ def _threshold_figures(resampled: _Resampled, run: Detections, asked: float | No
 
 
 def _mask_figures(dataset: Dataset, examples: Sequence[Example], run: Detections, things: int) -> dict[str, Any]:
-    """None unless both the detections and the data set have masks."""
+    """Empty unless both the detections and the data set have masks."""
     if not any(found.masks for by_name in run.photos.values() for found in by_name.values()):
         return {}
     if not has_masks(examples):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.datasets.photos import is_photo_name
 from phrasebox.datasets.splits import are_other_splits
-from phrasebox.errors import PhraseboxError, SetupError
+from phrasebox.errors import PhraseboxError, on_item_fault
 from phrasebox.evaluation.absent import absent_phrases
 from phrasebox.files import check_version, read_json_lines, reading
 from phrasebox.model import Model
@@ -26,7 +27,7 @@ RANKS = (1, 5, 10)
 
 @dataclass(frozen=True)
 class Guess:
-    """For one phrase. Boxes are fractions of the photo."""
+    """The answer for one phrase. Boxes are fractions of the photo."""
 
     span: Span
     ranked_xyxy: np.ndarray
@@ -97,16 +98,11 @@ def run_model(model: Model, dataset: Dataset, end_to_end: bool) -> Run:
         regions_xyxy = scene.region_boxes / ((scene.width, scene.height) * 2)
         for example in examples:
             spans = None if end_to_end or example.referring else [target.span for target in example.targets]
-            try:
+            predictions.append(Prediction(example))
+            with on_item_fault(partial(log.warning, "%s: a caption is refused, and counts as wrong: %s", image)):
                 result = model.ground(scene, example.caption, spans=spans, threshold=0, top_k=max(RANKS))
-            except SetupError:
-                raise
-            except PhraseboxError as error:
-                log.warning(f"{image}: a caption is refused, and counts as wrong: {error}")
-                predictions.append(Prediction(example))
-                continue
-            prediction = _prediction(example, {"image": image} | result.to_dict())
-            predictions.append(replace(prediction, regions_xyxy=regions_xyxy))
+                prediction = _prediction(example, {"image": image} | result.to_dict())
+                predictions[-1] = replace(prediction, regions_xyxy=regions_xyxy)
         if not first.referring:  # Expressions say too little about the rest of their photo.
             for found, texts in zip(absent, absent_phrases(examples), strict=True):
                 caption, spans = listed(texts)

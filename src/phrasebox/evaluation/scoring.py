@@ -38,19 +38,20 @@ def outcomes_of(run: Run) -> list[Outcome]:
     """One for each annotated phrase that has a box."""
     outcomes = []
     for prediction in run.predictions:
-        targets, guesses = prediction.example.targets, prediction.guesses
-        if prediction.example.referring:
-            matches = {} if prediction.main is None else {0: prediction.main}
-        else:
-            matches = match_spans([target.span for target in targets], [guess.span for guess in guesses])
-        outcomes += [
-            _outcome(prediction, target, guesses[matches[index]] if index in matches else None)
-            for index, target in enumerate(targets)
-            if target.boxes_xyxy
-        ]
+        outcomes += [_outcome(prediction, target, guess) for target, guess in _paired(prediction) if target.boxes_xyxy]
     if not outcomes:
         raise PhraseboxError("no phrase of these photos has an annotated box")
     return outcomes
+
+
+def _paired(prediction: Prediction) -> list[tuple[Target, Guess | None]]:
+    """Each annotated phrase with the model's answer to it."""
+    targets, guesses = prediction.example.targets, prediction.guesses
+    if prediction.example.referring:
+        matches = {} if prediction.main is None else {0: prediction.main}
+    else:
+        matches = match_spans([target.span for target in targets], [guess.span for guess in guesses])
+    return [(target, guesses[matches[index]] if index in matches else None) for index, target in enumerate(targets)]
 
 
 def match_spans(annotated: Sequence[Span], found: Sequence[Span]) -> dict[int, int]:
@@ -156,10 +157,7 @@ def _annotated_absent(run: Run) -> list[tuple[bool, str]]:
     """For each phrase that a reviewer left without a box, whether the model does too, and its photo."""
     cases = []
     for prediction in run.predictions:
-        targets, guesses = prediction.example.targets, prediction.guesses
-        matches = match_spans([target.span for target in targets], [guess.span for guess in guesses])
-        for index in (index for index, target in enumerate(targets) if target.absent):
-            guess = guesses[matches[index]] if index in matches else None
+        for guess in (guess for target, guess in _paired(prediction) if target.absent):
             is_boxed = guess and len(guess.instance_xyxy) and (guess.presence or 0) >= (run.threshold or 0)
             cases.append((not is_boxed, prediction.example.photo_id))
     return cases

@@ -50,7 +50,7 @@ def calibration_error(probabilities: np.ndarray, truth: np.ndarray, weights: np.
 def fit_logistic(logits: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, float]:
     """Platt scaling: the slope and intercept with the most likelihood, by Newton's method.
 
-    A weak pull towards slope 1 and intercept 0 keeps both finite on few or separable cases.
+    A weak L2 penalty towards slope 1 and intercept 0 keeps both finite on few or separable cases.
     """
     slope, intercept = fit_weights(np.stack([logits, np.ones(len(logits))], axis=1), truth, np.array([1, 0]), weights)
     return slope, intercept
@@ -59,12 +59,12 @@ def fit_logistic(logits: np.ndarray, truth: np.ndarray, weights: np.ndarray | No
 def fit_weights(
     inputs: np.ndarray, truth: np.ndarray, prior: np.ndarray, weights: np.ndarray | None = None
 ) -> tuple[float, ...]:
-    """Logistic regression on (cases, D) inputs, with a weak pull towards the (D,) prior."""
+    """Logistic regression on (cases, D) inputs, with an L2 penalty of ½ |w - prior|²."""
     weights = np.ones(len(truth)) if weights is None else weights / weights.mean()
-    line = np.zeros(len(prior))
+    fitted = np.zeros(len(prior))
     for _ in range(50):
-        probabilities = 0.5 + 0.5 * np.tanh(inputs @ line / 2)
-        gradient = inputs.T @ (weights * (probabilities - truth)) + line - prior
+        probabilities = 0.5 + 0.5 * np.tanh(inputs @ fitted / 2)
+        gradient = inputs.T @ (weights * (probabilities - truth)) + fitted - prior
         curvature = (inputs.T * weights * probabilities * (1 - probabilities)) @ inputs + np.eye(len(prior))
-        line -= np.linalg.solve(curvature, gradient)
-    return tuple(line.round(4).tolist())
+        fitted -= np.linalg.solve(curvature, gradient)
+    return tuple(fitted.round(4).tolist())

@@ -10,8 +10,8 @@ import numpy as np
 from phrasebox.files import read_json, reading
 from phrasebox.grounders import appraisal, census, relation_inputs
 from phrasebox.grounders.graph_inputs import REGION_INPUTS, EncodeWords
-from phrasebox.runtime.encoders import check_encoders
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
+from phrasebox.runtime.hub import check_encoders
 from phrasebox.runtime.session import Compute
 
 KINDS = (appraisal.KIND, census.KIND, relation_inputs.KIND)

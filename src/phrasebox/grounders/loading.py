@@ -22,7 +22,7 @@ from phrasebox.grounders.taught.folder import TaughtFolder, find_taught
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import FindPhrases
 from phrasebox.language.word_states import WordEncoder
-from phrasebox.runtime import encoders
+from phrasebox.runtime import hub
 from phrasebox.runtime.folder import CLASSES_FOLDER, JUDGES_FOLDER, PROPOSALS_FOLDER, SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.values.classes import ObjectClass
@@ -140,7 +140,7 @@ def fingerprint(model: PathLike) -> str:
 def _without_encoders(settings_file: Path) -> bytes:
     """All models that open have the same ones, and runs have stored fingerprints from before they were named."""
     header = read_json(settings_file)
-    if isinstance(header, dict) and header.pop(encoders.KEY, None) is not None:
+    if isinstance(header, dict) and header.pop(hub.KEY, None) is not None:
         return (json.dumps(header, indent=2) + "\n").encode()
     return read_bytes(settings_file)
 

@@ -1,43 +1,45 @@
 """Write results in any of the output formats, whole or not at all."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from phrasebox.datasets import (
-    blurred,
-    coco_writer,
-    cutouts,
-    label_studio,
-    labelme,
-    mdetr,
-    odvg,
-    pictures,
-    results,
-    spreadsheet,
-    voc,
-    yolo,
-)
+from phrasebox.datasets import coco_writer, images, label_studio, labelme, mdetr, odvg, results, spreadsheet, voc, yolo
 from phrasebox.datasets.frames import header_of
 from phrasebox.datasets.labels import Labels
-from phrasebox.datasets.photos import EXPORT_MARK, AmbiguousPhoto
+from phrasebox.datasets.splits import UNSPLIT
+from phrasebox.datasets.walk import EXPORT_MARK
 from phrasebox.errors import PhraseboxError, check_choice
-from phrasebox.labelling.losses import warn_of_losses
 from phrasebox.labelling.replacing import IsOwn, check_export, replacing
 from phrasebox.labelling.selection import with_val_share, without_changed
 from phrasebox.progress import counted, log
+from phrasebox.values.grounding import instances_in
 
-_FILES = {
-    "jsonl": results,
-    "mdetr": mdetr,
-    "coco": coco_writer,
-    "odvg": odvg,
-    "label-studio": label_studio,
-    "csv": spreadsheet,
+
+class Format(NamedTuple):
+    write: Callable[[Labels, Path], None]
+    suffix: str | None
+    """None for a folder."""
+    losses: tuple[str, ...] = ()
+    """What it has no place for."""
+
+
+FORMATS = {
+    "jsonl": Format(results.write, ".jsonl", ("crowds",)),
+    "mdetr": Format(mdetr.write, ".json", ("crowds",)),
+    "coco": Format(coco_writer.write, ".json"),
+    "odvg": Format(odvg.write, ".jsonl", ("masks", "crowds", "absent phrases")),
+    "label-studio": Format(label_studio.write, ".json", ("crowds",)),
+    "csv": Format(spreadsheet.write, ".csv", ("masks", "crowds", "splits")),
+    "yolo": Format(yolo.write, None, ("scores", "crowds")),
+    "voc": Format(voc.write, None, ("masks", "scores")),
+    "labelme": Format(labelme.write, None),
+    # These are for the eye, and no trainer reads them. Blurring hides crowds too.
+    "pictures": Format(images.write_pictures, None, ("crowds",)),
+    "cutouts": Format(images.write_cutouts, None, ("crowds",)),
+    "blurred": Format(images.write_blurred, None),
 }
-_FOLDERS = {"yolo": yolo, "voc": voc, "labelme": labelme, "pictures": pictures, "cutouts": cutouts, "blurred": blurred}
-FORMATS = (*_FILES, *_FOLDERS)
 _SPLIT_FORMATS = ("yolo", "coco", "voc", "labelme")
 _TRAINER_FILES = ("coco", "mdetr", "odvg")
 
@@ -69,7 +71,7 @@ class Output:
 
     @property
     def is_folder(self) -> bool:
-        return self.format in _FOLDERS or bool(self.val_share and self.path.suffix.lower() != ".json")
+        return not FORMATS[self.format].suffix or bool(self.val_share and self.path.suffix.lower() != ".json")
 
     @property
     def needs_masks(self) -> bool:
@@ -99,20 +101,36 @@ class Output:
             if self.is_folder and self.format == "coco":
                 coco_writer.write_folder(labels, staged)
             else:
-                (_FILES | _FOLDERS)[self.format].write(labels, staged)
+                FORMATS[self.format].write(labels, staged)
         if self.format in _TRAINER_FILES and not self.is_folder:
             _warn_of_turned_photos(labels)
-        warn_of_losses(labels, self.format)
+        if losses := [f"{what} ({found})" for what in FORMATS[self.format].losses if (found := _found(labels, what))]:
+            log.warning(f"{self.format} has no place for {', '.join(losses)}")
 
 
 def _warn_of_turned_photos(labels: Labels) -> None:
-    count, first = 0, ""
-    for image in dict.fromkeys(record.image for record in labels.records()):
-        with suppress(AmbiguousPhoto):
-            if (header := header_of(labels.photos.find(image))) and header.orientation != 1:
-                count, first = count + 1, first or image
-    if count:
+    names = dict.fromkeys(record.image for record in labels.records())
+    headers = ((image, header_of(labels.photos.find_if_clear(image))) for image in names)
+    if turned := [image for image, header in headers if header and header.orientation != 1]:
+        count = counted(len(turned), "photo")
         log.warning(
-            f"EXIF's orientation turns {counted(count, 'photo')} stored sideways or the like, such as {first}. The "
-            "boxes are upright, and most trainers ignore EXIF: yolo, voc and a coco folder hold upright copies"
+            f"EXIF's orientation turns {count} stored sideways or the like, such as {turned[0]}. "
+            "The boxes are upright, and most trainers ignore EXIF: yolo, voc and a coco folder hold upright copies"
         )
+
+
+def _found(labels: Labels, what: str) -> str:
+    """How much of it the labels hold, in words. Empty if they hold none."""
+    if what == "splits":
+        splits = sorted(set(labels.splits.values()) - {UNSPLIT})
+        return f"{', '.join(splits)} are joined; --split takes one alone" if len(splits) > 1 else ""
+    if what == "crowds":
+        count = sum(map(len, labels.crowds.values()))
+        return f"{counted(count, 'box', 'boxes')} with iscrowd or difficult, which coco and voc keep" if count else ""
+    results = (record.result for record in labels.records())
+    if what == "absent phrases":
+        count = 0 if labels.is_detection else sum(not phrase.box for result in results for phrase in result.phrases)
+    else:
+        instances = (one for result in results for one in instances_in(result))
+        count = sum(one.compact_mask is not None if what == "masks" else one.score != 1 for one in instances)
+    return f"{count:,}, which jsonl keeps" if count else ""

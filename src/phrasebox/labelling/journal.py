@@ -9,22 +9,24 @@ import json
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from phrasebox.datasets.changed import has_changed
+import msgspec
+
+from phrasebox.datasets.frames import has_changed
 from phrasebox.datasets.photos import RUN_SETTINGS_FILE, AmbiguousPhoto, PhotoFolder, found_elsewhere, mistaken_names
 from phrasebox.datasets.results import parse_record
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_bytes, read_json, reading, write_json
+from phrasebox.files import read_bytes, read_stored, reading, write_json
 from phrasebox.labelling.rows import Row
 from phrasebox.labelling.worker import DoneRow, LabelSettings, PendingPhoto, PendingRow
 from phrasebox.outputs import check_ours, locked
 from phrasebox.progress import progress
-from phrasebox.sqlite import Schema, connect, naming_faults
+from phrasebox.sqlite import Schema, opened
 
 FORMAT_VERSION = 1
 JOURNAL_FILE = "journal.sqlite"
@@ -48,6 +50,15 @@ CREATE TEMP TABLE names (photo TEXT, image TEXT, is_elsewhere INTEGER, PRIMARY K
 _PENDING = "FROM rows WHERE fault IS NULL AND NOT EXISTS (SELECT 1 FROM results WHERE results.key = rows.key)"
 
 
+class RunFile(msgspec.Struct, omit_defaults=True):
+    """A run's settings.json."""
+
+    format_version: int
+    settings: dict[str, Any]
+    photos: str = ""
+    example_photos: dict[str, str] = {}
+
+
 @contextmanager
 def open_journal(folder: Path, only_to_read: bool = False) -> Iterator["Journal"]:
     """It is locked against other processes until it is closed."""
@@ -56,18 +67,13 @@ def open_journal(folder: Path, only_to_read: bool = False) -> Iterator["Journal"
         if not only_to_read:
             check_ours(folder, _is_run)
             stack.enter_context(locked(path))
-        stack.enter_context(naming_faults(path, if_damaged=f"delete {folder} to start again"))
-        database = stack.enter_context(
-            closing(connect(path, _SCHEMA, to_write=not only_to_read, exclusive=True, timeout=0))
-        )
-        if not only_to_read:
-            database.execute("PRAGMA synchronous = NORMAL")
-            database.executescript(f"BEGIN; {_TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
-        yield Journal(folder, database)
+        advice = f"delete {folder} to start again"
+        db = opened(path, _SCHEMA, _TABLES, to_write=not only_to_read, if_damaged=advice, exclusive=True, timeout=0)
+        yield Journal(folder, stack.enter_context(db))
 
 
 def _is_run(folder: Path) -> bool:
-    """Whose the journal is shows when it is opened. Without it, a run's folder has just our settings."""
+    """Another program's journal.sqlite passes here, and is refused when it is opened."""
     settings = folder / RUN_SETTINGS_FILE
     return (folder / JOURNAL_FILE).is_file() or (settings.is_file() and b'"format_version"' in read_bytes(settings))
 
@@ -80,22 +86,14 @@ class Journal:
         """The settings with which its results were made. None if it has no results."""
         if not self._database.execute("SELECT 1 FROM results").fetchone():
             return None
-        stored = read_json(path := self.folder / RUN_SETTINGS_FILE)
-        with reading(path):
-            return dict(stored["settings"])
+        return read_stored(self.folder / RUN_SETTINGS_FILE, RunFile, FORMAT_VERSION).settings
 
     def begin(self, settings: LabelSettings, photos: PhotoFolder, afresh: bool) -> None:
         if afresh:
             with self._database:
                 self._database.execute("DELETE FROM results")
-        stored: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            "photos": str(photos.path.resolve()),
-            "settings": settings.identity(),
-        }
-        if paths := settings.example_photos():
-            stored["example_photos"] = paths
-        write_json(self.folder / RUN_SETTINGS_FILE, stored)
+        stored = RunFile(FORMAT_VERSION, settings.identity(), str(photos.path.resolve()), settings.example_photos())
+        write_json(self.folder / RUN_SETTINGS_FILE, msgspec.to_builtins(stored))
 
     def damaged_keys(self) -> list[str]:
         """Of the results that are no longer as they were written. One without a checksum has at least to parse."""
@@ -171,7 +169,7 @@ class Journal:
             return Path(json.loads(earlier[0]))
 
     def _fail_mistaken_rows(self) -> None:
-        """Only with all names at hand does it show that two of them, which differ, were led to one photo."""
+        """Where "a/1.jpg" and "b/1.jpg" were both found as one file, fail the rows whose name does not fit it best."""
         run = self._database.execute
         shared = "SELECT photo FROM names GROUP BY photo HAVING COUNT(*) > 1 AND MAX(is_elsewhere)"
         names = run(f"SELECT photo, image, is_elsewhere FROM names WHERE photo IN ({shared}) ORDER BY photo").fetchall()
@@ -215,12 +213,8 @@ class Journal:
 
     def lines(self) -> Iterator[str]:
         """The results, in the order of the input."""
-        return (
-            line
-            for (line,) in self._database.execute(
-                "SELECT line FROM rows CROSS JOIN results USING (key) WHERE fault IS NULL ORDER BY number"
-            )
-        )
+        statement = "SELECT line FROM rows CROSS JOIN results USING (key) WHERE fault IS NULL ORDER BY number"
+        return (line for (line,) in self._database.execute(statement))
 
     def failures(self) -> Iterator[dict[str, Any]]:
         for row in self._database.execute(

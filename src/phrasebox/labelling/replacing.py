@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from phrasebox.datasets.photos import EXPORT_MARK, is_drawing, is_photo_name
+import msgspec
+
+from phrasebox.datasets.photos import is_drawing, is_photo_name
+from phrasebox.datasets.walk import EXPORT_MARK
 from phrasebox.files import read_json, reading, write_json
 from phrasebox.outputs import check_ours, check_replaceable, is_litter, locked
 
@@ -25,7 +28,7 @@ def check_export(out: Path, is_own: IsOwn, *, overwrite: bool) -> None:
 def replacing(out: Path, is_own: IsOwn, written: Callable[[str], None], *, overwrite: bool) -> Iterator[Path]:
     """Gives the path to write. Files that are written beside it, such as OUT.xml, go along.
 
-    `written` gets the digest of each before it takes its place, so that no kill leaves it unaccounted for.
+    `written` gets each file's digest before the file is moved into place, so after a kill it is still known as ours.
     """
     with _staging(out) as staging:
         check_export(out, is_own, overwrite=overwrite)
@@ -65,7 +68,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _is_unchanged_folder(folder: Path) -> bool:
-    """Each of the format `pictures` has a mark of its own."""
+    """It has the recorded digest, or holds only pictures that phrasebox drew, each of which is marked."""
     return digest_of(folder) in _read_record(folder / EXPORT_MARK).get(".", []) or all(
         map(is_drawing, _files_in(folder))
     )
@@ -87,7 +90,7 @@ def _read_record(path: Path) -> dict[str, list[str]]:
         return {}
     record = read_json(path)
     with reading(path):
-        return {name: list(digests) for name, digests in record["sha256"].items()}
+        return msgspec.convert(record["sha256"], dict[str, list[str]])
 
 
 def _write_record(path: Path, digests: dict[str, list[str]]) -> None:

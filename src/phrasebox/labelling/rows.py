@@ -9,9 +9,8 @@ from typing import Any
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.exclusions import Patterns
 from phrasebox.datasets.formats import find_dataset, first_line, is_photo_folder
-from phrasebox.datasets.photos import CLASSES_FILE, AmbiguousPhoto, PhotoFolder, is_drawing, is_photo_name, photos_under
-from phrasebox.datasets.tables import Columns, match_columns, plain_name, read_table
-from phrasebox.datasets.workbooks import is_workbook
+from phrasebox.datasets.photos import CLASSES_FILE, PhotoFolder, is_drawing, is_photo_name, photos_under
+from phrasebox.datasets.tables import Columns, is_workbook, match_columns, plain_name, read_table
 from phrasebox.datasets.yolo_labels import is_box_line
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import checked_text, is_binary, parse_json, read_json, read_lines, read_text, reading
@@ -85,7 +84,7 @@ def _without_excluded(path: Path, opened: Input, exclude: Sequence[str]) -> Iter
     folder, left_out = opened.photos, LeftOut()
     patterns = Patterns(exclude, path if path.is_dir() else folder.path)
     for row in opened.rows:
-        places = (folder.path / row.image, _find(folder, row.image)) if row.image else ()
+        places = (folder.path / row.image, folder.find_if_clear(row.image)) if row.image else ()
         if any(place and patterns.fit(place) for place in places):
             left_out.add("rows whose photo --exclude names", row.image)
         else:
@@ -137,21 +136,14 @@ def _dataset_rows(dataset: Dataset, folder: PhotoFolder) -> Iterator[Row]:
     """The data set's reader has settled which file each photo is, so its row has a name that leads to no other."""
     for number, example in enumerate(dataset.examples, start=1):
         image, place = example.photo_id, f"{dataset.name}, record {number}"
-        if example.photo and (not is_photo_name(image) or _find(folder, image) != example.photo):
+        if example.photo and (not is_photo_name(image) or folder.find_if_clear(image) != example.photo):
             image = folder.name_of(example.photo)
         spans = None if example.referring else [target.span for target in example.targets] or None
         yield Row(place, image, example.caption, spans, lacks_photo=not example.photo)
 
 
-def _find(folder: PhotoFolder, name: str) -> Path | None:
-    try:
-        return folder.find(name)
-    except AmbiguousPhoto:
-        return None
-
-
 def _table_rows(path: Path, columns: Columns, required: list[str], folder: PhotoFolder) -> Iterator[Row]:
-    table = read_table(path, columns, required, lambda name: is_photo_name(name) or bool(_find(folder, name)))
+    table = read_table(path, columns, required, lambda name: is_photo_name(name) or bool(folder.find_if_clear(name)))
     _warn_of_settings(path, table.unused_columns)
     for place, cells in table.rows:
         if isinstance(cells, PhraseboxError):

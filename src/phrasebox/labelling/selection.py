@@ -5,19 +5,16 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Container, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from phrasebox.datasets.changed import has_changed, leave_out_changed
-from phrasebox.datasets.frames import header_of
+from phrasebox.datasets.frames import has_changed, leave_out_changed
 from phrasebox.datasets.labels import Labels
-from phrasebox.datasets.photos import AmbiguousPhoto
 from phrasebox.errors import PhraseboxError
 from phrasebox.progress import LeftOut, log, progress
 from phrasebox.values.grounding import Grounding, Phrase
 
-Doubts = Mapping[str | None, float]
+Uncertainties = Mapping[str | None, float]
 
 
 def with_only(labels: Labels, images: Container[str]) -> Labels:
@@ -30,7 +27,7 @@ def with_only(labels: Labels, images: Container[str]) -> Labels:
 
 
 def without_changed(labels: Labels, source: Path) -> Labels:
-    """All of a changed photo's records go, since the rest of them would say that it holds nothing else.
+    """Drops every record of a changed photo. Keeping some would label the dropped things as background.
 
     A record without a digest knows only the size that its photo had.
     """
@@ -39,11 +36,10 @@ def without_changed(labels: Labels, source: Path) -> Labels:
     stored = {(one.image, one.image_digest, (one.result.width, one.result.height)): None for one in labels.records()}
     paths, stale = {}, set()
     for image, digest, size in progress(stored, "Checking photos", unit="photo"):
-        with suppress(AmbiguousPhoto):  # Whoever needs its pixels reports that.
-            if (path := labels.photos.find(image)) and (header := header_of(path)):
-                paths[image] = path.resolve()
-                if header.upright_size != size or has_changed(path, digest):
-                    stale.add(paths[image])
+        if path := labels.photos.find_if_clear(image):  # Whoever needs its pixels reports one that is not found.
+            paths[image] = path.resolve()
+            if has_changed(path, digest, size):
+                stale.add(paths[image])
     labels, left_out = replace(labels, are_photos_checked=True), LeftOut()
     if not (changed := [image for image, path in paths.items() if path in stale]):
         return labels
@@ -86,50 +82,52 @@ def _part(share: float, total: int) -> int:
 def least_certain(labels: Labels, count: int) -> Labels:
     """The results of the `count` photos that most need a review.
 
-    They are chosen one after another, and a class's doubt counts for less as more of it has been chosen, so that one
-    class does not fill the list.
+    It greedily maximises the sum over classes of sqrt(the chosen photos' uncertainty), so that one class does not
+    fill the list.
     """
-    doubts: dict[str, dict[str | None, float]] = defaultdict(dict)
+    by_photo: dict[str, dict[str | None, float]] = defaultdict(dict)
     for record in labels.records():
-        of_photo = doubts[record.image]
-        of_photo |= {name: max(doubt, of_photo.get(name, 0)) for name, doubt in _doubts(record.result).items()}
+        of_photo = by_photo[record.image]
+        of_photo |= {name: max(value, of_photo.get(name, 0)) for name, value in _uncertainties(record.result).items()}
     taken, chosen = dict[str | None, float](), set[str]()
-    # A photo's gain can only fall, so one that stays the best when it is worked out again is the best of all.
-    waiting = [(-_gain(of_photo, taken), place, image) for place, (image, of_photo) in enumerate(doubts.items())]
+    # Lazy greedy selection: gains only fall, so a photo that is still on top after its update is the best.
+    waiting = [(-_gain(of_photo, taken), place, image) for place, (image, of_photo) in enumerate(by_photo.items())]
     heapq.heapify(waiting)
     while waiting and len(chosen) < count:
         _, place, image = heapq.heappop(waiting)
-        entry = (-_gain(doubts[image], taken), place, image)
+        entry = (-_gain(by_photo[image], taken), place, image)
         if waiting and entry > waiting[0]:
             heapq.heappush(waiting, entry)
         else:
             chosen.add(image)
-            taken |= {name: doubt + taken.get(name, 0) for name, doubt in doubts[image].items()}
+            taken |= {name: value + taken.get(name, 0) for name, value in by_photo[image].items()}
     return with_only(labels, chosen)
 
 
 def usefulness(result: Grounding) -> float:
     """From 0 up: how much there is to learn from a review of this photo."""
-    return _gain(_doubts(result), {})
+    return _gain(_uncertainties(result), {})
 
 
-def _gain(doubts: Doubts, taken: Doubts) -> float:
-    return sum(math.sqrt(taken.get(name, 0) + doubt) - math.sqrt(taken.get(name, 0)) for name, doubt in doubts.items())
+def _gain(of_photo: Uncertainties, taken: Uncertainties) -> float:
+    return sum(
+        math.sqrt(taken.get(name, 0) + value) - math.sqrt(taken.get(name, 0)) for name, value in of_photo.items()
+    )
 
 
-def _doubts(result: Grounding) -> dict[str | None, float]:
-    """By class. A caption has only that of its most doubtful phrase, under None."""
-    of_caption = [_doubt(phrase) for phrase in result.phrases if phrase.class_id is None]
-    by_class = [(phrase.text, _class_doubt(phrase)) for phrase in result.phrases if phrase.class_id is not None]
+def _uncertainties(result: Grounding) -> dict[str | None, float]:
+    """By class. A caption has only that of its least certain phrase, under None."""
+    of_caption = [_error_probability(phrase) for phrase in result.phrases if phrase.class_id is None]
+    by_class = [(phrase.text, _class_uncertainty(phrase)) for phrase in result.phrases if phrase.class_id is not None]
     return dict([(None, max(of_caption, default=0)), *by_class])
 
 
-def _doubt(phrase: Phrase) -> float:
+def _error_probability(phrase: Phrase) -> float:
     """The probability that the answer is wrong."""
     return 1 - phrase.presence * phrase.score if phrase.box else phrase.presence
 
 
-def _class_doubt(phrase: Phrase) -> float:
-    """Each box that may be a thing adds to it, most at even odds. Where none was found, the best guess stands in."""
+def _class_uncertainty(phrase: Phrase) -> float:
+    """The sum of p (1 - p) over its instances' scores, or of its presence where none was found."""
     scores = [instance.score for instance in phrase.instances] or [phrase.presence]
     return sum(score * (1 - score) for score in scores)

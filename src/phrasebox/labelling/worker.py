@@ -49,7 +49,7 @@ class LabelSettings:
             "threshold": self.threshold,
             "classes": list(map(identity_of, self.classes)),
             "tile": self.tile,
-            "masks": self.masks or None,  # As in a run from before there were any.
+            "masks": self.masks or None,  # None equals the missing key of an older run.
             "blurring": self.high_recall or None,
         }
 
@@ -111,21 +111,12 @@ class Worker:
 
     def _label_row(self, scene: Scene, image_digest: str, row: PendingRow) -> DoneRow:
         settings = self._settings
-        threshold, masks, high_recall = settings.threshold, settings.masks, settings.high_recall
+        shared: dict[str, Any] = {name: getattr(settings, name) for name in ("threshold", "masks", "high_recall")}
         try:
             if settings.classes:
-                result = self._model.detect(
-                    scene,
-                    settings.classes,
-                    threshold=threshold,
-                    tile=settings.tile,
-                    masks=masks,
-                    high_recall=high_recall,
-                )
+                result = self._model.detect(scene, settings.classes, tile=settings.tile, **shared)
             else:
-                result = self._model.ground(
-                    scene, row.caption, spans=row.spans, threshold=threshold, masks=masks, high_recall=high_recall
-                )
+                result = self._model.ground(scene, row.caption, spans=row.spans, **shared)
         except SetupError:
             raise  # No fault of the row's, and every other row would meet it too.
         except PhraseboxError as error:

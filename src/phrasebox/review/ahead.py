@@ -10,7 +10,7 @@ from phrasebox.progress import log
 from phrasebox.review.records import Unknown, printable
 from phrasebox.review.suggester import Suggester
 
-# So many photos ahead of the person go to the scene store, about 3 GB. All of a large folder would push those out.
+# Only this many photos ahead go to the scene store, about 3 GB. More would evict those that are needed next.
 _STORED_AHEAD = 2000
 _SECONDS_AFTER_FAULT = 5
 

@@ -36,7 +36,7 @@ class Database:
 
     @contextmanager
     def edit(self) -> Iterator[sqlite3.Connection]:
-        """A transaction for what a person has done. It ends in the main file, so a copy of that alone is a backup."""
+        """A transaction for what a person has done. It is checkpointed, so the main file alone is a full backup."""
         with self._lock:
             with self.transaction() as connection:
                 yield connection

@@ -17,7 +17,7 @@ from phrasebox.datasets.labels import Labels, Record, result_of_classes
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import write_lines
-from phrasebox.labelling.exports import Output
+from phrasebox.labelling.exports import FORMATS, Output
 from phrasebox.progress import LeftOut, log
 from phrasebox.review.classes import as_object_class
 from phrasebox.review.jobs import Export, Steps
@@ -29,7 +29,6 @@ from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding, ScoredBox
 
 _FOLDER = "exports"
-_SUFFIXES = {"jsonl": ".jsonl", "odvg": ".jsonl", "csv": ".csv"}
 _BEST_GUESS = 0.9999  # A score of 1 marks a person's box.
 
 
@@ -90,8 +89,7 @@ def _exports(project: Project) -> dict[int, Path]:
 
 def _output(folder: Path, options: ExportOptions) -> Output:
     output = Output.checked(folder / DATA_FOLDER, options.format, None, False, options.val_share)
-    name = DATA_STEM + _SUFFIXES.get(options.format, ".json")
-    return output if output.is_folder else replace(output, path=folder / name)
+    return output if output.is_folder else replace(output, path=folder / f"{DATA_STEM}{FORMATS[output.format].suffix}")
 
 
 def _rows(suggester: Suggester, classes: Sequence[ObjectClass], options: ExportOptions, steps: Steps) -> list[_Row]:

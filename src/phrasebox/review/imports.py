@@ -1,26 +1,32 @@
 """Start a project from boxes that exist. A model's become suggestions, and all others are kept as a person's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple, cast
 
 from phrasebox.datasets import darknet
-from phrasebox.datasets.changed import leave_out_changed
 from phrasebox.datasets.class_names import with_stand_ins
 from phrasebox.datasets.formats import is_dataset
+from phrasebox.datasets.frames import leave_out_changed
 from phrasebox.datasets.labels import Detected
-from phrasebox.datasets.photos import run_folder
+from phrasebox.datasets.photos import RUN_SETTINGS_FILE, run_folder
 from phrasebox.errors import PhraseboxError
+from phrasebox.files import read_stored, reading
 from phrasebox.labelling.convert import opened_labels
+from phrasebox.labelling.journal import FORMAT_VERSION, RunFile
 from phrasebox.progress import LeftOut, counted, log, progress
+from phrasebox.review.classes import GivenClasses
 from phrasebox.review.database import Database
-from phrasebox.review.given import GivenClasses
 from phrasebox.review.origins import MODEL, Origins
 from phrasebox.review.photos import Photos
 from phrasebox.review.records import ClassBox, Decisions, KeptBox, Origin, Suggestion, inside
-from phrasebox.review.run_classes import with_run_settings
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.photo import Photo, open_photo
+
+_ROLES = ("examples", "counter_examples")
 
 
 class ImportedPhoto(NamedTuple):
@@ -81,7 +87,7 @@ def read_boxes(source: Path, photos: Path | None) -> Imported:
         if path
     }
     left_out.warn(source)
-    classes = with_run_settings(classes, source, filter(None, paths.values()))
+    classes = _with_run_settings(classes, source, filter(None, paths.values()))
     return Imported(labels.photos.path, by_name, with_stand_ins(classes) if classes else ())
 
 
@@ -94,7 +100,7 @@ def read_boxes_among_photos(folder: Path) -> Imported | None:
         return None
     if not imported or not darknet.recognises(folder):
         return imported
-    # To YOLO a photo without a label file is empty. In a folder that somebody is working through, it awaits its turn.
+    # To YOLO a photo without a label file is empty. In a folder that is being labelled, it is just not done yet.
     awaiting = {
         name: photo._replace(came_with=None)
         for name, photo in imported.by_name.items()
@@ -131,3 +137,42 @@ def store_boxes(imported: Imported, photos: Photos, database: Database) -> None:
     left_out.warn(photos.folder)
     boxes, suggestions = counted(kept_count, "box", "boxes"), counted(suggested_count, "suggestion")
     log.info(f"Took over {boxes} and {suggestions}. No photo counts as reviewed until you say so in the page")
+
+
+def _with_run_settings(classes: Sequence[ObjectClass], out: Path, photos: Iterable[Path]) -> list[ObjectClass]:
+    """Results hold only names. This adds the synonyms, thresholds and examples of the run that wrote `out`, if any."""
+    if not (path := run_folder(out) / RUN_SETTINGS_FILE).is_file():
+        return list(classes)
+    run = read_stored(path, RunFile, FORMAT_VERSION)
+    with reading(path):
+        entries = {entry["name"]: entry for entry in run.settings["classes"]}
+        digests = {shown[0] for entry in entries.values() for role in _ROLES for shown in entry.get(role, ())}
+        found = _photos_of(digests, chain(map(Path, run.example_photos.values()), photos))
+        if lost := len(digests - found.keys()):
+            count = counted(lost, "photo with examples is", "photos with examples are")
+            log.warning(f"{out}: {count} not found; give the run's file of classes as --classes")
+
+        def completed(kind: ObjectClass) -> ObjectClass:
+            entry = entries.get(kind.name, {})
+            examples, counter_examples = (
+                [(found[digest], box_xyxy) for digest, *box_xyxy in entry.get(role, ()) if digest in found]
+                for role in _ROLES
+            )
+            threshold = run.settings["threshold"] if entry.get("threshold") is None else entry["threshold"]
+            synonyms = tuple(entry.get("synonyms", ()))
+            return ObjectClass(
+                kind.name, kind.id, synonyms, threshold, examples=examples, counter_examples=counter_examples
+            )
+
+        return [completed(kind) if entries else kind for kind in classes]
+
+
+def _photos_of(digests: set[str], paths: Iterable[Path]) -> dict[str, Photo]:
+    found: dict[str, Photo] = {}
+    for path in paths:
+        if len(found) == len(digests):
+            break
+        with suppress(PhraseboxError):
+            if (photo := open_photo(path)).digest in digests:
+                found[photo.digest] = photo
+    return found

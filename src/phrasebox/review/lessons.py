@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import msgspec
+
 from phrasebox.datasets import project as project_files
 from phrasebox.datasets.example import Dataset
 from phrasebox.errors import PhraseboxError
@@ -113,6 +115,5 @@ def recall(project: Project, load: Callable[[Path], Model]) -> Taught | None:
 def last_lesson(project: Project) -> LessonFigures | None:
     if stored := project.database.setting("lesson"):
         fields = json.loads(stored)
-        classes = [ClassFigures(**row) for row in fields["classes"]]
-        return LessonFigures(fields["photos"], classes, fields.get("reviewed", fields["photos"]))
+        return msgspec.convert({"reviewed": fields["photos"]} | fields, LessonFigures)
     return None

@@ -61,7 +61,7 @@ def data_of_export(path: Path) -> Path:
 
 
 class Origins:
-    """Of the export that `source` is a part of. It is empty if that is none."""
+    """The origins table of the export that `source` lies in. Empty if it lies in none."""
 
     def __init__(self, source: Path) -> None:
         self._by_stem: dict[str, dict[str, PhotoOrigins]] = defaultdict(dict)
@@ -73,7 +73,7 @@ class Origins:
                 break
 
     def of_photo(self, image: str, boxes: Iterable[tuple[str, Box]]) -> PhotoOrigins | None:
-        """An export's copies lie in one folder, where "b/1.png" may have become "1-2.jpg". Its boxes then tell."""
+        """An export may have renamed "b/1.png" to "1-2.jpg", so among like names the one whose boxes fit is taken."""
         stem, boxes = _stem(image), list(boxes)
         named = self._by_stem.get(stem, {}) | self._by_stem.get(re.sub(r"-\d+$", "", stem), {})
 

@@ -68,7 +68,7 @@ class PhotoFiles:
         return None
 
     def _compare(self, photo_id: int, stamp: str, size: tuple[int, int], digest: str | None) -> None:
-        """With the photo that the stored boxes are for. Where a digest is not known, the size has to do."""
+        """Raises Replaced if the file is not the photo of the stored boxes: by digest, or without one by size."""
         with self._database.transaction():
             noted_digest, width, height = self._database.photo(photo_id, "image_digest, width, height")
             fault = None
@@ -94,7 +94,7 @@ class PhotoFiles:
         return self._database.run(statement, photo_id, *size, digest)
 
     def _switch(self, photo_id: int, size: tuple[int, int], digest: str | None) -> None:
-        """To another photo under the same name. The new revision refuses edits that were made on the old one."""
+        """Take another photo under the same name. The revision rises, so edits made on the old photo are refused."""
         old, new = self._marks.decisions(photo_id), Decisions()
         for rowid, stored in self._returned(photo_id, size, digest):
             self._database.run("DELETE FROM set_aside WHERE rowid = ?", rowid)

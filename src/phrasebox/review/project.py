@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from phrasebox.datasets import project as project_files
-from phrasebox.datasets.changed import leave_out_changed
 from phrasebox.datasets.exclusions import EXCLUDED, Patterns
 from phrasebox.datasets.formats import is_dataset, is_photo_folder
-from phrasebox.datasets.photos import EXPORT_MARK, is_drawing, photos_under, run_folder
+from phrasebox.datasets.frames import leave_out_changed
+from phrasebox.datasets.photos import is_drawing, photos_under, run_folder
 from phrasebox.datasets.project_tables import DATABASE_FILE, excluded_patterns, photo_folder
+from phrasebox.datasets.walk import EXPORT_MARK
 from phrasebox.errors import PhraseboxError
 from phrasebox.outputs import check_ours, locked
 from phrasebox.progress import LeftOut, counted, log, progress
-from phrasebox.review.classes import Classes
+from phrasebox.review.classes import Classes, GivenClasses
 from phrasebox.review.database import Database
-from phrasebox.review.given import GivenClasses
 from phrasebox.review.imports import read_boxes, read_boxes_among_photos, store_boxes
 from phrasebox.review.origins import data_of_export
 from phrasebox.review.photos import Photos
@@ -140,7 +140,7 @@ def _reopened(database: Database, folder: Path, exclude: Sequence[str]) -> Proje
 
 
 def _check_files(project: Project) -> None:
-    """Of the photos on which there is anything to lose or to misplace. The others are checked when they are shown."""
+    """Check the photos that have decisions or imported boxes. The others are checked when they are shown."""
     database, left_out = project.database, LeftOut()
     statement = "SELECT id FROM photos WHERE NOT is_missing AND (revision OR came_with NOT NULL) ORDER BY name"
     for photo_id in progress(database.column(statement), "Checking", unit="photo"):

@@ -1,17 +1,17 @@
 """What a project holds about a class and about a photo. Boxes are in pixels of the upright photo."""
 
-import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.values.boxes import Box, as_box, iou
 
 Origin = Literal["drawn", "accepted", "imported"]
-# By IoU. Things of two classes, such as a worker and a vest, lie on each other more closely than two of one class do.
+# By IoU. The bound is higher across classes, since a worker and a vest overlap more than two workers do.
 _SAME_THING, _SAME_THING_OF_OTHER_CLASS = 0.5, 0.6
 
 
@@ -40,7 +40,7 @@ class ClassRecord:
     id: int
     name: str
     description: str
-    """Other words for it, one wording to a line."""
+    """Other words for it, one synonym to a line."""
     threshold: float | None
     revision: int
     number: int
@@ -82,10 +82,7 @@ class Decisions:
 
     @classmethod
     def from_json(cls, text: str) -> "Decisions":
-        fields = json.loads(text)
-        for key, kind in (("boxes", KeptBox), ("dismissed", ClassBox), ("crowds", ClassBox)):
-            fields[key] = tuple(kind(**one | {"box": tuple(one["box"])}) for one in fields[key])
-        return cls(**fields)
+        return msgspec.json.decode(text, type=cls)
 
     @property
     def examples(self) -> set[ClassBox]:

@@ -49,7 +49,7 @@ class _Search:
     model: Model
     classes: Sequence[ObjectClass]
     look_alikes: dict[int, list[ObjectClass]]
-    """By photo. A taught class goes by its lesson, and by an example only on that example's own photo."""
+    """By photo, the taught classes that have examples on it. Elsewhere, a taught class ignores its examples."""
     thresholds: dict[int, float]
     as_imported: set[int]
     """The ids of the classes that have not been changed, given an example or taught since their import."""
@@ -63,7 +63,7 @@ class Suggester:
 
     def __init__(self, project: Project, model: Model, *, taught: Taught | None = None, tile: bool = False) -> None:
         self.project, self.model, self._taught, self.tile = project, model, taught, tile
-        self._scenes: LRUCache[str, Scene] = LRUCache(_SCENES_IN_MEMORY)  # By `image_digest`, as are the next.
+        self._scenes: LRUCache[str, Scene] = LRUCache(_SCENES_IN_MEMORY)  # Both by `image_digest`.
         self._example_scenes: dict[str, Scene] = {}
         self._search: _Search | None = None
         self.unreadable = lru_cache(2 * MAX_CLASSES)(self._unreadable)
@@ -106,12 +106,12 @@ class Suggester:
             return scene
 
     def _suggest(self, photo: PhotoRecord, cache: bool) -> None:
-        """What a photo came with stays until its class is taught. The model adds to it once the class has changed."""
+        """Imported suggestions stay until their class is taught. The model adds its own once the class is edited."""
         search, photos = self._current_search(), self.project.photos
         (came_with,) = self.project.database.photo(photo.id, "came_with")
         settled = {"labels": search.as_labelled, "suggestions": search.as_imported}.get(came_with, set())
         found: list[Suggestion] = []
-        worth = None
+        usefulness_score = None
         if not came_with or {kind.id for kind in search.classes} - settled:
             scene = None
             with photos.files.noting_fault(photo.id):
@@ -120,7 +120,10 @@ class Suggester:
                 return
             if search.classes:
                 result = search.model.detect(scene, search.classes, tile=self.tile)
-                found, worth = [one for one in _suggestions(result) if one.class_id not in settled], usefulness(result)
+                found, usefulness_score = (
+                    [one for one in _suggestions(result) if one.class_id not in settled],
+                    usefulness(result),
+                )
             if look_alikes := search.look_alikes.get(photo.id):
                 found = _joined(found, _suggestions(self.model.detect(scene, look_alikes, tile=self.tile)))
         imported = [
@@ -129,7 +132,7 @@ class Suggester:
             if one.class_id in search.as_imported
             or (one.class_id not in search.taught and one.score >= search.thresholds.get(one.class_id, 0))
         ]
-        photos.suggest(photo, search.generation, _joined(imported, found), worth)
+        photos.suggest(photo, search.generation, _joined(imported, found), usefulness_score)
 
     def _current_search(self) -> _Search:
         database = self.project.database

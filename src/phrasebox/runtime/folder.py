@@ -16,7 +16,7 @@ from safetensors.numpy import save
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import cache_folder, check_version, read_bytes, read_json, reading, write_bytes, write_json
 from phrasebox.outputs import locked
-from phrasebox.runtime.encoders import KEY, check_encoders, encoder_names
+from phrasebox.runtime.hub import KEY, check_encoders, encoder_names
 from phrasebox.runtime.memo import InStages
 from phrasebox.runtime.session import RUNTIME_VERSION, Compute, Session, optimised
 
@@ -102,8 +102,7 @@ class ModelFolder:
     def _graphs(self, photo_inputs: Collection[str]) -> list[bytes]:
         import onnx
 
-        from phrasebox.runtime.binding import bind, read_weights
-        from phrasebox.runtime.splitting import split
+        from phrasebox.runtime.graphs import bind, read_weights, split
 
         model = onnx.load_from_string(read_bytes(self.path / GRAPH_FILE))
         bind(model, read_weights(model, self.path / WEIGHTS_FILE))

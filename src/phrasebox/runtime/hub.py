@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from phrasebox.errors import SetupError
+from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.runtime.checksums import sha256_of
 
 _CREDENTIALS = re.compile(r"[^\s/]+@")
@@ -104,3 +105,32 @@ DINOV2 = HubModel(
     "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     {"model.safetensors": "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"},
 )
+
+KEY = "encoders"
+"""The key in a folder's settings file under which it names its encoders."""
+REGIONS, WORDS, DETAIL = "regions", "words", "detail"
+_IN_USE = {REGIONS: OWLVIT.pinned_name, WORDS: MINILM.pinned_name, DETAIL: DINOV2.pinned_name}
+# Assumed for a stored folder that names no encoders. Do not update these when an encoder is replaced.
+_UNNAMED = {
+    REGIONS: "google/owlvit-base-patch32@cbc355fb364588351c5d51c7f74465e8e7ec6f72",
+    WORDS: "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    DETAIL: "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
+}
+
+
+def encoder_names(roles: Iterable[str]) -> dict[str, str]:
+    return {role: _IN_USE[role] for role in roles}
+
+
+def check_encoders(header: Mapping[str, Any], roles_if_unnamed: Iterable[str] = (REGIONS, WORDS)) -> None:
+    """Refuse a model that was fitted on other encoders, on whose features it would give confident nonsense.
+
+    `header` is its folder's settings file. An encoder goes by its hub weights, whatever the speed and precision.
+    """
+    fitted_on = header.get(KEY, {role: _UNNAMED[role] for role in roles_if_unnamed})
+    for role, name in fitted_on.items():
+        if name != _IN_USE.get(role):
+            raise PhraseboxError(
+                f"was fitted on another encoder, {name}, and this phrasebox has {_IN_USE.get(role, 'none such')}; "
+                "teach or train it again, or use the phrasebox that made it"
+            )

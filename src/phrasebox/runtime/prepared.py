@@ -71,15 +71,15 @@ class Pretrained:
         import onnx
         from safetensors.numpy import load_file
 
-        from phrasebox.runtime import binding, quantise
+        from phrasebox.runtime import graphs, quantise
 
         files = {name: self.source.file(name) for name in self.source.sha256}
         with progress(None, f"Preparing {self.graph} (once)", unit="step", total=3) as bar:
             model = onnx.load(self._asset("onnx"))
             checkpoint = files.pop("model.safetensors")
             if self.table:
-                binding.copy_table(checkpoint, self.table, folder / TABLE_FILE)
-            weights = binding.read_weights(model, checkpoint)
+                graphs.copy_table(checkpoint, self.table, folder / TABLE_FILE)
+            weights = graphs.read_weights(model, checkpoint)
             bar.update()
             if self.precision != "fp32":
                 if self._asset(_NEURONS).exists():
@@ -87,7 +87,7 @@ class Pretrained:
                 if self._asset(_PEAKS).exists():
                     quantise.smooth(model, weights, load_file(self._asset(_PEAKS)))
                 (quantise.quantise if self.precision == "int8" else quantise.quantise_by_row)(model, weights)
-            binding.bind(model, weights)
+            graphs.bind(model, weights)
             bar.update()
             # Weights in a file of their own are memory-mapped when the graph is opened.
             # onnx's `save_as_external_data` would refuse if the working folder had a file of that name.

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from phrasebox.runtime.binding import Weights
+from phrasebox.runtime.graphs import Weights
 
 # Without VNNI the x86 kernels add pairs of u8×s8 products in 16 bits, and full-range weights overflow them: the
 # output is noise. Seven bits cannot overflow, and give every processor the same model.

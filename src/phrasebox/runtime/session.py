@@ -29,6 +29,7 @@ MAX_THREADS = 1024
 RUNTIME_VERSION = onnxruntime.__version__
 # DirectML takes one call at a time, even across sessions, and on any GPU two calls would only contend.
 _GPU_LOCK = threading.Lock()
+_warn_once = cache(log.warning)
 
 # The variable comes too late in a program that imported onnxruntime before phrasebox.
 if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
@@ -197,11 +198,6 @@ def _why_no_gpu(device: str) -> str | None:
             f"pip install --force-reinstall --no-deps {package}"
         )
     return None
-
-
-@cache
-def _warn_once(message: str) -> None:
-    log.warning(message)
 
 
 def _provider_works(provider: str) -> bool:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from phrasebox.datasets.changed import has_changed
+from phrasebox.datasets.frames import has_changed
 from phrasebox.runtime.checksums import sha256_of
 from phrasebox.search.store import File
 

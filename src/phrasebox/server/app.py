@@ -18,8 +18,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.files import ASSETS
 from phrasebox.model import Model
 from phrasebox.server import schemas
-from phrasebox.server.guard import Guard
-from phrasebox.server.lanes import Lane
+from phrasebox.server.guard import Guard, Lane
 from phrasebox.server.routes import api_routes
 from phrasebox.server.settings import ServerSettings
 
@@ -53,7 +52,7 @@ def create_app(model: Model, settings: ServerSettings, index: "Index | None" = N
 
 
 def guarded_app(model: Model, settings: ServerSettings, lane_of: Callable[[str], Lane], front_page: str) -> FastAPI:
-    """All but the routes under /v1. `lane_of` gives the queue for each of their paths."""
+    """Without /v1's routes. `lane_of` gives the queue for each of their paths."""
     app = FastAPIOffline(title="phrasebox", version=__version__, redoc_url=None, redirect_slashes=False)
     app.add_exception_handler(PhraseboxError, refuse)
     app.add_exception_handler(RequestValidationError, refuse)

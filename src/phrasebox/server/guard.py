@@ -2,7 +2,10 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -10,11 +13,38 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from phrasebox.server.lanes import Lane
 from phrasebox.server.settings import ServerSettings
 
 _SECONDS_FOR_BODY = 60
 _PAGE_POLICY = "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+Result = TypeVar("Result")
+
+
+class Lane:
+    """A bounded queue with its own threads. Photos and captions have one each, so no caption waits behind a photo.
+
+    Only the event loop's thread uses it, so its count needs no lock.
+    """
+
+    def __init__(self, name: str, workers: int, places: int, max_body_bytes: float) -> None:
+        self.name = name
+        self.max_body_bytes = max_body_bytes
+        self._free = places
+        # The same few threads do all the work, which keeps the allocator's per-thread memory from piling up.
+        self._workers = ThreadPoolExecutor(workers, thread_name_prefix=name)
+
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        if not self._free:
+            raise HTTPException(503, f"too many {self.name} are waiting; try again shortly", {"Retry-After": "1"})
+        self._free -= 1
+        try:
+            yield
+        finally:
+            self._free += 1
+
+    async def run(self, job: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._workers, job)
 
 
 class Guard:

@@ -1,20 +1,23 @@
-"""The routes under /v1 of `phrasebox review`. Photos are named by their ids, and never by a path."""
+"""The application of `phrasebox review`, behind the same guards as `serve`. Photos go by id, and never by path."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Path, Query, Response
 from fastapi.responses import StreamingResponse
 
+from phrasebox.errors import SetupError
 from phrasebox.language.checks import MAX_CHARACTERS
 from phrasebox.review import exports, lessons
 from phrasebox.review.classes import as_object_class
 from phrasebox.review.jobs import Job
-from phrasebox.review.records import PhotoRecord, printable
+from phrasebox.review.records import Conflict, PhotoRecord, Unknown, printable
 from phrasebox.review.session import Session
 from phrasebox.server import review_schemas as schemas
-from phrasebox.server.lanes import Lane
-from phrasebox.server.replies import image_reply, image_route, v1_router
+from phrasebox.server.app import guarded_app, refuse
+from phrasebox.server.guard import Lane
+from phrasebox.server.schemas import image_reply, image_route, v1_router
 from phrasebox.server.settings import ServerSettings
 
 _PROBLEMS = {
@@ -27,7 +30,7 @@ _PROBLEMS = {
 Id = Annotated[int, Path(ge=0, le=schemas.MAX_ID)]
 
 
-def review_routes(session: Session, settings: ServerSettings, edits: Lane, images: Lane, searches: Lane) -> APIRouter:
+def _routes(session: Session, settings: ServerSettings, edits: Lane, images: Lane, searches: Lane) -> APIRouter:
     photos, classes, ahead = session.project.photos, session.project.classes, session.ahead
 
     async def check_project(project: Annotated[str | None, Query(description="The project's id.")] = None) -> None:
@@ -155,3 +158,19 @@ def _state_of(session: Session) -> schemas.ProjectState:
         has_splits=project.photos.has_splits,
         can_search=session.search is not None,
     )
+
+
+def create_review_app(session: Session, settings: ServerSettings) -> FastAPI:
+    # Each kind of work has its own queue, so that an edit never waits for the model or for a large photo.
+    edits = Lane("edits", workers=2, places=64, max_body_bytes=4e6)
+    images = Lane("images", workers=2, places=32, max_body_bytes=0)
+    searches = Lane("searches", workers=2, places=16, max_body_bytes=1e3)
+
+    def lane_of(path: str) -> Lane:
+        return images if path.endswith("/image") else searches if path.endswith(("/suggestions", "/search")) else edits
+
+    app = guarded_app(session.suggester.model, settings, lane_of, "review/index.html")
+    for kind, status in ((Unknown, 404), (Conflict, 409), (SetupError, 507)):
+        app.add_exception_handler(kind, partial(refuse, status=status))
+    app.include_router(_routes(session, settings, edits, images, searches))
+    return app

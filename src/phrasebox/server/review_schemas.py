@@ -33,7 +33,7 @@ class Confirmation(_Request):
 
 class NewClass(_Request):
     name: str = Field(min_length=1, max_length=MAX_NAME_CHARACTERS, examples=["helmet"])
-    description: str = Field("", max_length=2000, description="Other words for it, one wording to a line.")
+    description: str = Field("", max_length=2000, description="Other words for it, one synonym to a line.")
     threshold: float | None = Field(None, ge=0, le=1)
 
 

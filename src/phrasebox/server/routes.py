@@ -1,8 +1,10 @@
 """The routes under /v1."""
 
+import secrets
 from collections.abc import Callable
 from typing import Annotated, Any
 
+from cachetools import LRUCache
 from fastapi import APIRouter, File, Form, HTTPException, Response, UploadFile
 from fastapi.responses import JSONResponse
 
@@ -12,9 +14,8 @@ from phrasebox.grounders.pipeline import MAX_TOP_K
 from phrasebox.language.checks import MAX_CHARACTERS
 from phrasebox.model import Model
 from phrasebox.server import schemas
-from phrasebox.server.lanes import Lane, Result
-from phrasebox.server.replies import image_reply, image_route, v1_router
-from phrasebox.server.scenes import SceneCache
+from phrasebox.server.guard import Lane, Result
+from phrasebox.server.schemas import image_reply, image_route, v1_router
 from phrasebox.server.settings import ServerSettings
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.masks import Mask
@@ -108,3 +109,30 @@ def api_routes(model: Model, settings: ServerSettings, photos: Lane, captions: L
         scenes.remove(scene_id)
 
     return router
+
+
+class SceneCache:
+    """An LRU cache of uploads, for the event loop's thread alone. The newest stays, even if it is over the bound."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._scenes: LRUCache[str, tuple[Scene, int]] = LRUCache(
+            max_bytes, lambda entry: min(entry[0].nbytes + entry[1], max_bytes)
+        )
+
+    def add(self, scene: Scene, photo_bytes: int) -> str:
+        """Returns the scene's id. Knowing it is the only way to the photo, so it is random and not a hash."""
+        scene_id = secrets.token_urlsafe(24)
+        self._scenes[scene_id] = scene, photo_bytes
+        return scene_id
+
+    def get(self, scene_id: str) -> Scene | None:
+        entry = self._scenes.get(scene_id)
+        return entry[0] if entry else None
+
+    def recount(self, scene_id: str) -> None:
+        """After work that may have added a layer to the scene, as its first mask does."""
+        if entry := self._scenes.pop(scene_id, None):
+            self._scenes[scene_id] = entry
+
+    def remove(self, scene_id: str) -> None:
+        self._scenes.pop(scene_id, None)

@@ -1,18 +1,31 @@
-"""The bodies of requests and replies, as the OpenAPI document shows them."""
+"""Requests and replies: their bodies, and how the OpenAPI document shows them."""
 
+import io
+from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from typing import Annotated, Any
 
+from fastapi import APIRouter, Depends, Response
+from fastapi.security import HTTPBearer
+from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
 
 from phrasebox.grounders.pipeline import MAX_TOP_K
 from phrasebox.language.checks import MAX_CHARACTERS, MAX_PHRASES
+from phrasebox.server.settings import ServerSettings
 from phrasebox.values import grounding
 from phrasebox.values.boxes import Box
 
 MAX_BOXES = 100
 EXAMPLE_CAPTION = "a spoon on a saucer"
 Span = Annotated[list[StrictInt], Field(min_length=2, max_length=2, description="code points, end excluded")]
+_GUARD_PROBLEMS = {
+    400: "The request cannot be parsed, or its Host is not allowed.",
+    401: "The bearer token is missing or wrong.",
+    403: "The Origin is not allowed.",
+    413: "The request is too large.",
+    503: "The queue is full. Retry-After says when to try again.",
+}
 
 
 class GroundRequest(BaseModel):
@@ -83,3 +96,24 @@ class Health(BaseModel):
 
 class Problem(BaseModel):
     detail: str
+
+
+def v1_router(settings: ServerSettings, problems: Mapping[int, str]) -> APIRouter:
+    """`problems` describes the refusals that its routes add to the guard's."""
+    described = sorted({**_GUARD_PROBLEMS, **problems}.items())
+    return APIRouter(
+        prefix="/v1",
+        responses={code: {"model": Problem, "description": text} for code, text in described},
+        # The guard checks the token. This tells the OpenAPI document of it.
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if settings.token else [],
+    )
+
+
+def image_route(kind: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {f"image/{kind}": {}}}}}
+
+
+def image_reply(image: Image.Image, kind: str) -> Response:
+    buffer = io.BytesIO()
+    image.save(buffer, kind, quality=90)
+    return Response(buffer.getvalue(), media_type=f"image/{kind}")

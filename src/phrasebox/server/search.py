@@ -10,9 +10,9 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.search.index import DEFAULT_TOP, Index
 from phrasebox.search.request import MAX_CHARACTERS
 from phrasebox.server import schemas
-from phrasebox.server.lanes import Lane
-from phrasebox.server.replies import image_reply, image_route
+from phrasebox.server.guard import Lane
 from phrasebox.server.routes import PREVIEW_SIDE
+from phrasebox.server.schemas import image_reply, image_route
 from phrasebox.values.photo import open_photo
 
 MAX_TOP = 200

@@ -17,6 +17,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from phrasebox.errors import PhraseboxError
+from phrasebox.values.outlines import rings_of
 from phrasebox.values.photo import MAX_PIXELS
 
 PixelBox = tuple[int, int, int, int]
@@ -128,6 +129,11 @@ class Mask:
         runs = np.diff(self.boundaries().clip(start, stop), prepend=start, append=stop)
         columns = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(right - left, self.height)
         return np.ascontiguousarray(columns[:, top:bottom].T)
+
+    def contours(self) -> list[np.ndarray]:
+        """(n, 2) corners around each part and each hole, traced from its pixels."""
+        extent = self.extent
+        return [ring + extent[:2] for ring in rings_of(self.window(extent))] if self.area else []
 
     def array(self) -> np.ndarray:
         """(height, width) bool."""

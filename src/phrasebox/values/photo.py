@@ -193,7 +193,7 @@ def _open(file: IO[bytes], name: str) -> Image.Image:
 
 
 def _allow_large_tiff(image: Image.Image) -> None:
-    """Pillow's TIFF reader applies its lower size limit when it makes room for the pixels, unless they have room."""
+    """Pillow's TIFF reader applies its own, lower size limit when it allocates the pixels. So we allocate them."""
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         stored_size = image.tag_v2[TiffImagePlugin.IMAGEWIDTH], image.tag_v2[TiffImagePlugin.IMAGELENGTH]
         image.im = Image.new(image.mode, stored_size).im

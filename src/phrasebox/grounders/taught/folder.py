@@ -21,7 +21,7 @@ from phrasebox.grounders import aligned
 from phrasebox.grounders.taught.blend import Blend, Calibration
 from phrasebox.grounders.taught.head import Head
 from phrasebox.grounders.taught.knowledge import Knowledge, KnownClass
-from phrasebox.runtime import encoders
+from phrasebox.runtime import hub
 from phrasebox.runtime.folder import (
     CARD_FILE,
     CLASSES_FOLDER,
@@ -40,7 +40,7 @@ _PARENT = ".."
 _PART = re.compile(r"(heads|photos|base)-[0-9a-f]{12}(\.safetensors|\.json|\.partial)?")
 _CLASS_KEYS = ("name", "id", "synonyms", "threshold")
 _SUFFIXES = {"heads": "safetensors", "photos": "json"}
-_ENCODERS = (encoders.REGIONS, encoders.DETAIL)
+_ENCODERS = (hub.REGIONS, hub.DETAIL)
 MODEL_PARTS = (
     *(SETTINGS_FILE, WEIGHTS_FILE, GRAPH_FILE, CARD_FILE, aligned.TOKENIZER_FILE, aligned.LABELS_FILE),
     *(JUDGES_FOLDER, PROPOSALS_FOLDER, CLASSES_FOLDER),
@@ -79,7 +79,7 @@ def open_taught(path: Path) -> TaughtFolder:
     with reading(path / SETTINGS_FILE):
         if header["format_version"] != FORMAT_VERSION:
             raise PhraseboxError(f"format version {header['format_version']!r} needs a newer phrasebox")
-        encoders.check_encoders(header, _ENCODERS)
+        hub.check_encoders(header, _ENCODERS)
         settings, digests = header["settings"], {role: str(header["sha256"][role]) for role in _SUFFIXES}
     contents = {role: _read_checked(path / _filename(role, digest), digest) for role, digest in digests.items()}
     with reading(path / SETTINGS_FILE):
@@ -146,7 +146,7 @@ def write_taught(
         "format_version": FORMAT_VERSION,
         "kind": KIND,
         "name": name,
-        encoders.KEY: encoders.encoder_names(_ENCODERS),
+        hub.KEY: hub.encoder_names(_ENCODERS),
     }
     write_json(path / SETTINGS_FILE, header | {"settings": settings, "sha256": digests})
     write_bytes(path / CARD_FILE, card.encode(errors="backslashreplace"))

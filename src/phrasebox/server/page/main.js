@@ -8,7 +8,7 @@ import { drawMasks } from "./masks.js";
 import { report } from "./notice.js";
 import { showInWords } from "./panel.js";
 import { questionIn, spansOf } from "./question.js";
-import { atThreshold } from "./verdict.js";
+import { atThreshold } from "./threshold.js";
 
 const TYPING_PAUSE_MS = 80;
 const [caption, threshold, masks] = ["caption", "threshold", "masks"].map(byId);

@@ -2,7 +2,7 @@
 
 import { area, centre, clamp, holds, padded, shared } from "./boxes.js";
 import { ofPhrase, rectangle, svg } from "./elements.js";
-import { fails } from "./verdict.js";
+import { fails } from "./threshold.js";
 import { shortened } from "./words.js";
 
 const TAG_HEIGHT = 22;

@@ -1,7 +1,7 @@
 // The result in words: the marked caption, the list of phrases and the list of relations.
 
 import { byId, html, ofPhrase } from "./elements.js";
-import { fails } from "./verdict.js";
+import { fails } from "./threshold.js";
 import { percent } from "./words.js";
 
 export function showInWords(result) {
@@ -14,12 +14,12 @@ export function showInWords(result) {
 
 function relationRow(relation, phrases) {
   const { subject, predicate, object, score } = relation;
-  const verdict = fails(relation) ? "does not hold" : typeof score === "number" ? `holds · ${percent(score)} sure` : "";
+  const status = fails(relation) ? "does not hold" : typeof score === "number" ? `holds · ${percent(score)} sure` : "";
   const words = `${phrases[subject].text} → ${predicate} → ${phrases[object].text}`;
-  return html("li", { class: fails(relation) ? "fails" : "" }, html("span", {}, words), html("span", {}, verdict));
+  return html("li", { class: fails(relation) ? "fails" : "" }, html("span", {}, words), html("span", {}, status));
 }
 
-const matchRow = (match) => [html("span", {}, "Chance that all of it is true"), html("strong", {}, percent(match))];
+const matchRow = (match) => [html("span", {}, "Probability that all of it is true"), html("strong", {}, percent(match))];
 
 function markedCaption({ caption, phrases }) {
   // Spans count code points. A JavaScript string counts UTF-16 units, of which an emoji takes two.

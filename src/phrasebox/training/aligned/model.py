@@ -20,8 +20,8 @@ from phrasebox.networks.aligned.checkpoints import HubCheckpoint
 from phrasebox.networks.aligned.export import export_aligned
 from phrasebox.networks.aligned.network import LABEL_PIECES, AlignedEncoder
 from phrasebox.networks.aligned.settings import Layout
-from phrasebox.runtime.encoders import REGIONS
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
+from phrasebox.runtime.hub import REGIONS
 from phrasebox.runtime.session import Compute
 from phrasebox.training.aligned.regions import RegionSupply, common_nouns, lazy_finder
 from phrasebox.training.checkpoint import finish, load_weights, on_first_process

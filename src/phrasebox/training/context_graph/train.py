@@ -25,8 +25,8 @@ from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.export import export_context_graph
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.progress import log
-from phrasebox.runtime.encoders import REGIONS, WORDS
 from phrasebox.runtime.folder import CLASSES_FOLDER, JUDGES_FOLDER, PROPOSALS_FOLDER, SETTINGS_FILE, ModelFolder
+from phrasebox.runtime.hub import REGIONS, WORDS
 from phrasebox.runtime.session import Compute
 from phrasebox.teaching.job import carry_over
 from phrasebox.training.checkpoint import finish, name_for_card, on_first_process

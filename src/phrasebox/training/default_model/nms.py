@@ -13,7 +13,7 @@ from phrasebox.grounders.appraisal import Appraiser
 from phrasebox.grounders.census import census_inputs, contenders
 from phrasebox.networks.learned_nms import LearnedNms
 from phrasebox.progress import progress
-from phrasebox.runtime.encoders import REGIONS
+from phrasebox.runtime.hub import REGIONS
 from phrasebox.training.default_model.boards import training_boards
 from phrasebox.training.default_model.heads import matched_ious, write_head
 from phrasebox.training.default_model.prompts import ClassPrompts

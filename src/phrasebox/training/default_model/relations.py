@@ -15,7 +15,7 @@ from phrasebox.grounders.graph_inputs import EncodeWords
 from phrasebox.grounders.relation_inputs import nearest_regions, predicate_vectors
 from phrasebox.networks.relation_head import RelationHead
 from phrasebox.progress import progress
-from phrasebox.runtime.encoders import REGIONS, WORDS
+from phrasebox.runtime.hub import REGIONS, WORDS
 from phrasebox.training.checkpoint import round_to_stored
 from phrasebox.training.default_model.heads import write_head
 from phrasebox.training.default_model.samples import Annotated, Samples

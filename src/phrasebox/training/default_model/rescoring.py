@@ -18,7 +18,7 @@ from phrasebox.grounders import appraisal
 from phrasebox.grounders.appraisal import COLOURS, Embed, photo_inputs, texts_of
 from phrasebox.language import lexicon
 from phrasebox.networks.rescoring_head import RescoringHead
-from phrasebox.runtime.encoders import REGIONS
+from phrasebox.runtime.hub import REGIONS
 from phrasebox.training.default_model.heads import matched_ious, write_head
 from phrasebox.training.default_model.prompts import RESERVED, CaptionPrompts, ClassPrompts, LabelledPrompt
 from phrasebox.training.default_model.samples import LEFT_OUT, Annotated, Samples

@@ -16,7 +16,7 @@ from phrasebox.language.word_states import WordEncoder, pad_states
 from phrasebox.language.words import sentences, split_words, words_in
 from phrasebox.networks.phrase_tagger import PhraseTagger
 from phrasebox.progress import progress
-from phrasebox.runtime.encoders import WORDS
+from phrasebox.runtime.hub import WORDS
 from phrasebox.runtime.session import Compute
 from phrasebox.training.checkpoint import finish, round_to_stored
 from phrasebox.training.loop import Schedule, as_tensors, fit

@@ -1,0 +1,67 @@
+"""Results as a folder of images: drawn, blurred or cut out."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from phrasebox.datasets.labels import Labels, Record, UniqueStems
+from phrasebox.drawing.edited import blur_results, cut_outs
+from phrasebox.errors import PhraseboxError
+from phrasebox.progress import counted, log, progress
+from phrasebox.values.photo import read_header
+
+_LOSSLESS = ("PNG", "TIFF", "BMP", "GIF", "PPM")
+
+
+def write_pictures(labels: Labels, out: Path) -> None:
+    stems = UniqueStems()
+    for record in progress(labels.records(), "Drawing", unit="picture"):
+        path, result = labels.photo(record.image), record.result
+        photo = labels.open_photo(record.image, (result.width, result.height))
+        replace(result, _photo=photo).draw().save(out / f"{stems.take(path.stem)}.jpg", quality=90)
+
+
+def write_blurred(labels: Labels, out: Path) -> None:
+    """Each photo, upright and without metadata, at its own relative path, with what all its captions found hidden."""
+    records: dict[Path, list[Record]] = defaultdict(list)
+    for record in labels.records():
+        records[labels.photo(record.image).resolve()].append(record)
+    stems: dict[str, UniqueStems] = defaultdict(UniqueStems)
+    for path, (first, *others) in progress(records.items(), "Blurring", unit="photo"):
+        photo = labels.open_photo(first.image, (first.result.width, first.result.height))
+        crowds = [
+            crowd for image in {one.image for one in (first, *others)} for _, crowd in labels.crowds.get(image, [])
+        ]
+        image = blur_results(photo, (record.result for record in (first, *others)), crowds)
+        name = Path(labels.photos.name_of(labels.photo(first.image)))
+        folder = out if name.is_absolute() else out / name.parent
+        folder.mkdir(parents=True, exist_ok=True)
+        suffix = ".png" if read_header(path).format in _LOSSLESS else ".jpg"
+        image.save(folder / f"{stems[str(folder).lower()].take(name.stem)}{suffix}", quality=95, subsampling=0)
+
+
+def write_cutouts(labels: Labels, out: Path) -> None:
+    """A transparent PNG for each instance, in a folder for each class."""
+    classes, photos = labels.by_photo()
+    folder_names, empty_count = UniqueStems(), 0
+    folders = {kind.name: out / folder_names.take(file_stem(kind.name)) for kind in classes}
+    stems: dict[str, UniqueStems] = defaultdict(UniqueStems)
+    for image, photo in progress(photos.items(), "Cutting out", unit="photo"):
+        if any(one.compact_mask is None for _, one in photo.instances):
+            raise PhraseboxError(f"{image}: a box has no mask to cut along; --masks makes them")
+        things = [(name, one) for name, one in photo.instances if one.compact_mask and one.compact_mask.area]
+        empty_count += len(photo.instances) - len(things)
+        if things:
+            opened = labels.open_photo(image, (photo.width, photo.height))
+            pieces = cut_outs(opened.decode(), (one for _, one in things))
+            for (name, _), piece in zip(things, pieces, strict=True):
+                folders[name].mkdir(exist_ok=True)
+                piece.save(folders[name] / f"{stems[name].take(Path(opened.name).stem)}.png")
+    if empty_count:
+        log.warning(f"{counted(empty_count, 'mask is', 'masks are')} empty, with nothing to cut out")
+
+
+def file_stem(text: str) -> str:
+    """Words of a user's, as part of a file's name on any system."""
+    return "-".join(re.findall(r"\w+", text))[:50] or "thing"
