@@ -6,14 +6,15 @@ import sys
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
 
 import phrasebox
 from phrasebox.datasets.example import Example, Target
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.grounders.loading import SHIPPED, load_pipeline
+from phrasebox.runtime.folder import ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.training.context_graph.data import read_photos
+from phrasebox.training.context_graph.fine_tuning import open_network
 from phrasebox.training.context_graph.rehearsal import with_rehearsal
 from phrasebox.training.splits import val_part, without
 from tests.support.helpers import EXAMPLES, HELMET, SAUCER, SPOON, WOMAN, example, overlap
@@ -78,7 +79,8 @@ def test_a_model_that_does_worse_is_not_handed_back(cli, photos, tmp_path):
     # Training keeps its best checkpoint, so it must run long enough for the first one to be worse already.
     result = cli("train", "graph", train, "--val", tmp_path / "val.jsonl", "--epochs", 180, "--out", tmp_path / "model")
     assert "the starting weights are kept" in result.stdout
-    ours, shipped = (load_file(folder / "weights.safetensors") for folder in (tmp_path / "model", SHIPPED / "graph"))
+    folders = (ModelFolder.open(path, "graph") for path in (tmp_path / "model", SHIPPED / "graph"))
+    ours, shipped = (open_network(folder).state_dict() for folder in folders)
     assert all(np.array_equal(ours[name], shipped[name]) for name in shipped)
 
 
