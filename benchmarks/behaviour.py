@@ -20,11 +20,11 @@ from behaviour_cases.coco import Boxed, read_boxed
 
 import phrasebox
 from phrasebox.datasets.formats import read_dataset
+from phrasebox.encoders.owlvit import OwlVit
+from phrasebox.encoders.store import SceneStore, StoredSource
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
 from phrasebox.runtime.session import Compute
 from phrasebox.training.default_model.boards import is_tuning, lone_crops, recognisable
-from phrasebox.vision.owlvit import OwlVit
-from phrasebox.vision.store import SceneStore, StoredSource
 
 
 def boxed_half(samples: Path, tuning: bool) -> tuple[list[Boxed], list[Boxed], dict[str, str]]:

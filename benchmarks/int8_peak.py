@@ -12,11 +12,11 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from speed import PHOTOS, processor, seconds
 
+from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.runtime.hub import OWLVIT
 from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
 from phrasebox.runtime.session import Compute, Session
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.owlvit import OwlVit
 
 SHAPES = ((433, 768, 768), (433, 768, 3072), (433, 3072, 768), (2048, 2048, 2048))
 LAYERS, WIDTH = 12, 768

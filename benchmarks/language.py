@@ -11,9 +11,9 @@ from pathlib import Path
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation.scoring import match_spans
-from phrasebox.grounders.loading import open_finder
 from phrasebox.language.parser import parse_spans, parse_text
 from phrasebox.language.word_states import WordEncoder
+from phrasebox.loading import open_finder
 from phrasebox.runtime.session import Compute
 
 
@@ -43,8 +43,8 @@ def main(flickr: Path) -> None:
     for caption, spans, truth in labelled_relations():
         given.append((truth, {(link.subject, link.object) for link in parse_spans(caption, spans).relations}))
         query = parse_text(caption, find)
-        labelled = match_spans([mention.span for mention in query.mentions], spans)
-        ends = [labelled.get(index, -1 - index) for index in range(len(query.mentions))]
+        labelled = match_spans([mention.span for mention in query.entities], spans)
+        ends = [labelled.get(index, -1 - index) for index in range(len(query.entities))]
         plain.append((truth, {(ends[link.subject], ends[link.object]) for link in query.relations}))
     print("Relations, given spans:", f1(given))
     print("Relations, from plain text:", f1(plain))
@@ -52,7 +52,7 @@ def main(flickr: Path) -> None:
     phrases = []
     for example in read_dataset(flickr, "val").examples:
         try:
-            found = {mention.span for mention in parse_text(example.caption, find).mentions}
+            found = {mention.span for mention in parse_text(example.caption, find).entities}
         except PhraseboxError:
             found = set()
         phrases.append(({target.span for target in example.targets}, found))

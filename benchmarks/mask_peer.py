@@ -8,7 +8,7 @@ from PIL import Image
 from torch.nn import functional
 from transformers import Sam2Model
 
-from phrasebox.vision.sam import SAM
+from phrasebox.encoders.sam import SAM
 
 SIDE = 1024
 

@@ -9,28 +9,24 @@ from PIL import Image
 from phrasebox.datasets.example import Dataset
 from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.files import atomic_file, write_bytes
-from phrasebox.grounders.pipeline import Pipeline
+from phrasebox.model import Model
 from phrasebox.values.boxes import iou
-from phrasebox.values.photo import open_photo
-from phrasebox.values.scene import scene_of
-from phrasebox.vision.store import SceneStore
 
 SHOWN = {"mended": 3, "broken": 1}
 
 
-def draw_figure(pipeline: Pipeline, dataset: Dataset, out: Path) -> str:
+def draw_figure(model: Model, dataset: Dataset, out: Path) -> str:
     """Write the first captions that relations mend and break, left without and right with. Returns the counts."""
     if (out / "counts.txt").exists():
         return (out / "counts.txt").read_text()
-    source, store, changes, photo_ids = pipeline.grounder.source, SceneStore(), [], []
+    changes, photo_ids = [], []
     remaining = dict(SHOWN)
     for examples in dataset.by_photo():
-        photo = open_photo(examples[0].photo)
-        scene = scene_of(photo, source.name, store.layer(source, photo))
+        scene = model.encode(examples[0].photo, cache=True)
         for example in examples:
-            query = pipeline.parse(example.caption, [target.span for target in example.targets])
-            both = [pipeline.ground(scene, asked, 0, None) for asked in (replace(query, relations=()), query)]
-            size = [photo.width, photo.height] * 2
+            query = model.read_caption(example.caption, [target.span for target in example.targets])
+            both = [model.ground_query(scene, asked, threshold=0) for asked in (replace(query, relations=()), query)]
+            size = [scene.width, scene.height] * 2
             caption_changes = [
                 np.diff(
                     [

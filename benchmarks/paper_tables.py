@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from ablations import without_rules
 from paper_figure import draw_figure
 
 from phrasebox.datasets.formats import read_dataset
@@ -20,11 +21,8 @@ from phrasebox.evaluation.predictions import run_model
 from phrasebox.evaluation.scoring import outcomes_of, summarise
 from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.files import write_json
-from phrasebox.grounders.graph import Decision
-from phrasebox.grounders.loading import load_pipeline
-from phrasebox.grounders.pipeline import Pipeline
-from phrasebox.grounders.rules import NO_RULES
-from phrasebox.model import Model
+from phrasebox.grounding.context_graph import Decision
+from phrasebox.loading import open_model
 from phrasebox.runtime.session import Compute
 from phrasebox.training.context_graph.calibration import correctness, labelled_photo_ids
 from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
@@ -149,14 +147,14 @@ class Tables:
         if not (folder / "result.json").exists():
             logging.info(f"Training {variant.name}")
             task = self.task(variant.regions)
-            task = replace(task, recipe=variant.recipe(task.recipe), decoder=replace(task.decoder, rules=NO_RULES))
+            task = replace(task, recipe=variant.recipe(task.recipe), is_final=True)
             network, decision = task.fit(folder, seed=0)
             answers, _ = task.answers(network, task.val)
             result = {
-                "plain": correctness(answers, Decision(), task.decoder),
-                "structured": correctness(answers, decision, task.decoder),
+                "plain": correctness(answers, Decision()),
+                "structured": correctness(answers, decision),
             }
-            write_graph_model(folder, network, decision, NO_RULES, f"# {variant.name}\n")
+            write_graph_model(folder, network, decision, task.is_final, f"# {variant.name}\n")
             write_json(folder / "result.json", result | {"beta": decision.beta, "photos": labelled_photo_ids(answers)})
         return json.loads((folder / "result.json").read_text())
 
@@ -186,17 +184,13 @@ class Tables:
             path = self.out / f"test-{name}.json"
             if not path.exists():
                 test = read_dataset(self.samples / FLICKR, "test")
-                run = run_model(Model(without_rules(model, self.compute)), test, end_to_end=False)
+                run = run_model(without_rules(open_model(model, SPEED, self.compute)), test, end_to_end=False)
                 write_json(path, json.loads(json.dumps(summarise(test, run, outcomes_of(run)), default=asdict)))
             summary = json.loads(path.read_text())
             figures = [summary["accuracy"], *(summary["categories"].get(kind) for kind in PHRASE_TYPES)]
             cells = ["{value:.1f} ({low:.0f}–{high:.0f})".format(**figure) if figure else "" for figure in figures]
             lines.append([f"Here, {name}", *cells])
         return lines
-
-
-def without_rules(model: str | Path, compute: Compute) -> Pipeline:
-    return replace(load_pipeline(model, SPEED, compute), rules=NO_RULES)
 
 
 def main() -> None:
@@ -216,8 +210,8 @@ def main() -> None:
     tables = Tables(arguments)
     for section in arguments.only:
         if section == "Figure 2":
-            pipeline = without_rules("graph", tables.compute)
-            text = draw_figure(pipeline, tables.val["Flickr30k"][0], tables.out / "figure-2")
+            model = without_rules(open_model("graph", SPEED, tables.compute))
+            text = draw_figure(model, tables.val["Flickr30k"][0], tables.out / "figure-2")
         else:
             header, *lines = tables.categories() if section == "Table 2" else tables.ablation(TABLES[section])
             text = "\n".join(f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *lines))

@@ -15,7 +15,7 @@ import numpy as np
 
 import phrasebox
 from phrasebox.files import write_json
-from phrasebox.search.entries import EMBEDDING_STEP, REGIONS
+from phrasebox.scoring.stored import EMBEDDING_STEP, REGIONS
 from phrasebox.search.indexing import add_shards
 from phrasebox.search.store import SHARD_PHOTOS, open_store
 from phrasebox.values.boxes import mirrored
@@ -26,16 +26,16 @@ QUERIES = (
     *("A girl in a pink shirt is jumping on the grass", "Ein Hund läuft durch den Schnee"),
     "Two men in hats sit on a bench near a tree while a woman walks her dog",
 )
-# The length of the noise on a unit vector. A copy's gist then has a cosine of 0.86 with its source.
-_GIST_NOISE, _REGION_NOISE, _BOX_NOISE = 0.6, 0.15, 0.01
+# The length of the noise on a unit vector. A copy's embedding then has a cosine of 0.86 with its source.
+_IMAGE_NOISE, _REGION_NOISE, _BOX_NOISE = 0.6, 0.15, 0.01
 _LOST_SHARE = 0.1
 
 
 def perturbed(entries: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """`noise` (N, 512) is drawn from in whole rows, which is far quicker than drawing every number."""
     copies = entries.copy()
-    gists = copies["gist"] + rng.normal(0, _GIST_NOISE / 768**0.5, copies["gist"].shape)
-    copies["gist"] = gists / np.linalg.norm(gists, axis=1, keepdims=True)
+    embeddings = copies["image_embedding"] + rng.normal(0, _IMAGE_NOISE / 768**0.5, copies["image_embedding"].shape)
+    copies["image_embedding"] = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)
     copies["embeddings"] = (copies["embeddings"] + noise[rng.integers(len(noise), size=(len(copies), REGIONS))]).clip(
         -127, 127
     )

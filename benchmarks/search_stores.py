@@ -12,11 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
+from phrasebox.encoders.owlvit import OwlVit
+from phrasebox.encoders.owlvit_spec import PHRASE_PRESENT
 from phrasebox.language import lexicon
 from phrasebox.runtime.session import Compute
-from phrasebox.search import shards
+from phrasebox.scoring.stored import CODED_REGIONS, coded_vectors
+from phrasebox.search.blocks import build_shard, open_shard
 from phrasebox.search.store import Store, open_store
-from phrasebox.vision.owlvit import OwlVit
+from phrasebox.values.probability import log_odds
 
 _FLOOR = -5.0
 _REGIONS_ASKED = 400
@@ -28,12 +31,12 @@ class Regions:
     def __init__(self, store: Store) -> None:
         self.store, self.ids = store, store.ids(0)
         entries = store.entries(self.ids)
-        self.vectors = shards.region_vectors(entries)
-        self.scales = entries["logit_scale"][:, : shards.CODED_REGIONS].astype(np.float32).ravel()
+        self.vectors = coded_vectors(entries)
+        self.scales = entries["logit_scale"][:, :CODED_REGIONS].astype(np.float32).ravel()
 
     def best_logits(self, regions: np.ndarray, products: np.ndarray) -> np.ndarray:
         best = np.full(len(self.ids), -np.inf)
-        np.maximum.at(best, regions.astype(int) // shards.CODED_REGIONS, products * self.scales[regions])
+        np.maximum.at(best, regions.astype(int) // CODED_REGIONS, products * self.scales[regions])
         return best
 
 
@@ -42,10 +45,11 @@ def padded(vector: np.ndarray) -> np.ndarray:
 
 
 def with_faiss(regions: Regions, folder: Path) -> Search:
-    content = shards.build_shard(regions.store, regions.ids)
+    content = build_shard(regions.store, regions.ids)
     (folder / "shard").write_bytes(content)
-    shard = shards.Shard(content)
-    return lambda vector: shard.best_logits(vector[None], _FLOOR)[0]
+    shard = open_shard(content)
+    slope, intercept = PHRASE_PRESENT
+    return lambda vector: (log_odds(shard.regions.presence(vector[None])[0]) - intercept) / slope
 
 
 def with_usearch(regions: Regions, folder: Path) -> Search:

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +26,6 @@ from phrasebox.datasets.labels import Labels, Record
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.evaluation.average_precision import Matches, match_class
 from phrasebox.labelling.selection import least_certain
-from phrasebox.model import pipeline_of
 from phrasebox.teaching.job import teach_labelled
 from phrasebox.teaching.labelled import from_dataset
 from phrasebox.values.grounding import as_instances
@@ -103,9 +102,9 @@ def accuracy(samples: Path, model: phrasebox.Model) -> None:
         figures = {"AP from names": mean_ap(model, val)}
         figures["AP from examples"] = np.mean([mean_ap(model, val, with_examples(model, ten, n)) for n in range(DRAWS)])
         for count in (10, 50):
-            pupil = taught(model, domain(samples, name, f"train{count}"))
-            by_class = precisions(matches(pupil, val, None))
-            recalls, f1s = recalls_and_f1s(matches(pupil, val, None, threshold=None))
+            learned = taught(model, domain(samples, name, f"train{count}"))
+            by_class = precisions(matches(learned, val, None))
+            recalls, f1s = recalls_and_f1s(matches(learned, val, None, threshold=None))
             figures[f"AP from {count} photos"], figures[f"F1 from {count} photos"] = by_class.mean(), f1s.mean()
             figures[f"Least recall where AP50 > 50, {count} photos"] = recalls[by_class[:, 0] > 50].min(initial=100)
         print(name, *(f"{label}: {figure:.1f}" for label, figure in figures.items()), sep="; ", file=sys.stderr)
@@ -135,16 +134,16 @@ def known(samples: Path, model: phrasebox.Model) -> None:
 
 def taught_by_doubt(model: phrasebox.Model, pool: Dataset) -> phrasebox.Model:
     """The least certain five photos are taught, and then five more."""
-    pupil, chosen = model, []
+    learned, chosen = model, []
     for _ in range(2):
         left = {one.photo_id: one for one in pool.examples if one not in chosen}
         records = [
-            Record(key, pupil.detect(model.encode(one.photo, cache=True), pool.classes)) for key, one in left.items()
+            Record(key, learned.detect(model.encode(one.photo, cache=True), pool.classes)) for key, one in left.items()
         ]
         labels = least_certain(Labels(partial(iter, records), PhotoFolder(pool.photo_folder, [])), 5)
         chosen += [left[record.image] for record in labels.records()]
-        pupil = taught(model, pool, chosen)
-    return pupil
+        learned = taught(model, pool, chosen)
+    return learned
 
 
 def choice(samples: Path, model: phrasebox.Model) -> None:
@@ -155,8 +154,8 @@ def choice(samples: Path, model: phrasebox.Model) -> None:
             data, others, figures = domain(samples, name, source), domain(samples, name, scored), []
             for seed in range(DRAWS):
                 pool = tuple(data.examples[n] for n in np.random.default_rng(seed).permutation(len(data.examples))[:35])
-                pupils = taught_by_doubt(model, replace(data, examples=pool)), taught(model, data, pool[:10])
-                figures.append([mean_ap(pupil, others) for pupil in pupils])
+                learneds = taught_by_doubt(model, replace(data, examples=pool)), taught(model, data, pool[:10])
+                figures.append([mean_ap(learned, others) for learned in learneds])
             for row, figure in zip(rows.values(), np.mean(figures, axis=0), strict=True):
                 row.append(figure)
         show(rows)
@@ -171,12 +170,12 @@ def seconds(work: Callable[[], object]) -> float:
 def speed(samples: Path, model: phrasebox.Model) -> None:
     """On chess, which has the most classes. Run `accuracy` first, which encodes the photos."""
     val = domain(samples, "chess", "val")
-    pupil = taught(model, domain(samples, "chess", "train10"))
+    learned = taught(model, domain(samples, "chess", "train10"))
     for count in (10, 50):
         fit = partial(taught, model, domain(samples, "chess", f"train{count}"))
         print(f"The fit on {count} photos: {seconds(fit):.1f} s")
     times = [
-        [seconds(partial(one.detect, example.photo, val.classes)) for one in (model, pupil)]
+        [seconds(partial(one.detect, example.photo, val.classes)) for one in (model, learned)]
         for example in val.examples[:15]
     ]
     plain, learned = map(statistics.median, np.transpose(times))
@@ -196,7 +195,10 @@ def scale(samples: Path, model: phrasebox.Model) -> None:
     """The fit alone, on copies of the two first photos of each class."""
     train = read_dataset(samples / "coco-more", "train")
     originals = list(dict.fromkeys(example for kind in train.classes for example in showing(train, kind)[:2]))
-    names, repeating = {kind.id: kind.name for kind in train.classes}, _Repeating(pipeline_of(model))
+    names, repeating = (
+        {kind.id: kind.name for kind in train.classes},
+        _Repeating(**{part.name: getattr(model, part.name) for part in fields(model)}),
+    )
 
     def copies(count: int):
         for number in range(count):

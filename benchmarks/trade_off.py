@@ -15,13 +15,13 @@ from speed import loaded, processor
 import phrasebox
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.formats import read_dataset
+from phrasebox.encoders.owlvit_text import TextTower
+from phrasebox.encoders.regions import regions_of
 from phrasebox.evaluation.predictions import encoded_photos
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
 from phrasebox.files import write_json
 from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import iou
-from phrasebox.values.scene import regions_of
-from phrasebox.vision.text_tower import TextTower
 
 CONTENDERS = ("peer", "similarity, balanced", "graph, accurate", "graph, balanced", "graph, fast")
 

@@ -5,11 +5,11 @@ import torch
 from safetensors.numpy import save_file
 from safetensors.torch import load_file
 
+from phrasebox.encoders.dinov2 import DINOV2
 from phrasebox.files import ASSETS
 from phrasebox.networks.dinov2 import DinoTower
 from phrasebox.networks.export import export_graph
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.dinov2 import DINOV2
 
 
 def main() -> None:

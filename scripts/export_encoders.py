@@ -7,10 +7,10 @@ import torch
 from safetensors.numpy import save_file
 from transformers import AutoModel, OwlViTForObjectDetection
 
+from phrasebox.encoders.owlvit import tower_inputs
 from phrasebox.networks.export import export_graph
 from phrasebox.networks.pretrained import OwlImageTower, OwlTextTower, WordTower
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.owlvit import tower_inputs
 
 ASSETS = Path(__file__).parents[1] / "src/phrasebox/assets"
 GRAPHS = ASSETS / "graphs"

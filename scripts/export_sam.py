@@ -7,10 +7,10 @@ import torch
 from safetensors.numpy import save_file
 from transformers import Sam2Model
 
+from phrasebox.encoders.sam import SAM
 from phrasebox.networks.export import export_graph
 from phrasebox.networks.sam import SamImageTower, SamMaskDecoder
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.sam import SAM
 
 ASSETS = Path(__file__).parents[1] / "src/phrasebox/assets"
 GRAPHS = ASSETS / "graphs"

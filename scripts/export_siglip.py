@@ -8,10 +8,10 @@ import torch
 from safetensors.numpy import save_file
 from transformers import AutoModel, AutoTokenizer
 
+from phrasebox.encoders.siglip import SIGLIP, patches_of
 from phrasebox.networks.export import export_graph
 from phrasebox.networks.siglip import SiglipImageTower, SiglipTextTower
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.siglip import SIGLIP, patches_of
 
 ASSETS = Path(__file__).parents[1] / "src/phrasebox/assets"
 TEXTS = [

@@ -19,64 +19,65 @@ from search_cases import Case, caption_cases, condition_cases, indexed
 
 import phrasebox
 from phrasebox.datasets.formats import read_dataset
-from phrasebox.model import pipeline_of
+from phrasebox.encoders.siglip import CAPTION_FITS, SentenceTower
 from phrasebox.runtime.session import Compute
 from phrasebox.search import weights
-from phrasebox.search.checks import Part, check
-from phrasebox.search.entries import StoredRegions
-from phrasebox.search.request import read_request
+from phrasebox.search.entries import scene_of_entry
+from phrasebox.search.parsing import affirmed_text, detail, read_search
 from phrasebox.search.store import open_store
-from phrasebox.vision.siglip import SentenceTower
+from phrasebox.solving.claims import Claim, claims, wanted_groups
 
-_RIVALS = 12  # Of a caption: the photos whose gist fits best. No other comes near the top.
-_NAMES = ("intercept", "per thing", "gist", *(part.name for part in Part))
+_NEAREST = 12  # Of a caption: the photos that SigLIP 2 ranks first. No other comes near the top.
+_NAMES = ("intercept", "per thing", "siglip", *(claim.name for claim in Claim))
 # The weights that are at least 1, in a plain text and in a rich one. Lower ones rank no better, and they let a photo
 # pass that plainly breaks the claim.
-_STRICT = ({"LACK", "LAYOUT", "COUNT"}, {"LACK"})
+_STRICT = ({"ABSENCE", "LAYOUT", "COUNT"}, {"ABSENCE"})
 _PULL = 0.3
 
 
 @dataclass
-class Judged:
+class Checked:
     kind: str
     richness: float
-    cues: np.ndarray
+    features: np.ndarray
     """(photos, len(_NAMES))."""
     is_answer: np.ndarray
 
 
-def judged(index: Path, cases: list[Case], rivals: int | None = None) -> list[Judged]:
-    pipeline, sentences = pipeline_of(phrasebox.load()), SentenceTower(Compute.choose())
+def checked(index: Path, cases: list[Case], nearest: int | None = None) -> list[Checked]:
+    model, sentences = phrasebox.load(), SentenceTower(Compute.choose())
     with open_store(index) as store:
         ids = [photo_id for shard in store.shard_numbers() for photo_id in store.ids(shard)]
         entries, names = store.entries(ids), [Path(store.name(photo_id)).name for photo_id in ids]
-    evidence = [pipeline.decoder.evidence(StoredRegions.of(entry)) for entry in entries]
-    gists, results = entries["gist"].astype(np.float32), []
+    scorers = [model.scorer(scene_of_entry(entry, model.encoder.name)) for entry in entries]
+    embeddings, results = entries["image_embedding"].astype(np.float32), []
     for case in cases:
-        request = read_request(case.text, pipeline)
-        if request.detail == math.inf:
+        query = read_search(case.text, model)
+        if detail(query, model) == math.inf:
             continue
-        gist_logits = weights.gist_logits(gists @ sentences.encode([request.gist])[0])
-        chosen = np.argsort(-gist_logits)[:rivals]
-        cues = np.zeros((len(chosen), len(_NAMES)))
-        cues[:, 0], cues[:, 1], cues[:, 2] = 1, len(request.wanted), gist_logits[chosen]
-        for row, photo in zip(cues, chosen, strict=True):
-            for part, chance in check(request, evidence[photo]):
-                row[_NAMES.index(part.name)] -= weights.doubt(chance)
+        siglip_logits = CAPTION_FITS.logits(embeddings @ sentences.encode([affirmed_text(query)])[0])
+        chosen = np.argsort(-siglip_logits)[:nearest]
+        features = np.zeros((len(chosen), len(_NAMES)))
+        features[:, 0], features[:, 1], features[:, 2] = 1, len(wanted_groups(query)), siglip_logits[chosen]
+        for row, photo in zip(features, chosen, strict=True):
+            for claim, probability in claims(query, scorers[photo]):
+                row[_NAMES.index(claim.name)] -= weights.surprisal(probability)
         is_answer = np.isin(np.array(names)[chosen], [answer.name for answer in case.answers])
-        results.append(Judged(case.kind, weights.richness(request.detail), cues, is_answer))
+        results.append(Checked(case.kind, weights.richness(detail(query, model)), features, is_answer))
     return results
 
 
-def fit(queries: list[Judged]) -> np.ndarray:
+def fit(queries: list[Checked]) -> np.ndarray:
     """(2, len(_NAMES)). The loss asks both for the right order within a query, and for scores that mean the same."""
-    cues = np.vstack([np.hstack([(1 - one.richness) * one.cues, one.richness * one.cues]) for one in queries])
+    features = np.vstack(
+        [np.hstack([(1 - one.richness) * one.features, one.richness * one.features]) for one in queries]
+    )
     is_answer = np.concatenate([one.is_answer for one in queries])
-    owner = np.repeat(np.arange(len(queries)), [len(one.cues) for one in queries])
+    owner = np.repeat(np.arange(len(queries)), [len(one.features) for one in queries])
     shares, signs = 1 / np.maximum(1, np.bincount(owner, is_answer))[owner], np.where(is_answer, 1, -1)
 
     def loss(flat: np.ndarray) -> float:
-        (plain, rich), logits = flat.reshape(2, -1), cues @ flat
+        (plain, rich), logits = flat.reshape(2, -1), features @ flat
         margins = logits - np.log(np.bincount(owner, np.exp(logits) * ~is_answer))[owner]
         fits = log_expit(signs * logits) + is_answer * log_expit(margins)
         return _PULL * np.square(plain - rich)[1:].sum() - shares @ fits
@@ -85,13 +86,13 @@ def fit(queries: list[Judged]) -> np.ndarray:
     return minimize(loss, np.full(len(bounds), 0.3), bounds=bounds, tol=1e-7).x.reshape(2, -1)
 
 
-def all_judged(samples: Path, work: Path) -> list[Judged]:
+def all_checked(samples: Path, work: Path) -> list[Checked]:
     photos, conditions = condition_cases(read_dataset(samples / "coco", "train"))
-    queries = judged(indexed(photos, work / "coco-train"), conditions)
+    queries = checked(indexed(photos, work / "coco-train"), conditions)
     photos, captions = caption_cases(samples, ["val"], number=1)
-    return queries + judged(indexed(photos, work / "flickr-val"), captions, _RIVALS)
+    return queries + checked(indexed(photos, work / "flickr-val"), captions, _NEAREST)
 
 
 if __name__ == "__main__":
-    for name, (plain, rich) in zip(_NAMES, fit(all_judged(*map(Path, sys.argv[1:3]))).T, strict=True):
+    for name, (plain, rich) in zip(_NAMES, fit(all_checked(*map(Path, sys.argv[1:3]))).T, strict=True):
         print(f"{name}: ({plain:.2f}, {rich:.2f})")

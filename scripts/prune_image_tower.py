@@ -15,6 +15,8 @@ from torch import Tensor
 from transformers import OwlViTForObjectDetection
 
 from phrasebox.datasets.formats import read_dataset
+from phrasebox.encoders.owlvit import tower_inputs
+from phrasebox.encoders.owlvit_text import TextTower
 from phrasebox.files import ASSETS
 from phrasebox.language import lexicon
 from phrasebox.networks.pretrained import OwlImageTower, attend
@@ -22,8 +24,6 @@ from phrasebox.progress import progress
 from phrasebox.runtime.hub import OWLVIT
 from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.owlvit import tower_inputs
-from phrasebox.vision.text_tower import TextTower
 
 SHARE_DROPPED = 0.16
 NOUNS_PER_PHOTO = 30

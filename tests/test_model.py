@@ -15,9 +15,8 @@ import pytest
 from PIL import Image, ImageColor, ImageOps
 
 import phrasebox
-from phrasebox import PhraseboxError
+from phrasebox import PhraseboxError, loading
 from phrasebox.drawing.style import colour_of
-from phrasebox.grounders import loading
 from phrasebox.values.photo import open_photo
 from tests.support.fuzzing import SCALE, refusals
 from tests.support.helpers import (
@@ -101,11 +100,6 @@ def test_a_lists_order_and_punctuation_change_nothing(each_model, coffee):
     for caption in ("saucer, spoon and cup", "spoon . cup . saucer"):
         found = boxes(each_model.ground(coffee, caption))
         np.testing.assert_allclose([found[text] for text in expected], list(expected.values()), atol=0.11)
-
-
-def test_a_model_without_a_gate_takes_the_detectors_box_for_a_rare_noun(similarity, coffee):
-    caption = "a saucer, a teaspoon"
-    assert boxes(phrasebox.load("graph-1").ground(coffee, caption)) == boxes(similarity.ground(coffee, caption))
 
 
 def test_the_gate_does_not_spoil_the_detectors_box_for_a_rare_noun(model, similarity, coffee):

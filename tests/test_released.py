@@ -12,7 +12,7 @@ import torch
 
 import phrasebox
 from phrasebox.cli.main import app
-from phrasebox.grounders.loading import SHIPPED, fingerprint, open_graph_folder
+from phrasebox.loading import SHIPPED, fingerprint, open_graph_folder
 from phrasebox.runtime import hub
 from phrasebox.server.app import create_app
 from phrasebox.server.settings import ServerSettings
@@ -83,7 +83,7 @@ def test_a_checkpoint_of_version_1_is_resumed():
     assert optimiser.state[network.weight]["momentum_buffer"].tolist() == [[3, 4]]
 
 
-def test_a_checkpoint_of_version_1_is_of_a_network_without_the_appraiser():
+def test_a_checkpoint_of_version_1_is_of_a_network_without_the_rescoring_head():
     network = torch.nn.Linear(2, 1, bias=False)
     optimiser = torch.optim.SGD(network.parameters(), momentum=0.9)
     plain, appraised = (
@@ -95,12 +95,12 @@ def test_a_checkpoint_of_version_1_is_of_a_network_without_the_appraiser():
         appraised.restore(network, optimiser)
 
 
-def test_the_shipped_models_keep_the_fingerprints_that_runs_have_stored():
-    assert (fingerprint("graph"), fingerprint("graph-1")) == ("a76947b9803a1ded", "e26f324ad6005011")
+def test_the_shipped_model_keeps_the_fingerprint_that_runs_have_stored():
+    assert fingerprint("graph") == "a76947b9803a1ded"
 
 
 @pytest.mark.parametrize("part", ["", "judges/appraiser", "judges/census", "judges/relations"])
-def test_a_graph_or_a_judge_of_another_encoder_is_refused(tmp_path, part):
+def test_a_graph_or_a_head_of_another_encoder_is_refused(tmp_path, part):
     settings = shutil.copytree(SHIPPED / "graph", tmp_path / "model") / part / "model.json"
     settings.write_text(settings.read_text().replace("google/owlvit-base-patch32", "someone/else"))
     with pytest.raises(phrasebox.PhraseboxError, match="another encoder, someone/else"):
@@ -112,12 +112,6 @@ def test_a_folder_that_names_no_encoder_is_refused_once_phrasebox_has_another(mo
     monkeypatch.setitem(hub._IN_USE, hub.REGIONS, "someone/else")
     with pytest.raises(phrasebox.PhraseboxError, match="another encoder, google/owlvit-base-patch32"):
         phrasebox.load(RELEASED / name)
-
-
-def test_the_first_default_model_still_grounds(coffee):
-    result = phrasebox.load("graph-1").ground(coffee, "a cup beside a bulldozer")
-    assert (result.model, result.phrases[1].box) == ("graph-1", None)
-    assert overlap(result.phrases[0].box, CUP) > 0.7
 
 
 def test_a_checkpoint_of_version_1_is_resumed_though_its_captions_now_read_differently():

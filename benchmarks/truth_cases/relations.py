@@ -7,17 +7,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from ablations import without_rules
 from behaviour_cases.case import article, pick
 from behaviour_cases.coco import Boxed
 
 from phrasebox import Scene
 from phrasebox.datasets.example import Example
-from phrasebox.grounders.loading import load_pipeline
-from phrasebox.grounders.rules import NO_RULES
 from phrasebox.language import lexicon
 from phrasebox.language.inflection import singular
 from phrasebox.language.parser import parse_spans
-from phrasebox.runtime.session import Compute
+from phrasebox.loading import load
 from phrasebox.values.boxes import area, iou
 from truth_cases.photos import LARGE, Photos, Rows, calibration, share
 
@@ -74,7 +73,7 @@ def _relations(examples: list[Example]) -> tuple[dict[str, list[np.ndarray]], li
     boxes, related = defaultdict(list), []
     for example in examples:
         query = parse_spans(example.caption, [target.span for target in example.targets]).affirmed()
-        nouns = [singular(mention.noun) for mention in query.mentions]
+        nouns = [singular(mention.noun) for mention in query.entities]
         for noun, target in zip(nouns, example.targets, strict=True):
             boxes[noun] += [target.merged_xyxy] if target.boxes_xyxy else []
         for link in query.relations:
@@ -159,7 +158,7 @@ def apart_photos(photos: Photos) -> Rows:
 
 def among_rivals(photos: Photos) -> Rows:
     """The same weights, with no hand-set rule, given each caption with its relations and without them."""
-    pipeline = replace(load_pipeline(photos.model_name, "balanced", Compute.choose(threads=1)), rules=NO_RULES)
+    model = without_rules(load(photos.model_name, threads=1))
     gains = []
     for examples in photos.captioned:
         scene = photos.scene(examples)
@@ -174,7 +173,7 @@ def among_rivals(photos: Photos) -> Rows:
                 if any(types == target.types and iou(target.merged_xyxy, np.array(box)) < 0.3 for types, box in things)
             }
             if contested:
-                results = [pipeline.ground(scene, one, 0, None) for one in (query, replace(query, relations=()))]
+                results = [model.ground_query(scene, one, threshold=0) for one in (query, replace(query, relations=()))]
                 for index, truth_xyxy in contested.items():
                     first, second = (iou(np.array(result.phrases[index].box), truth_xyxy) >= 0.5 for result in results)
                     gains.append((int(first) - int(second), example.photo_id))

@@ -11,8 +11,8 @@ from phrasebox.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from phrasebox.errors import PhraseboxError as PhraseboxError
+    from phrasebox.loading import load as load
     from phrasebox.model import Model as Model
-    from phrasebox.model import load as load
     from phrasebox.search.hits import Hit as Hit
     from phrasebox.search.index import Index as Index
     from phrasebox.search.index import open_index as open_index
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "PhraseboxError": "errors",
     "Model": "model",
-    "load": "model",
+    "load": "loading",
     "Hit": "search.hits",
     "Index": "search.index",
     "open_index": "search.index",

@@ -1,49 +1,75 @@
 """The public model, which is also the only way in for the command line, the server, labelling and evaluation."""
 
-import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from phrasebox import masking
+from phrasebox.encoders.ahead import encode_ahead
+from phrasebox.encoders.source import RegionSource
+from phrasebox.encoders.store import SceneStore
+from phrasebox.encoders.tiles import tiled
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders import masking
-from phrasebox.grounders.loading import DEFAULT_MODEL, load_pipeline
-from phrasebox.grounders.pipeline import Pipeline, check_options
+from phrasebox.grounding.grounder import Grounder
+from phrasebox.language import lexicon
+from phrasebox.language.class_names import class_query, in_words, read_class, read_few_shot_class
+from phrasebox.language.finder import PhraseFinder
+from phrasebox.language.parser import parse_spans, parse_text
 from phrasebox.runtime.session import Compute
+from phrasebox.scoring.class_head import ClassHead, ClassHeadScorer
+from phrasebox.scoring.few_shot.features import Viewer
+from phrasebox.scoring.few_shot.scorer import FewShot, FewShotScorer
+from phrasebox.scoring.high_recall import HighRecallScorer, phrases_for_all
+from phrasebox.scoring.zero_shot import over_regions
+from phrasebox.solving.match import match_score, relation_scores
+from phrasebox.solving.results import build_result
+from phrasebox.solving.scorer import Scorer
+from phrasebox.solving.solve import Prior, solve
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import PhotoSource, open_photo
-from phrasebox.values.scene import Scene, scene_of
-from phrasebox.vision.ahead import encode_ahead
-from phrasebox.vision.store import SceneStore
+from phrasebox.values.query import Entity, Query
+from phrasebox.values.scene import Scene, layers_of, scene_of
+
+MAX_TOP_K = 100
+Classes = Iterable[str | ObjectClass]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Model:
-    """Made by `phrasebox.load`. It holds no current photo, and is safe to share between threads."""
+    """Made by `phrasebox.load`. It holds no current photo, and is safe to share between threads.
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        self._source = pipeline.grounder.source
+    docs/reference.md has its public members. The others are for search, teaching and training, and may change.
+    """
+
+    name: str = ""
+    threshold: float = 0.5
+    """The `presence` below which a phrase gets no box, unless `ground` is given another."""
+    encoder: RegionSource
+    scorer: Callable[[Scene], Scorer]
+    """Of things by their names."""
+    finder: Callable[[], PhraseFinder]
+    """Opens the phrase finder when it is first needed: a caller who gives spans never loads its weights."""
+    grounder: Grounder | None = None
+    """Gives `solve` its prior for a caption."""
+    familiar_nouns: Callable[[], Collection[str]] = lambda: lexicon.COMMON_NOUNS
+    """Those on which its Scorer is most reliable."""
+    few_shot: FewShot = field(default_factory=FewShot)
+    class_head: ClassHead = field(default_factory=ClassHead)
+    segmenter: masking.OpenSegmenter = field(default_factory=lambda: masking.segmenter_opener("balanced", Compute()))
 
     def __repr__(self) -> str:
-        return f"<phrasebox.Model {self.name} on {self._source.name}>"
-
-    @property
-    def name(self) -> str:
-        return self._pipeline.name
-
-    @property
-    def threshold(self) -> float:
-        """The `presence` below which a phrase gets no box, unless `ground` is given another."""
-        return self._pipeline.grounder.threshold
+        return f"<phrasebox.Model {self.name} on {self.encoder.name}>"
 
     @property
     def classes(self) -> tuple[ObjectClass, ...]:
         """Those that it was taught, with their ids and thresholds."""
-        return tuple(known.kind for known in self._pipeline.class_finder.taught.classes)
+        return tuple(one.category for one in self.few_shot.taught.classes)
 
     @cached_property
     def _store(self) -> SceneStore:
@@ -59,17 +85,17 @@ class Model:
         if not isinstance(photo, Scene):
             opened = open_photo(photo)
             if cache:
-                return scene_of(opened, self._source.name, self._store.layer(self._source, opened), self._store.layer)
-            return scene_of(opened, self._source.name, self._source.encode(opened))
-        if photo.encoder != self._source.name:
+                return scene_of(opened, self.encoder.name, self._store.layer(self.encoder, opened), self._store.layer)
+            return scene_of(opened, self.encoder.name, self.encoder.encode(opened))
+        if photo.encoder != self.encoder.name:
             raise PhraseboxError(
-                f"the scene was encoded by {photo.encoder}, and this model uses {self._source.name}: encode it again"
+                f"the scene was encoded by {photo.encoder}, and this model uses {self.encoder.name}: encode it again"
             )
         return photo
 
     def encode_many(self, photos: Iterable[PhotoSource | Scene]) -> Iterator[Scene | PhraseboxError]:
         """A scene for each photo in turn, or the error of a bad one. Photos are decoded ahead of the encoder."""
-        return encode_ahead(self._source, photos)
+        return encode_ahead(self.encoder, photos)
 
     def ground(
         self,
@@ -91,18 +117,41 @@ class Model:
             threshold: The least `presence` that gets a box. 0 gives a best guess for every phrase.
             top_k: Adds up to this many ranked `candidates` to each phrase.
             masks: Adds a `mask` to each instance.
-            high_recall: For `blur`. A phrase that asks for all of its kind, as "faces" does, is sought as in `detect`.
+            high_recall: For `blur`. A phrase for all of a category, as "faces" does, is sought as in `detect`.
         """
         check_options(threshold, top_k)
-        query = self._pipeline.parse(caption, spans)
-        ground = self._pipeline.ground_for_recall if high_recall else self._pipeline.ground
-        result = ground(scene := self.encode(photo), query, threshold, top_k)
+        query, scene = self.read_caption(caption, spans), self.encode(photo)
+        result = self.ground_query(scene, query, threshold=threshold, top_k=top_k, high_recall=high_recall)
         return self.add_masks(scene, result) if masks else result
+
+    def ground_query(
+        self,
+        scene: Scene,
+        query: Query,
+        *,
+        threshold: float | None,
+        top_k: int | None = None,
+        high_recall: bool = False,
+    ) -> Grounding:
+        scorer, grounder, reads_text = self.scorer(scene), self.grounder, self.encoder.reads_text
+        prior = Prior(partial(grounder.estimate, over_regions(scorer)), grounder.is_final) if grounder else None
+        thresholds = [self.threshold if threshold is None else threshold] * len(query.entities)
+        estimates = solve(query, scorer, thresholds, prior, top_k or 1)
+        if high_recall and reads_text and (phrases := phrases_for_all(query)):
+            on_tiles = HighRecallScorer(scorer, over_regions(self.scorer(tiled(scene, self.encoder))))
+            for index, entity in phrases.items():
+                if found := on_tiles.all_named(entity):
+                    estimates[index] = replace(estimates[index].with_instances(found), is_present=True)
+        relations = relation_scores(query, estimates, scorer)
+        match = match_score(query, estimates, relations, scorer if reads_text else None)
+        return build_result(
+            self.name, scene, query, estimates, relation_scores=relations, match=match, with_candidates=bool(top_k)
+        )
 
     def detect(
         self,
         photo: PhotoSource | Scene,
-        classes: Iterable[str | ObjectClass] | None = None,
+        classes: Classes | None = None,
         *,
         threshold: float | None = None,
         tile: bool = False,
@@ -117,32 +166,72 @@ class Model:
             threshold: The least score of an instance, for classes without their own. By default 0.25, or as taught.
             tile: Also look at up to 25 tiles of a large photo, which finds small things and takes as many times longer.
             masks: Adds a `mask` to each instance, and draws in to it the box of a class that goes by its name.
-            high_recall: For `blur`. It tiles, knows the wordings of faces and plates, and keeps small doubtful boxes.
+            high_recall: For `blur`. It tiles, knows the names of faces and plates, and keeps small doubtful boxes.
         """
         check_options(threshold)
-        queries = self._pipeline.read_classes(classes)
-        scene = self.encode(photo)
+        query, scene = self.read_classes(classes), self.encode(photo)
+        tile = tile or high_recall or (self.few_shot.needs_tiles(query.entities) and layers_of(scene).photo is not None)
+        scorer = self.class_scorer(scene, tile)
+        thresholds = [self.few_shot.threshold(entity.category, threshold) for entity in query.entities]
         if high_recall:
-            result = self._pipeline.detect_for_recall(scene, queries, threshold)
-            return self.add_masks(scene, result) if masks else result
-        result = self._pipeline.detect(scene, queries, threshold, tile)
-        return self._pipeline.with_tight_masks(scene, result, queries) if masks else result
+            by_name = over_regions(self.scorer(tiled(scene, self.encoder)))
+            scorer = recall = HighRecallScorer(scorer, by_name, threshold, self.class_head.names)
+            thresholds = [
+                0 if recall.takes(one) else least for one, least in zip(query.entities, thresholds, strict=True)
+            ]
+        result = build_result(self.name, scene, query, solve(query, scorer, thresholds))
+        if not masks:
+            return result
+        # A mask's extent beats the detector's box, but a learned box follows the user's own.
+        keeps_box = [high_recall or self.few_shot.knows(entity.category) for entity in query.entities]
+        return masking.tightened(self.add_masks(scene, result), keeps_box)
+
+    def read_caption(self, caption: str, spans: Iterable[Sequence[int]] | None = None) -> Query:
+        if spans is not None:
+            return parse_spans(caption, spans)
+        return parse_text(caption, self.finder().find, self.finder().is_known)
+
+    def read_classes(self, classes: Classes | None, *, are_few_shot: bool = False) -> Query:
+        """Without `classes`, those that were taught. With `are_few_shot`, they are about to be taught."""
+        categories = self.few_shot.completed(classes)
+        if not self.encoder.reads_text:
+            raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it cannot detect")
+
+        def read(category: ObjectClass) -> Entity:
+            is_known = are_few_shot or self.few_shot.knows(category)
+            is_few_shot = is_known or bool(category.counter_examples)
+            if entity := self.class_head.read(category):
+                return replace(entity, is_few_shot=is_few_shot)
+            if not is_few_shot:
+                return read_class(category, self.encoder, is_only_class=len(categories) == 1)
+            if not (entity := read_few_shot_class(category, self.encoder)).prompt and not is_known:
+                raise PhraseboxError(f"{category.name!r} has counter-examples, but no example and no English name")
+            return entity
+
+        return class_query(list(map(read, categories)))
+
+    def class_scorer(self, scene: Scene, tile: bool = False) -> Scorer:
+        """`scorer`, inside those that take the classes that the model has learned or is shown."""
+        viewer = Viewer(self.encoder, self.few_shot.detail, tile)
+        by_name = ClassHeadScorer(self.scorer(viewer.with_tiles(scene)), self.class_head)
+        return FewShotScorer(by_name, self.few_shot, viewer, scene)
 
     def segment(self, photo: PhotoSource | Scene, boxes: ArrayLike) -> np.ndarray:
         """(n, height, width) bool: the mask of the thing in each [left, top, right, bottom] on the upright photo."""
-        return masking.segment(photo, boxes, self._pipeline.segmenter)
+        return masking.segment(photo, boxes, self.segmenter)
 
     def add_masks(self, photo: PhotoSource | Scene, result: Grounding) -> Grounding:
         """The result with a mask for each instance that has none, as after `Grounding.from_dict`. No box changes."""
-        return masking.with_masks(photo, result, self._pipeline.segmenter)
+        return masking.with_masks(photo, result, self.segmenter)
 
-    def explain(self, classes: Iterable[str | ObjectClass] | None = None) -> list[str]:
+    def explain(self, classes: Classes | None = None) -> list[str]:
         """How `detect` reads each class, in words: "person, without helmet" for "no-helmet"."""
-        return list(map(str, self._pipeline.read_classes(classes)))
+        return list(map(in_words, self.read_classes(classes).entities))
 
-    def class_vectors(self, classes: Iterable[str | ObjectClass]) -> np.ndarray:
+    def class_vectors(self, classes: Classes) -> np.ndarray:
         """(n, 512) unit vectors among the regions' embeddings, from each class's examples, its lesson or its name."""
-        return self._pipeline.class_finder.class_vectors(self._pipeline.read_classes(classes), self._pipeline.detector)
+        viewer = Viewer(self.encoder, self.few_shot.detail, tile=False)
+        return self.few_shot.class_vectors(self.read_classes(classes).entities, viewer)
 
     def ground_many(
         self,
@@ -185,26 +274,8 @@ class Model:
                     yield error
 
 
-def pipeline_of(model: Model) -> Pipeline:
-    """For teaching, which makes one model from another. Every method of Model is public, so this stands apart."""
-    return model._pipeline  # noqa: SLF001
-
-
-def load(
-    model: str | os.PathLike[str] = DEFAULT_MODEL,
-    *,
-    speed: str = "balanced",
-    device: str = "auto",
-    threads: int | None = None,
-    phrases: str | os.PathLike[str] | None = None,
-) -> Model:
-    """Open a model. The first call on a machine downloads and prepares the pre-trained encoders.
-
-    Args:
-        model: "graph", "similarity", or a folder from `phrasebox teach` or `phrasebox train`.
-        speed: "accurate", "balanced" or "fast".
-        device: "auto" (a GPU if ONNX Runtime has one), "cpu", "cuda" or "directml".
-        threads: CPU threads for each call. By default, one for each physical core.
-        phrases: A folder from `phrasebox train phrases`, in place of the shipped phrase finder.
-    """
-    return Model(load_pipeline(model, speed, Compute.choose(device, threads), phrases))
+def check_options(threshold: object, top_k: object = None) -> None:
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise PhraseboxError(f"threshold must be a number from 0 to 1, not {threshold!r}")
+    if top_k is not None and not (isinstance(top_k, Integral) and 1 <= int(top_k) <= MAX_TOP_K):
+        raise PhraseboxError(f"top_k must be a whole number from 1 to {MAX_TOP_K}, not {top_k!r}")

@@ -5,9 +5,9 @@ import pytest
 import torch
 from transformers import AutoImageProcessor, AutoModel
 
+from phrasebox.encoders.dinov2 import DINOV2, Dinov2
 from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.dinov2 import DINOV2, Dinov2
 from tests.support.helpers import example
 
 

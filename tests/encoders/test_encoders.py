@@ -5,12 +5,12 @@ import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer, OwlViTForObjectDetection, OwlViTProcessor
 
+from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.runtime.hub import MINILM, OWLVIT
 from phrasebox.runtime.quantise import drop_neurons
 from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import Photo, open_photo
-from phrasebox.vision.owlvit import OwlVit
 from tests.support.helpers import EXAMPLES, example, overlap
 
 TEXTS = ["a cup", "a cup of coffee", "The barista's crêpe-pan, no. 12", "spoon"]

@@ -19,9 +19,9 @@ from transformers import Sam2Model
 
 import phrasebox
 from phrasebox import Grounding, PhraseboxError
+from phrasebox.encoders.sam import SAM, Sam
 from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.sam import SAM, Sam
 from tests.support.helpers import CUP, EXAMPLES, SPOON, example, saved, served
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")
@@ -172,7 +172,7 @@ import sys, phrasebox.cli.main
 model = phrasebox.load(speed="fast")
 assert model.detect(sys.argv[1], ["cat"]).phrases[0].box
 assert not model.detect(sys.argv[1], ["bulldozer"], masks=True).phrases[0].box
-assert "phrasebox.vision.sam" not in sys.modules
+assert "phrasebox.encoders.sam" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program, EXAMPLES / "cat.jpg"], check=True)
 

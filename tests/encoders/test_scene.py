@@ -11,10 +11,10 @@ import pytest
 from PIL import Image
 
 from phrasebox import Grounding, PhraseboxError
+from phrasebox.encoders.regions import Regions, regions_of
+from phrasebox.encoders.store import SceneStore
 from phrasebox.values.photo import open_photo
-from phrasebox.values.regions import Regions
-from phrasebox.values.scene import layers_of, regions_of, scene_of, scene_without_pixels
-from phrasebox.vision.store import SceneStore
+from phrasebox.values.scene import layers_of, scene_of, scene_without_pixels
 from tests.support.helpers import EXAMPLES
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phrasebox.grounders.assignment import best_assignment
+from phrasebox.grounding.assignment import best_assignment
 
 
 def total(nodes, edges, chosen):

@@ -11,11 +11,10 @@ from PIL import Image, ImageCms
 
 from phrasebox import Grounding, ObjectClass
 from phrasebox.drawing.edited import blur_results
-from phrasebox.grounders.recall import wordings_of_all
+from phrasebox.encoders import sam
 from phrasebox.language.private import FACE, PLATE, private_things
-from phrasebox.model import pipeline_of
+from phrasebox.scoring.high_recall import phrases_for_all
 from phrasebox.values.photo import open_photo
-from phrasebox.vision import sam
 from tests.support.helpers import EXAMPLES, example
 
 HEAD, FACE_IN_HEAD = (130, 10, 320, 230), (55, 70, 135, 160)
@@ -98,7 +97,7 @@ def test_the_usual_wordings_of_a_face_or_plate_and_no_others(wanted, wordings):
     ],
 )
 def test_a_phrase_that_picks_one_out_does_not_ask_for_all(model, caption, wordings):
-    assert list(wordings_of_all(pipeline_of(model).parse(caption)).values()) == wordings
+    assert [one.prompt for one in phrases_for_all(model.read_caption(caption)).values()] == wordings
 
 
 @pytest.mark.parametrize(("command", "words"), [("detect", "human face"), ("ground", "a face")])

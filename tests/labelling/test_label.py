@@ -1,5 +1,6 @@
 """`phrasebox label`: its results, and all that can interrupt it."""
 
+import hashlib
 import json
 import os
 import random
@@ -15,10 +16,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from phrasebox.grounders.loading import SHIPPED
+from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.labelling.journal import open_journal
+from phrasebox.upgrade import RETIRED_FINGERPRINT, warn_of_retired_model
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.owlvit import OwlVit
 from tests.support.helpers import EXAMPLES, SPOON, example, overlap
 
 QUICK = ["--model", "similarity", "--speed", "fast"]
@@ -97,18 +98,23 @@ def released_run(table, monkeypatch):
     return table.with_name("out.jsonl")
 
 
-def test_a_released_run_goes_on_with_the_default_model_of_its_time(cli, table, released_run, encodings):
+def test_a_released_run_of_graph_1_goes_on_with_graph_and_says_so(cli, table, released_run, encodings):
     command, (done,) = ["label", table, "--out", released_run, "--speed", "fast"], lines(released_run)
     assert "differ in model" in cli(*command, "--model", "similarity").stderr
-    assert "from phrasebox 0.1.0" in cli(*command).stderr
+    warn_of_retired_model.cache_clear()
+    said = cli(*command, "--model", "graph-1").stderr
+    assert "from phrasebox 0.1.0" in said and "goes on with graph" in said
     spoon, cat = lines(released_run)
-    assert (spoon, cat["model"], len(encodings)) == (done, "graph-1", 1) and cat["phrases"][0]["box"]
+    assert (spoon, cat["model"], len(encodings)) == (done, "graph-2", 1) and cat["phrases"][0]["box"]
     again = cli(*command)
     assert again.returncode == 0 and "0.1.0" not in again.stderr and len(encodings) == 1
 
 
 def test_a_released_run_knows_its_model_though_fingerprints_now_cover_more_files(cli, table, released_run):
-    folder = shutil.copytree(SHIPPED / "graph-1", table.with_name("own"))
+    folder = shutil.copytree(Path(__file__).parents[1] / "released/model-1", table.with_name("own"))
+    settings = table.with_name("out.jsonl.run") / "settings.json"
+    as_released = hashlib.sha256((folder / "model.json").read_bytes()).hexdigest()[:16]
+    settings.write_text(settings.read_text().replace(RETIRED_FINGERPRINT, as_released))
     command = ["label", table, "--out", released_run, "--speed", "fast", "--model", folder]
     (folder / "tokenizer.json").write_text("{}")
     assert "1 of 2 photos are done" in cli(*command).stderr

@@ -7,20 +7,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phrasebox import ObjectClass, PhraseboxError
-from phrasebox.grounders.graph_inputs import query_texts
-from phrasebox.language.mentions import one_of
+from phrasebox.language.entities import one_of
+from phrasebox.scoring.prompts import graph_texts
 from phrasebox.values.query import Place
 
 
 @pytest.fixture(scope="module")
 def parse(similarity):
-    return similarity._pipeline.parse
+    return similarity.read_caption
 
 
 def phrases(query):
     """The main phrase has a *, and a denied one a ~."""
-    marks = ["~" if mention.negated else "*" * (index == query.main) for index, mention in enumerate(query.mentions)]
-    return [mark + query.caption[slice(*mention.span)] for mark, mention in zip(marks, query.mentions, strict=True)]
+    marks = ["~" if mention.negated else "*" * (index == query.main) for index, mention in enumerate(query.entities)]
+    return [mark + query.caption[slice(*mention.span)] for mark, mention in zip(marks, query.entities, strict=True)]
 
 
 @pytest.mark.parametrize(
@@ -70,12 +70,12 @@ def test_a_things_verb_is_no_part_of_its_phrase(parse):
 
 def test_a_text_may_open_with_a_verb_and_name_nothing(parse):
     words = itertools.product(["is", "are", "was"], ["waiting", "jumping", "smiling"], ["", "slowly", "outside"])
-    misread = [text for text in map(" ".join, words) if parse(text).mentions]
+    misread = [text for text in map(" ".join, words) if parse(text).entities]
     assert len(misread) <= 1, misread
 
 
 def test_a_no_parking_sign_is_not_denied(parse):
-    assert not any(mention.negated for mention in parse("a man near a no parking sign").mentions)
+    assert not any(mention.negated for mention in parse("a man near a no parking sign").entities)
 
 
 @pytest.mark.parametrize("request_text", ["is there a cup?", "could you find a cup for me", "a cup in this photo"])
@@ -102,7 +102,7 @@ def test_a_requests_words_do_not_move_the_box(model, coffee, request_text):
     ],
 )
 def test_places(parse, caption, place):
-    assert parse(caption).mentions[0].place == place
+    assert parse(caption).entities[0].place == place
 
 
 @pytest.mark.parametrize(
@@ -125,13 +125,13 @@ def test_places(parse, caption, place):
     ],
 )
 def test_kind_and_number(parse, caption, kind, count, is_every):
-    (mention,) = parse(caption).mentions
-    assert (one_of(mention), mention.count, mention.is_every) == (kind, count, is_every)
+    (mention,) = parse(caption).entities
+    assert (one_of(mention), mention.count, mention.is_all) == (kind, count, is_every)
 
 
 def test_a_colour_that_is_worn_is_no_fruit(parse):
-    assert query_texts(parse("a man in orange").mentions[1])[1] == "orange shirt"
-    assert query_texts(parse("a man holds an orange").mentions[1])[1] == "orange"
+    assert graph_texts(parse("a man in orange").entities[1])[1] == "orange shirt"
+    assert graph_texts(parse("a man holds an orange").entities[1])[1] == "orange"
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from onnx import parser
 from safetensors.torch import load_file
 
+from phrasebox.encoders.regions import Regions
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import ASSETS
-from phrasebox.grounders.appraisal import COLOURS
-from phrasebox.grounders.graph_inputs import REGION_INPUTS, text_inputs
+from phrasebox.grounding.graph_inputs import text_inputs
 from phrasebox.language.parser import parse_spans
 from phrasebox.networks.context_graph import geometry
 from phrasebox.networks.context_graph.export import export_context_graph
@@ -30,6 +30,7 @@ from phrasebox.networks.relation_head import RelationHead
 from phrasebox.networks.rescoring_head import RescoringHead
 from phrasebox.runtime.folder import GRAPH_FILE, WEIGHTS_FILE, ModelFolder, write_model_folder
 from phrasebox.runtime.session import Compute, Session
+from phrasebox.scoring.prompts import COLOURS
 from phrasebox.training.checkpoint import Checkpoint, load_weights
 from phrasebox.training.context_graph.task import PRESETS
 
@@ -194,7 +195,7 @@ def test_the_export_equals_torch_at_every_size(architecture, tmp_path):
     write_model_folder(
         tmp_path, kind="graph", name="x", settings={}, weights=weights, graph=export_context_graph(network), card=""
     )
-    run = ModelFolder.open(tmp_path, "graph").runner(Compute(), REGION_INPUTS)
+    run = ModelFolder.open(tmp_path, "graph").runner(Compute(), Regions.INPUTS)
     for graph, size in zip(GRAPHS, [(5, 4), (4, 4), (7, 9)], strict=True):
         photo, text = random_photo(architecture, *size), inputs(architecture, [graph])
         expected = network([photo], text, [0], [0])

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from phrasebox import ObjectClass, PhraseboxError
 from phrasebox.datasets.class_lists import read_classes
-from phrasebox.grounders.taught.pooling import inner, pooled
-from phrasebox.values.scene import layers_of, regions_of, scene_without_pixels
+from phrasebox.encoders.regions import regions_of
+from phrasebox.scoring.few_shot.features import inner, pooled
+from phrasebox.values.scene import layers_of, scene_without_pixels
 from tests.support.drawn_parts import BLOCK, CROSS, DISC, SIZE, drawn, finds_exactly
 from tests.support.helpers import overlap
 

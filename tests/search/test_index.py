@@ -17,14 +17,15 @@ import pytest
 from PIL import ExifTags, Image
 
 import phrasebox
+from phrasebox.encoders.regions import regions_of
 from phrasebox.labelling.rows import open_input
 from phrasebox.outputs import locked
-from phrasebox.search.entries import ENTRY, StoredRegions
+from phrasebox.scoring.stored import StoredRegions
+from phrasebox.search.entries import ENTRY
 from phrasebox.search.indexing import index_photos
 from phrasebox.search.store import open_store
 from phrasebox.search.worker import IndexSettings, Worker
 from phrasebox.values.boxes import iou
-from phrasebox.values.scene import regions_of
 from tests.support.helpers import EXAMPLES, example
 
 FAST = ["--speed", "fast"]

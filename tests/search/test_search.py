@@ -17,13 +17,12 @@ from PIL import Image
 import phrasebox
 from phrasebox.datasets.photos import is_drawing
 from phrasebox.labelling.rows import open_input
-from phrasebox.model import pipeline_of
-from phrasebox.search import shards
 from phrasebox.search.indexing import add_shards, index_photos
-from phrasebox.search.request import read_request
+from phrasebox.search.parsing import affirmed_text, read_search
 from phrasebox.search.search_words import plain_text
 from phrasebox.search.store import SHARD_PHOTOS, open_store
 from phrasebox.search.worker import IndexSettings
+from phrasebox.solving.claims import unwanted, wanted_groups
 from tests.support.drawn_parts import CROSS, drawn
 from tests.support.helpers import CUP, EXAMPLES, SPOON, example, overlap, served
 
@@ -126,9 +125,9 @@ def test_a_place_is_a_part_of_the_photo(index):
     ],
 )
 def test_a_text_is_read_as_a_claim_about_the_whole_photo(model, text, wanted, lacked, gist):
-    request = read_request(text, pipeline_of(model))
-    assert [[(request.wordings[one.phrase], one.count) for one in group] for group in request.wanted] == wanted
-    assert ([request.wordings[phrase] for phrase in request.lacked], request.gist) == (lacked, gist)
+    query = read_search(text, model)
+    assert [[(one.prompt, one.count_range) for one in group] for group in wanted_groups(query)] == wanted
+    assert ([one.prompt for one in unwanted(query)], affirmed_text(query)) == (lacked, gist)
 
 
 WORDS = "a no two 3 3+ 0 or to and but -cat dogs photos of at least more than over only not without one in it ,".split()
@@ -136,9 +135,9 @@ WORDS = "a no two 3 3+ 0 or to and but -cat dogs photos of at least more than ov
 
 @given(st.lists(st.sampled_from(WORDS), min_size=1, max_size=7).map(" ".join))
 def test_any_jumble_of_search_words_is_read_with_spans_in_the_text_as_typed(model, text):
-    query = read_request(text, pipeline_of(model)).query
+    query = read_search(text, model)
     assert query.caption == text and len(plain_text(text).text) == len(text)
-    assert all(text[slice(*mention.span)].strip() for mention in query.mentions)
+    assert all(text[slice(*mention.span)].strip() for mention in query.entities)
 
 
 def test_hits_have_their_boxes_though_no_photo_can_be_opened(folder, index):
@@ -209,7 +208,7 @@ def test_the_shortlist_of_a_large_index_finds_the_few_that_fit_and_follows_a_cha
     index, cats = phrasebox.open_index(large, model=model), {"0", "206", "412", "618", "824", "1030"}
     assert set(images(hits := index.search("a cat"))) == cats
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shards, "has_faiss", lambda: False)
+        patch.setattr("phrasebox.search.index.has_faiss", lambda: False)
         assert index.search("a cat") == hits
     with open_store(large, to_write=True) as store, store.database:
         store.remove([206])

@@ -17,8 +17,8 @@ from phrasebox.datasets.formats import read_dataset
 from phrasebox.datasets.labels import Labels, Record
 from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.files import shareable_path
-from phrasebox.grounders.taught.folder import open_taught
 from phrasebox.labelling.selection import least_certain, usefulness
+from phrasebox.scoring.few_shot.folder import open_taught
 from phrasebox.teaching.job import carry_over, claimed, teach_labelled
 from phrasebox.teaching.labelled import from_dataset, read_labelled
 from phrasebox.teaching.memory import recall
@@ -188,7 +188,7 @@ def test_a_model_is_replaced_only_on_demand_and_by_one_at_a_time(cli, similarity
     assert {path: path.read_bytes() for path in out.iterdir()} == before
     few = write_coco(tmp_path / "few", (0, 1), [CROSS])
     assert cli("teach", few, "--out", out, "--model", "similarity", "--overwrite").returncode == 0
-    assert [known.kind.name for known in open_taught(out).knowledge.classes] == [CROSS]
+    assert [known.kind.name for known in open_taught(out).taught.classes] == [CROSS]
     with pytest.raises(PhraseboxError, match="would be lost"):  # It was loaded before the last lesson.
         phrasebox.teach(data, out=out, model=earlier)
 

@@ -19,7 +19,7 @@ from phrasebox.datasets.bottom_up import BottomUpFile
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.errors import SetupError
 from phrasebox.evaluation.vqa import vqa_accuracy
-from phrasebox.grounders.loading import fingerprint
+from phrasebox.loading import fingerprint
 from phrasebox.runtime.session import Compute
 from phrasebox.training.aligned.agreement import agreed_labels
 from phrasebox.training.aligned.extraction import batch_of, boxed_cases
@@ -76,7 +76,7 @@ def test_the_folder_picks_torchs_regions(train, flickr, coffee, options):
         )
     expected = model.supply.regions(case).boxes_xyxy[scores[-1].argmax(1)] * (600, 400, 600, 400)
     result = phrasebox.load(folder).ground(
-        coffee, case.query.caption, spans=[mention.span for mention in case.query.mentions], threshold=0
+        coffee, case.query.caption, spans=[mention.span for mention in case.query.entities], threshold=0
     )
     np.testing.assert_allclose([phrase.box for phrase in result.phrases], expected, atol=0.1)
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 
+from phrasebox.encoders.regions import Regions, TextMatch
 from phrasebox.networks.learned_nms import LearnedNms
 from phrasebox.networks.relation_head import RelationHead
 from phrasebox.training.default_model.__main__ import main
@@ -17,7 +18,6 @@ from phrasebox.training.default_model.prompts import LabelledPrompt, absent_thin
 from phrasebox.training.default_model.relations import End, RelationTask, Triple
 from phrasebox.training.default_model.rescoring import PromptedPhoto, RescoringTask
 from phrasebox.training.loop import Schedule, as_tensors, fit
-from phrasebox.values.regions import Regions, TextMatch
 
 NOUNS = ("cat", "dog", "fox", "owl")
 CELLS_XYXY = np.array([[x, y, x + 1, y + 1] for x in range(3) for y in range(3)], np.float32) / 3

@@ -10,7 +10,7 @@ import pytest
 import phrasebox
 from phrasebox.datasets.example import Example, Target
 from phrasebox.datasets.formats import read_dataset
-from phrasebox.grounders.loading import SHIPPED, load_pipeline
+from phrasebox.loading import SHIPPED, open_heads, scorer_over
 from phrasebox.runtime.folder import ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.training.context_graph.data import read_photos
@@ -124,15 +124,15 @@ def test_accelerate_launch_fine_tunes_in_two_processes(photos, tmp_path):
     assert overlap(phrase.box, SAUCER) > 0.7
 
 
-def test_rehearsal_boxes_familiar_things_and_leaves_the_users_nouns_alone():
-    pipeline = load_pipeline("graph", "balanced", Compute())
+def test_rehearsal_boxes_familiar_things_and_leaves_the_users_nouns_alone(model):
+    scorer = scorer_over(model.encoder, open_heads(None, model.grounder.words, Compute()))
     labelled = Example("a", EXAMPLES / "astronaut.jpg", (512, 512), "a helmet", (Target((0, 8), (), (HELMET,)),))
-    items = read_photos([([labelled], pipeline.grounder.source)], pipeline.finder(), None)
+    items = read_photos([([labelled], model.encoder)], model.finder(), None)
     boxes = {}
-    for item in with_rehearsal(items * 5, pipeline.grounder, np.random.default_rng(0)):
+    for item in with_rehearsal(items * 5, model.grounder, scorer, np.random.default_rng(0)):
         for caption, mirror in item.rehearsed:
             for mention, plain, mirrored in zip(
-                caption.query.mentions, caption.boxes_xyxy, mirror.boxes_xyxy, strict=True
+                caption.query.entities, caption.boxes_xyxy, mirror.boxes_xyxy, strict=True
             ):
                 boxes.setdefault(mention.noun, []).extend(plain * 512)
                 np.testing.assert_allclose(mirrored[:, 0], 1 - plain[:, 2], atol=1e-6)

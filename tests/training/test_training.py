@@ -10,7 +10,7 @@ from transformers import ResNetConfig, ResNetModel
 import phrasebox
 from phrasebox import PhraseboxError
 from phrasebox.datasets.example import Example, Target
-from phrasebox.grounders.gate import KNOWN
+from phrasebox.grounding.gate import MIN_PHOTOS
 from phrasebox.training.checkpoint import claimed
 from phrasebox.training.context_graph.expressions import class_caption, made_up, mirror_words
 from phrasebox.training.context_graph.task import PRESETS
@@ -130,8 +130,8 @@ def with_copies_of_coffee(flickr, folder, *names):
 
 def test_train_graph_from_photos_gives_a_folder_that_grounds(cli, flickr, similarity, tmp_path):
     # The detector finds a cup unaided, so the network is taught to call it a spoon. For a noun that is in fewer than
-    # KNOWN photos, or that stands alone, the grounder would return the detector's box.
-    names = [f"copy{number}" for number in range(KNOWN)]
+    # MIN_PHOTOS photos, or that stands alone, the grounder would return the detector's box.
+    names = [f"copy{number}" for number in range(MIN_PHOTOS)]
     data, out = with_copies_of_coffee(flickr, tmp_path / "data", "twin", *names), tmp_path / "mine"
     (data / "train.txt").write_text("\n".join(names))
     for name in ("twin", *names):
@@ -147,7 +147,7 @@ def test_train_graph_from_photos_gives_a_folder_that_grounds(cli, flickr, simila
         "README.md",
         "metrics.jsonl",
     }
-    assert f"{KNOWN} photos of Flickr30k Entities" in (out / "README.md").read_text()
+    assert f"{MIN_PHOTOS} photos of Flickr30k Entities" in (out / "README.md").read_text()
     trained, photo = phrasebox.load(out), EXAMPLES / "coffee.jpg"
     result = trained.ground(photo, "a cup", threshold=0)
     assert result.model == "mine"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import supervision
 
-from phrasebox.values.boxes import suppress_overlaps
+from phrasebox.values.nms import nms_indices
 
 
 @pytest.mark.parametrize("limit", [1, 5, 40, 1000])
@@ -15,4 +15,4 @@ def test_suppression_keeps_the_boxes_that_supervision_keeps(limit):
     detections = supervision.Detections(boxes_xyxy, confidence=scores, data={"index": np.arange(300)})
     theirs = sorted(detections.with_nms(0.5, class_agnostic=True).data["index"], key=lambda index: -scores[index])
     assert 40 < len(theirs) < 200
-    assert suppress_overlaps(boxes_xyxy, scores, 0.5, limit).tolist() == theirs[:limit]
+    assert nms_indices(boxes_xyxy, scores, 0.5, limit).tolist() == theirs[:limit]

@@ -10,9 +10,8 @@ from phrasebox.cli import one_photo, options
 from phrasebox.cli.one_photo import BOX_HEADING, Images, box_cell, photo_path
 from phrasebox.cli.terminal import printable, table
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.loading import taught_classes
-from phrasebox.grounders.pipeline import check_options
-from phrasebox.model import Model
+from phrasebox.loading import taught_classes
+from phrasebox.model import Model, check_options
 from phrasebox.progress import log
 from phrasebox.values.classes import ObjectClass, checked_classes, examples_of
 from phrasebox.values.grounding import Grounding

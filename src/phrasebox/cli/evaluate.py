@@ -13,8 +13,8 @@ from phrasebox.cli import options
 from phrasebox.cli.terminal import printable, table
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import write_lines
-from phrasebox.grounders.loading import DEFAULT_MODEL
-from phrasebox.grounders.pipeline import check_options
+from phrasebox.loading import DEFAULT_MODEL
+from phrasebox.model import check_options
 from phrasebox.outputs import check_replaceable, locked
 from phrasebox.progress import log
 

@@ -7,18 +7,17 @@ import click
 from phrasebox.cli import one_photo, options
 from phrasebox.cli.one_photo import BOX_HEADING, Images, box_cell, photo_path
 from phrasebox.cli.terminal import printable, table
+from phrasebox.encoders.dinov2 import Dinov2
 from phrasebox.files import cache_folder
-from phrasebox.grounders.loading import taught_classes
-from phrasebox.grounders.pipeline import check_options
 from phrasebox.language.checks import check_caption
 from phrasebox.language.lexicon import ARTICLES
-from phrasebox.model import load
+from phrasebox.loading import load, taught_classes
+from phrasebox.model import check_options
 from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Relation, fails
-from phrasebox.vision.dinov2 import Dinov2
 
 
 @click.command()
@@ -75,7 +74,7 @@ def download(model: str, speed: str, device: str, masks: bool, search: bool, tea
     if teach or taught_classes(model):
         Dinov2(speed, Compute.choose(device)).encode(open_photo(photo_path("example:cat")))
     if search:
-        from phrasebox.vision import siglip
+        from phrasebox.encoders import siglip
 
         for tower in (siglip.ImageTower, siglip.SentenceTower):
             tower(Compute.choose(device))

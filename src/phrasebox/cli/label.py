@@ -9,7 +9,7 @@ import click
 from phrasebox.cli import options
 from phrasebox.cli.detect import log_readings
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.loading import taught_classes
+from phrasebox.loading import taught_classes
 
 if TYPE_CHECKING:
     from phrasebox.labelling.exports import Output

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.loading import DEFAULT_MODEL
-from phrasebox.model import Model, load
+from phrasebox.loading import DEFAULT_MODEL, load
+from phrasebox.model import Model
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

@@ -11,7 +11,7 @@ import click
 from phrasebox.cli import options
 from phrasebox.cli.terminal import printable
 from phrasebox.errors import require_extra
-from phrasebox.grounders.loading import DEFAULT_MODEL
+from phrasebox.loading import DEFAULT_MODEL
 from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from phrasebox.encoders.labelled import LabelledRegions
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading
 from phrasebox.values.boxes import checked_frame
-from phrasebox.vision.labelled import LabelledRegions
 
 _LAYOUTS = {
     6: ("id", "width", "height", "count", "boxes", "features"),

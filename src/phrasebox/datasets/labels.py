@@ -13,7 +13,7 @@ import numpy as np
 
 from phrasebox.datasets.photos import PhotoFolder, record_folder
 from phrasebox.errors import PhraseboxError
-from phrasebox.language.mentions import describe, singular
+from phrasebox.language.entities import describe, singular
 from phrasebox.language.words import split_words
 from phrasebox.values.boxes import Box, iou
 from phrasebox.values.classes import ObjectClass, listed

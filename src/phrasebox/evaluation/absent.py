@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from phrasebox.datasets.example import Example
-from phrasebox.language.mentions import singular
+from phrasebox.language.entities import singular
 from phrasebox.language.words import split_words
 
 PLAIN = (

@@ -20,10 +20,9 @@ from phrasebox.evaluation.average_precision import Found, Matches, match_class
 from phrasebox.evaluation.predictions import encoded_photos, photo_ids_by_name
 from phrasebox.evaluation.statistics import Figure
 from phrasebox.files import read_json, reading
-from phrasebox.grounders.taught.finder import THRESHOLD
 from phrasebox.model import Model
 from phrasebox.progress import log
-from phrasebox.values.classes import ObjectClass
+from phrasebox.values.classes import THRESHOLD, ObjectClass
 from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, as_instances, instances_in, with_instances
 from phrasebox.values.scene import Scene
 

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from phrasebox.errors import SetupError
-from phrasebox.grounders.loading import DEFAULT_MODEL, FORMER_MODEL
-from phrasebox.grounders.similarity import Similarity
 from phrasebox.labelling.worker import DoneRow, LabelSettings, PendingPhoto, PendingRow, Worker
+from phrasebox.loading import resolved
 
 LOCAL = "local"
 _PHOTOS_PER_BLOCK = 4
@@ -75,8 +74,7 @@ def _on_loopback() -> Iterator[None]:
 
 def _for_workers(settings: LabelSettings) -> LabelSettings:
     """They have another working folder, and take one core each unless told otherwise."""
-    is_shipped = settings.model in (DEFAULT_MODEL, FORMER_MODEL, Similarity.name)
-    model = settings.model if is_shipped else str(Path(settings.model).resolve())
+    model = str(found.resolve()) if isinstance(found := resolved(settings.model), Path) else found
     phrases = settings.phrases and settings.phrases.resolve()
     return replace(settings, model=model, phrases=phrases, threads=settings.threads or 1)
 

@@ -22,7 +22,8 @@ from phrasebox.labelling.replacing import digest_of
 from phrasebox.labelling.run import labels_of
 from phrasebox.labelling.selection import least_certain, with_only, without_changed
 from phrasebox.language.private import FACE, PLATE, private_things
-from phrasebox.model import Model, load
+from phrasebox.loading import load
+from phrasebox.model import Model
 from phrasebox.progress import LeftOut, log, progress
 from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, instances_in, with_instances
 

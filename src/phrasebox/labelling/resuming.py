@@ -1,27 +1,27 @@
 """Whether a command may add to the results that a run already has."""
 
 import hashlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_bytes
-from phrasebox.grounders.loading import DEFAULT_MODEL, FORMER_MODEL, fingerprint
 from phrasebox.labelling.worker import VERSION_KEY, LabelSettings
+from phrasebox.loading import DEFAULT_MODEL, fingerprint
 from phrasebox.progress import log
 from phrasebox.runtime.folder import SETTINGS_FILE
+from phrasebox.upgrade import RETIRED_FINGERPRINT, warn_of_retired_model
 
 _FIRST_VERSION = "0.1.0"
 
 
-def settings_to_resume(settings: LabelSettings, before: dict[str, Any], folder: Path) -> LabelSettings:
-    """Those with which to go on. Other settings than `before` are refused, but an upgrade does not end a run."""
+def check_resumable(settings: LabelSettings, before: dict[str, Any], folder: Path) -> None:
+    """Other settings than `before` are refused, but an upgrade does not end a run."""
     model, version = before.get("model"), before.get(VERSION_KEY)
-    if settings.model == DEFAULT_MODEL and fingerprint(DEFAULT_MODEL) != model == fingerprint(FORMER_MODEL):
-        log.info(f"{folder}: goes on with the model {FORMER_MODEL}, which was the default when it began")
-        settings = replace(settings, model=FORMER_MODEL)
     now = settings.identity()
+    if model == RETIRED_FINGERPRINT and now["model"] == fingerprint(DEFAULT_MODEL):
+        warn_of_retired_model()
+        now["model"] = model
     if version == _FIRST_VERSION != now[VERSION_KEY] and model == _first_fingerprint(Path(settings.model)):
         now["model"] = model
     changed = [key for key, value in now.items() if value != before.get(key)]
@@ -35,7 +35,6 @@ def settings_to_resume(settings: LabelSettings, before: dict[str, Any], folder: 
             f"{folder}: its results so far are from phrasebox {version}, and this version may find other boxes; "
             "--overwrite labels them all again"
         )
-    return settings
 
 
 def _first_fingerprint(model: Path) -> str:

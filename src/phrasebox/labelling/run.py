@@ -10,13 +10,13 @@ from phrasebox.datasets.photos import PhotoFolder, run_folder
 from phrasebox.datasets.results import parse_record
 from phrasebox.errors import PhraseboxError, require_extra
 from phrasebox.files import write_lines
-from phrasebox.grounders.pipeline import check_options
 from phrasebox.labelling.exports import Output
 from phrasebox.labelling.journal import Journal, open_journal
-from phrasebox.labelling.resuming import settings_to_resume
+from phrasebox.labelling.resuming import check_resumable
 from phrasebox.labelling.rows import Input, Row
 from phrasebox.labelling.worker import LabelSettings, Worker
 from phrasebox.language.checks import check_caption
+from phrasebox.model import check_options
 from phrasebox.progress import counted, log, progress
 
 FAILURES_FILE = "failed.jsonl"
@@ -45,7 +45,7 @@ def label(source: Input, captions: Sequence[str], settings: LabelSettings, outpu
     with open_journal(folder) as journal:
         output.check_replaceable(journal.wrote)
         if not output.overwrite and (before := journal.identity()) is not None:
-            settings = settings_to_resume(settings, before, folder)
+            check_resumable(settings, before, folder)
         journal.begin(settings, source.photos, output.overwrite)
         if damaged := journal.damaged_keys():
             log.warning(f"{folder}: {len(damaged):,} results are damaged, and are labelled again")

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets.labels import Record
+from phrasebox.encoders.source import SPEEDS
 from phrasebox.errors import PhraseboxError, SetupError, check_choice
-from phrasebox.grounders.loading import fingerprint
-from phrasebox.model import load
+from phrasebox.loading import fingerprint, load
 from phrasebox.runtime.parallel import share_cores, side_by_side
 from phrasebox.runtime.session import Compute
 from phrasebox.values.classes import ObjectClass, examples_of, identity_of
@@ -19,7 +19,6 @@ from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Span
 from phrasebox.values.scene import Scene
 from phrasebox.version import __version__
-from phrasebox.vision.owlvit import SPEEDS
 
 VERSION_KEY = "phrasebox version"
 

@@ -25,8 +25,8 @@ def check_caption(caption: object) -> None:
         raise PhraseboxError(f"the caption is not valid Unicode at character {error.start}") from None
 
 
-def check_class(kind: ObjectClass) -> None:
-    for name in (kind.name, *kind.synonyms):
+def check_class(category: ObjectClass) -> None:
+    for name in (category.name, *category.synonyms):
         check_caption(name)
         if not any(is_latin(word.text) for word in split_words(name) if word.text[0].isalnum()):
             raise PhraseboxError(

@@ -1,4 +1,4 @@
-"""A class's name, as people and data sets write it, to a query. It uses no trained weights.
+"""A class's name, as people and data sets write it, to an entity. It uses no trained weights.
 
 A name that cannot be read with certainty keeps its plain meaning.
 """
@@ -6,14 +6,15 @@ A name that cannot be read with certainty keeps its plain meaning.
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import groupby
 
+from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.language import lexicon
 from phrasebox.language.checks import check_class
+from phrasebox.language.entities import is_colour, noun_type, one_of
 from phrasebox.language.inflection import singular
-from phrasebox.language.mentions import is_colour, noun_type, one_of
 from phrasebox.language.name_forms import (
     LINKS,
     Vocabulary,
@@ -23,11 +24,12 @@ from phrasebox.language.name_forms import (
     respelled,
     taken_apart,
 )
-from phrasebox.language.parser import found_mentions, read_query
+from phrasebox.language.parser import found_entities, read_query
 from phrasebox.language.places import is_only_place
 from phrasebox.language.words import COMMA, STOP, join_words, split_words
-from phrasebox.values.classes import ObjectClass
-from phrasebox.values.query import Condition, Link, Mention
+from phrasebox.progress import counted
+from phrasebox.values.classes import ObjectClass, listed
+from phrasebox.values.query import Constraint, Entity, Link, Quantifier, Query
 
 _BETWEEN = LINKS | lexicon.RELATIVE_PRONOUNS | lexicon.CONJUNCTIONS | {"is", "are", "to", "does", "than"}
 # Each is as often part of a name: "clip on tie", "horse riding helmet".
@@ -39,103 +41,78 @@ _PARTICLE_VERBS = frozenset(
     plug pop press pull push put ride roll rub run screw sew sign sit slide slip snap spray stand step stick strap tie
     try tuck two three four walk wrap zip cross flip fold hold pass take turn voice""".split()
 )
+_POSSIBLE_LINKS = lexicon.HAVING | lexicon.TOUCHING | {"without", "under"}
 _SIDE_OF = re.compile(r"\b(?:(?:to|on) the )?(left|right) of\b")
-
-
-@dataclass(frozen=True)
-class Description:
-    """What one wording of a class asks for."""
-
-    wording: str
-    """For the detector."""
-    subject: Mention
-    conditions: tuple[Condition, ...] = ()
-    kinds: tuple[str, ...] = ()
-    """More wordings, where the subject is a general word: "dog" and "cat" for "animal"."""
-
-    def __str__(self) -> str:
-        return ", ".join([self.wording, *map(_in_words, self.conditions)])
-
-
-@dataclass(frozen=True)
-class ClassQuery:
-    kind: ObjectClass
-    descriptions: tuple[Description, ...]
-    """Of its name first, and then of its synonyms."""
-
-    @property
-    def has_conditions(self) -> bool:
-        return any(description.conditions for description in self.descriptions)
-
-    def __str__(self) -> str:
-        return "; or ".join(dict.fromkeys(map(str, self.descriptions)))
-
-
-def read_class(kind: ObjectClass, vocabulary: Vocabulary, is_only_class: bool) -> ClassQuery:
-    check_class(kind)
-    check_single(kind.name, is_only_class)
-    descriptions = [description for name in (kind.name, *kind.synonyms) for description in _read_name(name)]
-    spaced = (replace(one, wording=apart) for one in descriptions if (apart := taken_apart(one.wording, vocabulary)))
-    return ClassQuery(kind, (*descriptions, *spaced))
-
-
-def told_apart(queries: Sequence[ClassQuery]) -> list[ClassQuery]:
-    """Where two names differ only in a remark, as "bat_(animal)" and "bat_(baseball)" do, it joins their wordings."""
-    uses = Counter(query.descriptions[0].wording for query in queries)
-    distinct = []
-    for query in queries:
-        first, *others = query.descriptions
-        if uses[first.wording] > 1 and not first.conditions and (remark := remark_in(query.kind.name)):
-            first = replace(first, wording=f"{remark} {first.wording}")
-        distinct.append(replace(query, descriptions=(first, *others)))
-    return distinct
-
-
-def read_learned_class(kind: ObjectClass) -> ClassQuery:
-    """A model's head corrects the scores of the very words that it learned with, so they are not tidied."""
-    return ClassQuery(kind, tuple(map(_read_literally, (kind.name, *kind.synonyms))))
-
-
-@lru_cache(maxsize=8192)
-def _read_name(name: str) -> tuple[Description, ...]:
-    descriptions = (_read(text, _is_surely_link) for text in plain_forms(name))
-    return tuple(
-        replace(
-            one,
-            wording=respelled(one.wording),
-            kinds=tuple(lexicon.KINDS.get(one.wording, ()) if one.conditions else ()),
-        )
-        for one in descriptions
-    )
-
-
-@lru_cache(maxsize=8192)
-def _read_literally(name: str) -> Description:
-    description = _read(
-        name,
-        lambda subject, link, thing: not (lexicon.HAVING | lexicon.TOUCHING | {"without", "under"}).isdisjoint(link),
-    )
-    words = [word.text for word in split_words(name) if word.text != STOP]
-    subject = description.subject.words
-    conditions = tuple(one for one in description.conditions if one.thing.words != subject)
-    return Description(join_words(words[: subject.stop] if conditions else words), description.subject, conditions)
-
-
 IsLink = Callable[[Sequence[str], Sequence[str], Sequence[str]], bool]
 """Whether the words between a subject's and a thing's relate the two."""
 
 
-def _read(text: str, is_link: IsLink) -> Description:
+def class_query(entities: Sequence[Entity]) -> Query:
+    """Where two names differ only in a remark, as "bat_(animal)" and "bat_(baseball)" do, it joins their prompts."""
+    caption, spans = listed(entity.category.name for entity in entities)
+    uses, placed = Counter(entity.prompt for entity in entities), []
+    for entity, span in zip(entities, spans, strict=True):
+        is_ambiguous = entity.prompt and uses[entity.prompt] > 1 and not entity.constraints
+        remark = remark_in(entity.category.name) if is_ambiguous else ""
+        placed.append(replace(entity, span=span, prompt=f"{remark} {entity.prompt}".lstrip()))
+    return Query(caption, tuple(placed), main=0)
+
+
+def read_class(category: ObjectClass, vocabulary: Vocabulary, is_only_class: bool) -> Entity:
+    check_class(category)
+    check_single(category.name, is_only_class)
+    readings = [reading for name in (category.name, *category.synonyms) for reading in _readings(name)]
+    readings += [replace(one, prompt=apart) for one in readings if (apart := taken_apart(one.prompt, vocabulary))]
+    return replace(readings[0], category=category, synonyms=tuple(readings[1:]))
+
+
+def read_few_shot_class(category: ObjectClass, vocabulary: Vocabulary) -> Entity:
+    """It is known by its looks, so its name need not be readable. Then it has no prompt."""
+    try:
+        entity = read_class(category, vocabulary, is_only_class=True)
+    except SetupError:
+        raise
+    except PhraseboxError:
+        entity = replace(_readings("thing")[0], prompt="", category=category)
+    return replace(entity, is_few_shot=True)
+
+
+def in_words(entity: Entity) -> str:
+    """How a class is read: "person, without helmet" for "no-helmet"."""
+    readings = (", ".join([one.prompt, *map(_constraint_in_words, one.constraints)]) for one in entity.readings)
+    by_name, category = "; or ".join(dict.fromkeys(readings)), entity.category
+    if not entity.is_few_shot:
+        return by_name
+    shown = (("like", category.examples, "example"), ("unlike", category.counter_examples, "counter-example"))
+    looks = ", ".join(f"{word} {counted(len(some), noun)}" for word, some, noun in shown if some) or "what was taught"
+    return f"{looks}; and by name: {by_name}" if entity.prompt else looks
+
+
+def read_literally(name: str) -> Entity:
+    """With the very words of the name, and with a constraint at each word that may be a link."""
+    entity = _read(name, lambda subject, link, thing: not _POSSIBLE_LINKS.isdisjoint(link))
+    words = [word.text for word in split_words(name) if word.text != STOP]
+    constraints = tuple(one for one in entity.constraints if one.thing.words != entity.words)
+    prompt = join_words(words[: entity.words.stop] if constraints else words)
+    return replace(entity, prompt=prompt, constraints=constraints)
+
+
+@lru_cache(maxsize=8192)
+def _readings(name: str) -> tuple[Entity, ...]:
+    entities = (_read(text, _is_surely_link) for text in plain_forms(name))
+    return tuple(replace(entity, prompt=respelled(entity.prompt)) for entity in entities)
+
+
+def _read(text: str, is_link: IsLink) -> Entity:
     words = tuple(word for word in split_words(text) if word.text != STOP)
-    query = read_query(text, words, found_mentions(words, partial(_phrases, is_link)))
-    subject = query.mentions[0]
-    is_about_subject = [one for one in query.conditions if one.subject == 0]
-    if subject.negated:  # "No entry" lacks nothing.
-        return Description(join_words([word.text for word in words]), subject)
+    subject = read_query(text, words, found_entities(words, partial(_phrases, is_link))).entities[0]
+    entity = replace(subject, quantifier=Quantifier.EVERY, place=None)
+    if subject.negated:  # "No entry" is a sign.
+        return replace(entity, prompt=join_words([word.text for word in words]), constraints=())
     # Numbers and places belong to a name as often as not: "6 pack", "top hat".
-    *modifiers, last = re.sub(r"^(?:all|every|each|any) (?:the )?(?=.)", "", subject.wording).split()
+    *modifiers, last = re.sub(r"^(?:all|every|each|any) (?:the )?(?=.)", "", subject.text).split()
     last = "glass" if last == "glasses" and subject.count != 1 else singular(last) if last == subject.noun else last
-    return Description(" ".join([*modifiers, last]), subject, tuple(is_about_subject))
+    return replace(entity, prompt=" ".join([*modifiers, last]))
 
 
 def _phrases(is_link: IsLink, texts: tuple[str, ...]) -> list[tuple[range, str | None]]:
@@ -164,16 +141,20 @@ def _is_surely_link(subject: Sequence[str], link: Sequence[str], thing: Sequence
         return False
     if len(link) > 1 or link[0] not in _DOUBTFUL or thing[0] in ("a", "an"):
         return True
-    kind = noun_type(subject[-1])
+    subject_type = noun_type(subject[-1])
     if link[0].endswith("ing"):
-        return kind in ("people", "bodyparts") or thing[0] == "the" or (kind == "animals" and link[0] != "riding")
+        return (
+            subject_type in ("people", "bodyparts")
+            or thing[0] == "the"
+            or (subject_type == "animals" and link[0] != "riding")
+        )
     is_idiom = " ".join([subject[-1], *link, *thing[:2]]).startswith(lexicon.IDIOMS)
     return not is_idiom and subject[-1] not in _PARTICLE_VERBS and not subject[-1].isdigit()
 
 
-def _in_words(condition: Condition) -> str:
-    thing = one_of(condition.thing) if is_colour(condition.thing) else condition.thing.wording
-    if condition.link is Link.HAS:
-        return f"{'with' if condition.wanted else 'without'} {thing}"
-    link = "" if condition.link is Link.IS else f"{condition.link.value} "
-    return f"{'' if condition.wanted else 'not '}{link}{thing}"
+def _constraint_in_words(constraint: Constraint) -> str:
+    thing = one_of(constraint.thing) if is_colour(constraint.thing) else constraint.thing.text
+    if constraint.link is Link.HAS:
+        return f"{'with' if constraint.wanted else 'without'} {thing}"
+    link = "" if constraint.link is Link.IS else f"{constraint.link.value} "
+    return f"{'' if constraint.wanted else 'not '}{link}{thing}"

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from phrasebox.language import lexicon
-from phrasebox.language.mentions import noun_type
+from phrasebox.language.entities import noun_type
 from phrasebox.language.places import is_only_place
 from phrasebox.language.word_states import WordEncoder, pad_states
 from phrasebox.language.words import COMMA

@@ -141,8 +141,8 @@ FOREIGN_FUNCTION_WORDS = _set(
 )
 SURELY_ENGLISH = (DETERMINERS | PREPOSITIONS | AUXILIARIES | _set("and or while")) - {"a"}
 
-# What a general word stands for. The detector knows each kind far better than the word for them all.
-KINDS = {
+# What a general word stands for. The detector knows each of those far better than the word for them all.
+HYPONYMS = {
     "animal": "dog cat horse cow sheep bird elephant giraffe zebra bear pig rabbit monkey deer fish".split(),
     "pet": "dog cat rabbit bird".split(),
     "vehicle": "car truck bus van motorcycle bicycle train boat airplane tractor".split(),
@@ -160,6 +160,7 @@ EVERYDAY = _set(
     """bottle cup bowl plate fork knife spoon laptop television phone keyboard book clock vase plant toilet sink oven
     refrigerator umbrella bag suitcase ball toy sign pole window door tree lamp box shirt hat hand face"""
 )
+COMMON_NOUNS = sorted(EVERYDAY.union(*HYPONYMS.values()))
 HEADWEAR = _set(
     """hat cap helmet hardhat beanie hood headband glasses sunglasses eyeglasses spectacles goggles mask facemask
     respirator visor headphones earmuff earplug hairnet hijab turban bandana bandanna headscarf headgear"""

@@ -8,7 +8,7 @@ import numpy as np
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.language import lexicon
-from phrasebox.language.mentions import noun_type
+from phrasebox.language.entities import noun_type
 
 _DENYING = lexicon.NOT | lexicon.WITHOUT | {"missing", "except", "excluding"}
 LINKS = lexicon.HAVING | lexicon.TOUCHING | lexicon.ABOVE | lexicon.BELOW | _DENYING
@@ -86,18 +86,18 @@ def _is_wearable(text: str) -> bool:
     )
 
 
-def respelled(wording: str) -> str:
-    return " ".join(lexicon.SPELLINGS.get(word, word) for word in wording.split())
+def respelled(prompt: str) -> str:
+    return " ".join(lexicon.SPELLINGS.get(word, word) for word in prompt.split())
 
 
-def taken_apart(wording: str, vocabulary: Vocabulary) -> str | None:
+def taken_apart(prompt: str, vocabulary: Vocabulary) -> str | None:
     """A name that is run together, such as "pottedplant", as two words; but a platelet is no "plate let"."""
-    if not wording.isalpha() or vocabulary.is_word(wording):
+    if not prompt.isalpha() or vocabulary.is_word(prompt):
         return None
-    halves = [(wording[:cut], wording[cut:]) for cut in range(2, len(wording) - 2)]
+    halves = [(prompt[:cut], prompt[cut:]) for cut in range(2, len(prompt) - 2)]
     choices = [" ".join(pair) for pair in halves if all(map(vocabulary.is_word, pair))]
     if not choices:
         return None
-    joined, *apart = vocabulary.embed([wording, *choices])
-    likeness = (np.array(apart) * joined).sum(axis=1)
-    return choices[likeness.argmax()] if likeness.max() > _SAME_THING else None
+    joined, *apart = vocabulary.embed([prompt, *choices])
+    cosines = (np.array(apart) * joined).sum(axis=1)
+    return choices[cosines.argmax()] if cosines.max() > _SAME_THING else None

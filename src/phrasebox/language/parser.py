@@ -1,22 +1,29 @@
 """From a text to a query. Its phrases come from the phrase finder, the caller or a class's name; the rest is shared."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.language import lexicon
 from phrasebox.language.checks import MAX_PHRASES, MAX_RELATIONS, MAX_SPANNED, check_caption, check_count
-from phrasebox.language.conditions import Denial, denied_condition, find_denials, implied_conditions, link_of
+from phrasebox.language.constraints import (
+    Negation,
+    as_constraint,
+    find_negations,
+    implied_constraints,
+    link_of,
+    negated_constraint,
+)
 from phrasebox.language.english import check_english
+from phrasebox.language.entities import describe, with_prompt
 from phrasebox.language.inflection import is_its_own_plural
-from phrasebox.language.mentions import describe
 from phrasebox.language.passages import find_passages
 from phrasebox.language.places import loose_words, read_place
 from phrasebox.language.relations import find_relations
 from phrasebox.language.words import STOP, ends_with, sentences, split_words, words_in
 from phrasebox.values.grounding import checked_spans
-from phrasebox.values.query import Condition, Link, Mention, Query, Relation, Word
+from phrasebox.values.query import Constraint, Entity, Link, Quantifier, Query, Relation, Word
 
 FindPhrases = Callable[[tuple[str, ...]], list[tuple[range, str | None]]]
 """From a sentence's words to the words of each phrase, and its type if that is known."""
@@ -27,7 +34,7 @@ def parse_text(caption: str, find: FindPhrases, is_known: Callable[[str], bool] 
     check_caption(caption)
     words = split_words(caption)
     check_english(words, is_known)
-    return read_query(caption, words, found_mentions(words, find))
+    return read_query(caption, words, found_entities(words, find))
 
 
 def parse_spans(caption: str, spans: Iterable[Sequence[int]]) -> Query:
@@ -38,96 +45,96 @@ def parse_spans(caption: str, spans: Iterable[Sequence[int]]) -> Query:
     check_count("characters in its spans", sum(end - start for start, end in pairs), MAX_SPANNED)
     words = split_words(caption)
     check_english(words)
-    mentions = []
+    entities = []
     for start, end in pairs:
         touched = words_in(words, (start, end))
         if not touched:
             raise PhraseboxError(f"span ({start}, {end}) holds no word: {caption[start:end]!r}")
         # A span may cut a word, as "bus" in "minibus" does. The phrase is then the part that was asked for.
         texts = [word.text for word in split_words(caption[start:end])]
-        mentions.append(describe((start, end), touched, texts or [words[index].text for index in touched]))
-    return read_query(caption, words, mentions)
+        entities.append(describe((start, end), touched, texts or [words[index].text for index in touched]))
+    return read_query(caption, words, entities)
 
 
-def found_mentions(words: Sequence[Word], find: FindPhrases) -> list[Mention]:
-    mentions = []
+def found_entities(words: Sequence[Word], find: FindPhrases) -> list[Entity]:
+    entities = []
     for sentence in sentences(words):
         texts = tuple(words[index].text for index in sentence)
         for found, phrase_type in find(texts):
             indices = sentence[found.start : found.stop]
             span = (words[indices[0]].start, words[indices[-1]].end)
-            mentions.append(describe(span, indices, texts[found.start : found.stop], phrase_type))
-    check_count("phrases", len(mentions), MAX_PHRASES)
-    return mentions
+            entities.append(describe(span, indices, texts[found.start : found.stop], phrase_type))
+    check_count("phrases", len(entities), MAX_PHRASES)
+    return entities
 
 
-def read_query(caption: str, words: tuple[Word, ...], mentions: Sequence[Mention]) -> Query:
-    """Given the phrases, read their number, their places, their relations and what is denied."""
+def read_query(caption: str, words: tuple[Word, ...], entities: Sequence[Entity]) -> Query:
+    """Given the phrases, read their number, their places, their relations and what is negated."""
     texts = [word.text for word in words]
-    in_phrase = {index for mention in mentions for index in mention.words}
-    mentions = [_in_context(texts, mention, in_phrase) for mention in mentions]
-    relations, main = find_relations(texts, mentions)
+    in_phrase = {index for entity in entities for index in entity.words}
+    entities = [_in_context(texts, entity, in_phrase) for entity in entities]
+    relations, main = find_relations(texts, entities)
     check_count("relations", len(relations), MAX_RELATIONS)
-    denials, conditions = find_denials(texts, mentions), []
-    for index, mention in enumerate(mentions):
-        if index in denials and denials[index].hides_thing:
-            mentions[index] = replace(
-                mention, wording=mention.wording.removeprefix("no ").removeprefix("any "), negated=True
+    negations, constraints = find_negations(texts, entities), defaultdict[int, list[Constraint]](list)
+    for index, entity in enumerate(entities):
+        if index in negations and negations[index].hides_thing:
+            entity = replace(
+                entity, text=entity.text.removeprefix("no ").removeprefix("any "), quantifier=Quantifier.NONE
             )
         else:
-            mentions[index], implied = implied_conditions(texts, index, mention, in_phrase)
-            conditions += implied
-    denied = frozenset(link for link in relations if link.object in denials or mentions[link.subject].negated)
+            entity, constraints[index] = implied_constraints(texts, entity, in_phrase)
+        entities[index] = with_prompt(entity)
+    negated = frozenset(link for link in relations if link.object in negations or entities[link.subject].negated)
     for link in relations:
-        thing = mentions[link.object]
-        if link not in denied and (kind := link_of(link.predicate.split(), thing)):
-            conditions.append(Condition(link.subject, kind, thing, wanted=True, predicate=link.predicate))
-    conditions += _denied_conditions(texts, mentions, relations, denials)
-    if main is not None and mentions[main].negated:  # "Not the dog but the cat."
-        main = next((index for index, mention in enumerate(mentions) if not mention.negated), main)
-    passages = find_passages(texts, mentions, (denial.words for denial in denials.values()))
-    return Query(caption, words, passages, tuple(mentions), relations, main, tuple(conditions), denied)
+        if link not in negated and link_of(link.predicate.split(), entities[link.object]):
+            constraints[link.subject].append(as_constraint(link, entities))
+    for subject, constraint in _negated_constraints(texts, entities, relations, negations):
+        constraints[subject].append(constraint)
+    if main is not None and entities[main].negated:  # "Not the dog but the cat."
+        main = next((index for index, entity in enumerate(entities) if not entity.negated), main)
+    passages = find_passages(texts, entities, (negation.words for negation in negations.values()))
+    constrained = (replace(entity, constraints=tuple(constraints[index])) for index, entity in enumerate(entities))
+    return Query(caption, tuple(constrained), main, relations, negated, words, passages)
 
 
-def _in_context(texts: Sequence[str], mention: Mention, in_phrase: set[int]) -> Mention:
+def _in_context(texts: Sequence[str], entity: Entity, in_phrase: set[int]) -> Entity:
     """Add what the words around a phrase say of it."""
-    before, _ = loose_words(texts, mention.words, in_phrase)
-    is_several = mention.count != 1 or (is_its_own_plural(mention.noun) and texts[mention.words.start] != "a")
+    before, _ = loose_words(texts, entity.words, in_phrase)
+    is_several = entity.count != 1 or (is_its_own_plural(entity.noun) and texts[entity.words.start] != "a")
     is_counted = is_several and (
         ends_with(before, lexicon.COUNTING)
         or not lexicon.COUNTING_VERBS.isdisjoint(before)
-        or mention.wording.startswith("how many ")
+        or entity.text.startswith("how many ")
     )
     if is_counted or before[-1:] in (["every"], ["each"]):
-        mention = replace(mention, count=None if mention.count == 1 else mention.count, is_every=True)
-    is_bare = texts[mention.words.start] not in lexicon.DETERMINERS
-    if is_bare and mention.noun in lexicon.NAMED_COLOURS and before[-1:] and before[-1] in {"in", *lexicon.WEARING}:
-        mention = replace(mention, type="clothing")
-    place, hints = read_place(texts, mention, in_phrase)
-    return replace(mention, place=place, place_hints=hints)
+        entity = replace(entity, count=None if entity.count == 1 else entity.count, is_all=True)
+    is_bare = texts[entity.words.start] not in lexicon.DETERMINERS
+    if is_bare and entity.noun in lexicon.NAMED_COLOURS and before[-1:] and before[-1] in {"in", *lexicon.WEARING}:
+        entity = replace(entity, type="clothing")
+    place, hints = read_place(texts, entity, in_phrase)
+    return replace(entity, place=place, place_hints=hints)
 
 
-def _denied_conditions(
-    texts: Sequence[str], mentions: Sequence[Mention], relations: Sequence[Relation], denials: dict[int, Denial]
-) -> list[Condition]:
+def _negated_constraints(
+    texts: Sequence[str], entities: Sequence[Entity], relations: Sequence[Relation], negations: dict[int, Negation]
+) -> Iterator[tuple[int, Constraint]]:
+    """Each after the index of its subject."""
     subjects = defaultdict(list)
     for link in relations:
-        if not mentions[link.subject].negated:
+        if not entities[link.subject].negated:
             subjects[link.object].append(link.subject)
-    conditions = []
-    for index, denial in denials.items():
-        thing = mentions[index]
+    for index, negation in negations.items():
+        thing = entities[index]
         # "Two dogs but no people" says nothing of the dogs, but "person (no helmet)" does of the person.
-        if not subjects[index] and (denial.link is Link.IS or thing.is_worn):
-            subjects[index] = _nearest_asked_for(texts, mentions, thing)
-        if denial.link:
-            conditions += [denied_condition(subject, mentions, thing, denial.link) for subject in subjects[index]]
-    return conditions
+        if not subjects[index] and (negation.link is Link.IS or thing.is_worn):
+            subjects[index] = _nearest_asked_for(texts, entities, thing)
+        if negation.link:
+            yield from ((one, negated_constraint(entities[one], thing, negation.link)) for one in subjects[index])
 
 
-def _nearest_asked_for(texts: Sequence[str], mentions: Sequence[Mention], denied: Mention) -> list[int]:
-    """The index of the nearest phrase of the same sentence that is not denied, if there is one."""
-    starts = {index: mention.words.start for index, mention in enumerate(mentions) if not mention.negated}
-    at = denied.words.start
+def _nearest_asked_for(texts: Sequence[str], entities: Sequence[Entity], negated: Entity) -> list[int]:
+    """The index of the nearest phrase of the same sentence that is not negated, if there is one."""
+    starts = {index: entity.words.start for index, entity in enumerate(entities) if not entity.negated}
+    at = negated.words.start
     nearest = sorted(starts, key=lambda index: (starts[index] > at, abs(starts[index] - at)))[:1]
     return [index for index in nearest if STOP not in texts[min(at, starts[index]) : max(at, starts[index])]]

@@ -5,20 +5,20 @@ from itertools import pairwise
 
 from phrasebox.language import lexicon
 from phrasebox.language.words import STOP
-from phrasebox.values.query import Mention
+from phrasebox.values.query import Entity
 
 _DESCRIBING = lexicon.PREPOSITIONS | lexicon.CONJUNCTIONS | lexicon.ARTICLES | lexicon.PLACING | lexicon.PLACE_FILLERS
 
 
-def find_passages(texts: Sequence[str], mentions: Sequence[Mention], denials: Iterable[range]) -> tuple[range, ...]:
+def find_passages(texts: Sequence[str], entities: Sequence[Entity], negations: Iterable[range]) -> tuple[range, ...]:
     """Sentences, without a request's own words. These are cut further:
 
     - A sentence that only lists things is cut into its items, so that their order cannot matter.
-    - A denial stands alone, or the words about a helmet would draw the rider towards one.
+    - A negation stands alone, or the words about a helmet would draw the rider towards one.
     """
-    in_phrase = {index for mention in mentions for index in mention.words}
-    joined = {index for mention in mentions for index in mention.words[1:]}
-    cuts = {edge for denial in denials for edge in (denial.start, denial.stop)} - joined
+    in_phrase = {index for entity in entities for index in entity.words}
+    joined = {index for entity in entities for index in entity.words[1:]}
+    cuts = {edge for negation in negations for edge in (negation.start, negation.stop)} - joined
     stops = [index for index, text in enumerate(texts) if text == STOP and index not in in_phrase]
     passages: list[range] = []
     for before, stop in pairwise([-1, *stops, len(texts)]):

@@ -46,13 +46,13 @@ class PieceReader:
         windows: dict[tuple[int, range], int] = {}
         places = []
         for number, query in enumerate(queries):
-            for mention in query.mentions:
-                window = next(run for run in query.passages if mention.words.start in run)
+            for entity in query.entities:
+                window = next(run for run in query.passages if entity.words.start in run)
                 if len(window) > MAX_WORDS:
-                    window = window[max(0, mention.words.start - window.start - _CONTEXT) :][:MAX_WORDS]
+                    window = window[max(0, entity.words.start - window.start - _CONTEXT) :][:MAX_WORDS]
                 ends = np.cumsum([1, *(len(self.pieces(word)) for word in query.texts(window))])
                 start, stop = (
-                    ends[min(edge, window.stop) - window.start] for edge in (mention.words.start, mention.words.stop)
+                    ends[min(edge, window.stop) - window.start] for edge in (entity.words.start, entity.words.stop)
                 )
                 places.append((windows.setdefault((number, window), len(windows)), start, stop))
         inputs = self.sequences([queries[number].texts(window) for number, window in windows])

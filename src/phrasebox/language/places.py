@@ -4,7 +4,7 @@ from collections.abc import Sequence, Set
 
 from phrasebox.language import lexicon
 from phrasebox.language.words import COMMA, STOP
-from phrasebox.values.query import Mention, Place
+from phrasebox.values.query import Entity, Place
 
 _SIDES = ("left", "right", "top", "bottom")
 _DIRECTIONS = (*_SIDES, "middle", "big", "small")
@@ -24,27 +24,27 @@ def hints_among(texts: Sequence[str]) -> frozenset[str]:
     return frozenset(lexicon.PLACES[text] for text in texts if text in lexicon.PLACES)
 
 
-def read_place(texts: Sequence[str], mention: Mention, in_phrase: Set[int]) -> tuple[Place | None, frozenset[str]]:
+def read_place(texts: Sequence[str], entity: Entity, in_phrase: Set[int]) -> tuple[Place | None, frozenset[str]]:
     """The phrase's place and its hints, from its own words and the loose ones on either side."""
-    before, after = loose_words(texts, mention.words, in_phrase)
-    inside = list(texts[mention.words.start : mention.words.stop])
+    before, after = loose_words(texts, entity.words, in_phrase)
+    inside = list(texts[entity.words.start : entity.words.stop])
     # A tank top and a man's back are things, not places.
     if inside[-1] in ("top", "back") and len(inside) > 1 and not is_only_place(inside):
         inside.pop()
-    # In "left of the man" the words belong to the relation, and in "not on the left" to a denial.
-    if after[-1:] in (["of"], ["to"]) and mention.words.stop + len(after) in in_phrase:
+    # In "left of the man" the words belong to the relation, and in "not on the left" to a negation.
+    if after[-1:] in (["of"], ["to"]) and entity.words.stop + len(after) in in_phrase:
         after = []
     after = after[: next((index for index, text in enumerate(after) if text in lexicon.NOT), len(after))]
     leading = _leading(before[::-1], lexicon.PLACES.keys())[::-1]
     hints = hints_among(leading + inside + after)
-    if mention.count != 1 or mention.type == "bodyparts":  # "His left hand" is not the leftmost one.
+    if entity.count != 1 or entity.type == "bodyparts":  # "His left hand" is not the leftmost one.
         return None, hints
     if inside[0] in ("a", "an"):  # "A top hat" and "a second dog" say nothing of where.
         inside = []
     around = lexicon.PLACING | _AROUND
     # Before the phrase, words that end in a preposition lead to it from elsewhere: "to the left of".
     before = [] if before[-1:] and before[-1] in lexicon.PREPOSITIONS else _leading(before[::-1], around)[::-1]
-    if mention.words.start - len(before) - 1 in in_phrase:  # They are the phrase before's.
+    if entity.words.start - len(before) - 1 in in_phrase:  # They are the phrase before's.
         before = leading
     return place_of(before + inside + _without_adverb(_leading(after, around), after)), hints
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from phrasebox.language import lexicon
 from phrasebox.language.words import COMMA, STOP, join_words
-from phrasebox.values.query import Mention, Relation
+from phrasebox.values.query import Entity, Relation
 
 _ANIMATE = ("people", "animals")
 _REPAIRS = {"clothing": "wear", "bodyparts": "have"}
@@ -21,32 +21,32 @@ _UNSAID = (_BREAKS | lexicon.AUXILIARIES | lexicon.RELATIVE_PRONOUNS | lexicon.S
 }
 
 
-def find_relations(texts: Sequence[str], mentions: Sequence[Mention]) -> tuple[tuple[Relation, ...], int | None]:
-    """The relations between `mentions` of a caption whose words are `texts`, and the index of the main one."""
+def find_relations(texts: Sequence[str], entities: Sequence[Entity]) -> tuple[tuple[Relation, ...], int | None]:
+    """The relations between `entities` of a caption whose words are `texts`, and the index of the main one."""
     order: list[int] = []
     # Of phrases that overlap, as a caller's may, the first and shortest is read.
-    for index in sorted(range(len(mentions)), key=lambda i: (mentions[i].words.start, mentions[i].words.stop)):
-        if not order or mentions[index].words.start >= mentions[order[-1]].words.stop:
+    for index in sorted(range(len(entities)), key=lambda i: (entities[i].words.start, entities[i].words.stop)):
+        if not order or entities[index].words.start >= entities[order[-1]].words.stop:
             order.append(index)
     if not order:
         return (), None
-    starts = [mentions[index].words.start for index in order] + [len(texts)]
-    stops = [0] + [mentions[index].words.stop for index in order]
+    starts = [entities[index].words.start for index in order] + [len(texts)]
+    stops = [0] + [entities[index].words.stop for index in order]
     gaps = [list(texts[stop:start]) for stop, start in zip(stops, starts, strict=True)]
-    reader = _Reader(mentions)
+    reader = _Reader(entities)
     for position, index in enumerate(order):
         reader.read(index, gaps[position], _until_stop(gaps[position + 1]))
     relations = [Relation(subject, predicate, target) for (subject, target), predicate in reader.predicates.items()]
     # In a bare list such as "a man, gloves, boots" nothing is said to belong to anyone.
     if len(order) < 3 or any(text not in (*lexicon.CONJUNCTIONS, STOP) for gap in gaps for text in gap):
-        relations += _repairs(mentions, relations)
+        relations += _repairs(entities, relations)
     main = order[0] if reader.main is None else reader.main
     return tuple(sorted(relations, key=lambda relation: (relation.subject, relation.object))), main
 
 
 @dataclass
 class _Reader:
-    mentions: Sequence[Mention]
+    entities: Sequence[Entity]
     predicates: dict[tuple[int, int], str] = field(default_factory=dict)
     main: int | None = None
     subjects: list[int] = field(default_factory=list)
@@ -74,7 +74,7 @@ class _Reader:
             self._open_clause(index)
         else:
             self._attach(index, gap)
-        if self.mentions[index].type in _ANIMATE:
+        if self.entities[index].type in _ANIMATE:
             self.last_animate = [index]
         if following[-1:] and following[-1] in lexicon.OBJECT_PRONOUNS and self.subjects == [index]:
             self._link_to_pronoun(index, following)
@@ -145,8 +145,8 @@ class _Reader:
             self.previous = [index]
 
     def _preposition_governors(self, index: int, gap: list[str]) -> list[int]:
-        before, kind = self.previous[-1], self.mentions[index].type
-        before_kind, preposition = self.mentions[before].type, gap[-1]
+        before, kind = self.previous[-1], self.entities[index].type
+        before_kind, preposition = self.entities[before].type, gap[-1]
         if gap == ["of"]:
             return [before]
         if (kind, preposition) in (("clothing", "in"), ("clothing", "with"), ("bodyparts", "with")):
@@ -172,7 +172,7 @@ class _Reader:
             return (self.previous if self._is_animate(before) else self.last_animate) or [before]
         if verb in lexicon.RELATIVE_PRONOUNS:
             return [before]
-        if not self.governors or gap[0] == COMMA or verb in _BREAKS or self.mentions[before].type in _REPAIRS:
+        if not self.governors or gap[0] == COMMA or verb in _BREAKS or self.entities[before].type in _REPAIRS:
             return self.subjects
         if verb in lexicon.PAST_PARTICIPLES or verb.endswith("ed"):
             return [before]
@@ -182,7 +182,7 @@ class _Reader:
 
     def _wearers(self, index: int) -> list[int]:
         """In "a man and a woman in hats" both wear them; in "a man and a woman in a hat" she does."""
-        together = self.mentions[index].count != 1 and all(self._is_animate(other) for other in self.previous)
+        together = self.entities[index].count != 1 and all(self._is_animate(other) for other in self.previous)
         return self.previous if together else self.last_animate
 
     def _link_to_pronoun(self, index: int, following: list[str]) -> None:
@@ -195,24 +195,24 @@ class _Reader:
         self.governors, self.predicate, self.previous = governors, predicate, [index]
 
     def _is_animate(self, index: int) -> bool:
-        return self.mentions[index].type in _ANIMATE
+        return self.entities[index].type in _ANIMATE
 
 
-def _repairs(mentions: Sequence[Mention], relations: list[Relation]) -> list[Relation]:
+def _repairs(entities: Sequence[Entity], relations: list[Relation]) -> list[Relation]:
     """The context graph paper's supplement, 1.3: clothing or a body part on its own belongs to the nearest person."""
     linked = {end for relation in relations for end in (relation.subject, relation.object)}
-    people = [index for index, mention in enumerate(mentions) if mention.type == "people"]
+    people = [index for index, entity in enumerate(entities) if entity.type == "people"]
     if not people:
         return []
 
     def distance(first: int, second: int) -> int:
-        one, other = mentions[first].words, mentions[second].words
+        one, other = entities[first].words, entities[second].words
         return max(one.start - other.stop, other.start - one.stop)
 
     return [
-        Relation(min(people, key=lambda person: distance(person, index)), _REPAIRS[mention.type], index)
-        for index, mention in enumerate(mentions)
-        if mention.type in _REPAIRS and index not in linked
+        Relation(min(people, key=lambda person: distance(person, index)), _REPAIRS[entity.type], index)
+        for index, entity in enumerate(entities)
+        if entity.type in _REPAIRS and index not in linked
     ]
 
 

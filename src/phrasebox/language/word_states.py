@@ -1,6 +1,6 @@
 """Words to vectors in context, from the lower layers of MiniLM."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -13,6 +13,9 @@ from phrasebox.runtime.session import Compute, Session
 WORD_WIDTH = 384
 _START, _END, _UNKNOWN = 101, 102, 100
 _WINDOW = 126  # MiniLM was trained on 128 word pieces.
+_PREDICATE_WORDS = 16
+EncodeWords = Callable[[Sequence[tuple[str, ...]]], list[np.ndarray]]
+"""`WordEncoder.encode`."""
 
 
 class WordEncoder:
@@ -53,3 +56,8 @@ def pad_states(passages: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     for row, states in zip(padded, passages, strict=True):
         row[: len(states)] = states
     return padded, lengths
+
+
+def predicate_words(predicate: str) -> tuple[str, ...]:
+    """The last few: they lead to the object, and every predicate is padded to the longest."""
+    return tuple(predicate.split()[-_PREDICATE_WORDS:]) or ("with",)

@@ -8,9 +8,9 @@ scores and geometry alone, and never the words, so it serves any noun.
 import torch
 from torch import Tensor, nn
 
-from phrasebox.grounders.census import BOX_CUES, PAIR_CUES
 from phrasebox.networks import stored_names
 from phrasebox.networks.export import export_graph
+from phrasebox.scoring.learned_nms import BOX_FEATURES, PAIR_FEATURES
 
 _WIDTH = 24
 _ROUNDS = 3
@@ -19,7 +19,7 @@ _ROUNDS = 3
 class LearnedNms(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.embed = nn.Linear(len(BOX_CUES), _WIDTH)
+        self.embed = nn.Linear(len(BOX_FEATURES), _WIDTH)
         self.rounds = nn.ModuleList(_Comparison() for _ in range(_ROUNDS))
         self.out = nn.Linear(_WIDTH, 1)
         stored_names.accept_stored_names(self, stored_names.LEARNED_NMS)
@@ -33,8 +33,8 @@ class LearnedNms(nn.Module):
 
     def export(self) -> bytes:
         example = {
-            "box_cues": torch.ones(1, 3, len(BOX_CUES)),
-            "pair_cues": torch.ones(1, 3, 3, len(PAIR_CUES)),
+            "box_cues": torch.ones(1, 3, len(BOX_FEATURES)),
+            "pair_cues": torch.ones(1, 3, 3, len(PAIR_FEATURES)),
             "mask": torch.ones(1, 3),
         }
         axes = {"box_cues": {1: "N"}, "pair_cues": {1: "N", 2: "N"}, "mask": {1: "N"}, "logits": {1: "N"}}
@@ -45,7 +45,7 @@ class _Comparison(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.this, self.other = nn.Linear(_WIDTH, _WIDTH), nn.Linear(_WIDTH, _WIDTH, bias=False)
-        self.pair = nn.Linear(len(PAIR_CUES), _WIDTH, bias=False)
+        self.pair = nn.Linear(len(PAIR_FEATURES), _WIDTH, bias=False)
         self.update = nn.Sequential(nn.Linear(2 * _WIDTH, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH))
 
     def forward(self, states: Tensor, pair_features: Tensor, mask: Tensor) -> Tensor:

@@ -8,11 +8,11 @@ convince it.
 import torch
 from torch import Tensor, nn
 
-from phrasebox.grounders.relation_inputs import PREDICATE_WIDTH
+from phrasebox.encoders.owlvit_spec import TEXT_WIDTH
 from phrasebox.networks.context_graph.geometry import PAIR_FEATURES, pair_features
 from phrasebox.networks.export import export_graph
 from phrasebox.networks.layers import Matcher, mlp
-from phrasebox.vision.text_tower import TEXT_WIDTH
+from phrasebox.scoring.relation_head import PREDICATE_WIDTH
 
 _WIDTH = 96
 

@@ -8,11 +8,11 @@ has parameters of its own. A noun that is far from them all gets none, and is re
 import torch
 from torch import Tensor, nn
 
-from phrasebox.grounders.appraisal import COLOURS
+from phrasebox.encoders.owlvit_spec import TEXT_WIDTH
 from phrasebox.networks import stored_names
 from phrasebox.networks.export import export_graph
 from phrasebox.networks.layers import mlp
-from phrasebox.vision.text_tower import TEXT_WIDTH
+from phrasebox.scoring.prompts import COLOURS
 
 _WIDTH = 32
 _RANK = 48

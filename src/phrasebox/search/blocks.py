@@ -1,42 +1,68 @@
-"""A run of photos, all scored at once against a vector: exactly from their entries, or roughly by FAISS."""
+"""A run of photos that the first stage scores at once: exactly from their entries, or roughly from a FAISS shard.
 
-from collections.abc import Sequence
-from typing import Protocol
+A shard holds a thousand photos in a fifth of their size. Each learns its own codes, so none goes stale as a collection
+grows, and a change rebuilds one shard alone.
+"""
+
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from typing import NamedTuple
 
 import numpy as np
+from safetensors.numpy import load, save
 
+from phrasebox.encoders import siglip
 from phrasebox.runtime.session import Product
-from phrasebox.search.entries import EMBEDDING_STEP, REGIONS
-from phrasebox.vision.text_tower import TEXT_WIDTH
+from phrasebox.scoring.stored import CodedRegions, ExactRegions, RegionBatch, RegionCoder, faiss_on_one_thread
+from phrasebox.search.store import Store
+
+FEWEST_PHOTOS = 128
+"""Of a shard. Fewer teach its codes too little, and are soon read in full."""
+_PHOTOS_AT_ONCE = 64  # Their embeddings then stay in the processor's cache.
+_IMAGES = "gists"  # The name of the image embeddings in a stored shard.
 
 
-class Block(Protocol):
+class Block(NamedTuple):
     ids: np.ndarray
-
-    def gist_cosines(self, sentence: np.ndarray) -> np.ndarray:
-        """(photos,), for a (768,) vector of SigLIP 2."""
-
-    def best_logits(self, vectors: np.ndarray, floor: float) -> np.ndarray:
-        """(Q, photos): the detector's logit at each photo's best region for (Q, 512) vectors, or the negative floor."""
-
-    def best_products(self, vector: np.ndarray) -> np.ndarray:
-        """(photos,): the largest product of a (512,) vector and one of each photo's embeddings."""
+    image_cosines: Callable[[np.ndarray], np.ndarray]
+    """(photos,), for a (768,) text embedding of SigLIP 2."""
+    regions: RegionBatch
 
 
-class EntryBlock:
-    def __init__(self, ids: Sequence[int], entries: np.ndarray, product: Product) -> None:
-        self.ids, self._entries, self._product = np.array(ids, np.int64), entries, product
+def has_faiss() -> bool:
+    return find_spec("faiss") is not None
 
-    def gist_cosines(self, sentence: np.ndarray) -> np.ndarray:
-        return self._product(sentence[None], self._entries["gist"])[0]
 
-    def best_logits(self, vectors: np.ndarray, floor: float) -> np.ndarray:
-        logits = (self._cosines(vectors) + self._entries["logit_shift"]) * self._entries["logit_scale"]
-        return logits.max(axis=2, initial=floor)
+def in_runs(ids: Sequence[int]) -> list[Sequence[int]]:
+    return [ids[first : first + _PHOTOS_AT_ONCE] for first in range(0, len(ids), _PHOTOS_AT_ONCE)]
 
-    def best_products(self, vector: np.ndarray) -> np.ndarray:
-        return self._cosines(vector[None])[0].max(axis=1)
 
-    def _cosines(self, vectors: np.ndarray) -> np.ndarray:
-        steps = self._entries["embeddings"].astype(np.float32).reshape(-1, TEXT_WIDTH)
-        return self._product(vectors * EMBEDDING_STEP, steps).reshape(len(vectors), -1, REGIONS)
+def exact_block(store: Store, ids: Sequence[int], product: Product) -> Block:
+    entries = store.entries(ids)
+
+    def image_cosines(text: np.ndarray) -> np.ndarray:
+        return product(text[None], entries["image_embedding"])[0]
+
+    return Block(np.array(ids, np.int64), image_cosines, ExactRegions(entries, product))
+
+
+def build_shard(store: Store, ids: Sequence[int]) -> bytes:
+    faiss = faiss_on_one_thread()
+    regions = RegionCoder(store.entries(ids[:: len(ids) // FEWEST_PHOTOS][:FEWEST_PHOTOS]))
+    images = faiss.index_factory(siglip.WIDTH, "SQfp16", faiss.METRIC_INNER_PRODUCT)
+    for entries in map(store.entries, in_runs(ids)):
+        regions.add(entries)
+        images.add(entries["image_embedding"].astype(np.float32))
+    return save(regions.arrays() | {_IMAGES: faiss.serialize_index(images), "ids": np.array(ids, np.int64)})
+
+
+def open_shard(content: bytes) -> Block:
+    arrays = load(content)
+    ids, images = arrays["ids"], faiss_on_one_thread().deserialize_index(arrays[_IMAGES])
+
+    def image_cosines(text: np.ndarray) -> np.ndarray:
+        faiss_on_one_thread()
+        (cosines,), (places,) = images.search(text[None], len(ids))
+        return cosines[np.argsort(places)]
+
+    return Block(ids, image_cosines, CodedRegions(arrays))

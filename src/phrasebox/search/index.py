@@ -11,30 +11,28 @@ from pathlib import Path
 
 import numpy as np
 
+from phrasebox.encoders import siglip
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.grounder import sigmoid
-from phrasebox.grounders.loading import DEFAULT_MODEL
-from phrasebox.grounders.pipeline import check_options
 from phrasebox.language.english import NotEnglish
-from phrasebox.model import Model, load, pipeline_of
+from phrasebox.loading import DEFAULT_MODEL, load
+from phrasebox.model import Model, check_options
 from phrasebox.progress import counted
 from phrasebox.runtime.session import Compute, Product
-from phrasebox.search import shards
-from phrasebox.search.blocks import Block, EntryBlock
+from phrasebox.search.blocks import Block, exact_block, has_faiss, in_runs, open_shard
 from phrasebox.search.changes import is_outdated
 from phrasebox.search.hits import Hit, Hits
-from phrasebox.search.likeness import ExampleTarget
+from phrasebox.search.parsing import affirmed_text, check_text, detail, read_search
 from phrasebox.search.ranking import best_photos
-from phrasebox.search.request import check_text, foreign_request, read_request
 from phrasebox.search.settings import checked_speed, photo_folder
 from phrasebox.search.store import Store, open_store
 from phrasebox.search.targets import ClassTarget, Target, TextTarget
+from phrasebox.search.weights import Weights
+from phrasebox.solving.claims import wanted_groups
 from phrasebox.values.classes import ObjectClass
-from phrasebox.vision import siglip
+from phrasebox.values.probability import sigmoid
+from phrasebox.values.query import Query
 
-THRESHOLD = 0.05
 DEFAULT_TOP = 20
-_ENTRIES_AT_ONCE = 64  # Their embeddings then stay in the processor's cache.
 
 
 class Index:
@@ -45,10 +43,10 @@ class Index:
 
     def __init__(self, folder: Path, model: Model, compute: Compute) -> None:
         self._folder, self._model, self._compute = folder, model, compute
-        self._pipeline, self._product = pipeline_of(model), Product(compute)
-        if not self._pipeline.grounder.source.reads_text:
+        self._product = Product(compute)
+        if not model.encoder.reads_text:
             raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it cannot search")
-        self._shards: dict[tuple[int, int], shards.Shard] = {}
+        self._shards: dict[tuple[int, int], Block] = {}
         self._opening = threading.Lock()
 
     def __repr__(self) -> str:
@@ -75,8 +73,8 @@ class Index:
             exhaustive: Check every photo that could be a hit, and not only the few hundred most promising.
         """
         check_search(query, top, threshold)
-        target, least, note = self._target(query)
-        least = least if threshold is None else threshold
+        target, note = self._target(query)
+        least = target.threshold if threshold is None else threshold
         least_logit = -math.inf if least == 0 else math.log(least / (1 - least + 1e-9))
         with open_store(self._folder) as store:
             checked_speed(store)
@@ -110,45 +108,41 @@ class Index:
             known = store.file(image)
             return photo_folder(store) / image if known and known.digest else None
 
-    def _target(self, query: str | ObjectClass) -> tuple[Target, float, str | None]:
-        """With its default threshold, and what the user should know of its hits."""
-        if isinstance(query, str):
-            name = _plain(query.strip())
-            query = next((kind for kind in self._model.classes if _plain(kind.name) == name), query)
-        if isinstance(query, ObjectClass) and query.examples:
-            likeness = ExampleTarget(query, self._model)
-            return likeness, likeness.threshold, None
-        if isinstance(query, ObjectClass):
-            target = ClassTarget(query, self._model, self._model.class_vectors([query])[0])
-            return target, target.threshold, None
+    def _target(self, asked: str | ObjectClass) -> tuple[Target, str | None]:
+        """With what the user should know of its hits."""
+        if isinstance(asked, str):
+            name = _plain(asked.strip())
+            asked = next((category for category in self._model.classes if _plain(category.name) == name), asked)
+        if isinstance(asked, ObjectClass):
+            return ClassTarget(asked, self._model), None
         try:
-            request = read_request(query, self._pipeline)
-            note = None if request.wanted else "The text asks for no thing, so the hits have no boxes."
+            query = read_search(asked, self._model)
+            note = None if wanted_groups(query) else "The text asks for no thing, so the hits have no boxes."
         except NotEnglish:
-            request = foreign_request(query)
+            query = Query(asked)
             note = "The text is not English, so SigLIP 2 alone has ranked the photos, and the hits have no boxes."
-        sentence = self._sentences.encode([request.gist])[0] if request.gist else np.zeros(siglip.WIDTH, np.float32)
-        return TextTarget(request, sentence, self._pipeline), THRESHOLD, note
+        text = affirmed_text(query)
+        embedding = self._sentences.encode([text])[0] if text else np.zeros(siglip.WIDTH, np.float32)
+        weights = Weights.of(len(wanted_groups(query)), detail(query, self._model), has_text=bool(text))
+        return TextTarget(query, embedding, weights, self._model), note
 
     @cached_property
     def _sentences(self) -> siglip.SentenceTower:
         return siglip.SentenceTower(self._compute)
 
     def _blocks(self, store: Store) -> Iterator[Block]:
-        built = self._open_shards(store) if shards.has_faiss() else {}
+        built = self._open_shards(store) if has_faiss() else {}
         for number in store.shard_numbers():
             if number in built:
                 yield built[number]
             else:
-                ids = store.ids(number)
-                for some in (ids[first : first + _ENTRIES_AT_ONCE] for first in range(0, len(ids), _ENTRIES_AT_ONCE)):
-                    yield EntryBlock(some, store.entries(some), self._product)
+                yield from (exact_block(store, some, self._product) for some in in_runs(store.ids(number)))
 
-    def _open_shards(self, store: Store) -> dict[int, shards.Shard]:
+    def _open_shards(self, store: Store) -> dict[int, Block]:
         """By their numbers. Each stays in memory until it is built anew."""
         with self._opening:
             keys = store.shard_checksums().items()
-            self._shards = {key: self._shards.get(key) or shards.Shard(store.shard(key[0])) for key in keys}
+            self._shards = {key: self._shards.get(key) or open_shard(store.shard(key[0])) for key in keys}
             return {number: shard for (number, _), shard in self._shards.items()}
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from phrasebox.encoders.source import SPEEDS
 from phrasebox.errors import PhraseboxError, check_choice, require_extra
 from phrasebox.files import write_lines
 from phrasebox.labelling.rows import Input
@@ -13,13 +14,12 @@ from phrasebox.labelling.run import FAILURES_FILE
 from phrasebox.outputs import is_free, locked
 from phrasebox.progress import counted, log, progress
 from phrasebox.runtime.session import Compute
-from phrasebox.search import shards
+from phrasebox.search import blocks
 from phrasebox.search.listing import take_photos, with_a_photo
 from phrasebox.search.settings import checked_speed, settings_for
 from phrasebox.search.store import DATABASE_FILE, SHARD_PHOTOS, Store, open_store
 from phrasebox.search.worker import IndexSettings, Pending, Worker, index_on_ray
 from phrasebox.sqlite import DamagedDatabase, ForeignDatabase, NewerDatabase, stored_version
-from phrasebox.vision.owlvit import SPEEDS
 
 DEFAULT_SPEED = "balanced"
 # The database goes last, since it is what marks the folder as an index.
@@ -107,11 +107,11 @@ def _work(store: Store, folder: Path, settings: IndexSettings, ray: str | None) 
 def add_shards(store: Store, stop: int) -> None:
     """Build those that are missing before this one."""
     built = store.shard_checksums()
-    missing = [one for one in range(stop) if one not in built and len(store.ids(one)) >= shards.FEWEST_PHOTOS]
-    if missing and shards.has_faiss():
+    missing = [one for one in range(stop) if one not in built and len(store.ids(one)) >= blocks.FEWEST_PHOTOS]
+    if missing and blocks.has_faiss():
         for number in progress(missing, "Building the shortlist", unit="shard"):
             with store.database:
-                store.keep_shard(number, shards.build_shard(store, store.ids(number)))
+                store.keep_shard(number, blocks.build_shard(store, store.ids(number)))
 
 
 def _fail(store: Store, photo_id: int | None, image: str, error: str) -> None:
@@ -132,5 +132,5 @@ def _report(store: Store, added: int) -> None:
     log.info(f"Wrote {store.folder}: {counted(count, 'photo')}, {added:,} new or changed, {failed:,} failed")
     if failed:
         log.warning(f"{store.folder / FAILURES_FILE} lists the failures. The first: {first}")
-    if len(store.shard_numbers()) > 1 and not shards.has_faiss():
+    if len(store.shard_numbers()) > 1 and not blocks.has_faiss():
         log.warning("Every search will read every photo's entry. To be quick, pip install '.[search]' and index again")

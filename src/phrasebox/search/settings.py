@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from phrasebox.encoders.siglip import SIGLIP
+from phrasebox.encoders.source import SPEEDS
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import reading
 from phrasebox.runtime.hub import OWLVIT
 from phrasebox.search.store import Store
-from phrasebox.vision.owlvit import SPEEDS
-from phrasebox.vision.siglip import SIGLIP
 
 # Vectors of the same weights can be compared, whichever device or arithmetic made them.
 ENCODERS = {"gist": SIGLIP.pinned_name, "regions": OWLVIT.pinned_name}

@@ -1,126 +1,118 @@
-"""What is searched for: a text or a class. Each gives a rough logit for every photo, and a true one for a few."""
+"""What is searched for: a text or a class. Each has a first-stage score for every photo, and a true one for a few."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from phrasebox.grounders.grounder import sigmoid
-from phrasebox.grounders.pipeline import Pipeline
-from phrasebox.language import lexicon
-from phrasebox.model import Model, pipeline_of
+from phrasebox.model import Model
+from phrasebox.scoring.few_shot.nearest import Exemplars
+from phrasebox.scoring.prompts import first_stage_vector
 from phrasebox.search.blocks import Block
-from phrasebox.search.boxes import grounding_of
-from phrasebox.search.checks import Part, check, clarity
-from phrasebox.search.entries import StoredRegions
-from phrasebox.search.request import Request
+from phrasebox.search.entries import scene_of_entry
 from phrasebox.search.weights import Weights
+from phrasebox.solving.claims import Claim, claims, clarity, unwanted, wanted_groups
+from phrasebox.solving.constraints import find
+from phrasebox.solving.match import relation_scores
+from phrasebox.solving.results import DECIMALS, build_result
+from phrasebox.solving.scorer import Scorer
+from phrasebox.solving.solve import solve
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding
-from phrasebox.values.scene import scene_without_pixels
+from phrasebox.values.probability import log_odds
+from phrasebox.values.query import Query
+from phrasebox.values.scene import Scene
 
-_ROUGH_THINGS = 4  # Each takes a pass over the whole index.
-_ROUGH_LINE = (1.46, 5.26)  # From the detector's best logit to the odds that the thing is there, as in `similarity`.
-_FAINTEST_LOGIT = -5.0
+_FIRST_STAGE_CLAIMS = 4  # Each takes a pass over the whole index.
 _CHECKS = 600  # Of a thing in a photo: about half a second.
-CLASS_SHORTLIST = _CHECKS // 3
+_SHOWN = 0.25  # The least presence that gets a box. SigLIP 2 has vouched for a hit, so it is under that of `ground`.
 
 
-class Outlook(NamedTuple):
+class FirstStage(NamedTuple):
     """For each photo of a block."""
 
-    promise: np.ndarray
+    priority: np.ndarray
     """Higher for those that are to be checked first."""
     bound: np.ndarray
-    """The logit can be no higher."""
+    """The true logit can be no higher."""
 
 
 class Target(Protocol):
-    @property
-    def shortlist(self) -> int:
-        """How many photos are worth checking for a page of hits."""
+    shortlist: int
+    """How many photos are worth checking for a page of hits."""
+    threshold: float
+    """The least score of a hit, by default."""
 
-    def outlook(self, block: Block) -> Outlook: ...
+    def first_stage(self, block: Block) -> FirstStage: ...
 
-    def logit(self, entry: np.ndarray, bar: float) -> float:
-        """Once it is known to be under the bar, any figure under the bar will do."""
+    def logit(self, entry: np.ndarray, cutoff: float) -> float:
+        """Once it is known to be under the cut-off, any figure under that will do."""
 
-    def grounding(self, entry: np.ndarray, score: float) -> Grounding: ...
+    def grounding(self, entry: np.ndarray, score: float) -> Grounding:
+        """The boxes that bear a hit out. It always shows its likeliest thing, however faint."""
 
 
 class TextTarget:
-    def __init__(self, request: Request, sentence: np.ndarray, pipeline: Pipeline) -> None:
-        """`sentence` is SigLIP 2's (768,) vector of the request's gist."""
-        self._request, self._sentence, self._pipeline = request, sentence, pipeline
-        self._weights = Weights.of(request)
-        self.shortlist = _CHECKS // max(1, len(request.wordings))
-        claims = [(Part.THING, [wanted.phrase for wanted in group]) for group in request.wanted]
-        claims = [*((Part.LACK, [phrase]) for phrase in request.lacked), *claims][:_ROUGH_THINGS]
-        phrases = [phrase for _, some in claims for phrase in some]
-        self._vectors = np.array([self._vector(phrase) for phrase in phrases])
-        self._rough = [(part, np.isin(phrases, some)) for part, some in claims]
+    threshold = 0.05
 
-    def outlook(self, block: Block) -> Outlook:
-        promise = bound = self._weights.bound(block.gist_cosines(self._sentence))
-        if not self._rough:
-            return Outlook(promise, bound)
-        logits = block.best_logits(self._vectors, _FAINTEST_LOGIT)
-        for part, rows in self._rough:
-            seen = sigmoid(_ROUGH_LINE[0] * logits[rows].max(axis=0) + _ROUGH_LINE[1])
-            claims = [(part, seen), (Part.CLARITY, clarity(seen))] if part is Part.THING else [(part, 1 - seen)]
-            promise = promise - sum(self._weights.cost(*claim) for claim in claims)
-        return Outlook(promise, bound)
+    def __init__(self, query: Query, text_embedding: np.ndarray, weights: Weights, model: Model) -> None:
+        """`text_embedding` is SigLIP 2's, (768,)."""
+        self._query, self._text_embedding, self._weights, self._model = query, text_embedding, weights, model
+        self.shortlist = _CHECKS // max(1, len(query.entities))
+        groups = [*([entity] for entity in unwanted(query)), *wanted_groups(query)][:_FIRST_STAGE_CLAIMS]
+        entities = [entity for group in groups for entity in group]
+        self._vectors = np.array([first_stage_vector(entity.prompt, model.encoder.embed) for entity in entities])
+        self._groups = [(group[0].negated, [entity in group for entity in entities]) for group in groups]
 
-    def logit(self, entry: np.ndarray, bar: float) -> float:
-        logit = self._weights.bound(np.einsum("e,e", entry["gist"].astype(np.float32), self._sentence))
-        for part, chance in check(self._request, self._pipeline.decoder.evidence(StoredRegions.of(entry))):
-            if (logit := logit - self._weights.cost(part, chance)) < bar:
+    def first_stage(self, block: Block) -> FirstStage:
+        priority = bound = self._weights.bound(block.image_cosines(self._text_embedding))
+        presence = block.regions.presence(self._vectors) if self._groups else np.zeros(0)
+        for is_negated, rows in self._groups:
+            seen = presence[rows].max(axis=0)
+            made = {Claim.ABSENCE: 1 - seen} if is_negated else {Claim.PRESENCE: seen, Claim.CLARITY: clarity(seen)}
+            priority = priority - sum(self._weights.cost(*claim) for claim in made.items())
+        return FirstStage(priority, bound)
+
+    def logit(self, entry: np.ndarray, cutoff: float) -> float:
+        logit = self._weights.bound(np.einsum("e,e", entry["image_embedding"].astype(np.float32), self._text_embedding))
+        for claim in claims(self._query, self._model.scorer(scene_of_entry(entry, self._model.encoder.name))):
+            if (logit := logit - self._weights.cost(*claim)) < cutoff:
                 break
         return float(logit)
 
     def grounding(self, entry: np.ndarray, score: float) -> Grounding:
-        evidence = self._pipeline.decoder.evidence(StoredRegions.of(entry))
-        return grounding_of(self._request, evidence, size_of(entry), self._pipeline.name, score)
-
-    def _vector(self, phrase: int) -> np.ndarray:
-        """The detector knows the kinds of a general word, such as "animal", far better than the word."""
-        wording = self._request.wordings[phrase]
-        names = [wording, *lexicon.KINDS.get(wording, ())]
-        total = self._pipeline.grounder.source.embed([f"a {name}" for name in names]).sum(axis=0)
-        return total / np.sqrt(np.square(total).sum())
+        query, scene = self._query, scene_of_entry(entry, self._model.encoder.name)
+        scorer = self._model.scorer(scene)
+        likeliest = max(scorer.presence([entity for entity in query.entities if not entity.negated]), default=0)
+        thresholds = [1 if entity.negated else min(_SHOWN, round(likeliest, DECIMALS)) for entity in query.entities]
+        estimates = solve(query, scorer, thresholds)
+        relations = relation_scores(query, estimates, scorer)
+        return build_result(self._model.name, scene, query, estimates, relation_scores=relations, match=score)
 
 
-@dataclass(frozen=True)
 class ClassTarget:
-    """A class that the model was taught, or one by its name. A photo scores what its best instance does."""
+    """A class by its examples, its lesson or its name. A photo scores what its best instance does."""
 
-    kind: ObjectClass
-    model: Model
-    vector: np.ndarray
-    """(512,), in the space of the regions' embeddings."""
-    shortlist = CLASS_SHORTLIST
+    shortlist = _CHECKS // 3
 
-    @property
-    def threshold(self) -> float:
-        return pipeline_of(self.model).class_finder.threshold(self.kind, None)
+    def __init__(self, category: ObjectClass, model: Model) -> None:
+        self._model, self._query = model, model.read_classes([category])
+        self.threshold = model.few_shot.threshold(category, None)
+        self._scorer: Callable[[Scene], Scorer]
+        if category.examples:
+            exemplars = Exemplars(category, model.encoder, model.encode, self.threshold)
+            self._vector, self._scorer = exemplars.mean, exemplars.scorer
+        else:
+            self._vector, self._scorer = model.class_vectors([category])[0], model.class_scorer
 
-    def outlook(self, block: Block) -> Outlook:
-        return Outlook(block.best_products(self.vector), np.full(len(block.ids), np.inf))
+    def first_stage(self, block: Block) -> FirstStage:
+        return FirstStage(block.regions.best_products(self._vector), np.full(len(block.ids), np.inf))
 
-    def logit(self, entry: np.ndarray, bar: float) -> float:
-        score = np.clip(self._detected(entry, 1).phrases[0].score, 1e-6, 1 - 1e-6)
-        return float(np.log(score / (1 - score)))
+    def logit(self, entry: np.ndarray, cutoff: float) -> float:
+        (found,) = find(self._query.entities, self._scorer(scene_of_entry(entry, self._model.encoder.name)))
+        return float(log_odds(found.things.scores.max(initial=0)))
 
     def grounding(self, entry: np.ndarray, score: float) -> Grounding:
-        """Every hit shows its best instance, even under the class's threshold."""
-        return self._detected(entry, min(self.threshold, score))
-
-    def _detected(self, entry: np.ndarray, threshold: float) -> Grounding:
-        encoder = pipeline_of(self.model).grounder.source.name
-        scene = scene_without_pixels(*size_of(entry), encoder, StoredRegions.of(entry))
-        return self.model.detect(scene, [replace(self.kind, threshold=threshold)])
-
-
-def size_of(entry: np.ndarray) -> tuple[int, int]:
-    width, height = entry["size"].tolist()
-    return width, height
+        scene = scene_of_entry(entry, self._model.encoder.name)
+        estimates = solve(self._query, self._scorer(scene), [min(self.threshold, score)])
+        return build_result(self._model.name, scene, self._query, estimates)

@@ -1,7 +1,6 @@
 """The work of indexing one photo, which is the same in this process and on a Ray worker."""
 
 import base64
-import itertools
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,19 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from phrasebox.encoders import siglip
+from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.errors import PhraseboxError, SetupError
-from phrasebox.grounders import appraisal, graph
-from phrasebox.grounders.loading import JUDGES_FOLDER, SHIPPED
 from phrasebox.labelling.cluster import LOCAL, on_ray
-from phrasebox.language import lexicon
-from phrasebox.runtime.folder import ModelFolder
+from phrasebox.loading import DEFAULT_MODEL, SHIPPED
+from phrasebox.runtime.folder import HEADS_FOLDER, ModelFolder
 from phrasebox.runtime.parallel import share_cores, side_by_side
 from phrasebox.runtime.session import Compute, Product
-from phrasebox.search.entries import entry_of
+from phrasebox.scoring import rescoring
+from phrasebox.scoring.stored import RegionPacker
+from phrasebox.search.entries import ENTRY
 from phrasebox.values.photo import Photo, open_photo
-from phrasebox.values.regions import Regions
-from phrasebox.vision import siglip
-from phrasebox.vision.owlvit import OwlVit
+from phrasebox.values.scene import Scene, scene_of
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,8 @@ class Worker:
         self._shares = share_cores(settings.threads, photo_count)
         compute = Compute.choose(settings.device, self._shares.threads)
         self._detector, self._siglip = OwlVit(settings.speed, compute), siglip.ImageTower(compute)
-        self._product = Product(compute)
-        # The detector has no score for being a thing. Its best over many nouns also finds what none of them names.
-        self._nouns = self._detector.embed([f"a photo of a {noun}" for noun in _known_nouns()])
+        head = ModelFolder.open(SHIPPED / DEFAULT_MODEL / HEADS_FOLDER / rescoring.KIND, rescoring.KIND)
+        self._packer = RegionPacker(rescoring.noun_bank(head), self._detector.embed, Product(compute))
 
     def index(self, photos: Iterable[Pending]) -> Iterator[Done]:
         return side_by_side(photos, self._index_photo, self._shares.photos_at_once)
@@ -60,28 +58,20 @@ class Worker:
     def _index_photo(self, pending: Pending) -> Done:
         try:
             photo = open_photo(pending.path)
-            gist, regions = self._encode(photo)
+            embedding, scene = self._encode(photo)
         except SetupError:
             raise  # No fault of the photo's, and every other would meet it too.
         except PhraseboxError as error:
             return Done(pending.id, fault=str(error))
-        matcher = regions.matcher()
-        noun_logits = matcher.logits_of(self._product(self._nouns, matcher.embeddings))
-        entry = entry_of((photo.width, photo.height), gist, regions, noun_logits)
+        entry = np.array(((photo.width, photo.height), embedding, *self._packer.pack(scene)), ENTRY)
         return Done(pending.id, entry.tobytes(), photo.image_digest)
 
-    def _encode(self, photo: Photo) -> tuple[np.ndarray, Regions]:
+    def _encode(self, photo: Photo) -> tuple[np.ndarray, Scene]:
         """The file is decoded once, for both encoders, and at the scale that `Photo.pixels` would choose."""
         width, height = self._detector.input_size(photo)
         image = photo.decode(min_size=(width * 15 // 16, height * 15 // 16))
-        return self._siglip.encode(image), self._detector.encode(replace(photo, content=image))
-
-
-def _known_nouns() -> list[str]:
-    appraised = ModelFolder.open(SHIPPED / graph.KIND / JUDGES_FOLDER / appraisal.KIND, appraisal.KIND).settings[
-        "nouns"
-    ]
-    return sorted({*appraised, *lexicon.EVERYDAY, *itertools.chain(*lexicon.KINDS.values(), *lexicon.NOUNS.values())})
+        regions = self._detector.encode(replace(photo, content=image))
+        return self._siglip.encode(image), scene_of(photo, self._detector.name, regions)
 
 
 def index_on_ray(photos: Iterator[Pending], settings: IndexSettings, address: str) -> Iterator[Done]:

@@ -9,10 +9,9 @@ from fastapi import APIRouter, File, Form, HTTPException, Response, UploadFile
 from fastapi.responses import JSONResponse
 
 from phrasebox.files import parse_json
-from phrasebox.grounders.masking import checked_prompts
-from phrasebox.grounders.pipeline import MAX_TOP_K
 from phrasebox.language.checks import MAX_CHARACTERS
-from phrasebox.model import Model
+from phrasebox.masking import checked_prompts
+from phrasebox.model import MAX_TOP_K, Model
 from phrasebox.server import schemas
 from phrasebox.server.guard import Lane, Result
 from phrasebox.server.schemas import image_reply, image_route, v1_router

@@ -10,8 +10,8 @@ from fastapi.security import HTTPBearer
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
 
-from phrasebox.grounders.pipeline import MAX_TOP_K
 from phrasebox.language.checks import MAX_CHARACTERS, MAX_PHRASES
+from phrasebox.model import MAX_TOP_K
 from phrasebox.server.settings import ServerSettings
 from phrasebox.values import grounding
 from phrasebox.values.boxes import Box

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.search.index import DEFAULT_TOP, Index
-from phrasebox.search.request import MAX_CHARACTERS
+from phrasebox.search.parsing import MAX_CHARACTERS
 from phrasebox.server import schemas
 from phrasebox.server.guard import Lane
 from phrasebox.server.routes import PREVIEW_SIDE

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from phrasebox.grounders.similarity import Similarity
+from phrasebox.grounding.similarity import Similarity
 from phrasebox.runtime.hub import DINOV2, OWLVIT
 from phrasebox.teaching.lesson import ClassReport, report_notes, report_rows
 

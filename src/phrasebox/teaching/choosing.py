@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from phrasebox.evaluation.average_precision import Matches
-from phrasebox.grounders.detector import THRESHOLD
-from phrasebox.grounders.taught.blend import NAME_ALONE, Blend, Calibration
-from phrasebox.grounders.taught.knowledge import KnownClass
+from phrasebox.scoring.few_shot.blend import NAME_ALONE, Blend, Calibration
+from phrasebox.scoring.few_shot.classes import TaughtClass
 from phrasebox.teaching.labelled import LabelledPhoto
 from phrasebox.teaching.lesson import ClassReport
-from phrasebox.values.classes import ObjectClass
+from phrasebox.values.classes import THRESHOLD, ObjectClass
 
 BLENDS = (Blend(0, 1), Blend(0.2, 1), Blend(0.5, 1), Blend(0.5, 0), Blend(0.8, 0))
 _PRIOR_PRECISION = np.array([1.0, 1.0])
@@ -23,24 +22,24 @@ Trials = Mapping[Blend, Matches]
 
 def settle(
     classes: Sequence[ObjectClass], trials: Sequence[Trials], photos: Sequence[LabelledPhoto], head: int
-) -> Iterator[tuple[KnownClass, ClassReport]]:
+) -> Iterator[tuple[TaughtClass, ClassReport]]:
     """`head` is the number that the classes' head gets in the model."""
-    for column, (kind, tried) in enumerate(zip(classes, trials, strict=True)):
-        counts = [photo.count(kind.name.lower()) for photo in photos]
+    for column, (category, tried) in enumerate(zip(classes, trials, strict=True)):
+        counts = [photo.count(category.name.lower()) for photo in photos]
         is_checked = np.count_nonzero(counts) > 1  # Else it was missing from the fit that was tried on it.
         blend = choose_blend(tried) if is_checked else BLENDS[NAME_ALONE in tried]
         matches = tried[blend]
         calibration = _calibration(matches) if is_checked else Calibration()
-        chances = replace(matches, scores=calibration.chances(matches.scores))
-        threshold = _threshold(chances) if is_checked else THRESHOLD
+        probabilities = replace(matches, scores=calibration.probabilities(matches.scores))
+        threshold = _threshold(probabilities) if is_checked else THRESHOLD
         if blend == NAME_ALONE:  # It keeps its name's scores.
             threshold = calibration.score_of(threshold)
         else:
-            matches = chances
-        threshold = round(threshold, 2) if kind.threshold is None else kind.threshold
-        taught = ObjectClass(kind.name, kind.id, kind.synonyms, threshold)
+            matches = probabilities
+        threshold = round(threshold, 2) if category.threshold is None else category.threshold
+        taught = ObjectClass(category.name, category.id, category.synonyms, threshold)
         report = ClassReport(
-            name=kind.name,
+            name=category.name,
             boxes=sum(counts),
             photos=int(np.count_nonzero(counts)),
             threshold=threshold,
@@ -49,7 +48,7 @@ def settle(
             **(_figures(matches, threshold) if is_checked else {}),
         )
         yield (
-            KnownClass(taught, None) if blend == NAME_ALONE else KnownClass(taught, head, column, blend, calibration),
+            TaughtClass(taught, None) if blend == NAME_ALONE else TaughtClass(taught, head, column, blend, calibration),
             report,
         )
 
@@ -63,17 +62,19 @@ def _precisions(matches: Matches) -> np.ndarray:
 
 
 def _calibration(matches: Matches) -> Calibration:
-    """Logistic regression by Newton's method, drawn toward the usual line as far as the instances are few."""
+    """Logistic regression by Newton's method, drawn toward the default calibration by a Gaussian prior."""
     counted = matches.right[0] | matches.wrong[0]
     inputs = np.column_stack([np.log(np.maximum(matches.scores[counted], 1e-3)), np.ones(counted.sum())])
     usual, is_right = np.array(Calibration()), matches.right[0][counted]
-    line = usual.copy()
+    fitted = usual.copy()
     for _ in range(30):
-        chances = 1 / (1 + np.exp(-inputs @ line))
-        gradient = inputs.T @ (chances - is_right) + _PRIOR_PRECISION * (line - usual)
-        step = np.linalg.solve(inputs.T * (chances * (1 - chances)) @ inputs + np.diag(_PRIOR_PRECISION), gradient)
-        line -= step / max(1, np.abs(step).max())
-    return Calibration(round(max(float(line[0]), 0.5), 4), round(float(line[1]), 4))
+        probabilities = 1 / (1 + np.exp(-inputs @ fitted))
+        gradient = inputs.T @ (probabilities - is_right) + _PRIOR_PRECISION * (fitted - usual)
+        step = np.linalg.solve(
+            inputs.T * (probabilities * (1 - probabilities)) @ inputs + np.diag(_PRIOR_PRECISION), gradient
+        )
+        fitted -= step / max(1, np.abs(step).max())
+    return Calibration(round(max(float(fitted[0]), 0.5), 4), round(float(fitted[1]), 4))
 
 
 def _threshold(matches: Matches) -> float:

@@ -9,20 +9,20 @@ from pathlib import Path
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_json, read_text
-from phrasebox.grounders.loading import DEFAULT_MODEL, taught_folder
-from phrasebox.grounders.taught.folder import TaughtFolder, is_taught, is_teachings, open_taught, write_taught
-from phrasebox.grounders.taught.knowledge import Knowledge, KnownClass
-from phrasebox.model import Model, load, pipeline_of
+from phrasebox.loading import DEFAULT_MODEL, load, taught_folder
+from phrasebox.model import Model
 from phrasebox.outputs import check_ours
 from phrasebox.progress import log
 from phrasebox.runtime.folder import CARD_FILE, SETTINGS_FILE, locked_folder
+from phrasebox.scoring.few_shot.classes import TaughtClass, TaughtClasses
+from phrasebox.scoring.few_shot.folder import TaughtFolder, is_taught, is_teachings, open_taught, write_taught
 from phrasebox.teaching.card import card
 from phrasebox.teaching.choosing import settle
+from phrasebox.teaching.features import FeatureExtractor
 from phrasebox.teaching.labelled import Data, Labelled, LabelledPhoto, PathLike, joined, read_labelled
 from phrasebox.teaching.learning import learn
 from phrasebox.teaching.lesson import ClassReport, Lesson
 from phrasebox.teaching.memory import Recalled, recall, remember, warn_of_absent
-from phrasebox.teaching.pupil import Pupil
 from phrasebox.values.classes import ObjectClass, checked_classes
 
 _NAMES_SHOWN = 10
@@ -65,7 +65,7 @@ def claimed(out: Path, start: Model | PathLike, *, overwrite: bool) -> Iterator[
     with locked_folder(out):
         check_ours(out, is_teachings)
         if is_taught(out) and not overwrite:
-            folder = pipeline_of(start).class_finder.folder if isinstance(start, Model) else taught_folder(start)
+            folder = start.few_shot.folder if isinstance(start, Model) else taught_folder(start)
             if not folder or folder.header != read_json(out / SETTINGS_FILE):
                 raise PhraseboxError(
                     f"{out}: holds a model whose lessons would be lost; start from it with --model {out} to teach it "
@@ -96,38 +96,38 @@ def teach_labelled(
 
     `checkpoint` may raise to stop it. It is called for each photo, from any thread, and just before the writing.
     """
-    finder = pipeline_of(model).class_finder
-    before, tile = finder.taught, tile or finder.taught.tile
-    names = {kind.name.lower() for kind in given.classes}
-    earlier = recall(finder.folder, given.photos) if finder.folder else Recalled()
+    few_shot = model.few_shot
+    before, tile = few_shot.taught, tile or few_shot.taught.tile
+    names = {category.name.lower() for category in given.classes}
+    earlier = recall(few_shot.folder, given.photos) if few_shot.folder else Recalled()
     warn_of_absent(earlier, names)
-    everything = _with_earlier(given, before, earlier.present) if finder.folder else given
-    pupil = Pupil(model, tile, checkpoint)
+    everything = _with_earlier(given, before, earlier.present) if few_shot.folder else given
+    extractor = FeatureExtractor(model, tile, checkpoint)
     _check_two_photos(given.classes, everything.photos)
-    pupil.read(everything.classes)  # A model that cannot detect is refused before any photo is encoded.
-    photos = pupil.encode(everything.photos)
-    anew = [kind for kind in everything.classes if kind.name.lower() in names]
+    extractor.read(everything.classes)  # A model that cannot detect is refused before any photo is encoded.
+    photos = extractor.encode(everything.photos)
+    anew = [category for category in everything.classes if category.name.lower() in names]
     _check(Labelled(anew, photos))
     _check_two_photos(anew, photos)
 
     known, heads, reports = dict(before.by_name), list(before.heads), dict[str, ClassReport]()
     for classes, theirs in _groups(anew, photos):
-        learned = learn(pupil, classes, theirs)
+        learned = learn(extractor, classes, theirs)
         for one, report in settle(classes, learned.trials, theirs, len(heads)):
-            known[one.kind.name.lower()], reports[one.kind.name.lower()] = one, report
+            known[one.category.name.lower()], reports[one.category.name.lower()] = one, report
         heads.append(learned.head)
-    _warn_of_unlearned([kind.name for kind in anew if kind.name.lower() not in known])
-    order = [kind.name.lower() for kind in everything.classes]
-    knowledge = _without_unused_heads(Knowledge([known[name] for name in order if name in known], heads, tile))
+    _warn_of_unlearned([category.name for category in anew if category.name.lower() not in known])
+    order = [category.name.lower() for category in everything.classes]
+    taught = _without_unused_heads(TaughtClasses([known[name] for name in order if name in known], heads, tile))
     in_order = tuple(reports[name] for name in order if name in reports)
-    text = card(Path(finder.base).name, in_order, len(photos))
+    text = card(Path(few_shot.base).name, in_order, len(photos))
     read = {photo.digest for photo in photos}
     unread = [photo for photo in (*earlier.present, *earlier.away) if photo.digest not in read]
     checkpoint()
     memory = remember([*photos, *unread], out, earlier.last_seen)
-    write_taught(out, knowledge, None if is_part else finder.base, finder.speed, memory, text)
-    taught = replace(pipeline_of(model), class_finder=finder.with_folder(open_taught(out)))
-    return Lesson(Model(taught), len(photos), in_order)
+    write_taught(out, taught, None if is_part else few_shot.base, few_shot.speed, memory, text)
+    folder = open_taught(out)
+    return Lesson(replace(model, name=folder.name, few_shot=few_shot.with_folder(folder)), len(photos), in_order)
 
 
 def carry_over(folder: TaughtFolder, out: Path) -> None:
@@ -135,11 +135,11 @@ def carry_over(folder: TaughtFolder, out: Path) -> None:
     earlier = recall(folder)
     memory = remember([*earlier.present, *earlier.away], out, earlier.last_seen)
     text = read_text(folder.path / CARD_FILE) if (folder.path / CARD_FILE).is_file() else ""
-    write_taught(out, folder.knowledge, None, folder.speed, memory, text)
+    write_taught(out, folder.taught, None, folder.speed, memory, text)
 
 
 def _check(labelled: Labelled, needs_every_class: bool = False) -> None:
-    unboxed = [kind.name for kind in labelled.classes if not _has_box(kind, labelled.photos)]
+    unboxed = [category.name for category in labelled.classes if not _has_box(category, labelled.photos)]
     if unboxed and needs_every_class:
         raise PhraseboxError(f"the class {unboxed[0]!r} has no box to learn from")
     if len(unboxed) == len(labelled.classes):
@@ -147,25 +147,25 @@ def _check(labelled: Labelled, needs_every_class: bool = False) -> None:
 
 
 def _check_two_photos(classes: Sequence[ObjectClass], photos: Sequence[LabelledPhoto]) -> None:
-    for kinds, theirs in _groups(classes, photos):
+    for categories, theirs in _groups(classes, photos):
         if len(theirs) < 2:
             raise PhraseboxError(
-                f"{kinds[0].name!r} is labelled on one photo only, and teaching needs two different ones; "
+                f"{categories[0].name!r} is labelled on one photo only, and teaching needs two different ones; "
                 "until there are more, give its boxes to `detect` as examples"
             )
 
 
-def _has_box(kind: ObjectClass, photos: Sequence[LabelledPhoto]) -> bool:
-    return any(photo.count(kind.name.lower()) for photo in photos)
+def _has_box(category: ObjectClass, photos: Sequence[LabelledPhoto]) -> bool:
+    return any(photo.count(category.name.lower()) for photo in photos)
 
 
-def _with_earlier(given: Labelled, before: Knowledge, photos: Sequence[LabelledPhoto]) -> Labelled:
+def _with_earlier(given: Labelled, before: TaughtClasses, photos: Sequence[LabelledPhoto]) -> Labelled:
     """Earlier classes keep their ids, and their synonyms unless new ones are given."""
-    new = {kind.name.lower(): kind for kind in given.classes}
+    new = {category.name.lower(): category for category in given.classes}
     classes = [
-        replace(new[name], id=known.kind.id, synonyms=new[name].synonyms or known.kind.synonyms)
+        replace(new[name], id=known.category.id, synonyms=new[name].synonyms or known.category.synonyms)
         if name in new
-        else known.kind
+        else known.category
         for name, known in before.by_name.items()
     ]
     return joined([Labelled(classes, photos), given])
@@ -176,10 +176,10 @@ def _groups(
 ) -> list[tuple[list[ObjectClass], tuple[LabelledPhoto, ...]]]:
     """Classes with the photos in which they were looked for. In any other, a thing may be there without a box."""
     groups = defaultdict(list)
-    for kind in classes:
-        if _has_box(kind, photos):
-            groups[tuple(photo for photo in photos if kind.name.lower() in photo.names)].append(kind)
-    return [(kinds, theirs) for theirs, kinds in groups.items()]
+    for category in classes:
+        if _has_box(category, photos):
+            groups[tuple(photo for photo in photos if category.name.lower() in photo.names)].append(category)
+    return [(categories, theirs) for theirs, categories in groups.items()]
 
 
 def _warn_of_unlearned(names: Sequence[str]) -> None:
@@ -188,9 +188,9 @@ def _warn_of_unlearned(names: Sequence[str]) -> None:
         log.warning(f"There is no box of {', '.join(map(repr, names[:_NAMES_SHOWN]))}{more}, so it is not taught")
 
 
-def _without_unused_heads(knowledge: Knowledge) -> Knowledge:
-    used = sorted({known.head for known in knowledge.classes if known.head is not None})
-    classes: list[KnownClass] = [
-        known if known.head is None else replace(known, head=used.index(known.head)) for known in knowledge.classes
+def _without_unused_heads(taught: TaughtClasses) -> TaughtClasses:
+    used = sorted({known.head for known in taught.classes if known.head is not None})
+    classes: list[TaughtClass] = [
+        known if known.head is None else replace(known, head=used.index(known.head)) for known in taught.classes
     ]
-    return Knowledge(classes, [knowledge.heads[number] for number in used], knowledge.tile)
+    return TaughtClasses(classes, [taught.heads[number] for number in used], taught.tile)

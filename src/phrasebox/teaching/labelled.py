@@ -71,7 +71,7 @@ def from_dataset(dataset: Dataset) -> Labelled:
     examples = [example for group in dataset.by_photo() for example in group[:1]]
     if missing := dataset.photo_count - len(examples):
         log.warning(f"{dataset.name}: {missing:,} of its {dataset.photo_count:,} photos are missing, and are left out")
-    names = {kind.id: kind.name.lower() for kind in dataset.classes}
+    names = {category.id: category.name.lower() for category in dataset.classes}
     photos, skipped, looked_for = [], Skipped("photos that cannot be read"), frozenset(names.values())
     for example in examples:
         with skipped.on_fault():
@@ -94,10 +94,10 @@ def joined(parts: Sequence[Labelled]) -> Labelled:
     """Where a photo comes twice, its later boxes count. A class keeps its first id, unless another has that."""
     classes: dict[str, ObjectClass] = {}
     ids: set[int | None] = set()
-    for kind in (kind for part in parts for kind in part.classes):
-        if kind.name.lower() not in classes:
-            free = kind.id if kind.id not in ids else 1 + max(filter(None, ids), default=0)
-            classes[kind.name.lower()] = replace(kind, id=free)
+    for category in (category for part in parts for category in part.classes):
+        if category.name.lower() not in classes:
+            free = category.id if category.id not in ids else 1 + max(filter(None, ids), default=0)
+            classes[category.name.lower()] = replace(category, id=free)
             ids.add(free)
     photos: dict[str, LabelledPhoto] = {}
     for photo in (photo for part in parts for photo in part.photos):
@@ -152,11 +152,11 @@ def _from_pairs(pairs: Iterable[Any]) -> Labelled:
 def _from_pair(given: PhotoSource | Scene, by_name: Mapping[Any, Any], keeps_scene: bool) -> LabelledPhoto:
     photo = layers_of(given).pixels() if isinstance(given, Scene) else open_photo(given)
     boxes_xyxy = {}
-    for kind in checked_classes(list(by_name)) if by_name else ():
-        if kind.name not in by_name or not isinstance(boxes := by_name[kind.name], Iterable):
+    for category in checked_classes(list(by_name)) if by_name else ():
+        if category.name not in by_name or not isinstance(boxes := by_name[category.name], Iterable):
             raise PhraseboxError(f"it is not {_FORM}")
         inside = np.array([box_inside(box, photo.width, photo.height) for box in boxes], np.float32).reshape(-1, 4)
-        boxes_xyxy[kind.name.lower()] = inside / np.array([photo.width, photo.height] * 2, np.float32)
+        boxes_xyxy[category.name.lower()] = inside / np.array([photo.width, photo.height] * 2, np.float32)
     source = (
         Path(given)
         if isinstance(given, str | os.PathLike)

@@ -9,16 +9,16 @@ import numpy as np
 
 from phrasebox.datasets.example import Example, Target
 from phrasebox.evaluation.average_precision import Matches, match_class
-from phrasebox.grounders.taught.blend import NAME_ALONE, Blend
-from phrasebox.grounders.taught.fitting import Fit
-from phrasebox.grounders.taught.head import Head
-from phrasebox.grounders.taught.pooling import inner
-from phrasebox.grounders.taught.samples import Samples, Things, sample_view, space_of
-from phrasebox.grounders.taught.space import Space
 from phrasebox.progress import progress
+from phrasebox.scoring.few_shot.blend import NAME_ALONE, Blend
+from phrasebox.scoring.few_shot.features import inner
+from phrasebox.scoring.few_shot.fitting import Fit
+from phrasebox.scoring.few_shot.head import Head
+from phrasebox.scoring.few_shot.samples import Samples, Things, sample_view, space_of
+from phrasebox.scoring.few_shot.space import Space
 from phrasebox.teaching.choosing import BLENDS
+from phrasebox.teaching.features import FeatureExtractor
 from phrasebox.teaching.labelled import LabelledPhoto
-from phrasebox.teaching.pupil import Pupil
 from phrasebox.values.boxes import as_box
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.instances import Instances
@@ -38,26 +38,28 @@ class Learned:
     """For each class: what each blend found in cross-validation. NAME_ALONE is there if its name can be read."""
 
 
-def learn(pupil: Pupil, classes: Sequence[ObjectClass], photos: Sequence[LabelledPhoto]) -> Learned:
-    names = [kind.name.lower() for kind in classes]
+def learn(extractor: FeatureExtractor, classes: Sequence[ObjectClass], photos: Sequence[LabelledPhoto]) -> Learned:
+    names = [category.name.lower() for category in classes]
     photos = _classes_in_turn(photos, names)
     sample = photos[:_PHOTOS_FOR_SPACE]
-    space = space_of([(view, _things(photo, names)) for photo in sample for view in pupil.views(photo)])
+    space = space_of([(view, _things(photo, names)) for photo in sample for view in extractor.views(photo)])
     fold_of = dict(zip(photos, _folds(photos, names), strict=True))
     folds: list[list[Samples]] = [[] for _ in range(max(fold_of.values()) + 1)]
     quota = max(_SAMPLES // len(photos), _LEAST_SAMPLES_OF_VIEW)
     for photo in progress(photos, "Learning", unit="photo"):
-        folds[fold_of[photo]] += _samples(pupil, photo, names, space, quota)
+        folds[fold_of[photo]] += _samples(extractor, photo, names, space, quota)
     fit = Fit(space, folds, _RIDGE)
     heads = [fit.head(without_fold=fold) for fold in range(len(folds))]
     checked = {photo: heads[fold_of[photo]] for photo in photos[:MOST_CHECKED]}
-    return Learned(fit.head(), _trials(pupil, classes, checked))
+    return Learned(fit.head(), _trials(extractor, classes, checked))
 
 
-def _samples(pupil: Pupil, photo: LabelledPhoto, names: Sequence[str], space: Space, quota: int) -> list[Samples]:
+def _samples(
+    extractor: FeatureExtractor, photo: LabelledPhoto, names: Sequence[str], space: Space, quota: int
+) -> list[Samples]:
     things = _things(photo, names)
-    shown = [(view, things) for view in pupil.views(photo)]
-    if mirror := pupil.mirror_view(photo):
+    shown = [(view, things) for view in extractor.views(photo)]
+    if mirror := extractor.mirror_view(photo):
         shown.append((mirror, things.mirrored()))
     return [sample_view(view, there, space, len(names), quota // len(shown)) for view, there in shown]
 
@@ -87,14 +89,14 @@ def _folds(photos: Sequence[LabelledPhoto], names: Sequence[str]) -> list[int]:
 
 
 def _trials(
-    pupil: Pupil, classes: Sequence[ObjectClass], heads: dict[LabelledPhoto, Head]
+    extractor: FeatureExtractor, classes: Sequence[ObjectClass], heads: dict[LabelledPhoto, Head]
 ) -> list[dict[Blend, Matches]]:
     """`heads` has, for each photo, one that was fitted without it."""
-    queries = pupil.read(classes)
+    query = extractor.read(classes)
     found: list[dict[Blend, list[Instances]]] = [{} for _ in classes]
     for photo, head in progress(heads.items(), "Cross-validating", unit="photo"):
-        named = pupil.find_named(photo, queries)
-        candidates = head.candidates(pupil.views(photo), named, inner)
+        named = extractor.find_by_name(photo, query)
+        candidates = head.candidates(extractor.views(photo), named, inner)
         for column, (by_blend, by_name) in enumerate(zip(found, named, strict=True)):
             for blend in BLENDS:
                 if by_name or not blend.name_share:
@@ -102,18 +104,18 @@ def _trials(
             if by_name:
                 by_blend.setdefault(NAME_ALONE, []).append(by_name)
     trials = []
-    for kind, by_blend in zip(classes, found, strict=True):
-        truth, name = [_truth(photo, kind) for photo in heads], kind.name.lower()
+    for category, by_blend in zip(classes, found, strict=True):
+        truth, name = [_truth(photo, category) for photo in heads], category.name.lower()
         trials.append(
-            {blend: match_class(kind, truth, [{name: one} for one in each]) for blend, each in by_blend.items()}
+            {blend: match_class(category, truth, [{name: one} for one in each]) for blend, each in by_blend.items()}
         )
     return trials
 
 
-def _truth(photo: LabelledPhoto, kind: ObjectClass) -> Example:
+def _truth(photo: LabelledPhoto, category: ObjectClass) -> Example:
     """In a frame of 1×1, since stretching changes no overlap."""
     boxes_xyxy, crowds_xyxy = (
-        tuple(map(as_box, by_name.get(kind.name.lower(), ()))) for by_name in (photo.boxes_xyxy, photo.crowds_xyxy)
+        tuple(map(as_box, by_name.get(category.name.lower(), ()))) for by_name in (photo.boxes_xyxy, photo.crowds_xyxy)
     )
-    target = Target((0, 0), (), boxes_xyxy, class_id=kind.id, crowds_xyxy=crowds_xyxy)
+    target = Target((0, 0), (), boxes_xyxy, class_id=category.id, crowds_xyxy=crowds_xyxy)
     return Example(photo.digest, None, (1, 1), "", (target,))

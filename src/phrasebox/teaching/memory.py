@@ -10,8 +10,8 @@ import numpy as np
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import parse_json, reading, shareable_path
-from phrasebox.grounders.taught.folder import TaughtFolder
 from phrasebox.progress import log
+from phrasebox.scoring.few_shot.folder import TaughtFolder
 from phrasebox.teaching.labelled import LabelledPhoto
 from phrasebox.teaching.photo_paths import keep_local_paths, local_paths
 from phrasebox.values.photo import open_photo

@@ -15,12 +15,10 @@ from torch import Tensor, nn
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading, write_bytes
-from phrasebox.grounders.taught.folder import KIND as TAUGHT_FOLDER
-from phrasebox.grounders.taught.folder import MODEL_PARTS
 from phrasebox.outputs import check_ours, is_free
 from phrasebox.progress import log
 from phrasebox.runtime.folder import (
-    JUDGES_FOLDER,
+    HEADS_FOLDER,
     PROPOSALS_FOLDER,
     SETTINGS_FILE,
     WEIGHTS_FILE,
@@ -28,6 +26,8 @@ from phrasebox.runtime.folder import (
     locked_folder,
     write_model_folder,
 )
+from phrasebox.scoring.few_shot.folder import KIND as TAUGHT_FOLDER
+from phrasebox.scoring.few_shot.folder import MODEL_PARTS
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 METRICS_FILE = "metrics.jsonl"
@@ -36,8 +36,8 @@ _WRITTEN = (*MODEL_PARTS, METRICS_FILE, TAUGHT_FOLDER, PHASES_FOLDER, PRETRAINED
 _SIGNS_OF_A_RUN = (
     CHECKPOINT_FILE,
     f"{PHASES_FOLDER}/*/{CHECKPOINT_FILE}",
-    f"{JUDGES_FOLDER}/*/{CHECKPOINT_FILE}",
-    f"{JUDGES_FOLDER}/*/{SETTINGS_FILE}",
+    f"{HEADS_FOLDER}/*/{CHECKPOINT_FILE}",
+    f"{HEADS_FOLDER}/*/{SETTINGS_FILE}",
     f"{PROPOSALS_FOLDER}/{CHECKPOINT_FILE}",
     f"{PROPOSALS_FOLDER}/{SETTINGS_FILE}",
 )

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from phrasebox.datasets.example import Dataset
 from phrasebox.evaluation.detection import detect_dataset, summarise_detections
-from phrasebox.grounders.loading import DEFAULT_MODEL, load_pipeline
-from phrasebox.model import Model
+from phrasebox.loading import DEFAULT_MODEL, open_model
 from phrasebox.progress import log
 from phrasebox.runtime.folder import ModelFolder
 from phrasebox.runtime.session import Compute
@@ -23,7 +22,7 @@ def teach_classes(
         if not is_first:
             return []
         log.info("To learn classes alone, `phrasebox teach` is quicker and uses every photo")
-        model = Model(load_pipeline(start.path if start else DEFAULT_MODEL, "balanced", compute))
+        model = open_model(start.path if start else DEFAULT_MODEL, "balanced", compute)
         taught = teach_labelled(joined(list(map(from_dataset, train))), out, model, is_part=True).model
         if not val.classes:
             return []

@@ -10,7 +10,6 @@ from phrasebox.errors import PhraseboxError
 
 Box = tuple[float, float, float, float]
 _LARGEST_COORDINATE = 1e9
-_SUPPRESSED_AT_ONCE = 32
 
 
 def as_box(values: ArrayLike) -> Box:
@@ -45,6 +44,11 @@ def mirrored(fractions_xyxy: np.ndarray) -> np.ndarray:
 
 def area(boxes_xyxy: np.ndarray) -> np.ndarray:
     return (boxes_xyxy[..., 2] - boxes_xyxy[..., 0]) * (boxes_xyxy[..., 3] - boxes_xyxy[..., 1])
+
+
+def sides_of(boxes_xyxy: np.ndarray) -> np.ndarray:
+    """(N, 4): the width, height, width and height of boxes in fractions of a photo. None is 0."""
+    return np.tile(np.maximum(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], np.float32(1e-4)), 2)
 
 
 def intersection(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> np.ndarray:
@@ -83,19 +87,3 @@ def around_rotated(box_xyxy: Box, degrees: float) -> Box:
     width, height = (right - left) * cos + (bottom - top) * sin, (right - left) * sin + (bottom - top) * cos
     around_xyxy = cxcywh_to_xyxy(np.array([(left + right) / 2, (top + bottom) / 2, width, height]))
     return checked_box(around_xyxy.round(4).tolist())
-
-
-def suppress_overlaps(boxes_xyxy: np.ndarray, scores: np.ndarray, max_iou: float, limit: int) -> np.ndarray:
-    """Non-maximum suppression: the indices of at most `limit` boxes, best first."""
-    remaining = np.argsort(-scores, kind="stable")
-    kept: list[int] = []
-    while len(remaining) and len(kept) < limit:
-        block = remaining[: min(_SUPPRESSED_AT_ONCE, limit - len(kept))]
-        is_apart = iou(boxes_xyxy[block, None], boxes_xyxy[remaining]) <= max_iou
-        is_left = np.ones(len(remaining), dtype=bool)
-        for position, index in enumerate(block):
-            if is_left[position]:
-                kept.append(index)
-                is_left &= is_apart[position]
-        remaining = remaining[len(block) :][is_left[len(block) :]]
-    return np.array(kept, dtype=np.int64)

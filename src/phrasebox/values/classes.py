@@ -1,4 +1,4 @@
-"""The kinds of thing that `detect` looks for."""
+"""The categories of thing that `detect` looks for."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from phrasebox.errors import PhraseboxError
 from phrasebox.values.examples import ExampleBox, checked_examples
 from phrasebox.values.photo import PhotoSource
-from phrasebox.values.query import Span
 from phrasebox.values.scene import Scene
 
+THRESHOLD = 0.25
+"""The least score of an instance, by default. It is near the best F1 on COCO."""
 MAX_CLASSES = 2000
 MAX_NAME_CHARACTERS = 200
 _SEPARATOR = ". "
@@ -34,18 +35,23 @@ class ObjectClass:
     """The same, of things that it is not."""
 
 
-def examples_of(kind: ObjectClass) -> tuple[tuple[ExampleBox, ...], tuple[ExampleBox, ...]]:
+def examples_of(category: ObjectClass) -> tuple[tuple[ExampleBox, ...], tuple[ExampleBox, ...]]:
     """Its examples and its counter-examples."""
     return (
-        checked_examples(kind.examples, f"examples of {kind.name!r}"),
-        checked_examples(kind.counter_examples, f"counter-examples of {kind.name!r}"),
+        checked_examples(category.examples, f"examples of {category.name!r}"),
+        checked_examples(category.counter_examples, f"counter-examples of {category.name!r}"),
     )
 
 
-def identity_of(kind: ObjectClass) -> dict[str, Any]:
+def identity_of(category: ObjectClass) -> dict[str, Any]:
     """All of a class that can change a result, for JSON. An example's photo counts by its content."""
-    fields = {"name": kind.name, "id": kind.id, "synonyms": list(kind.synonyms), "threshold": kind.threshold}
-    shown = zip(("examples", "counter_examples"), examples_of(kind), strict=True)
+    fields = {
+        "name": category.name,
+        "id": category.id,
+        "synonyms": list(category.synonyms),
+        "threshold": category.threshold,
+    }
+    shown = zip(("examples", "counter_examples"), examples_of(category), strict=True)
     return fields | {key: [[one.photo.digest, *one.box_xyxy] for one in boxes] for key, boxes in shown if boxes}
 
 
@@ -58,7 +64,10 @@ def checked_classes(classes: Iterable[str | ObjectClass]) -> tuple[ObjectClass, 
     checked = tuple(_checked(entry, place) for place, entry in enumerate(classes))
     if not 0 < len(checked) <= MAX_CLASSES:
         raise PhraseboxError(f"there are {len(checked):,} classes; give from 1 to {MAX_CLASSES:,}")
-    for what, values in (("name", [kind.name.lower() for kind in checked]), ("id", [kind.id for kind in checked])):
+    for what, values in (
+        ("name", [category.name.lower() for category in checked]),
+        ("id", [category.id for category in checked]),
+    ):
         seen: set[object] = set()
         for value in values:
             if value in seen:
@@ -79,7 +88,7 @@ def _from_mapping(classes: Mapping[Any, Any]) -> list[ObjectClass]:
     )
 
 
-def listed(names: Iterable[str]) -> tuple[str, list[Span]]:
+def listed(names: Iterable[str]) -> tuple[str, list[tuple[int, int]]]:
     """A caption that lists the names, and their spans in it."""
     names, spans, start = list(names), [], 0
     for name in names:
@@ -89,19 +98,23 @@ def listed(names: Iterable[str]) -> tuple[str, list[Span]]:
 
 
 def _checked(entry: object, place: int) -> ObjectClass:
-    kind = ObjectClass(entry) if isinstance(entry, str) else entry
-    if not isinstance(kind, ObjectClass):
+    category = ObjectClass(entry) if isinstance(entry, str) else entry
+    if not isinstance(category, ObjectClass):
         raise PhraseboxError(f"a class is a string or an ObjectClass, not {type(entry).__name__}")
-    if isinstance(kind.synonyms, str) or not isinstance(kind.synonyms, Sequence):
-        raise PhraseboxError(f"the synonyms of {kind.name!r} must be a list of strings")
-    for name in (kind.name, *kind.synonyms):
+    if isinstance(category.synonyms, str) or not isinstance(category.synonyms, Sequence):
+        raise PhraseboxError(f"the synonyms of {category.name!r} must be a list of strings")
+    for name in (category.name, *category.synonyms):
         if not isinstance(name, str) or not any(map(str.isalnum, name)) or len(name) > MAX_NAME_CHARACTERS:
             raise PhraseboxError(
                 f"a class's name is a word or up to {MAX_NAME_CHARACTERS} characters, not {name!r:.60}"
             )
-    if kind.id is not None and not (isinstance(kind.id, Integral) and 0 <= kind.id < 2**31):
-        raise PhraseboxError(f"the id of {kind.name!r} must be a whole number from 0, not {kind.id!r}")
-    if kind.threshold is not None and not (isinstance(kind.threshold, Real) and 0 <= kind.threshold <= 1):
-        raise PhraseboxError(f"the threshold of {kind.name!r} must be a number from 0 to 1, not {kind.threshold!r}")
-    number, (examples, counter_examples) = place if kind.id is None else int(kind.id), examples_of(kind)
-    return replace(kind, id=number, synonyms=tuple(kind.synonyms), examples=examples, counter_examples=counter_examples)
+    if category.id is not None and not (isinstance(category.id, Integral) and 0 <= category.id < 2**31):
+        raise PhraseboxError(f"the id of {category.name!r} must be a whole number from 0, not {category.id!r}")
+    if category.threshold is not None and not (isinstance(category.threshold, Real) and 0 <= category.threshold <= 1):
+        raise PhraseboxError(
+            f"the threshold of {category.name!r} must be a number from 0 to 1, not {category.threshold!r}"
+        )
+    number, (examples, counter_examples) = place if category.id is None else int(category.id), examples_of(category)
+    return replace(
+        category, id=number, synonyms=tuple(category.synonyms), examples=examples, counter_examples=counter_examples
+    )

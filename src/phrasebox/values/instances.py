@@ -50,6 +50,10 @@ class Instances:
         masks = tuple(self.masks[index] for index in np.arange(len(self))[chosen]) if self.masks else ()
         return Instances(self.boxes_xyxy[chosen], self.scores[chosen], indices, masks)
 
+    def or_whole_photo(self) -> "Instances":
+        """Where there are none, the best guess is a box around the whole photo, with a score of 0."""
+        return self if len(self) else Instances.of([0, 0, 1, 1], [0])
+
     def best_first(self) -> "Instances":
         return self[np.argsort(-self.scores, kind="stable")]
 

@@ -1,13 +1,16 @@
-"""What is asked: a text as the language stage has read it, before any photo is seen."""
+"""What is asked. A caption, a class list and a search are each read into a `Query`, before any photo is seen."""
 
 from dataclasses import dataclass, field, replace
 from enum import Enum
+
+from phrasebox.values.classes import ObjectClass
 
 Span = tuple[int, int]
 HOLDS_FROM = 0.5
 """A relation whose score is under this is marked as one that does not hold."""
 
 PHRASE_TYPES = ("people", "clothing", "bodyparts", "animals", "vehicles", "instruments", "scene", "other")
+_NO_CLASS = ObjectClass("")
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,19 @@ class Word:
     text: str
     start: int
     end: int
+
+
+class Quantifier(Enum):
+    """Which of an entity's instances are asked for."""
+
+    THE = "the"
+    """Those that a caption means. It takes for granted that they are there, even in "every bird"."""
+    EVERY = "every"
+    """All that a class has, however few."""
+    SOME = "some"
+    """Any that satisfy a search."""
+    NONE = "none"
+    """It is negated: "a helmet" in "a rider without a helmet", "the dog" in "all but the dog"."""
 
 
 @dataclass(frozen=True)
@@ -33,31 +49,84 @@ class Place:
     """Only the row or column on this side is counted: "top" in "second from the left in the top row"."""
 
 
+class Link(Enum):
+    """How a subject stands to another thing, as far as their boxes can tell. The values are for people to read."""
+
+    IS = "being"
+    HAS = "having"
+    """Each such thing goes with one subject, as a hat does and a bench does not."""
+    TOUCHES = "on or by"
+    LEFT = "left of"
+    RIGHT = "right of"
+    ABOVE = "above"
+    BELOW = "below"
+
+
 @dataclass(frozen=True)
-class Mention:
-    """A thing that the text names."""
+class Constraint:
+    """What must hold of an entity's instances or, if it is not `wanted`, must not."""
+
+    link: Link
+    thing: "Entity"
+    """One of the query's entities, or one that a word implies, as "helmetless" does."""
+    wanted: bool
+    predicate: str = ""
+    """The words that link the two, where the constraint is wanted."""
+
+
+@dataclass(frozen=True)
+class Entity:
+    """A thing that is asked about: a caption's phrase, or a class."""
 
     span: Span
     type: str
     words: range
     """Its position among the caption's words."""
-    wording: str
-    """The phrase as the detector reads it."""
+    text: str
+    """Its words, lower-cased: "the two brown goats"."""
     noun: str
-    """What it names, without modifiers: "goats" for "two brown goats"."""
+    """What it names, without modifiers: "goats"."""
     count: int | None
     """How many things it names, or None for several."""
-    is_every: bool = False
-    """It asks for all of its kind: "every bird"."""
+    is_all: bool = False
+    """It means all of its category: "every bird"."""
     place: Place | None = None
     place_hints: frozenset[str] = frozenset()
     """Every position and size word in or near it, even where they pick out nothing, as in "looks to the left"."""
-    negated: bool = False
-    """The thing is not asked for: "a helmet" in "a rider without a helmet", "the dog" in "all but the dog"."""
+    quantifier: Quantifier = Quantifier.THE
+    prompt: str = ""
+    """The words for one instance, which a Scorer looks for: "brown goat". Empty for a class's unreadable name."""
+    constraints: tuple[Constraint, ...] = field(default=(), compare=False)
+
+    # Of a class.
+    category: ObjectClass = field(default=_NO_CLASS, compare=False)
+    """With its name, its id and its examples."""
+    synonyms: tuple["Entity", ...] = ()
+    """Its other names, each with a prompt and constraints of its own."""
+    is_few_shot: bool = False
+    """It was taught or has examples, so its looks count beside its names."""
+
+    # Of a search.
+    count_range: tuple[float, float] | None = None
+    """The fewest and the most instances that will do. None for any number."""
+    is_alternative: bool = False
+    """It is joined to the entity before it by "or"."""
+
+    @property
+    def negated(self) -> bool:
+        return self.quantifier is Quantifier.NONE
 
     @property
     def is_worn(self) -> bool:
         return self.type in ("clothing", "bodyparts")
+
+    @property
+    def readings(self) -> tuple["Entity", ...]:
+        return (self, *self.synonyms)
+
+    @property
+    def is_constrained(self) -> bool:
+        return any(reading.constraints for reading in self.readings)
 
 
 @dataclass(frozen=True)
@@ -76,50 +145,24 @@ def fails(relation: Relation) -> bool:
     return relation.score is not None and relation.score < HOLDS_FROM
 
 
-class Link(Enum):
-    """How a subject stands to another thing, as far as their boxes can tell. The values are for people to read."""
-
-    IS = "being"
-    HAS = "having"
-    """Each such thing goes with one subject, as a hat does and a bench does not."""
-    TOUCHES = "on or by"
-    LEFT = "left of"
-    RIGHT = "right of"
-    ABOVE = "above"
-    BELOW = "below"
-
-
-@dataclass(frozen=True)
-class Condition:
-    """What must hold, or must not, of the phrase whose index is `subject`."""
-
-    subject: int
-    link: Link
-    thing: Mention
-    """One of the query's phrases, or a thing that a word implies, as "helmetless" does."""
-    wanted: bool
-    predicate: str = ""
-    """The words that link the two, where the condition is wanted."""
-
-
 @dataclass(frozen=True)
 class Query:
     """It is read once, and can be put to any number of photos."""
 
     caption: str
-    words: tuple[Word, ...]
-    passages: tuple[range, ...]
+    entities: tuple[Entity, ...] = ()
+    main: int | None = None
+    """The index of the entity that it is about."""
+    relations: tuple[Relation, ...] = ()
+    negated_relations: frozenset[Relation] = frozenset()
+    words: tuple[Word, ...] = ()
+    passages: tuple[range, ...] = ()
     """Runs of words that are read together: sentences, or the items of a list. No phrase crosses one's edge."""
-    mentions: tuple[Mention, ...]
-    relations: tuple[Relation, ...]
-    main: int | None
-    conditions: tuple[Condition, ...] = ()
-    denied_relations: frozenset[Relation] = frozenset()
 
     def texts(self, words: range) -> tuple[str, ...]:
         return tuple(self.words[index].text for index in words)
 
     def affirmed(self) -> "Query":
-        """Without the relations that it denies. A grounder knows only what draws two things together."""
-        kept = tuple(relation for relation in self.relations if relation not in self.denied_relations)
-        return replace(self, relations=kept, denied_relations=frozenset())
+        """Without its negated relations. A grounder knows only what draws two things together."""
+        kept = tuple(relation for relation in self.relations if relation not in self.negated_relations)
+        return replace(self, relations=kept, negated_relations=frozenset())

@@ -10,7 +10,6 @@ from PIL import Image
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.values.photo import Photo
-from phrasebox.values.regions import Regions
 
 
 class Layer(Protocol):
@@ -89,7 +88,8 @@ class Scene:
     @property
     def region_boxes(self) -> np.ndarray:
         """(R, 4) [left, top, right, bottom] in pixels: the places in which a model looks for things."""
-        return regions_of(self).boxes_xyxy * np.array([self.width, self.height] * 2, dtype=np.float64)
+        boxes_xyxy = self._layers.known[self.encoder].arrays()["boxes_xyxy"]
+        return boxes_xyxy * np.array([self.width, self.height] * 2, dtype=np.float64)
 
     def thumbnail(self, max_side: int) -> Image.Image:
         """The upright photo, no larger than this many pixels a side."""
@@ -99,19 +99,13 @@ class Scene:
 # Every method of Scene is part of the public interface, so what only the core needs stands apart.
 
 
-def scene_of(photo: Photo, encoder: str, regions: Regions, look_up: LookUp | None = None) -> Scene:
+def scene_of(photo: Photo, encoder: str, regions: Layer, look_up: LookUp | None = None) -> Scene:
     return Scene(encoder, (photo.width, photo.height), Layers(photo, {encoder: regions}, look_up))
 
 
-def scene_without_pixels(width: int, height: int, encoder: str, regions: Regions) -> Scene:
+def scene_without_pixels(width: int, height: int, encoder: str, regions: Layer) -> Scene:
     return Scene(encoder, (width, height), Layers(None, {encoder: regions}))
 
 
 def layers_of(scene: Scene) -> Layers:
     return scene._layers
-
-
-def regions_of(scene: Scene) -> Regions:
-    regions = scene._layers.known[scene.encoder]
-    assert isinstance(regions, Regions)
-    return regions

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from phrasebox.grounders.graph_inputs import HINT_WIDTH
+from phrasebox.grounding.graph_inputs import HINT_WIDTH
 from phrasebox.language.word_states import WORD_WIDTH
 from phrasebox.networks.context_graph.additions.heads import CONFIDENCE
 from phrasebox.networks.context_graph.network import ContextGraph
@@ -17,7 +17,7 @@ _OUTPUTS = (
 
 
 def export_context_graph(network: ContextGraph) -> bytes:
-    """The inputs are those of `grounders.graph_inputs`, and every count in them is free."""
+    """The inputs are those of `grounding.graph_inputs`, and every count in them is free."""
     architecture = network.architecture
     # Each size differs from the others, so that the tracer cannot confuse two axes.
     sizes = {"R": 11 * 12, "H": 11, "W": 12, "P": 2, "T": 5, "N": 3, "E": 4, "U": 6}

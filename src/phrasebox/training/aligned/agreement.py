@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.grounder import softmax
 from phrasebox.language.parser import FindPhrases
 from phrasebox.networks.aligned.network import AlignedEncoder
 from phrasebox.progress import progress
@@ -23,6 +22,7 @@ from phrasebox.training.aligned.model import Aligned
 from phrasebox.training.aligned.tasks import layer_figures
 from phrasebox.values.boxes import area, iou
 from phrasebox.values.photo import open_photo
+from phrasebox.values.probability import softmax
 
 _SHARPNESS = 2
 _LIKENESS = 20
@@ -50,8 +50,8 @@ def find_matches(model: Aligned, train: Sequence[Captioned], find: FindPhrases) 
         if not (cases := unboxed_cases(captions, find)):
             continue
         regions, chosen_xyxy = source.encode(open_photo(cases[0].photo)), model.supply.regions(cases[0]).boxes_xyxy
-        queries = source.embed([mention.wording for case in cases for mention in case.query.mentions])
-        numbers = np.repeat(np.arange(len(cases)), [len(case.query.mentions) for case in cases])
+        queries = source.embed([mention.text for case in cases for mention in case.query.entities])
+        numbers = np.repeat(np.arange(len(cases)), [len(case.query.entities) for case in cases])
         # Each of the detector's regions votes for those of the encoder that it overlaps.
         overlaps = iou(regions.boxes_xyxy[:, None], chosen_xyxy)
         votes = softmax(_SHARPNESS * regions.logits(queries)) @ (overlaps * (overlaps > 0.5)) ** 3

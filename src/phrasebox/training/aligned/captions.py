@@ -54,7 +54,7 @@ def unboxed_cases(captions: Iterable[Captioned], find: FindPhrases) -> list[Case
             query = parse_text(" ".join(caption.words), find)
         except PhraseboxError:  # Such a caption still serves the paper's objectives, which need no phrases.
             continue
-        if query.mentions:
+        if query.entities:
             cases.append(Case(caption.photo_id, caption.photo, query, no_boxes, no_boxes))
     return cases
 

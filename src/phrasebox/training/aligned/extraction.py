@@ -10,17 +10,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from phrasebox.datasets.example import Dataset, Example
+from phrasebox.encoders.labelled import LabelledRegions
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.aligned import mixed_estimates
-from phrasebox.grounders.rules import Rules
+from phrasebox.grounding.aligned import mixed_estimates
 from phrasebox.language.parser import parse_spans
 from phrasebox.progress import Skipped
+from phrasebox.scoring.zero_shot import ZeroShotScorer
 from phrasebox.training.aligned.model import Aligned
 from phrasebox.training.splits import has_box, spread
 from phrasebox.values.boxes import iou
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Query
-from phrasebox.vision.labelled import LabelledRegions
 
 _CAPTIONS_PER_BATCH = 32
 MIXES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
@@ -63,7 +63,7 @@ def boxed_cases(dataset: Dataset, model: Aligned, max_photos: int | None = None)
 
 def photo_ids(cases: Sequence[Case]) -> list[str]:
     """The photo of each phrase."""
-    return [case.photo_id for case in cases for _ in case.query.mentions]
+    return [case.photo_id for case in cases for _ in case.query.entities]
 
 
 def batch_of(model: Aligned, cases: Sequence[Case], annotated: bool = False) -> dict[str, Tensor]:
@@ -132,13 +132,9 @@ def right_by_mix(model: Aligned, cases: Sequence[Case], layer: int) -> np.ndarra
     source, right = model.supply.source, []
     assert source is not None
     for case in cases:
-        regions, chosen = source.encode(open_photo(case.photo)), model.supply.regions(case)
+        scorer, chosen = ZeroShotScorer(source, source.encode(open_photo(case.photo))), model.supply.regions(case)
         scores = model.network.scores(batch_of(model, [case]), layer)[-1].cpu().numpy()
-        logits = regions.logits(source.embed([mention.wording for mention in case.query.mentions]))
-        estimates = [
-            mixed_estimates(regions.boxes_xyxy, logits, chosen.boxes_xyxy, scores, case.query, mix, 1, Rules())
-            for mix in MIXES
-        ]
+        estimates = [mixed_estimates(scorer, case.query, chosen.boxes_xyxy, scores, mix, 1) for mix in MIXES]
         boxes_xyxy = np.array([[estimate.candidates.boxes_xyxy[0] for estimate in row] for row in estimates])
         right.append(iou(boxes_xyxy, case.truth_xyxy) >= 0.5)
     return np.hstack(right)

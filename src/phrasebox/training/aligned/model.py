@@ -12,23 +12,23 @@ from safetensors.numpy import save
 from torch import Tensor
 
 from phrasebox.datasets.bottom_up import BottomUpFile
+from phrasebox.encoders.labelled import LabelledRegions, stack_regions
+from phrasebox.encoders.owlvit import OwlVit
+from phrasebox.encoders.store import SceneStore, StoredSource
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_text, reading, write_bytes
-from phrasebox.grounders.aligned import KIND, LABELS_FILE, TOKENIZER_FILE
+from phrasebox.grounding.aligned import KIND
 from phrasebox.language.pieces import PieceReader
 from phrasebox.networks.aligned.checkpoints import HubCheckpoint
 from phrasebox.networks.aligned.export import export_aligned
 from phrasebox.networks.aligned.network import LABEL_PIECES, AlignedEncoder
 from phrasebox.networks.aligned.settings import Layout
-from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
+from phrasebox.runtime.folder import LABELS_FILE, SETTINGS_FILE, TOKENIZER_FILE, ModelFolder
 from phrasebox.runtime.hub import REGIONS
 from phrasebox.runtime.session import Compute
 from phrasebox.training.aligned.regions import RegionSupply, common_nouns, lazy_finder
 from phrasebox.training.checkpoint import finish, load_weights, on_first_process
 from phrasebox.training.loop import as_tensors
-from phrasebox.vision.labelled import LabelledRegions, stack_regions
-from phrasebox.vision.owlvit import OwlVit
-from phrasebox.vision.store import SceneStore, StoredSource
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from phrasebox.datasets.bottom_up import BottomUpFile
+from phrasebox.encoders.labelled import LabelledRegions, label_regions
+from phrasebox.encoders.source import RegionSource
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.loading import open_finder
 from phrasebox.language import lexicon
 from phrasebox.language.inflection import singular
 from phrasebox.language.parser import FindPhrases, parse_text
 from phrasebox.language.word_states import WordEncoder
+from phrasebox.loading import open_finder
 from phrasebox.progress import Skipped, progress
 from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.labelled import LabelledRegions, label_regions
-from phrasebox.vision.source import RegionSource
 
 _LABELS = 600
 _CAPTIONS_READ = 5000
@@ -84,7 +84,7 @@ def common_nouns(captions: Sequence[str], find: Callable[[], FindPhrases]) -> li
     refused = Skipped("captions")  # They are not reported: each still serves training.
     for caption in captions[:: 1 + len(captions) // _CAPTIONS_READ]:
         with refused.on_fault():
-            counts.update(singular(mention.noun) for mention in parse_text(caption, find()).mentions)
+            counts.update(singular(mention.noun) for mention in parse_text(caption, find()).entities)
     nouns = [
         noun for noun, _ in counts.most_common() if noun.isalpha() and noun not in lexicon.COLOURS | lexicon.GROUPS
     ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation.statistics import mean_with_interval
-from phrasebox.grounders.aligned import KIND
+from phrasebox.grounding.aligned import KIND
 from phrasebox.language.parser import FindPhrases
 from phrasebox.progress import log
 from phrasebox.training.aligned.agreement import Agreeing, find_matches

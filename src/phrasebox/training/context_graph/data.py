@@ -9,31 +9,23 @@ import numpy as np
 import torch
 
 from phrasebox.datasets.example import Example
+from phrasebox.encoders.regions import Regions
+from phrasebox.encoders.source import RegionSource
 from phrasebox.evaluation import absent
-from phrasebox.grounders.appraisal import Appraiser
-from phrasebox.grounders.graph_inputs import (
-    appraisal_inputs,
-    appraisals_of,
-    predicate_words,
-    query_pairs,
-    query_texts,
-    region_inputs,
-    text_inputs,
-    texts_read,
-)
+from phrasebox.grounding.graph_inputs import query_pairs, text_inputs
 from phrasebox.language import lexicon
+from phrasebox.language.entities import describe, with_prompt
 from phrasebox.language.inflection import singular
-from phrasebox.language.mentions import describe
 from phrasebox.language.parser import FindPhrases, parse_spans, parse_text
-from phrasebox.language.word_states import WordEncoder
+from phrasebox.language.word_states import WordEncoder, predicate_words
 from phrasebox.networks.context_graph.proposals import PhotoTensors
 from phrasebox.progress import Skipped, progress
+from phrasebox.scoring import rescoring
+from phrasebox.scoring.prompts import graph_texts, texts_read
 from phrasebox.training.context_graph.expressions import made_up, mirror_words
 from phrasebox.values.boxes import enclosing, mirrored
 from phrasebox.values.photo import open_photo
-from phrasebox.values.query import Mention, Query
-from phrasebox.values.regions import Regions
-from phrasebox.vision.source import RegionSource
+from phrasebox.values.query import Entity, Query
 
 _MADE_UP_PER_STEP = 3
 _ABSENT_PER_STEP = 6
@@ -46,7 +38,7 @@ class Caption:
     query: Query
     boxes_xyxy: tuple[np.ndarray, ...]
     """For each phrase its (I, 4) true boxes as fractions. I is 0 where it has no label."""
-    absent: tuple[Mention, ...] = ()
+    absent: tuple[Entity, ...] = ()
     """The phrases whose things the annotation says are not there."""
 
 
@@ -60,13 +52,13 @@ class PhotoItem:
     made_up: list[tuple[Caption, Caption]]
     named: set[str]
     """Every word of the captions, in the singular."""
-    plainly_absent: list[Mention]
+    plainly_absent: list[Entity]
     rehearsed: list[tuple[Caption, Caption]] = field(default_factory=list)
     """In fine-tuning: sentences that the starting model has boxed."""
 
     @property
-    def annotated_absent(self) -> list[Mention]:
-        return [mention for caption, _ in self.captions for mention in caption.absent]
+    def annotated_absent(self) -> list[Entity]:
+        return [entity for caption, _ in self.captions for entity in caption.absent]
 
     def regions(self) -> Regions:
         return self.source.encode(open_photo(self.path))
@@ -80,7 +72,7 @@ class Batch:
     phrase_counts: list[int]
     edge_counts: list[int]
     appraisals: list[np.ndarray]
-    """Empty unless the network is appraised."""
+    """Each photo's logits from the rescoring head, for a network that reads them."""
 
 
 def read_photos(
@@ -95,7 +87,8 @@ def read_photos(
             source.encode(open_photo(first.photo))
             if captions := _captions(examples, find, skipped):
                 extra = _captions(made_up(examples, rng), find, Skipped("made-up captions")) if rng else []
-                plain = [describe((0, 0), range(0), text.split()) for text in absent.absent_phrases(examples)[0]]
+                texts = absent.absent_phrases(examples)[0]
+                plain = [with_prompt(describe((0, 0), range(0), text.split())) for text in texts]
                 named = absent.caption_words(examples)
                 items.append(PhotoItem(first.photo_id, first.photo, source, captions, extra, named, plain))
     skipped.report(is_any_left=any(map(_boxed, items)), otherwise="no photo with a boxed phrase could be read")
@@ -119,16 +112,16 @@ def _caption(example: Example, find: FindPhrases) -> Caption | None:
         return None
     if not example.referring:
         query = parse_spans(example.caption, [target.span for target in example.targets]).affirmed()
-        # A denied thing has no box by rule, though the photo may hold one.
-        pairs = zip(query.mentions, example.targets, strict=True)
+        # A negated thing has no box by rule, though the photo may hold one.
+        pairs = zip(query.entities, example.targets, strict=True)
         return Caption(
-            query, tuple(boxes), tuple(mention for mention, target in pairs if target.absent and not mention.negated)
+            query, tuple(boxes), tuple(entity for entity, target in pairs if target.absent and not entity.negated)
         )
     query = parse_text(example.caption, find).affirmed()
     # In RefCOCO "red shirt" means its wearer. Learning that would put every shirt's box around a person.
-    if query.main is None or query.mentions[query.main].type in ("clothing", "bodyparts"):
+    if query.main is None or query.entities[query.main].type in ("clothing", "bodyparts"):
         return None
-    return Caption(query, tuple(boxes[0][: int(index == query.main)] for index in range(len(query.mentions))))
+    return Caption(query, tuple(boxes[0][: int(index == query.main)] for index in range(len(query.entities))))
 
 
 class Batcher:
@@ -139,27 +132,27 @@ class Batcher:
         train: Sequence[PhotoItem],
         val: Sequence[PhotoItem],
         words: WordEncoder,
-        appraiser: Appraiser | None = None,
+        rescorer: rescoring.Rescorer | None = None,
     ) -> None:
-        self._appraiser = appraiser
+        self.rescorer = rescorer
         items = [*train, *val]
         pairs = (pair for item in items for pair in item.captions + item.made_up + item.rehearsed)
         queries = [caption.query for pair in pairs for caption in pair]
         passages = {query.texts(passage) for query in queries for passage in query.passages} | {("with",)}
         passages |= {predicate_words(relation.predicate) for query in queries for relation in query.relations}
         self._words = {texts: words.encode([texts])[0] for texts in progress(passages, "Reading", unit="sentence")}
-        mentions = [mention for query in queries for mention in query.mentions]
-        mentions += [mention for item in items for mention in item.plainly_absent]
+        entities = [entity for query in queries for entity in query.entities]
+        entities += [entity for item in items for entity in item.plainly_absent]
         # In sorted order neighbours share their first words, which the text tower computes once.
         texts = sorted(
-            set(texts_read(mentions)) if appraiser else {text for one in mentions for text in query_texts(one)}
+            set(texts_read(entities)) if rescorer else {text for one in entities for text in graph_texts(one)}
         )
         self._queries: dict[str, np.ndarray] = {}
         for first in progress(range(0, len(texts), 480), "Reading phrases", unit="batch"):
             part = texts[first : first + 480]
             self._queries.update(zip(part, items[0].source.embed(part), strict=True))
         reserved = {absent.noun_of(text) for text in absent.PLAIN}
-        self._pool = [mention for item in train for mention in _boxed(item) if singular(mention.noun) not in reserved]
+        self._pool = [entity for item in train for entity in _boxed(item) if singular(entity.noun) not in reserved]
 
     def training_batch(self, items: Sequence[PhotoItem], mirror: bool, rng: np.random.Generator) -> Batch:
         sides = [int(mirror and rng.random() < 0.5) for _ in items]
@@ -177,13 +170,13 @@ class Batcher:
         )
 
     def _batch(
-        self, items: Sequence[PhotoItem], captions: list[list[Caption]], sides: list[int], missing: list[list[Mention]]
+        self, items: Sequence[PhotoItem], captions: list[list[Caption]], sides: list[int], missing: list[list[Entity]]
     ) -> Batch:
         flat = [caption for photo_captions in captions for caption in photo_captions]
         text = text_inputs([caption.query for caption in flat], self._word_states, self._query_vectors)
         if fewest := min(map(len, missing)):
             text["absent_queries"] = np.stack(
-                [query_pairs(mentions[:fewest], self._query_vectors) for mentions in missing]
+                [query_pairs(entities[:fewest], self._query_vectors) for entities in missing]
             )
         edge_counts = [sum(len(caption.query.relations) for caption in photo_captions) for photo_captions in captions]
         edge_counts[0] += len(text["edges"]) - sum(edge_counts)  # The edge between no phrases, if there is one.
@@ -196,35 +189,35 @@ class Batcher:
         regions = [
             item.regions().mirrored() if side else item.regions() for item, side in zip(items, sides, strict=True)
         ]
-        appraisals, presence = self._appraised(regions, captions, [mentions[:fewest] for mentions in missing])
+        appraisals, presence = self._rescored(regions, captions, [entities[:fewest] for entities in missing])
         return Batch(
             list(map(_photo_tensors, regions)), text | presence, labels, phrase_counts, edge_counts, appraisals
         )
 
-    def _appraised(
-        self, regions: Sequence[Regions], captions: list[list[Caption]], missing: list[list[Mention]]
+    def _rescored(
+        self, regions: Sequence[Regions], captions: list[list[Caption]], missing: list[list[Entity]]
     ) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
-        """Each photo's appraisals, and the presence logits of all phrases and of all absent ones."""
-        if not self._appraiser:
+        """Each photo's logits from the rescoring head, and the presence logits of its phrases and absent ones."""
+        if not self.rescorer:
             return [], {}
         appraisals, present, absent = [], [], []
-        for photo, photo_captions, lacking in zip(regions, captions, missing, strict=True):
-            mentions = [mention for caption in photo_captions for mention in caption.query.mentions]
-            inputs = appraisal_inputs(
-                photo, appraisals_of(photo, mentions + lacking, self._appraiser, self._query_vectors)
+        for photo, photo_captions, its_absent in zip(regions, captions, missing, strict=True):
+            entities = [entity for caption in photo_captions for entity in caption.query.entities]
+            inputs = rescoring.graph_inputs(
+                photo, self.rescorer(photo, [one.prompt for one in entities + its_absent], self._query_vectors)
             )
-            appraisals.append(inputs["appraisals"][: len(mentions)])
-            present.append(inputs["appraised_presence"][: len(mentions)])
-            absent.append(inputs["appraised_presence"][len(mentions) :])
+            appraisals.append(inputs["appraisals"][: len(entities)])
+            present.append(inputs["appraised_presence"][: len(entities)])
+            absent.append(inputs["appraised_presence"][len(entities) :])
         return appraisals, {"appraised_presence": np.concatenate(present), "appraised_absent": np.concatenate(absent)}
 
-    def _absent(self, item: PhotoItem, rng: np.random.Generator) -> list[Mention]:
+    def _absent(self, item: PhotoItem, rng: np.random.Generator) -> list[Entity]:
         annotated = item.annotated_absent
         found = [annotated[index] for index in rng.permutation(len(annotated))[: _ABSENT_PER_STEP - 2]]
         found += self._unmentioned(item, rng)
         return [found[index % len(found)] for index in range(_ABSENT_PER_STEP)] if found else []
 
-    def _unmentioned(self, item: PhotoItem, rng: np.random.Generator) -> list[Mention]:
+    def _unmentioned(self, item: PhotoItem, rng: np.random.Generator) -> list[Entity]:
         """Phrases of other photos that are most likely absent from this one.
 
         Captions leave out much that is there, so where there are people, no person, garment or body part counts.
@@ -232,16 +225,16 @@ class Batcher:
         boxed = _boxed(item)
         if not self._pool or not boxed:
             return []
-        nouns = self._query_vectors([query_texts(mention)[1] for mention in boxed])
-        types = {mention.type for mention in boxed}
+        nouns = self._query_vectors([graph_texts(entity)[1] for entity in boxed])
+        types = {entity.type for entity in boxed}
         unsure = {"people", "clothing", "bodyparts"} if types & {"people", "clothing"} else set()
         unsure |= {"bodyparts"} if "animals" in types else set()
         found = []
-        for mention in (self._pool[index] for index in rng.integers(len(self._pool), size=20 * _ABSENT_PER_STEP)):
-            if mention.type in unsure or singular(mention.noun) in item.named or mention.noun in lexicon.GROUPS:
+        for entity in (self._pool[index] for index in rng.integers(len(self._pool), size=20 * _ABSENT_PER_STEP)):
+            if entity.type in unsure or singular(entity.noun) in item.named or entity.noun in lexicon.GROUPS:
                 continue
-            if (nouns * self._queries[query_texts(mention)[1]]).sum(axis=1).max() < _LOOK_ALIKE:
-                found.append(mention)
+            if (nouns * self._queries[graph_texts(entity)[1]]).sum(axis=1).max() < _LOOK_ALIKE:
+                found.append(entity)
             if len(found) == _ABSENT_PER_STEP:
                 break
         return found
@@ -255,15 +248,15 @@ class Batcher:
 
 def noun_counts(items: Iterable[PhotoItem]) -> Counter[str]:
     """For each noun, the number of photos in which it has a box."""
-    photos = {item.path: {singular(mention.noun) for mention in _boxed(item)} for item in items}
+    photos = {item.path: {singular(entity.noun) for entity in _boxed(item)} for item in items}
     return Counter(noun for nouns in photos.values() for noun in nouns)
 
 
-def _boxed(item: PhotoItem) -> list[Mention]:
+def _boxed(item: PhotoItem) -> list[Entity]:
     pairs = (
-        pair for caption, _ in item.captions for pair in zip(caption.query.mentions, caption.boxes_xyxy, strict=True)
+        pair for caption, _ in item.captions for pair in zip(caption.query.entities, caption.boxes_xyxy, strict=True)
     )
-    return [mention for mention, boxes in pairs if len(boxes)]
+    return [entity for entity, boxes in pairs if len(boxes)]
 
 
 def _padded(boxes_xyxy: np.ndarray) -> np.ndarray:
@@ -274,5 +267,5 @@ def _padded(boxes_xyxy: np.ndarray) -> np.ndarray:
 
 
 def _photo_tensors(regions: Regions) -> PhotoTensors:
-    arrays = region_inputs(regions)
+    arrays = regions.network_inputs()
     return PhotoTensors(**{name: torch.from_numpy(array.copy()).float() for name, array in arrays.items()})

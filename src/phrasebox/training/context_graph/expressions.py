@@ -9,9 +9,9 @@ import numpy as np
 
 from phrasebox.datasets.example import Example, Target
 from phrasebox.language import lexicon
-from phrasebox.language.class_names import read_learned_class
+from phrasebox.language.class_names import read_literally
+from phrasebox.language.entities import describe
 from phrasebox.language.inflection import plural, singular
-from phrasebox.language.mentions import describe
 from phrasebox.language.words import split_words
 from phrasebox.values.boxes import Box, area, as_box, iou, share_inside
 from phrasebox.values.classes import ObjectClass, listed
@@ -72,7 +72,7 @@ def class_caption(example: Example, classes: Sequence[ObjectClass]) -> Example:
         name = names[target.class_id]
         if len(target.boxes_xyxy) == 1:
             phrases.append((name, target))
-        elif target.boxes_xyxy and not read_learned_class(ObjectClass(name)).has_conditions:
+        elif target.boxes_xyxy and not read_literally(name).constraints:
             phrases.append((plural(name), target))
     caption, spans = listed(text for text, _ in phrases)
     targets = tuple(replace(target, span=span) for (_, target), span in zip(phrases, spans, strict=True))

@@ -1,22 +1,26 @@
 """Go on training a context graph model on a user's data, and never end with a worse one."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from safetensors import safe_open
 from torch import nn
 
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
 from phrasebox.files import reading
-from phrasebox.grounders.graph import Decision
-from phrasebox.grounders.loading import decision_of, fingerprint
+from phrasebox.grounding.context_graph import Decision
+from phrasebox.loading import DEFAULT_MODEL, decision_of, fingerprint
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
-from phrasebox.training.checkpoint import load_weights
-from phrasebox.training.context_graph.calibration import judged, nouns_boxed_otherwise
+from phrasebox.training.checkpoint import CHECKPOINT_FILE, load_weights
+from phrasebox.training.context_graph.calibration import nouns_boxed_otherwise, outcomes
 from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
 from phrasebox.training.loop import Schedule
+from phrasebox.upgrade import RETIRED_FINGERPRINT, warn_of_retired_model
 
 RECIPE = GraphRecipe(
     schedule=Schedule(0, batch_size=6, learning_rate=6e-4, weight_decay=0, validations=6), epochs=None, first_stage=0
@@ -59,22 +63,34 @@ def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tune
     recipe = task.recipe
     if recipe.epochs is None:
         recipe = replace(recipe, epochs=float(np.clip(_PHOTOS_SEEN / task.size, *_EPOCHS)))
-    tuning = _Tuning(task.train, task.val, task.batcher, recipe, task.decoder, decision_of(start))
+    tuning = _Tuning(task.train, task.val, task.batcher, recipe, task.scorer, task.is_final, decision_of(start))
     original, network = open_network(start), open_network(start)
     before = tuning.marks(original)
     start_decision = tuning.decision
     tuning.decision = tuning.with_nouns_counted(start_decision)
     can_calibrate = before.is_present.sum() >= _ENOUGH_TO_CALIBRATE
+    start_fingerprint = fingerprint(start.path)
+    if _began_from_retired_model(out) and start_fingerprint == fingerprint(DEFAULT_MODEL):
+        warn_of_retired_model()
+        # Its checkpoint is of a network without the rescoring head's logits, which the start's calibration cannot fit.
+        network = ContextGraph(replace(network.architecture, appraised=False))
+        tuning.batcher.rescorer, start_fingerprint, can_calibrate = None, RETIRED_FINGERPRINT, True
     if not can_calibrate:  # The starting gate would go on taking the detector's box, whatever the network learns.
         nouns = nouns_boxed_otherwise(one for item in task.train for one in tuning.answers(original, [item])[0])
         tuning.decision = replace(tuning.decision, taught=tuple(sorted(nouns.union(start_decision.taught))))
-    tuning.train_network(network, out, seed, {"start": fingerprint(start.path)})
+    tuning.train_network(network, out, seed, {"start": start_fingerprint})
     if can_calibrate:
         tuning.decision = tuning.calibrated(network, start_decision)
     after = tuning.marks(network)
     if after.right.sum() < before.right.sum():
         return Tuned(original, start_decision, before, before)
     return Tuned(network, tuning.decision, before, after)
+
+
+def _began_from_retired_model(out: Path) -> bool:
+    with suppress(Exception), safe_open(out / CHECKPOINT_FILE, "pt") as file:  # Training names any fault of the file.
+        return bool(json.loads(file.metadata()["phrasebox"])["run"]["start"] == RETIRED_FINGERPRINT)
+    return False
 
 
 @dataclass
@@ -94,7 +110,7 @@ class _Tuning(GraphTask):
             ]
             cases += [
                 (item.photo_id, fits and presence >= self.decision.threshold, True)
-                for fits, presence in judged(answers, self.decision, self.decoder)
+                for fits, presence in outcomes(answers, self.decision)
             ]
         photo_ids, right, is_present = zip(*cases, strict=True)
         return Marks(list(photo_ids), np.array(right), np.array(is_present))

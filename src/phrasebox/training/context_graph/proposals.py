@@ -10,6 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from phrasebox.datasets.example import Example
+from phrasebox.encoders import resnet
+from phrasebox.encoders.source import RegionSource
+from phrasebox.encoders.store import SceneStore
 from phrasebox.errors import PhraseboxError
 from phrasebox.networks.region_proposals import RegionProposals, proposal_losses
 from phrasebox.progress import progress
@@ -19,9 +22,6 @@ from phrasebox.training.checkpoint import finish
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.values.boxes import iou
 from phrasebox.values.photo import open_photo
-from phrasebox.vision import resnet
-from phrasebox.vision.source import RegionSource
-from phrasebox.vision.store import SceneStore
 
 _EPOCHS = 4
 _BATCH_SIZE = 8

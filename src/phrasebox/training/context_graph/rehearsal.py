@@ -1,25 +1,25 @@
 """Sentences about a photo's everyday things, boxed by the model that fine-tuning starts from.
 
-A user's data names few kinds of thing, and a network that sees nothing else forgets the rest. Learning its own earlier
+A user's data names few categories, and a network that sees nothing else forgets the rest. Learning its own earlier
 answers beside the new ones keeps them, and needs none of the data that it was first trained on.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from phrasebox.grounders.graph import GraphGrounder
-from phrasebox.grounders.grounder import Estimate
-from phrasebox.grounders.rules import Rules
+from phrasebox.encoders.regions import Regions
+from phrasebox.grounding.context_graph import GraphGrounder
+from phrasebox.language.entities import noun_type
 from phrasebox.language.inflection import plural
-from phrasebox.language.mentions import noun_type
 from phrasebox.language.parser import parse_spans
 from phrasebox.progress import progress
+from phrasebox.scoring.zero_shot import ZeroShotScorer
+from phrasebox.solving.results import Estimate
 from phrasebox.training.context_graph.data import Caption, PhotoItem
 from phrasebox.values.boxes import enclosing, iou, mirrored
 from phrasebox.values.query import Query
-from phrasebox.values.regions import Regions
 
 _COMMON_NOUNS, _SEEN_NOUNS = 200, 30
 _SENTENCES, _PHRASES = 6, 4
@@ -28,20 +28,26 @@ _GARMENT_LINKS = ("in", "wearing")
 _LINKS = ("with", "near", "on", "and", "stands in", "plays with", "sits by", "holding", "in front of")
 
 
-def with_rehearsal(items: Sequence[PhotoItem], teacher: GraphGrounder, rng: np.random.Generator) -> list[PhotoItem]:
+def with_rehearsal(
+    items: Sequence[PhotoItem],
+    teacher: GraphGrounder,
+    scorer_of: Callable[[Regions], ZeroShotScorer],
+    rng: np.random.Generator,
+) -> list[PhotoItem]:
     """The items with `rehearsed` filled in. A teacher that has no counts of its nouns leaves it empty."""
     counts = teacher.decision.familiar
     if not counts:
         return list(items)
     common = sorted(counts, key=lambda noun: -counts[noun])[:_COMMON_NOUNS]
-    queries, filled = teacher.source.embed(common), []
+    filled = []
     for item in progress(items, "Recalling", unit="photo"):
-        regions = item.regions()
-        likeliest = [common[index] for index in np.argsort(-regions.logits(queries).max(axis=1))[:_SEEN_NOUNS]]
-        # What the user's captions name, they may be correcting.
+        scorer = scorer_of(item.regions())
+        presence = np.array([present for present, _ in scorer.phrase_scores(common)])
+        likeliest = [common[index] for index in np.argsort(-presence)[:_SEEN_NOUNS]]
+        # The user's captions may be correcting the model on the nouns that they name, so those are left out.
         seen = {noun: counts[noun] for noun in likeliest if noun not in item.named}
         sentences = [_sentence(seen, rng) for _ in range(_SENTENCES)] if seen else []
-        filled.append(replace(item, rehearsed=[_boxed_by(teacher, regions, query) for query in sentences]))
+        filled.append(replace(item, rehearsed=[_boxed_by(teacher, scorer, query) for query in sentences]))
     return filled
 
 
@@ -59,8 +65,8 @@ def _sentence(counts: dict[str, int], rng: np.random.Generator) -> Query:
     return parse_spans(text, spans)
 
 
-def _boxed_by(teacher: GraphGrounder, regions: Regions, query: Query) -> tuple[Caption, Caption]:
-    boxes_xyxy = tuple(_label(estimate).astype(np.float32) for estimate in teacher.estimate(regions, query, 1, Rules()))
+def _boxed_by(teacher: GraphGrounder, scorer: ZeroShotScorer, query: Query) -> tuple[Caption, Caption]:
+    boxes_xyxy = tuple(_label(estimate).astype(np.float32) for estimate in teacher.estimate(scorer, query, 1))
     return Caption(query, boxes_xyxy), Caption(query, tuple(map(mirrored, boxes_xyxy)))
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from phrasebox.errors import PhraseboxError, check_choice
-from phrasebox.grounders.loading import DEFAULT_MODEL, open_graph_folder
-from phrasebox.grounders.similarity import Similarity
+from phrasebox.grounding.similarity import Similarity
+from phrasebox.loading import DEFAULT_MODEL, open_graph_folder
 from phrasebox.runtime.folder import ModelFolder
 from phrasebox.training.context_graph import fine_tuning
 from phrasebox.training.context_graph.task import PRESETS, GraphRecipe

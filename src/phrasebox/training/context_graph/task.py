@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -11,14 +11,14 @@ import torch
 from accelerate import PartialState
 from torch import Tensor, nn
 
-from phrasebox.grounders.choice import Outputs
-from phrasebox.grounders.decoder import Decoder
-from phrasebox.grounders.gate import KNOWN
-from phrasebox.grounders.graph import KIND, Decision
+from phrasebox.encoders.regions import Regions
+from phrasebox.grounding.context_graph import KIND, Decision, Outputs
+from phrasebox.grounding.gate import MIN_PHOTOS
 from phrasebox.networks.context_graph.losses import LossWeights, graph_losses
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.proposals import PhotoTensors
 from phrasebox.networks.context_graph.settings import Architecture
+from phrasebox.solving.scorer import Scorer
 from phrasebox.training.checkpoint import data_digest, round_to_stored
 from phrasebox.training.context_graph.calibration import (
     CaptionOutputs,
@@ -78,7 +78,9 @@ class GraphTask:
     val: Sequence[PhotoItem]
     batcher: Batcher
     recipe: GraphRecipe
-    decoder: Decoder
+    scorer: Callable[[Regions], Scorer]
+    is_final: bool
+    """Eq. 12's choice stands, as in the paper."""
 
     @property
     def size(self) -> int:
@@ -93,14 +95,16 @@ class GraphTask:
     def calibrated(self, network: nn.Module, decision: Decision) -> Decision:
         """The decision with this task's nouns counted in, and all its figures chosen on val."""
         answers, absent_logits = self.answers(network, self.val)
-        decision = calibrate_boxes(answers, self.with_nouns_counted(decision), self.decoder)
+        decision = calibrate_boxes(answers, self.with_nouns_counted(decision))
         return calibrate_presence(answers, absent_logits, decision)
 
     def with_nouns_counted(self, decision: Decision) -> Decision:
         if decision.familiar is None:
             return decision
         counts = Counter(decision.familiar) + noun_counts(self.train)
-        return replace(decision, familiar={noun: count for noun, count in sorted(counts.items()) if count >= KNOWN})
+        return replace(
+            decision, familiar={noun: count for noun, count in sorted(counts.items()) if count >= MIN_PHOTOS}
+        )
 
     def train_network(self, network: ContextGraph, out: Path, seed: int, facts: Mapping[str, str]) -> None:
         recipe, schedule = self.recipe, self.recipe.schedule
@@ -121,9 +125,7 @@ class GraphTask:
         return graph_losses(outputs, **labels, weights=self.recipe.losses)
 
     def validate(self, network: nn.Module) -> dict[str, float]:
-        return {
-            "accuracy": 100 * float(np.mean(correctness(self.answers(network, self.val)[0], Decision(), self.decoder)))
-        }
+        return {"accuracy": 100 * float(np.mean(correctness(self.answers(network, self.val)[0], Decision())))}
 
     @torch.no_grad()
     def answers(self, network: nn.Module, items: Sequence[PhotoItem]) -> tuple[list[CaptionOutputs], np.ndarray]:
@@ -134,7 +136,7 @@ class GraphTask:
             some = items[first : first + 8]
             outputs = {name: part.cpu().numpy() for name, part in _run(network, self.batcher.val_batch(some)).items()}
             absent_logits.append(outputs.pop("absent_logits", np.zeros(0)))
-            answers += _split(some, outputs, self.decoder)
+            answers += _split(some, outputs, self)
         return answers, np.concatenate(absent_logits)
 
 
@@ -145,14 +147,14 @@ def _run(network: nn.Module, batch: Batch, first_stage_only: bool = False) -> di
     return network(photos, text, batch.phrase_counts, batch.edge_counts, first_stage_only, appraisals)
 
 
-def _split(items: Sequence[PhotoItem], outputs: Outputs, decoder: Decoder) -> Iterator[CaptionOutputs]:
+def _split(items: Sequence[PhotoItem], outputs: Outputs, task: GraphTask) -> Iterator[CaptionOutputs]:
     phrases = edges = slice(0, 0)
     for item in items:
-        evidence = decoder.evidence(item.regions())
+        scorer = task.scorer(item.regions())
         for caption, _ in item.captions:
-            phrases = slice(phrases.stop, phrases.stop + len(caption.query.mentions))
+            phrases = slice(phrases.stop, phrases.stop + len(caption.query.entities))
             edges = slice(edges.stop, edges.stop + len(caption.query.relations))
             caption_outputs = {
                 name: part[edges if name == "edge_logits" else phrases] for name, part in outputs.items()
             }
-            yield CaptionOutputs(item, caption, caption_outputs, evidence)
+            yield CaptionOutputs(item, caption, caption_outputs, scorer, task.is_final)

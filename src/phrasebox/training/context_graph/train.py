@@ -8,26 +8,28 @@ from pathlib import Path
 import numpy as np
 
 from phrasebox.datasets.example import Dataset, Example
+from phrasebox.encoders.owlvit import OwlVit
+from phrasebox.encoders.resnet import PROPOSALS
+from phrasebox.encoders.source import RegionSource
+from phrasebox.encoders.store import SceneStore, StoredSource
 from phrasebox.evaluation.statistics import mean_with_interval
-from phrasebox.grounders.decoder import Decoder
-from phrasebox.grounders.graph import KIND, Decision
-from phrasebox.grounders.loading import (
+from phrasebox.grounding.context_graph import KIND, Decision
+from phrasebox.language.word_states import WordEncoder
+from phrasebox.loading import (
     open_finder,
     open_graph_grounder,
-    open_judges,
+    open_heads,
     open_source,
-    rules_of,
+    scorer_over,
 )
-from phrasebox.grounders.rules import NO_RULES, Rules
-from phrasebox.grounders.taught.folder import KIND as TAUGHT_FOLDER
-from phrasebox.grounders.taught.folder import find_taught
-from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.export import export_context_graph
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.progress import log
-from phrasebox.runtime.folder import CLASSES_FOLDER, JUDGES_FOLDER, PROPOSALS_FOLDER, SETTINGS_FILE, ModelFolder
+from phrasebox.runtime.folder import CLASSES_FOLDER, HEADS_FOLDER, PROPOSALS_FOLDER, SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.hub import REGIONS, WORDS
 from phrasebox.runtime.session import Compute
+from phrasebox.scoring.few_shot.folder import KIND as TAUGHT_FOLDER
+from phrasebox.scoring.few_shot.folder import find_taught
 from phrasebox.teaching.job import carry_over
 from phrasebox.training.checkpoint import finish, name_for_card, on_first_process
 from phrasebox.training.classes import teach_classes
@@ -39,10 +41,6 @@ from phrasebox.training.context_graph.proposals import trained_resnet_source
 from phrasebox.training.context_graph.rehearsal import with_rehearsal
 from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
 from phrasebox.training.splits import spread, without
-from phrasebox.vision.owlvit import OwlVit
-from phrasebox.vision.resnet import PROPOSALS
-from phrasebox.vision.source import RegionSource
-from phrasebox.vision.store import SceneStore, StoredSource
 
 OWLVIT = "owlvit"
 _MANY_PHOTOS = 2000
@@ -92,7 +90,7 @@ def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
     else:
         network, decision = task.fit(job.out, job.seed)
         answers, _ = task.answers(network, task.val)
-        accuracy = mean_with_interval(correctness(answers, decision, task.decoder), labelled_photo_ids(answers))
+        accuracy = mean_with_interval(correctness(answers, decision), labelled_photo_ids(answers))
         figures = [f"Accuracy on {place}, merged boxes: {accuracy}"]
 
     with_classes = [
@@ -107,16 +105,16 @@ def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
     regions = name_for_card(job.regions)
     start = f"`{job.start.name}`, whose terms apply too" if job.start else f"random weights, on {regions} regions"
     card = _CARD.format(start=start, data=data, figures="\n".join(f"- {line}" for line in figures))
-    write_graph_model(job.out, network, decision, task.decoder.rules, card)
+    write_graph_model(job.out, network, decision, task.is_final, card)
     return figures
 
 
-def write_graph_model(out: Path, network: ContextGraph, decision: Decision, rules: Rules, card: str) -> None:
+def write_graph_model(out: Path, network: ContextGraph, decision: Decision, is_final: bool, card: str) -> None:
     settings = {
         "regions": {"source": OWLVIT if network.architecture.query_width else "resnet"},
         "architecture": asdict(network.architecture),
         "decision": asdict(decision),
-        "hand_rules": rules != NO_RULES,
+        "hand_rules": not is_final,
         "classes": (out / CLASSES_FOLDER / SETTINGS_FILE).exists(),
     }
     encoders = [REGIONS, WORDS] if network.architecture.query_width else [WORDS]
@@ -146,19 +144,17 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
         for number, examples in enumerate(part)
     ]
     train_items = read_photos(sources, find, rng if job.recipe.augment else None)
-    judges, appraiser = open_judges(job.start, words.encode, job.compute), None
+    heads = open_heads(job.start, words.encode, job.compute)
+    scorer, rescorer = scorer_over(usual, heads), None
+    # The paper's own design has none of our input features, and its choice is final, as in the paper.
+    is_final = not (job.recipe.architecture.cues and usual.reads_text)
     if job.start:
         teacher = open_graph_grounder(job.start, usual, words.encode, job.compute)
-        train_items = with_rehearsal(train_items, teacher, rng)
-        appraiser = judges.appraiser if teacher.is_appraised else None
+        train_items, is_final = with_rehearsal(train_items, teacher, scorer, rng), teacher.is_final
+        rescorer = heads.rescoring if job.start.settings["architecture"].get("appraised") else None
     val_items = read_photos([(examples, usual) for examples in val], find, None)
-    batcher = Batcher(train_items, val_items, words, appraiser)
-    # The paper's own design has no cues, and is decoded as in the paper too.
-    rules = rules_of(job.start) if job.start else Rules() if job.recipe.architecture.cues else NO_RULES
-    decoder = Decoder(usual, rules, judges if usual.reads_text else None)
-    return GraphTask(
-        _repeat_small_sets(train_items, parts), val_items, batcher, _sized_for(job.recipe, train_items[0]), decoder
-    )
+    batcher, recipe = Batcher(train_items, val_items, words, rescorer), _sized_for(job.recipe, train_items[0])
+    return GraphTask(_repeat_small_sets(train_items, parts), val_items, batcher, recipe, scorer, is_final)
 
 
 def _sources(train: Photos, val: Photos, job: Job) -> list[RegionSource]:
@@ -184,7 +180,7 @@ def _captioned(photos: Photos, dataset: Dataset) -> Photos:
 
 def _carry_over(start: ModelFolder, out: Path) -> None:
     with on_first_process() as is_first:
-        for name in (PROPOSALS_FOLDER, JUDGES_FOLDER, CLASSES_FOLDER):
+        for name in (PROPOSALS_FOLDER, HEADS_FOLDER, CLASSES_FOLDER):
             if is_first and (start.path / name).is_dir():
                 shutil.copytree(start.path / name, out / name, dirs_exist_ok=True)
         if is_first and (taught := find_taught(start.path)):

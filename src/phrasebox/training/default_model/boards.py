@@ -12,11 +12,11 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image, ImageOps
 
-from phrasebox.grounders.grounder import sigmoid
+from phrasebox.encoders.source import RegionSource
 from phrasebox.training.default_model.samples import Samples, with_article
 from phrasebox.values.boxes import Box, as_box, intersection, iou
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.source import RegionSource
+from phrasebox.values.probability import sigmoid
 
 Item = TypeVar("Item")
 Crops = dict[str, list[Image.Image]]

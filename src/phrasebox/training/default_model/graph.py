@@ -11,16 +11,14 @@ from torch import Tensor, nn
 
 from phrasebox.datasets.example import Example
 from phrasebox.errors import PhraseboxError
-from phrasebox.grounders.decoder import Decoder
-from phrasebox.grounders.graph import Decision
-from phrasebox.grounders.judges import Judges
-from phrasebox.grounders.loading import open_finder
-from phrasebox.grounders.rules import Rules
-from phrasebox.language.mentions import is_colour, noun_type
+from phrasebox.grounding.context_graph import Decision
+from phrasebox.language.entities import is_colour, noun_type
 from phrasebox.language.parser import FindPhrases, parse_text
+from phrasebox.loading import open_finder, scorer_over
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.runtime.folder import ModelFolder
+from phrasebox.scoring.heads import Heads
 from phrasebox.training.context_graph.calibration import calibrate_boxes
 from phrasebox.training.context_graph.data import Batcher, PhotoItem, read_photos
 from phrasebox.training.context_graph.fine_tuning import open_network
@@ -81,14 +79,14 @@ def _with_wearer(example: Example, find: FindPhrases) -> Example:
         query = parse_text(example.caption, find)
     except PhraseboxError:
         return example
-    main = None if query.main is None else query.mentions[query.main]
+    main = None if query.main is None else query.entities[query.main]
     if main and main.words.start == 0 and main.type == noun_type(main.noun) == "clothing" and not is_colour(main):
         caption = f"person in {example.caption}"
         return replace(example, caption=caption, targets=(replace(example.targets[0], span=(0, len(caption))),))
     return example
 
 
-def graph_task(samples: Samples, heads: Judges) -> GraphTask:
+def graph_task(samples: Samples, heads: Heads) -> GraphTask:
     words, rng = samples.words, np.random.default_rng(0)
     find = cache(open_finder(words, samples.compute))
 
@@ -115,8 +113,8 @@ def graph_task(samples: Samples, heads: Judges) -> GraphTask:
     train += _REFERRING_PASSES * read(referring, rng)
     val_photos = [*samples.photos("flickr30k", "val"), *_referring(samples, "refcoco", "val")]
     val = read(val_photos + objects(samples.photos("coco", "train"), ()), None)
-    batcher = Batcher(train, val, words, heads.appraiser)
-    return _Task(train, val, batcher, RECIPE, Decoder(samples.balanced, Rules(), heads))
+    batcher = Batcher(train, val, words, heads.rescoring)
+    return _Task(train, val, batcher, RECIPE, scorer_over(samples.balanced, heads), is_final=False)
 
 
 def starting_network(start: ModelFolder) -> ContextGraph:
@@ -136,5 +134,5 @@ def starting_network(start: ModelFolder) -> ContextGraph:
 def train_graph(network: ContextGraph, task: GraphTask, out: Path) -> None:
     task.train_network(network, out, 0, {})
     decision = task.with_nouns_counted(Decision(threshold=THRESHOLD, familiar={}))
-    decision = calibrate_boxes(task.answers(network, task.val)[0], decision, task.decoder, BETAS)
-    write_graph_model(out, network, decision, task.decoder.rules, _CARD)
+    decision = calibrate_boxes(task.answers(network, task.val)[0], decision, BETAS)
+    write_graph_model(out, network, decision, task.is_final, _CARD)

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from phrasebox.grounders.appraisal import Appraiser
-from phrasebox.grounders.census import census_inputs, contenders
+from phrasebox.encoders.regions import Regions
 from phrasebox.networks.learned_nms import LearnedNms
 from phrasebox.progress import progress
 from phrasebox.runtime.hub import REGIONS
+from phrasebox.scoring.learned_nms import features, shortlist
+from phrasebox.scoring.rescoring import Rescorer
 from phrasebox.training.default_model.boards import training_boards
 from phrasebox.training.default_model.heads import matched_ious, write_head
 from phrasebox.training.default_model.prompts import ClassPrompts
@@ -21,7 +22,6 @@ from phrasebox.training.default_model.samples import Annotated, Samples
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.values.boxes import area, iou
 from phrasebox.values.photo import open_photo
-from phrasebox.values.regions import Regions
 
 _MOST_BOXES = 60
 _BOARD_REPEATS = 6
@@ -43,8 +43,8 @@ class NmsCase(NamedTuple):
 def nms_case(
     regions: Regions, logits: np.ndarray, presence_logit: float, is_said_present: bool, truth_xyxy: np.ndarray
 ) -> NmsCase:
-    boxes = contenders(regions, logits, _MOST_BOXES)
-    inputs = census_inputs(regions, boxes, presence_logit, is_said_present)
+    boxes = shortlist(regions, logits, _MOST_BOXES)
+    inputs = features(regions, boxes, presence_logit, is_said_present)
     return NmsCase(inputs, iou(truth_xyxy[:, None], boxes.boxes_xyxy))
 
 
@@ -86,7 +86,7 @@ def _run(network: nn.Module, batch: Sequence[NmsCase]) -> tuple[Tensor, Tensor]:
     return loss, ((logits > 0) * mask == labels).all(1)
 
 
-def train_learned_nms(samples: Samples, rescoring: Appraiser, out: Path) -> None:
+def train_learned_nms(samples: Samples, rescoring: Rescorer, out: Path) -> None:
     classes = ClassPrompts(samples)
 
     def truths(photos: Iterable[Annotated]) -> Iterator[Truth]:
@@ -97,7 +97,7 @@ def train_learned_nms(samples: Samples, rescoring: Appraiser, out: Path) -> None
         rng = np.random.default_rng(0)
         for regions, by_class in progress(photos, "Rescoring", unit="photo"):
             prompts = [prompt for prompt in classes.draw(by_class, rng) if prompt.cover == "all"]
-            rescored = rescoring.appraise(regions, [prompt.text for prompt in prompts], samples.embed)
+            rescored = rescoring(regions, [prompt.text for prompt in prompts], samples.embed)
             for prompt, scores in zip(prompts, rescored, strict=True):
                 if scores.logits.max() > _LEAST_LOGIT:
                     is_said = bool(area(prompt.boxes_xyxy).max(initial=0) > _VISIBLE_AREA and rng.random() < said_share)

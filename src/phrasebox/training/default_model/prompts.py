@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 
 from phrasebox.evaluation import absent
-from phrasebox.grounders.appraisal import COLOURS, appraised_wording, bare_noun
 from phrasebox.language import lexicon
 from phrasebox.language.inflection import singular
+from phrasebox.scoring.prompts import COLOURS, bare_noun
 from phrasebox.training.default_model.samples import LEFT_OUT, Annotated, Samples
-from phrasebox.values.query import Mention
+from phrasebox.values.query import Entity
 
 RESERVED = {absent.noun_of(text) for text in absent.PLAIN}
 """`evaluate` asks for these as plainly absent, so training never does."""
@@ -96,75 +96,75 @@ class CaptionPrompts:
 
     def __init__(self, samples: Samples) -> None:
         self._embed = samples.embed
-        pool = [(mention, appraised_wording(mention)) for photo in samples.captioned for mention, _ in _boxed(photo)]
+        pool = [(entity, entity.prompt) for photo in samples.captioned for entity, _ in _boxed(photo)]
         self._pool = [pair for pair in pool if singular(pair[0].noun) not in RESERVED | lexicon.GROUPS]
         self.noun_counts = Counter(bare_noun(text) for _, text in pool)
         self._embed([*self.noun_counts, *(noun for nouns in lexicon.NOUNS.values() for noun in nouns)])
 
     def draw(self, photo: Annotated, rng: np.random.Generator) -> list[LabelledPrompt]:
-        phrases = {appraised_wording(mention): (mention, boxes) for mention, boxes in _boxed(photo)}
+        phrases = {entity.prompt: (entity, boxes) for entity, boxes in _boxed(photo)}
         if not phrases:
             return []
         named = {word.replace("grey", "gray") for word in absent.caption_words(photo.examples)}
-        mentions = [mention for mention, _ in _boxed(photo)]
+        entities = [entity for entity, _ in _boxed(photo)]
         prompts = []
-        for text, (mention, boxes) in phrases.items():
-            is_area = mention.type == "scene" or (mention.count != 1 and len(boxes) == 1)
+        for text, (entity, boxes) in phrases.items():
+            is_area = entity.type == "scene" or (entity.count != 1 and len(boxes) == 1)
             prompts.append(LabelledPrompt(text, boxes, "area" if is_area else "some"))
-            prompts += [absent_thing(false, 1 / _SWAPS) for false in _swapped(text, mention, named, rng)]
+            prompts += [absent_thing(false, 1 / _SWAPS) for false in _swapped(text, entity, named, rng)]
         nouns = self._embed([bare_noun(text) for text in phrases])
-        others = [*self._unmentioned(mentions, rng), *_look_alikes(mentions, rng)]
+        others = [*self._unmentioned(entities, rng), *_look_alikes(entities, rng)]
         prompts += [
             absent_thing(text)
             for text in others
             if singular(text.split()[-1]) not in named
             and (nouns @ self._embed([bare_noun(text)])[0]).max() < _DIFFERENT
         ]
-        return prompts + list(_about_one_person(mentions, named, rng))
+        return prompts + list(_about_one_person(entities, named, rng))
 
-    def _unmentioned(self, mentions: Sequence[Mention], rng: np.random.Generator) -> list[str]:
+    def _unmentioned(self, entities: Sequence[Entity], rng: np.random.Generator) -> list[str]:
         """Captions leave out much that is there, so where there are people, no person or garment counts."""
-        types = {mention.type for mention in mentions}
+        types = {entity.type for entity in entities}
         unsure = {"bodyparts", "people", "clothing"} if types & {"people", "clothing"} else {"bodyparts"}
         drawn = (self._pool[index] for index in rng.integers(len(self._pool), size=14))
-        return [text for mention, text in drawn if mention.type not in unsure][:5]
+        return [text for entity, text in drawn if entity.type not in unsure][:5]
 
 
-def _boxed(photo: Annotated) -> Iterator[tuple[Mention, np.ndarray]]:
+def _boxed(photo: Annotated) -> Iterator[tuple[Entity, np.ndarray]]:
     for query, all_boxes in photo.captions:
-        for mention, boxes in zip(query.mentions, all_boxes, strict=True):
-            if len(boxes) and not mention.negated:
-                yield mention, boxes
+        for entity, boxes in zip(query.entities, all_boxes, strict=True):
+            if len(boxes) and not entity.negated:
+                yield entity, boxes
 
 
-def _swapped(text: str, mention: Mention, named: set[str], rng: np.random.Generator) -> Iterator[str]:
+def _swapped(text: str, entity: Entity, named: set[str], rng: np.random.Generator) -> Iterator[str]:
     """The text with an attribute swapped for one that no caption of the photo names."""
     words = text.replace("grey", "gray").split()
     for position, word in enumerate(words[:-1]):
         for group in _OPPOSED:
             others = [other for other in group if other not in named]
-            if word in group and others and not (word in COLOURS and mention.type == "people"):
+            if word in group and others and not (word in COLOURS and entity.type == "people"):
                 for other in rng.choice(others, _SWAPS).tolist():
                     yield " ".join([*words[:position], other, *words[position + 1 :]])
 
 
-def _look_alikes(mentions: Sequence[Mention], rng: np.random.Generator) -> Iterator[str]:
-    for phrase_type in sorted({mention.type for mention in mentions} & {"animals", "vehicles", "instruments"}):
+def _look_alikes(entities: Sequence[Entity], rng: np.random.Generator) -> Iterator[str]:
+    for phrase_type in sorted({entity.type for entity in entities} & {"animals", "vehicles", "instruments"}):
         nouns = sorted(lexicon.NOUNS[phrase_type] - RESERVED - {"animal", "vehicle", "instrument"})
         yield from rng.choice(nouns, 2, replace=False).tolist()
 
 
 def _about_one_person(
-    mentions: Sequence[Mention], named: set[str], rng: np.random.Generator
+    entities: Sequence[Entity], named: set[str], rng: np.random.Generator
 ) -> Iterator[LabelledPrompt]:
     """If all five captions speak of one person, then a person of another sex, or a hat that none names, is absent."""
-    people = [mention for mention in mentions if mention.type == "people"]
-    if not 4 <= len(people) <= 5 or any(mention.count != 1 for mention in people):
+    people = [entity for entity in entities if entity.type == "people"]
+    if not 4 <= len(people) <= 5 or any(entity.count != 1 for entity in people):
         return
     for said, unsaid in ((_MALE, _FEMALE), (_FEMALE, _MALE)):
-        if sum(mention.noun in said for mention in people) >= 3 and not named & unsaid:
+        if sum(entity.noun in said for entity in people) >= 3 and not named & unsaid:
             yield from map(absent_thing, sorted(unsaid & {"man", "woman", "boy", "girl"}))
-    if sum(mention.type == "clothing" for mention in mentions) >= 2:
+    if sum(entity.type == "clothing" for entity in entities) >= 2:
         for worn in rng.choice(_WORN, 2, replace=False).tolist():
             if worn not in named and not (worn in lexicon.HEADWEAR and named & lexicon.HEADWEAR):
                 yield absent_thing(worn, weight=0.5)

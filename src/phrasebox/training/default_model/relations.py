@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from phrasebox.evaluation.statistics import fit_logistic
-from phrasebox.grounders.graph_inputs import EncodeWords
-from phrasebox.grounders.relation_inputs import nearest_regions, predicate_vectors
+from phrasebox.language.word_states import EncodeWords
 from phrasebox.networks.relation_head import RelationHead
 from phrasebox.progress import progress
 from phrasebox.runtime.hub import REGIONS, WORDS
+from phrasebox.scoring.relation_head import nearest_regions, predicate_vectors
 from phrasebox.training.checkpoint import round_to_stored
 from phrasebox.training.default_model.heads import write_head
 from phrasebox.training.default_model.samples import Annotated, Samples
@@ -70,11 +70,11 @@ def _captioned_triples(photo: Annotated) -> list[Triple]:
     types, links = [], []
     for query, all_boxes in photo.captions:
         numbers = {}
-        for index, (mention, boxes) in enumerate(zip(query.mentions, all_boxes, strict=True)):
+        for index, (entity, boxes) in enumerate(zip(query.entities, all_boxes, strict=True)):
             if len(boxes):
                 numbers[index] = len(boxes_xyxy)
                 boxes_xyxy.append(enclosing(boxes))
-                types.append(mention.type)
+                types.append(entity.type)
         links += [
             (numbers[link.subject], link.predicate, numbers[link.object])
             for link in query.affirmed().relations

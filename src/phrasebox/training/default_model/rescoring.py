@@ -12,19 +12,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from phrasebox.encoders.regions import Regions
 from phrasebox.evaluation import absent
 from phrasebox.evaluation.statistics import fit_logistic
-from phrasebox.grounders import appraisal
-from phrasebox.grounders.appraisal import COLOURS, Embed, photo_inputs, texts_of
 from phrasebox.language import lexicon
 from phrasebox.networks.rescoring_head import RescoringHead
 from phrasebox.runtime.hub import REGIONS
+from phrasebox.scoring.prompts import COLOURS, Embed, rescoring_texts
+from phrasebox.scoring.rescoring import Rescorer, photo_inputs
 from phrasebox.training.default_model.heads import matched_ious, write_head
 from phrasebox.training.default_model.prompts import RESERVED, CaptionPrompts, ClassPrompts, LabelledPrompt
 from phrasebox.training.default_model.samples import LEFT_OUT, Annotated, Samples
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.values.boxes import area, iou, share_inside
-from phrasebox.values.regions import Regions
 
 _CAPTION_NOUNS = 150
 _UNKNOWN_SHARE = 0.35  # Of the prompts in training, those whose noun is hidden from the vocabulary.
@@ -51,7 +51,7 @@ class RescoringTask:
     embed: Embed
 
     def __post_init__(self) -> None:
-        self._reader = appraisal.Appraiser(self.nouns, dict)
+        self._reader = Rescorer(self.nouns, dict)
         self._noun_vectors = self.embed(self.nouns)
 
     @property
@@ -95,7 +95,7 @@ class RescoringTask:
         return fit_logistic(np.array(true + hard + plain), np.repeat([True, False, False], sizes), weights)
 
     def inputs(self, regions: Regions, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        return photo_inputs(regions) | self._reader.wording_inputs(texts, self.embed)
+        return photo_inputs(regions) | self._reader.prompt_inputs(texts, self.embed)
 
     def _mean_losses(
         self, network: nn.Module, photos: Sequence[PromptedPhoto], rng: np.random.Generator
@@ -160,8 +160,8 @@ def _colour_directions(embed: Embed) -> np.ndarray:
 def train_rescoring_head(samples: Samples, out: Path) -> None:
     rng = np.random.default_rng(0)
     classes, captions = ClassPrompts(samples), CaptionPrompts(samples)
-    asked = {*classes.names, *lexicon.KINDS, *(noun for noun, _ in captions.noun_counts.most_common(_CAPTION_NOUNS))}
-    others = {*lexicon.EVERYDAY, *(noun for hyponyms in lexicon.KINDS.values() for noun in hyponyms)}
+    asked = {*classes.names, *lexicon.HYPONYMS, *(noun for noun, _ in captions.noun_counts.most_common(_CAPTION_NOUNS))}
+    others = {*lexicon.EVERYDAY, *(noun for hyponyms in lexicon.HYPONYMS.values() for noun in hyponyms)}
     nouns = tuple(sorted((asked | others).difference(LEFT_OUT, lexicon.ANYTHING)))
 
     def from_captions(photos: Sequence[Annotated]) -> list[tuple[Annotated, list[LabelledPrompt]]]:
@@ -169,7 +169,9 @@ def train_rescoring_head(samples: Samples, out: Path) -> None:
 
     captioned, val = from_captions(samples.captioned), from_captions(samples.photos("flickr30k", "val"))
     val += [(photo, classes.draw(photo.class_boxes(), rng)) for photo in samples.photos("coco", "train")]
-    samples.embed([text for _, prompts in captioned + val for prompt in prompts for text in texts_of(prompt.text)])
+    samples.embed(
+        [text for _, prompts in captioned + val for prompt in prompts for text in rescoring_texts(prompt.text)]
+    )
     task = RescoringTask(
         [PromptedPhoto(photo.regions, prompts) for photo, prompts in captioned]
         + [PromptedPhoto(photo.regions, partial(classes.draw, photo.class_boxes())) for photo in samples.boxed],

@@ -11,6 +11,9 @@ import numpy as np
 
 from phrasebox.datasets.example import Example
 from phrasebox.datasets.formats import read_dataset
+from phrasebox.encoders.owlvit import OwlVit
+from phrasebox.encoders.regions import Regions
+from phrasebox.encoders.store import SceneStore, StoredSource
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_json, reading
 from phrasebox.language.parser import parse_spans
@@ -20,9 +23,6 @@ from phrasebox.runtime.session import Compute
 from phrasebox.training.splits import spread
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Query
-from phrasebox.values.regions import Regions
-from phrasebox.vision.owlvit import OwlVit
-from phrasebox.vision.store import SceneStore, StoredSource
 
 LEFT_OUT = (
     *("traffic light", "suitcase", "wine glass", "remote", "potted plant", "hot dog"),

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from phrasebox.grounders.judges import KINDS, Judges
-from phrasebox.grounders.loading import open_graph_folder
-from phrasebox.runtime.folder import JUDGES_FOLDER, SETTINGS_FILE
+from phrasebox.loading import open_graph_folder
+from phrasebox.runtime.folder import HEADS_FOLDER, SETTINGS_FILE
 from phrasebox.runtime.session import Compute
+from phrasebox.scoring.heads import KINDS, Heads
 from phrasebox.training.checkpoint import claimed
 from phrasebox.training.default_model.graph import graph_task, starting_network, train_graph
 from phrasebox.training.default_model.nms import train_learned_nms
@@ -18,12 +18,12 @@ def train_default_model(folder: Path, start: str, out: Path, share: float = 1) -
     network = starting_network(open_graph_folder(start))  # First, so that a wrong start fails at once.
     samples = Samples(folder, Compute.choose("cpu"), share)
     with claimed(out):
-        heads = Judges(out / JUDGES_FOLDER, samples.words.encode, samples.compute)
+        heads = Heads(out / HEADS_FOLDER, samples.words.encode, samples.compute)
         rescoring, nms, relations = (heads.folder / kind for kind in KINDS)
         if not (rescoring / SETTINGS_FILE).exists():
             train_rescoring_head(samples, rescoring)
         if not (nms / SETTINGS_FILE).exists():
-            train_learned_nms(samples, heads.appraiser, nms)
+            train_learned_nms(samples, heads.rescoring, nms)
         if not (relations / SETTINGS_FILE).exists():
             train_relation_head(samples, relations)
         train_graph(network, graph_task(samples, heads), out)

@@ -11,8 +11,8 @@ import numpy as np
 
 from phrasebox.files import read_text
 from phrasebox.language import lexicon
+from phrasebox.language.entities import noun_type
 from phrasebox.language.inflection import plural, singular
-from phrasebox.language.mentions import noun_type
 
 _GRAMMAR = Path(__file__).with_name("grammar.txt")
 # The rules that make whole texts, each as often as it stands here.

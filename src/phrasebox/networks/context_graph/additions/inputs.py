@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from phrasebox.grounders.graph_inputs import HINT_WIDTH
+from phrasebox.grounding.graph_inputs import HINT_WIDTH
 from phrasebox.networks.context_graph.additions.addition import Addition, Tensors
 from phrasebox.networks.context_graph.backbone import per_photo
 from phrasebox.networks.context_graph.proposals import Inputs, Proposals

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from phrasebox.grounders.graph_inputs import HINT_WIDTH
+from phrasebox.grounding.graph_inputs import HINT_WIDTH
 from phrasebox.networks.context_graph.additions.addition import Addition
 from phrasebox.networks.context_graph.geometry import area, centres_and_sides, intersection, iou
 from phrasebox.networks.context_graph.graphs import ends, incidence

@@ -1,0 +1,217 @@
+"""From a model's name or folder to a `Model`."""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import msgspec
+
+from phrasebox.encoders.dinov2 import Dinov2
+from phrasebox.encoders.owlvit import OwlVit
+from phrasebox.encoders.regions import Regions, regions_of
+from phrasebox.encoders.source import SPEEDS, RegionSource
+from phrasebox.errors import PhraseboxError, check_choice
+from phrasebox.files import ASSETS, read_bytes, read_json, reading
+from phrasebox.grounding import aligned, context_graph
+from phrasebox.grounding.context_graph import Decision, GraphGrounder
+from phrasebox.grounding.similarity import Similarity
+from phrasebox.language.finder import PhraseFinder
+from phrasebox.language.parser import FindPhrases
+from phrasebox.language.word_states import EncodeWords, WordEncoder
+from phrasebox.masking import segmenter_opener
+from phrasebox.model import Model
+from phrasebox.runtime import hub
+from phrasebox.runtime.folder import (
+    HEADS_FOLDER,
+    LABELS_FILE,
+    PROPOSALS_FOLDER,
+    SETTINGS_FILE,
+    TOKENIZER_FILE,
+    ModelFolder,
+)
+from phrasebox.runtime.session import Compute
+from phrasebox.scoring.class_head import ClassHead
+from phrasebox.scoring.few_shot.folder import TaughtFolder, find_taught
+from phrasebox.scoring.few_shot.scorer import FewShot
+from phrasebox.scoring.heads import Heads, HeadsScorer
+from phrasebox.scoring.zero_shot import ZeroShotScorer
+from phrasebox.upgrade import RETIRED_MODEL, upgraded_decision, warn_of_retired_model
+from phrasebox.values.classes import ObjectClass
+from phrasebox.values.scene import Scene
+
+SHIPPED = ASSETS / "models"
+DEFAULT_MODEL = "graph"
+PathLike = str | os.PathLike[str]
+
+
+def load(
+    model: PathLike = DEFAULT_MODEL,
+    *,
+    speed: str = "balanced",
+    device: str = "auto",
+    threads: int | None = None,
+    phrases: PathLike | None = None,
+) -> Model:
+    """Open a model. The first call on a machine downloads and prepares the pre-trained encoders.
+
+    Args:
+        model: "graph", "similarity", or a folder from `phrasebox teach` or `phrasebox train`.
+        speed: "accurate", "balanced" or "fast".
+        device: "auto" (a GPU if ONNX Runtime has one), "cpu", "cuda" or "directml".
+        threads: CPU threads for each call. By default, one for each physical core.
+        phrases: A folder from `phrasebox train phrases`, in place of the shipped phrase finder.
+    """
+    return open_model(model, speed, Compute.choose(device, threads), phrases)
+
+
+def open_model(model: PathLike, speed: str, compute: Compute, phrases: PathLike | None = None) -> Model:
+    check_choice("speed", speed, SPEEDS)
+    few_shot = FewShot(resolved(model), speed, compute, detail=Dinov2(speed, compute))
+    if taught := taught_folder(model):
+        few_shot = few_shot.with_folder(replace(taught, base=resolved(taught.base)))
+    words = cache(lambda: WordEncoder(compute))
+    finder = cache(lambda: PhraseFinder(Path(phrases or SHIPPED / "phrases"), words(), compute))
+    if phrases is not None:
+        finder()
+    if few_shot.base == Similarity.name:
+        opened = _similarity(OwlVit(speed, compute), finder)
+    else:
+        folder = ModelFolder.open(_model_path(few_shot.base), context_graph.KIND, aligned.KIND)
+        opened = _trained(folder, open_source(folder, speed, compute), finder, words, compute)
+    name = taught.name if taught else opened.name
+    return replace(opened, name=name, few_shot=few_shot, segmenter=segmenter_opener(speed, compute))
+
+
+def _similarity(source: RegionSource, finder: Callable[[], PhraseFinder]) -> Model:
+    def scorer(scene: Scene) -> ZeroShotScorer:
+        return ZeroShotScorer(source, regions_of(scene))
+
+    return Model(name=Similarity.name, encoder=source, scorer=scorer, finder=finder, grounder=Similarity())
+
+
+def _trained(
+    folder: ModelFolder,
+    source: RegionSource,
+    finder: Callable[[], PhraseFinder],
+    words: Callable[[], WordEncoder],
+    compute: Compute,
+) -> Model:
+    heads = open_heads(folder, lambda passages: words().encode(passages), compute)
+    scorer = scorer_over(source, heads)
+    model = Model(
+        name=folder.name,
+        encoder=source,
+        scorer=lambda scene: scorer(regions_of(scene)),
+        finder=finder,
+        familiar_nouns=lambda: heads.rescoring.nouns,
+    )
+    if folder.kind == aligned.KIND:
+        return replace(model, grounder=aligned.AlignedGrounder.open(folder, source, compute))
+    grounder = open_graph_grounder(folder, source, words().encode, compute)
+    return replace(
+        model, grounder=grounder, threshold=grounder.decision.threshold, class_head=ClassHead.of(folder, compute)
+    )
+
+
+def scorer_over(source: RegionSource, heads: Heads) -> Callable[[Regions], ZeroShotScorer]:
+    """A ResNet's regions have no embeddings for the heads to read."""
+    return partial(HeadsScorer, heads, source) if source.reads_text else partial(ZeroShotScorer, source)
+
+
+def open_graph_grounder(
+    folder: ModelFolder, source: RegionSource, words: EncodeWords, compute: Compute
+) -> GraphGrounder:
+    run = folder.runner(compute.on_cpu(), Regions.INPUTS)
+    return GraphGrounder(run, words, decision_of(folder), is_final=_is_papers_design(folder) or not source.reads_text)
+
+
+def decision_of(folder: ModelFolder) -> Decision:
+    with reading(folder.path / SETTINGS_FILE):
+        decision = msgspec.convert(upgraded_decision(folder.settings["decision"]), Decision)
+        figures = [*decision.gate, *(value for value in vars(decision).values() if isinstance(value, float))]
+        if not all(map(math.isfinite, figures)):
+            raise PhraseboxError("a figure under 'decision' is not finite")
+    return replace(decision, gate=()) if _is_papers_design(folder) else decision
+
+
+def _is_papers_design(folder: ModelFolder) -> bool:
+    return not folder.settings.get("hand_rules", True)
+
+
+def open_source(folder: ModelFolder, speed: str, compute: Compute) -> RegionSource:
+    with reading(folder.path / SETTINGS_FILE):
+        name = folder.settings["regions"]["source"]
+        if name == "tsv":
+            raise PhraseboxError("the model reads features from a TSV file, not photos: use `probe` or `transfer`")
+        check_choice("region source", name, ("owlvit", "resnet") if folder.kind == context_graph.KIND else ("owlvit",))
+    if name == "owlvit":
+        return OwlVit(speed, compute)
+    from phrasebox.encoders.resnet import open_resnet_source
+
+    return open_resnet_source(folder.path / PROPOSALS_FOLDER, compute)
+
+
+def open_heads(folder: ModelFolder | None, words: EncodeWords, compute: Compute) -> Heads:
+    """A model that has none of its own uses the shipped ones."""
+    owner = folder.path if folder and (folder.path / HEADS_FOLDER).is_dir() else SHIPPED / DEFAULT_MODEL
+    return Heads(owner / HEADS_FOLDER, words, compute)
+
+
+def open_finder(words: WordEncoder, compute: Compute) -> FindPhrases:
+    return PhraseFinder(SHIPPED / "phrases", words, compute).find
+
+
+def open_graph_folder(model: PathLike) -> ModelFolder:
+    return ModelFolder.open(_model_path(model), context_graph.KIND)
+
+
+def taught_folder(model: PathLike) -> TaughtFolder | None:
+    return find_taught(path) if isinstance(path := resolved(model), Path) else None
+
+
+def taught_classes(model: PathLike) -> list[ObjectClass]:
+    """As a list to ask for. It opens no network."""
+    return folder.taught.categories() if (folder := taught_folder(model)) else []
+
+
+def resolved(model: object) -> str | Path:
+    """A shipped model's name, or a folder's path."""
+    if model in (DEFAULT_MODEL, Similarity.name):
+        return str(model)
+    if isinstance(model, str | os.PathLike) and os.path.isdir(model):  # noqa: PTH112 (it never raises)
+        return Path(model)
+    if model == RETIRED_MODEL:
+        warn_of_retired_model()
+        return DEFAULT_MODEL
+    raise PhraseboxError(f"unknown model {str(model)!r}: choose graph, similarity, or the folder of a model")
+
+
+def _model_path(model: object) -> Path:
+    return found if isinstance(found := resolved(model), Path) else SHIPPED / found
+
+
+def fingerprint(model: PathLike) -> str:
+    """The same for two models just if they give the same results, wherever they lie."""
+    if model == Similarity.name:
+        return Similarity.name
+    path = _model_path(model)
+    # Each settings file holds the hashes of its folder's weights and graph, but not of an aligned model's other files.
+    settings = sorted(file for folder in ("", "*/", f"{HEADS_FOLDER}/*/") for file in path.glob(folder + SETTINGS_FILE))
+    if not settings:
+        raise PhraseboxError(f"{model}: not a model folder: it has no {SETTINGS_FILE}")
+    others = [path / name for name in (TOKENIZER_FILE, LABELS_FILE)]
+    contents = [*map(_without_encoders, settings), *(read_bytes(file) for file in others if file.is_file())]
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+
+
+def _without_encoders(settings_file: Path) -> bytes:
+    """All models that open have the same ones, and runs have stored fingerprints from before they were named."""
+    header = read_json(settings_file)
+    if isinstance(header, dict) and header.pop(hub.KEY, None) is not None:
+        return (json.dumps(header, indent=2) + "\n").encode()
+    return read_bytes(settings_file)

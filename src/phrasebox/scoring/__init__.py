@@ -1,0 +1,1 @@
+"""The implementations of `solving.scorer.Scorer`. No raw logit leaves them."""

@@ -1,0 +1,63 @@
+"""What is learned of some classes: a score for each of them in any region, and a better box for that region."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from phrasebox.encoders.regions import Regions
+from phrasebox.scoring.few_shot.blend import Candidates, likely_rows, name_scores_of
+from phrasebox.scoring.few_shot.features import Multiply, View, describe
+from phrasebox.scoring.few_shot.space import WEIGHTS, Space, kernel
+from phrasebox.values.boxes import sides_of
+from phrasebox.values.instances import Instances
+
+_MAX_OFFSET = 0.45  # So that opposite sides never meet.
+Named = Sequence[Instances | None]
+"""For each of a head's classes, the instances that its name finds, if it is read."""
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """For C classes. Its scores are near 1 for a box that fits a thing, and near 0 for any other."""
+
+    space: Space
+    centres: np.ndarray
+    """(M, K) points of the space."""
+    score_weights: np.ndarray
+    """(C, M), on the kernel between a region and each centre."""
+    offset_weights: np.ndarray
+    """(4, M), likewise: how far each side of its box moves, in widths and heights of that box."""
+    class_lines: np.ndarray
+    """(C, E + 1): a linear classifier on a region's embedding, with its bias last. Coarser, but it needs no pixels."""
+
+    @property
+    def class_count(self) -> int:
+        return len(self.score_weights)
+
+    def candidates(self, views: Sequence[View], named: Named, multiply: Multiply) -> Candidates:
+        boxes_xyxy = np.vstack([view.regions.boxes_xyxy for view in views])
+        weights = np.vstack([self.offset_weights, self.score_weights])
+        points = (self.space.points(describe(view, multiply), multiply) for view in views)
+        outputs = np.vstack([multiply(kernel(part, self.centres, multiply), weights) for part in points])
+        offsets, look_scores, name_scores = outputs[:, :4], outputs[:, 4:], name_scores_of(boxes_xyxy, named)
+        rows = likely_rows(look_scores, name_scores)
+        refined_xyxy = (boxes_xyxy + offsets.clip(-_MAX_OFFSET, _MAX_OFFSET) * sides_of(boxes_xyxy))[rows].clip(0, 1)
+        return Candidates(boxes_xyxy[rows], refined_xyxy, look_scores[rows], name_scores[rows])
+
+    def coarse_candidates(self, regions: Regions, named: Named) -> Candidates:
+        """From regions that were stored without their photo."""
+        embeddings = regions.matcher().embeddings.astype(np.float32)
+        look_scores = np.einsum("re,ce->rc", embeddings, self.class_lines[:, :-1]) + self.class_lines[:, -1]
+        name_scores = name_scores_of(regions.boxes_xyxy, named)
+        rows = likely_rows(look_scores, name_scores)
+        return Candidates(regions.boxes_xyxy[rows], regions.boxes_xyxy[rows], look_scores[rows], name_scores[rows])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        space = {f"{part}.{name}": getattr(self.space, part)[name] for part in ("means", "axes") for name in WEIGHTS}
+        return space | {part.name: getattr(self, part.name) for part in fields(self)[1:]}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Head":
+        space = Space(*({name: arrays[f"{part}.{name}"] for name in WEIGHTS} for part in ("means", "axes")))
+        return cls(space, *(arrays[part.name] for part in fields(cls)[1:]))

@@ -1,0 +1,116 @@
+"""The Scorer with three small trained heads over OWL-ViT: for rescoring, for NMS and for relations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from phrasebox.encoders.regions import Regions
+from phrasebox.encoders.source import RegionSource
+from phrasebox.files import read_json, reading
+from phrasebox.language.word_states import EncodeWords
+from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder, Run
+from phrasebox.runtime.hub import check_encoders
+from phrasebox.runtime.session import Compute
+from phrasebox.scoring import learned_nms, relation_head, rescoring
+from phrasebox.scoring.prompts import texts_read
+from phrasebox.scoring.rescoring import Rescored
+from phrasebox.scoring.zero_shot import ZeroShotScorer
+from phrasebox.solving.scorer import MIN_SCORE
+from phrasebox.values.instances import Instances
+from phrasebox.values.nms import soft_nms
+from phrasebox.values.probability import Platt, sigmoid
+from phrasebox.values.query import Constraint, Entity
+
+KINDS = (rescoring.KIND, learned_nms.KIND, relation_head.KIND)
+_HOPELESS_LOGIT = -5  # Under this no instance of a class comes near MIN_SCORE, so NMS need not run.
+
+
+@dataclass(frozen=True)
+class Heads:
+    """Each is a model folder inside `folder`, named after its kind, and opens when it is first needed."""
+
+    folder: Path
+    words: EncodeWords
+    compute: Compute
+
+    def __post_init__(self) -> None:
+        """Those of other encoders are refused at once, and not in the middle of a run."""
+        for path in self.folder.glob(f"*/{SETTINGS_FILE}"):
+            header = read_json(path)
+            with reading(path):
+                check_encoders(header)
+
+    @cached_property
+    def rescoring(self) -> rescoring.Rescorer:
+        folder = self._open(rescoring.KIND)
+        return rescoring.Rescorer(rescoring.noun_bank(folder), folder.runner(self.compute.on_cpu(), Regions.INPUTS))
+
+    @cached_property
+    def nms(self) -> Run:
+        return self._open(learned_nms.KIND).runner(self.compute.on_cpu())
+
+    @cached_property
+    def relations(self) -> tuple[Run, Platt]:
+        folder = self._open(relation_head.KIND)
+        with reading(folder.path / SETTINGS_FILE):
+            platt = Platt(*map(float, folder.settings["line"]))
+        return folder.runner(self.compute.on_cpu()), platt
+
+    def _open(self, kind: str) -> ModelFolder:
+        return ModelFolder.open(self.folder / kind, kind)
+
+
+class HeadsScorer(ZeroShotScorer):
+    """Its `candidates` stay the detector's own, on which the margins of negations were chosen."""
+
+    def __init__(self, heads: Heads, source: RegionSource, regions: Regions) -> None:
+        super().__init__(source, regions)
+        self._heads = heads
+        self._rescored: dict[str, Rescored] = {}
+
+    def presence(self, entities: Sequence[Entity]) -> list[float]:
+        return [float(sigmoid(one.presence_logit)) for one in self._rescore([entity.prompt for entity in entities])]
+
+    def relations(
+        self, constraints: Sequence[Constraint], subjects: Sequence[Instances], objects: Sequence[Instances]
+    ) -> np.ndarray:
+        run, platt = self._heads.relations
+        predicates = relation_head.predicate_vectors([one.predicate for one in constraints], self._heads.words)
+        ends_xyxy = (np.array([some.boxes_xyxy for some in end]) for end in (subjects, objects))
+        return platt.probabilities(run(predicates=predicates, **relation_head.ends(self.regions, *ends_xyxy))["logits"])
+
+    def graph_inputs(self, entities: Sequence[Entity]) -> dict[str, np.ndarray]:
+        self.source.embed(texts_read(entities))  # In one run of the text tower, which remembers them.
+        rescored = self._rescore([entity.prompt for entity in entities])
+        return super().graph_inputs(entities) | rescoring.graph_inputs(self.regions, rescored)
+
+    def recall_logits(self, prompt: str) -> np.ndarray:
+        """The head sees more small things, and the bare detector makes fewer large mistakes, so both count."""
+        return (super().recall_logits(prompt) + self._rescore([prompt])[0].logits) / 2
+
+    def _prepare(self, prompts: Sequence[str]) -> None:
+        self._rescore(prompts)
+
+    def _class_instances(self, prompts: Sequence[str]) -> Instances:
+        best = Rescored(*(np.max(part, axis=0) for part in zip(*self._rescore(prompts), strict=True)))
+        if best.logits.max() <= _HOPELESS_LOGIT:
+            return self.regions.scored(sigmoid(best.logits))[best.logits.argmax(0, keepdims=True)]
+        found = self._learned_nms(best, is_said_present=False)
+        # The head learned from one view of each photo. A tile shows a thing again, with a box of another fit.
+        return soft_nms(found, MIN_SCORE) if self.regions.is_tiled else found
+
+    def _instances_if_present(self, prompt: str) -> Instances:
+        return self._learned_nms(self._rescore([prompt])[0], is_said_present=True)
+
+    def _rescore(self, prompts: Sequence[str]) -> list[Rescored]:
+        if new := [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._rescored]:
+            self._rescored.update(zip(new, self._heads.rescoring(self.regions, new, self.source.embed), strict=True))
+        return [self._rescored[prompt] for prompt in prompts]
+
+    def _learned_nms(self, rescored: Rescored, is_said_present: bool) -> Instances:
+        boxes = learned_nms.shortlist(self.regions, rescored.logits)
+        inputs = learned_nms.features(self.regions, boxes, rescored.network_logit, is_said_present)
+        return boxes.with_scores(sigmoid(self._heads.nms(**inputs)["logits"][0])).best_first()

@@ -1,0 +1,84 @@
+"""Entities that may not share a box: competing classes, and two phrases that a caption tells apart."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from phrasebox.language import lexicon
+from phrasebox.solving.constraints import log_odds_at
+from phrasebox.solving.results import Estimate
+from phrasebox.solving.scorer import Scorer
+from phrasebox.values.boxes import iou
+from phrasebox.values.instances import Instances
+from phrasebox.values.nms import NEAR_DUPLICATE, SAME_BOX, nms_indices
+from phrasebox.values.query import Entity, Quantifier, Query
+
+# A pizza may fill its plate's box, but no person fills another's.
+_SOLID = ("people", "animals", "vehicles")
+_LIKENING = lexicon.AUXILIARIES | {"as", "like", "of"}
+
+
+def one_class_each(
+    found: Sequence[Instances], entities: Sequence[Entity], thresholds: Sequence[float]
+) -> list[Instances]:
+    """Class-agnostic NMS: where classes would report the same box, its score becomes 0 for all but the best.
+
+    Two sorts take no part. A class with constraints, since a worker may be a worker without a helmet too; and one
+    whose threshold is 0, which asks for every guess, as average precision does.
+    """
+    # In the order of their names, so that the list's own order decides no tie.
+    reported = [
+        (index, row)
+        for index, entity in sorted(enumerate(entities), key=lambda pair: pair[1].category.name)
+        if entity.quantifier is Quantifier.EVERY and not entity.is_constrained and thresholds[index] > 0
+        for row in np.flatnonzero(found[index].scores >= thresholds[index])
+    ]
+    if len({index for index, _ in reported}) < 2:
+        return list(found)
+    joined = Instances.joined([found[index][row : row + 1] for index, row in reported])
+    kept = set(nms_indices(joined.boxes_xyxy, joined.scores, NEAR_DUPLICATE, len(joined)).tolist())
+    scores = [things.scores.copy() for things in found]
+    for number, (index, row) in enumerate(reported):
+        scores[index][row] *= number in kept
+    return [things.with_scores(left).best_first() for things, left in zip(found, scores, strict=True)]
+
+
+def told_apart_pairs(query: Query) -> list[tuple[int, int]]:
+    """Single things of one type that a caption relates, as in "a woman next to a man", or joins with "and"."""
+    entities = query.entities
+    singles = {index for index, one in enumerate(entities) if one.quantifier is Quantifier.THE and one.count == 1}
+    in_order = sorted(range(len(entities)), key=lambda index: entities[index].words.start)
+    pairs = [
+        (first, second)
+        for first, second in pairwise(in_order)
+        if query.texts(range(entities[first].words.stop, entities[second].words.start))[-1:] == ("and",)
+        and entities[second].words.start - entities[first].words.stop <= 2
+        and entities[first].type != "scene"
+    ]
+    pairs += [
+        (link.subject, link.object)
+        for link in query.relations
+        if entities[link.subject].type in _SOLID or entities[link.subject].noun == entities[link.object].noun
+        if _LIKENING.isdisjoint(link.predicate.split()[:1])
+    ]
+    return [
+        (first, second)
+        for first, second in pairs
+        if {first, second} <= singles
+        and (entities[first].type == entities[second].type or entities[first].noun == entities[second].noun)
+    ]
+
+
+def loser_of(pair: tuple[int, int], estimates: Sequence[Estimate], query: Query, scorer: Scorer) -> int | None:
+    """The phrase that has to find another thing: of two with the same box, the one that fits it less well.
+
+    Of two with the same prompt it is always the later, since one cup is no evidence of a second.
+    """
+    first, second = (query.entities[index] for index in pair)
+    if first.prompt == second.prompt:
+        return max(pair)
+    first_xyxy, second_xyxy = (estimates[index].candidates.boxes_xyxy[:1] for index in pair)
+    if iou(first_xyxy, second_xyxy) < SAME_BOX:
+        return None
+    return pair[0] if log_odds_at(first_xyxy, first, scorer) < log_odds_at(first_xyxy, second, scorer) else pair[1]

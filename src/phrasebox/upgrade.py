@@ -1,0 +1,31 @@
+"""What version 0.1 stored, in today's terms. Its class head is in `scoring.class_head`."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from phrasebox.grounding import gate
+from phrasebox.progress import log
+
+RETIRED_MODEL, RETIRED_FINGERPRINT = "graph-1", "e26f324ad6005011"
+"""Its default model, which is no longer shipped. Runs record it by the fingerprint, and taught folders by the name."""
+
+
+def upgraded_decision(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The `decision` of a graph model's settings.
+
+    In place of a gate, version 0.1 took the detector's box for a noun of under 5 training photos, or of under 300 if
+    it stood alone. A gate's weights can say just that.
+    """
+    decision = {name: value for name, value in stored.items() if name != "worn_weight"}
+    if decision.get("familiar") is not None and not decision.get("gate"):
+        in_sentence, alone = gate.log_photos(4.5), gate.log_photos(299.5)
+        weights = {"bias": -in_sentence, "log_photos": 1, "is_alone": in_sentence - alone}
+        decision["gate"] = [weights.get(name, 0) for name in gate.FEATURES]
+    return decision
+
+
+@cache
+def warn_of_retired_model() -> None:
+    """Once, where the default model takes its place."""
+    log.warning(f"The model {RETIRED_MODEL} is no longer shipped, so this goes on with graph, which finds other boxes")
