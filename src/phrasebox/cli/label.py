@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from phrasebox.cli import options
-from phrasebox.cli.detect import log_readings
+from phrasebox.cli.ground import log_readings
 from phrasebox.errors import PhraseboxError
 from phrasebox.loading import taught_classes
 
@@ -20,7 +20,8 @@ def _checked_output(
 ) -> "Output | None":
     from phrasebox.labelling.exports import Output
 
-    return Output.checked(out, format_name, url_prefix, overwrite, val_share) if out else None
+    usual = "csv" if out and out.suffix.lower() == ".csv" else "jsonl"
+    return Output(out, format_name or usual, url_prefix, overwrite, val_share) if out else None
 
 
 def _output(*, required: bool, overwrite_help: str) -> options.Decorator:
@@ -83,22 +84,23 @@ def label(
     if output is None and not explain:
         raise click.UsageError("Missing option '--out'.")
     taught = tuple(taught_classes(loader.model))
-    kinds = read_classes(classes, needs_english=not taught) if classes else () if captions else taught
-    settings = LabelSettings(**asdict(loader), threshold=threshold, classes=kinds, tile=tile)
+    categories = read_classes(classes, needs_english=not taught) if classes else () if captions else taught
+    settings = LabelSettings(**asdict(loader), threshold=threshold, classes=categories, tile=tile)
     run.check_request(captions, settings, ray)
     names = {"photo": photo_column, "caption": caption_column}
     opened = open_input(
-        source, captions=not (kinds or captions), split=split, photos=photos, names=names, exclude=exclude
+        source, captions=not (categories or captions), split=split, photos=photos, names=names, exclude=exclude
     )
-    kinds = kinds or (() if captions else opened.classes)
+    categories = categories or (() if captions else opened.classes)
     if explain:
-        if not kinds:
+        if not categories:
             raise PhraseboxError("--explain goes with --classes")
-        log_readings(loader.load(), kinds)
+        log_readings(loader.load(), categories)
     elif output:
         _check_out(output.path, source, classes)
         masks, high_recall = masks or output.needs_masks, output.format == "blurred"
-        run.label(opened, captions, replace(settings, classes=kinds, masks=masks, high_recall=high_recall), output, ray)
+        settings = replace(settings, classes=categories, masks=masks, high_recall=high_recall)
+        run.label(opened, captions, settings, output, ray)
 
 
 @click.command()

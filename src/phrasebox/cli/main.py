@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 import phrasebox
-from phrasebox.cli import analyse, detect, evaluate, ground, label, search, serve, teach, train
+from phrasebox.cli import analyse, evaluate, ground, label, search, serve, train
 from phrasebox.cli.terminal import printable
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.progress import log
@@ -31,11 +31,11 @@ def _train() -> None:
     """Train a grounder or the phrase finder. Needs the train extra."""
 
 
-# Every command that these modules define.
-for module in (analyse, detect, evaluate, ground, label, search, serve, teach):
-    for command in vars(module).values():
-        if isinstance(command, click.Command):
-            app.add_command(command)
+for command in (
+    *(ground.ground, ground.detect, ground.download, label.label, label.convert, search.index, search.search),
+    *(train.teach, evaluate.evaluate, analyse.probe, analyse.transfer, serve.serve, serve.review),
+):
+    app.add_command(command)
 
 
 class _Messages(logging.Handler):

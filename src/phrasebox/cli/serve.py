@@ -104,11 +104,11 @@ def review(
 
     if out is None and not project_files.recognises(source):
         raise click.UsageError("Missing option '--out'.")
-    kinds = read_classes(classes) if classes else ()
+    categories = read_classes(classes) if classes else ()
     search = _search_in(index, loader) if index else None
     with listen(settings, port) as listener, open_project(source, out or source, photos, exclude) as project:
         loaded = loader.load()
-        project.given.follow(kinds or (() if project.classes.all() else loaded.classes))
+        project.given.follow(categories or (() if project.classes.all() else loaded.classes))
         with open_session(project, loaded, loader.load, tile=tile, search=search) as session:
             settings = with_token(settings, listener.getsockname()[1])
             run(create_review_app(session, settings), settings, listener, "review")

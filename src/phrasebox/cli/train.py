@@ -1,4 +1,4 @@
-"""`phrasebox train`."""
+"""`phrasebox train` and `phrasebox teach`."""
 
 import logging
 import os
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from phrasebox.cli import options
-from phrasebox.cli.terminal import printable
+from phrasebox.cli.terminal import printable, table
 from phrasebox.errors import require_extra
 from phrasebox.loading import DEFAULT_MODEL
 from phrasebox.progress import log
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from phrasebox.training.splits import Splits
 
 _steps = partial(options.count, type=click.IntRange(min=0))
+_base = options.name("--model", default=DEFAULT_MODEL, help="The model to start from: graph, similarity, or a folder.")
 
 
 def _start_training(device: str, threads: int | None) -> Compute:
@@ -192,3 +193,38 @@ def aligned(
     with claimed(job.out):
         figures = train_aligned(dataset, job)
     report(job.out, figures)
+
+
+@click.command()
+@click.argument("datasets", metavar="DATASET...", type=options.PATH, nargs=-1, required=True)
+@options.folder("--out", required=True, help="Where the model goes. Give it as --model too, to teach it more.")
+@options.flag("--overwrite", help="Replace another model that was taught in --out.")
+@options.file("--classes", help="Learn only these classes, with their ids, synonyms and thresholds.")
+@options.flag("--tile", help="Also look at tiles, for small things. The model then does so by itself.")
+@options.name("--split", default="train", help="The split to learn from, where there are several.")
+@options.photos
+@options.loader_of(_base, options.speed, options.device, options.threads)
+def teach(
+    datasets: tuple[Path, ...],
+    out: Path,
+    overwrite: bool,
+    classes: Path | None,
+    tile: bool,
+    split: str,
+    photos: Path | None,
+    loader: options.Loader,
+) -> None:
+    """Learn your own classes from a few photos with boxes.
+
+    Each DATASET holds photos in which every thing of its classes is boxed: COCO, YOLO, Pascal VOC, Label Studio or our
+    JSONL. Ten photos are a good start.
+    """
+    from phrasebox.datasets.class_lists import read_classes
+    from phrasebox.teaching.job import claimed, read_checked, teach_labelled
+    from phrasebox.teaching.lesson import report_notes, report_rows
+
+    with claimed(out, loader.model, overwrite=overwrite):
+        given = read_checked(datasets, read_classes(classes, needs_english=False) if classes else None, split, photos)
+        lesson = teach_labelled(given, out, loader.load(), tile)
+    print(table(report_rows(lesson.classes)), *report_notes(lesson.classes, lesson.photos), sep="\n")
+    log.info(f"Wrote {out}")

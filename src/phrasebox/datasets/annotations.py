@@ -31,14 +31,14 @@ def as_labels(datasets: Sequence[Dataset], needs_photos: bool) -> Labels:
     datasets = list(map(_with_distinct_names, datasets))
     if len({bool(dataset.classes) for dataset in datasets}) > 1:
         raise PhraseboxError("some splits have classes, and others captions; --split chooses one")
-    classes = {kind.name: kind for kind in _all_classes(datasets)}
+    classes = {category.name: category for category in _all_classes(datasets)}
     folder = PhotoFolder(None, [Path(os.path.commonpath([part.photo_folder.resolve() for part in datasets]))])
     records, sizes, left_out = [], {}, LeftOut()
     splits: dict[str, str] = {}
     image_ids: dict[str, int | str | None] = {}
     crowds: dict[str, list[tuple[str, ScoredBox]]] = defaultdict(list)
     for dataset in datasets:
-        kinds = {kind.id: classes[kind.name] for kind in dataset.classes}
+        categories = {category.id: classes[category.name] for category in dataset.classes}
         for image, annotated, size in _on_photos(dataset, folder, needs_photos, left_out):
             example, sizes[image] = _scaled(annotated, size), (annotated.frame, size)
             split = usual_name(example.split or dataset.split)
@@ -46,11 +46,12 @@ def as_labels(datasets: Sequence[Dataset], needs_photos: bool) -> Labels:
                 # VOC's trainval is meant to repeat train and val.
                 left_out.add(f"photos of {split} that are in another split too", image, split in USUAL_SPLITS)
                 continue
-            result = _of_classes(example, kinds, left_out) if classes else _of_caption(example, left_out)
+            result = _of_classes(example, categories, left_out) if classes else _of_caption(example, left_out)
             records.append(Record(image, result, example.image_digest))
             image_ids[image] = example.image_id
             for target in filter(lambda target: target.crowds_xyxy, example.targets):
-                crowds[image] += [(kinds[target.class_id].name, one) for one in _scored(target.crowds, image, left_out)]
+                name = categories[target.class_id].name
+                crowds[image] += [(name, one) for one in _scored(target.crowds, image, left_out)]
     if not records:
         raise PhraseboxError(f"{datasets[0].name}: no photo is left: {left_out}")
     left_out.warn(datasets[0].name)
@@ -101,16 +102,16 @@ def _warn_of_squashed(name: str, sizes: dict[str, tuple[Size, Size]]) -> None:
 
 def _with_distinct_names(dataset: Dataset) -> Dataset:
     """The writers tell classes apart by name."""
-    names = [kind.name for kind in dataset.classes]
+    names = [category.name for category in dataset.classes]
     is_distinct = len(set(names)) == len(names) and all(map(str.strip, names))
     return dataset if is_distinct else renamed(dataset, with_stand_ins(dataset.classes))
 
 
 def _all_classes(datasets: Sequence[Dataset]) -> list[ObjectClass]:
     """Where the splits number their classes differently, they are numbered anew."""
-    classes = list(dict.fromkeys(kind for dataset in datasets for kind in dataset.classes))
-    names = list(dict.fromkeys(kind.name for kind in classes))
-    if len(names) == len(classes) == len({kind.id for kind in classes}):
+    classes = list(dict.fromkeys(category for dataset in datasets for category in dataset.classes))
+    names = list(dict.fromkeys(category.name for category in classes))
+    if len(names) == len(classes) == len({category.id for category in classes}):
         return classes
     return [ObjectClass(name, number) for number, name in enumerate(names)]
 
@@ -123,11 +124,11 @@ def _scaled(example: Example, size: Size) -> Example:
     return replace(example, frame=size, targets=tuple(targets))
 
 
-def _of_classes(example: Example, kinds: dict[int | None, ObjectClass], left_out: LeftOut) -> Grounding:
-    """With only the classes that the photo holds. `kinds` are by the ids of the example's own split."""
-    held = {kinds[one.class_id]: _scored(one.instances, example.photo_id, left_out) for one in example.targets}
-    classes = sorted(held, key=lambda kind: kind.id or 0)
-    return result_of_classes(example.frame, classes, {kind.name: held[kind] for kind in classes})
+def _of_classes(example: Example, categories: dict[int | None, ObjectClass], left_out: LeftOut) -> Grounding:
+    """With only the classes that the photo holds. `categories` are by the ids of the example's own split."""
+    held = {categories[one.class_id]: _scored(one.instances, example.photo_id, left_out) for one in example.targets}
+    classes = sorted(held, key=lambda category: category.id or 0)
+    return result_of_classes(example.frame, classes, {category.name: held[category] for category in classes})
 
 
 def _of_caption(example: Example, left_out: LeftOut) -> Grounding:

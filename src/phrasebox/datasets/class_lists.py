@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from phrasebox.datasets.class_lines import classes_of_lines, synonyms_in
 from phrasebox.datasets.class_names import class_name, warn_of_stand_ins, with_stand_ins
 from phrasebox.datasets.coco import without_parent
 from phrasebox.datasets.tables import NoHeader, is_workbook, match_columns, plain_name, read_sheets, read_table
@@ -30,9 +29,13 @@ _SETTING_WORDS = [name for role in ("synonyms", "threshold", "examples") for nam
 # What COCO files and labelling tools keep with a class, and that says nothing of how it is found.
 _PASSED_OVER = {"supercategory", "color", "colour", "keypoints", "skeleton", "isthing"}
 _NUMBER = r"-?\d+(?:\.\d+)?"
-_WRITTEN = re.compile(rf"(?:(.*?)[\s:,]+)??[\[(]?\s*({_NUMBER}(?:(?:\s*,\s*|\s+){_NUMBER}){{3}})\s*[\])]?")
+_EXAMPLE = re.compile(rf"(?:(.*?)[\s:,]+)??[\[(]?\s*({_NUMBER}(?:(?:\s*,\s*|\s+){_NUMBER}){{3}})\s*[\])]?")
 _EXAMPLE_KEYS = {"photo": ["photo", "image", "path", "file", "filename"], "box": ["box"]}
-_FORM = "cells.jpg: 40, 60, 72, 95"
+_SAMPLE = "cells.jpg: 40, 60, 72, 95"
+_NUMBERED = re.compile(r"(\d{1,9})(\s*[\t:,;=)]\s*|\.\s+|\s+-\s+|\s+)(\S.*)")
+_NUMBER_LAST = re.compile(r"(.*\D)[\s:=]\d+")
+_BULLET = re.compile(r"[-*•]\s+")
+_SEPARATOR = re.compile(r"[,;\t]|\s\.\s")
 
 
 def read_classes(path: Path, needs_english: bool = True) -> tuple[ObjectClass, ...]:
@@ -43,9 +46,9 @@ def read_classes(path: Path, needs_english: bool = True) -> tuple[ObjectClass, .
         entries = _from_table_or_lines(path)
     with reading(path):
         classes = checked_classes(entries)
-        for kind in classes:
-            if needs_english and not kind.examples:
-                check_class(kind)
+        for category in classes:
+            if needs_english and not category.examples:
+                check_class(category)
     return classes
 
 
@@ -67,7 +70,7 @@ def _from_table_or_lines(path: Path) -> list[ObjectClass]:
                 log.warning(f"{path}: has no header such as 'name', so its first line is a class: {lines[0][1]!r:.60}")
     elif lines and match_columns([lines[0][1]], {"name": _COLUMNS["name"]}):
         log.warning(f"{path}: its first line, {lines[0][1]!r}, is taken for a class; delete it if it is a heading")
-    return classes_of_lines(path, lines)
+    return _from_lines(path, lines)
 
 
 def _from_table(path: Path, lines: list[tuple[int, str]]) -> list[ObjectClass]:
@@ -134,7 +137,7 @@ def _from_fields(fields: dict[str, Any], folder: Path) -> ObjectClass:
         scale = 100 if threshold.endswith("%") else 1
         threshold = float(threshold.replace(",", ".").removesuffix("%")) / scale if threshold else None
     if isinstance(synonyms, str):
-        synonyms = synonyms_in(re.sub("[,;\n]", "|", synonyms))
+        synonyms = _synonyms_in(re.sub("[,;\n]", "|", synonyms))
     shown = {role: _examples_in(fields.get(role), folder) for role in ("examples", "counter_examples")}
     return ObjectClass(class_name(name), number, synonyms or (), threshold, **shown)
 
@@ -164,8 +167,10 @@ def _examples_in(value: Any, folder: Path) -> list[tuple[Path, Any]]:
 
 def parse_example(text: str) -> tuple[str | None, list[float]]:
     """The photo, if one is named, and the box."""
-    if not (match := _WRITTEN.fullmatch(text.strip())):
-        raise PhraseboxError(f"{text!r:.80} is no example: give a photo and left, top, right, bottom, as in {_FORM!r}")
+    if not (match := _EXAMPLE.fullmatch(text.strip())):
+        raise PhraseboxError(
+            f"{text!r:.80} is no example: give a photo and left, top, right, bottom, as in {_SAMPLE!r}"
+        )
     return match[1], [float(side) for side in re.findall(_NUMBER, match[2])]
 
 
@@ -178,9 +183,57 @@ def _example(entry: Any, folder: Path) -> tuple[Path, Any]:
             entry = next(iter(entry.items()))
     photo, box = parse_example(entry) if isinstance(entry, str) else entry if _is_pair(entry) else (None, None)
     if not photo or not isinstance(photo, str):
-        raise PhraseboxError(f"the example {entry!r:.80} needs a 'photo' and a 'box', as in {_FORM!r}")
+        raise PhraseboxError(f"the example {entry!r:.80} needs a 'photo' and a 'box', as in {_SAMPLE!r}")
     return folder / photo.strip("\"'").replace("\\", "/"), parse_example(box)[1] if isinstance(box, str) else box
 
 
 def _is_pair(entry: Any) -> bool:
     return isinstance(entry, list | tuple) and len(entry) == 2
+
+
+def _from_lines(path: Path, lines: list[tuple[int, str]]) -> list[ObjectClass]:
+    """One class a line, perhaps after a number or a bullet, with synonyms after bars. `lines` are (number, text)."""
+    lines = [(number, line.strip(",;\t ")) for number, line in lines if line.strip("|,;\t ") and line[0] != "#"]
+    ids, texts = _split_ids(path, [line for _, line in lines])
+    texts = [_BULLET.sub("", text, count=1) if _BULLET.match(text) else text for text in texts]
+    places = [f"{path}, line {number}" for number, _ in lines]
+    lists = [(place, text) for place, text in zip(places, texts, strict=True) if _SEPARATOR.search(_unquoted(text)[1])]
+    if lists:
+        doubt = "{}: {!r:.60} may be one class or several".format(*lists[0])
+        if len(lists) == len(lines):
+            raise PhraseboxError(
+                f"{doubt}: give each class a line of its own, with synonyms after bars, or put one name in quotes"
+            )
+        log.warning(f"{doubt}, and is taken for one")
+    names = [match[1] for match in map(_NUMBER_LAST.fullmatch, texts) if match]
+    if len(set(names)) == len(texts) > 1 and ids[0] is None:
+        log.warning(f"{places[0]}: the number in {texts[0]!r} is taken for a part of the name; an id goes before it")
+    names_by_line = [_synonyms_in(_unquoted(text)[0]) or [""] for text in texts]
+    return [ObjectClass(name, number, others) for number, (name, *others) in zip(ids, names_by_line, strict=True)]
+
+
+def _synonyms_in(text: str) -> list[str]:
+    return [part.strip() for part in text.split("|") if part.strip()]
+
+
+def _split_ids(path: Path, lines: list[str]) -> tuple[list[int | None], list[str]]:
+    """Numbers are ids if every line has one. With only a space after them ("10 euro") they must run 0, 1, 2 too."""
+    matches = [match for match in map(_NUMBERED.fullmatch, lines) if match]
+    if not lines or len(matches) < len(lines):
+        if marked := next((match for match in matches if match[2].strip(" ")), None):
+            raise PhraseboxError(f"{path}: {marked[0]!r:.60} starts with an id, and other lines do not")
+        return [None] * len(lines), lines
+    ids = [int(match[1]) for match in matches]
+    counts_lines = ids[0] < 2 and ids == list(range(ids[0], ids[0] + len(ids)))
+    if not counts_lines and not all(match[2].strip(" ") for match in matches):
+        raise PhraseboxError(
+            f"{path}: the number in {lines[0]!r:.60} may be an id or a part of the name: put a colon after each id, "
+            "or each name in quotes"
+        )
+    return [*ids], [match[3] for match in matches]
+
+
+def _unquoted(text: str) -> tuple[str, str]:
+    """The text without its surrounding quotes, and the text to search for separators: none, if it was quoted."""
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" and text[0] not in text[1:-1]
+    return (text[1:-1], "") if is_quoted else (text, text)

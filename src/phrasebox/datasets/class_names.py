@@ -19,15 +19,15 @@ def class_name(value: object) -> str:
 def with_stand_ins(classes: Iterable[ObjectClass]) -> tuple[ObjectClass, ...]:
     """The checked classes. A name that a model cannot take, or cannot tell from another, gets its id: "class 7"."""
     classes, named = list(classes), dict[str, ObjectClass]()
-    written = {kind.name.lower() for kind in classes}
-    for place, kind in enumerate(classes):
-        name, is_word = kind.name, any(map(str.isalnum, kind.name))
+    written = {category.name.lower() for category in classes}
+    for place, category in enumerate(classes):
+        name, is_word = category.name, any(map(str.isalnum, category.name))
         if not is_word or len(name) > MAX_NAME_CHARACTERS or name.lower() in named:
-            number = place if kind.id is None else kind.id
+            number = place if category.id is None else category.id
             name = f"{name[: MAX_NAME_CHARACTERS // 2] if is_word else 'class'} {number}"
             while name.lower() in named or name.lower() in written:
                 name = f"{name} {number}"
-        named[name.lower()] = replace(kind, name=name)
+        named[name.lower()] = replace(category, name=name)
     return checked_classes(named.values())
 
 
@@ -42,7 +42,7 @@ def renamed(dataset: Dataset, classes: tuple[ObjectClass, ...]) -> Dataset:
     """The data set with other names for its classes, which keep their ids."""
     if classes == dataset.classes:
         return dataset
-    names, examples = {kind.id: kind.name for kind in classes}, []
+    names, examples = {category.id: category.name for category in classes}, []
     for example in dataset.examples:
         caption, spans = listed(names[target.class_id] for target in example.targets)
         targets = tuple(replace(target, span=span) for target, span in zip(example.targets, spans, strict=True))

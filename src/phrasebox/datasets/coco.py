@@ -86,7 +86,7 @@ def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -
         image_fields = coco_fields.image_fields(content).union(coco_fields.LVIS_FIELDS if is_federated else ())
     is_uploaded = path.name == _LABEL_STUDIO_FILE or info_of(content).get("contributor") == "Label Studio"
     file_split = "" if photos else path.stem.rpartition("_")[2]
-    examples, unflagged_count, all_ids = [], 0, frozenset(kind.id or 0 for kind in by_id.values())
+    examples, unflagged_count, all_ids = [], 0, frozenset(category.id or 0 for category in by_id.values())
     for place, image, annotations in images_with_annotations(path, content):
         with reading(place):
             name = _photo_name(image, image_fields, left_out)
@@ -96,7 +96,7 @@ def read(path: Path, content: dict[str, Any], split: str, photos: Path | None) -
             frame = frame_of(image.get("width"), image.get("height"), photo)
             things, unflagged = _things(annotations, by_id, frame, tool, place, left_out)
             unflagged_count += unflagged
-            held = {thing.kind.id or 0 for thing in things}
+            held = {thing.category.id or 0 for thing in things}
             # A label without a box leaves its class unchecked here, except for a tag like "empty" that never has one.
             unboxed = {by_id[marked["category_id"]].id or 0 for marked in annotations} & boxed_ids
             unchecked = unchecked_classes(image, held, all_ids) if is_federated else frozenset(unboxed - held)
@@ -127,7 +127,7 @@ def _things(
             is_crowd = coco_fields.is_crowd(marked, one.compact_mask, tool)
             unflagged_count += is_set(marked, "iscrowd") and not is_crowd
             left_out.add("the field 'ignore' of annotations, which are crowds", count=is_set(marked, "ignore"))
-            things.append(Thing(classes[marked["category_id"]], one.box, is_crowd, one.compact_mask, one.score))
+            things.append(Thing(classes[marked["category_id"]], one, is_crowd))
     return things, unflagged_count
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets.coco_fields import ID_OFFSET
-from phrasebox.datasets.copies import copy_photos
+from phrasebox.datasets.images import copy_photos
 from phrasebox.datasets.labels import Detected, Labels, json_array, xywh
 from phrasebox.datasets.walk import EXPORT_MARK
 from phrasebox.files import write_lines
@@ -51,7 +51,7 @@ def _link_for_cvat(out: Path, split: str) -> None:
 
 def _id_offset(classes: list[ObjectClass]) -> dict[str, Any]:
     """To CVAT, category 0 is no label, and to torchvision's detectors it is the background."""
-    if all(kind.id for kind in classes):
+    if all(category.id for category in classes):
         return {}
     log.info("COCO's categories count from 1, so each has its class's id plus 1")
     return {ID_OFFSET: 1}
@@ -73,7 +73,7 @@ def _numbered(
 def _write_file(
     out: Path, info: dict[str, Any], classes: list[ObjectClass], photos: list[tuple[dict[str, Any], Detected]]
 ) -> None:
-    ids = {kind.name: kind.id + info.get(ID_OFFSET, 0) for kind in classes}
+    ids = {category.name: category.id + info.get(ID_OFFSET, 0) for category in classes}
     annotations = (
         annotation_of(image["id"], one) | {"category_id": ids[name], "iscrowd": is_crowd}
         for image, photo in photos
@@ -98,7 +98,7 @@ def file_text(
     info: dict[str, Any], classes: list[ObjectClass], images: Iterator[Any], annotations: Iterator[Any]
 ) -> Iterator[str]:
     yield f'{{"info": {json.dumps(info)}, "licenses": [], "categories": '
-    yield from json_array({"id": kind.id, "name": kind.name, "supercategory": ""} for kind in classes)
+    yield from json_array({"id": category.id, "name": category.name, "supercategory": ""} for category in classes)
     yield ', "images": '
     yield from json_array(images)
     yield ', "annotations": '

@@ -1,5 +1,6 @@
 """One caption of one photo, with its annotated phrases."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -123,49 +124,34 @@ class MissingSplit(PhraseboxError):
 class Thing(NamedTuple):
     """One annotated instance in detection data."""
 
-    kind: ObjectClass
-    box_xyxy: Box
+    category: ObjectClass
+    instance: ScoredBox
+    """Its score is 1 unless the file gives a model's."""
     is_crowd: bool = False
-    mask: Mask | None = None
-    score: float | None = None
-    """A model's confidence, where the file gives one."""
 
 
 def detection_example(name: str, photo: Path | None, frame: tuple[int, int], things: Iterable[Thing]) -> Example:
-    by_class: dict[ObjectClass, list[Thing]] = {}
+    by_class: dict[ObjectClass, tuple[list[ScoredBox], list[ScoredBox]]] = defaultdict(lambda: ([], []))
     for thing in things:
-        by_class.setdefault(thing.kind, []).append(thing)
-    caption, spans = listed(kind.name for kind in by_class)
-    targets = tuple(
-        Target(
-            span,
-            (),
-            tuple(thing.box_xyxy for thing in of_class if not thing.is_crowd),
-            class_id=kind.id,
-            crowds_xyxy=tuple(thing.box_xyxy for thing in of_class if thing.is_crowd),
-            masks=masks_if_any(thing.mask for thing in of_class if not thing.is_crowd),
-            crowd_masks=masks_if_any(thing.mask for thing in of_class if thing.is_crowd),
-            scores=scores_if_any(thing.score for thing in of_class if not thing.is_crowd),
-            crowd_scores=scores_if_any(thing.score for thing in of_class if thing.is_crowd),
-        )
-        for span, (kind, of_class) in zip(spans, by_class.items(), strict=True)
-    )
-    return Example(name, photo, frame, caption, targets)
-
-
-def masks_if_any(masks: Iterable[Mask | None]) -> tuple[Mask | None, ...]:
-    return listed_masks if any(listed_masks := tuple(masks)) else ()
-
-
-def scores_if_any(scores: Iterable[float | None]) -> tuple[float, ...]:
-    filled = tuple(1.0 if score is None else score for score in scores)
-    return filled if any(score != 1 for score in filled) else ()
+        by_class[thing.category][thing.is_crowd].append(thing.instance)
+    caption, spans = listed(category.name for category in by_class)
+    targets = []
+    for span, (category, (singles, crowds)) in zip(spans, by_class.items(), strict=True):
+        boxes_xyxy, masks, scores = _as_columns(crowds)
+        target = replace(phrase_target(span, singles), class_id=category.id)
+        targets.append(replace(target, crowds_xyxy=boxes_xyxy, crowd_masks=masks, crowd_scores=scores))
+    return Example(name, photo, frame, caption, tuple(targets))
 
 
 def phrase_target(span: Span, marks: Sequence[ScoredBox], types: tuple[str, ...] = (), absent: bool = False) -> Target:
-    """From the instances of a caption's phrase."""
-    masks, scores = masks_if_any(one.compact_mask for one in marks), scores_if_any(one.score for one in marks)
-    return Target(span, types, tuple(one.box for one in marks), absent, masks=masks, scores=scores)
+    boxes_xyxy, masks, scores = _as_columns(marks)
+    return Target(span, types, boxes_xyxy, absent, masks=masks, scores=scores)
+
+
+def _as_columns(marks: Sequence[ScoredBox]) -> tuple[tuple[Box, ...], tuple[Mask | None, ...], tuple[float, ...]]:
+    """Boxes, masks and scores. The masks are empty if there are none, and the scores if all are 1."""
+    masks, scores = tuple(one.compact_mask for one in marks), tuple(one.score for one in marks)
+    return tuple(one.box for one in marks), masks if any(masks) else (), scores if set(scores) - {1} else ()
 
 
 def box_from_xywh(values: Sequence[float]) -> Box:

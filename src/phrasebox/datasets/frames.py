@@ -48,11 +48,10 @@ def is_turned(frame: tuple[int, int], size: tuple[int, int]) -> bool:
 
 
 def without_turned_photos(dataset: Dataset, headers: Headers | None = None) -> Dataset:
-    """`headers` are those of its photos, if they have been read."""
-    header = headers or cache(header_of)
-    return without_stale(
-        dataset, lambda one: bool((found := header(one.photo)) and is_turned(one.frame, found.upright_size))
-    )
+    """`headers` gives those of its photos, if they have been read."""
+    read = headers or cache(header_of)
+    sizes = {one.photo: header.upright_size for one in dataset.examples if (header := read(one.photo))}
+    return without_stale(dataset, lambda one: one.photo in sizes and is_turned(one.frame, sizes[one.photo]))
 
 
 def without_stale(dataset: Dataset, is_stale: Callable[[Example], bool]) -> Dataset:

@@ -1,17 +1,29 @@
-"""Results as a folder of images: drawn, blurred or cut out."""
+"""The image files that an export writes: drawn, blurred or cut out, or a data set's copies of its photos."""
 
 import re
 from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from phrasebox.datasets.labels import Labels, Record, UniqueStems
+from phrasebox.datasets.splits import UNSPLIT
 from phrasebox.drawing.edited import blur_results, cut_outs
 from phrasebox.errors import PhraseboxError
+from phrasebox.files import read_bytes
 from phrasebox.progress import counted, log, progress
-from phrasebox.values.photo import read_header
+from phrasebox.values.metadata import without_metadata
+from phrasebox.values.photo import open_photo, read_header
 
 _LOSSLESS = ("PNG", "TIFF", "BMP", "GIF", "PPM")
+_SUFFIXES = {
+    "JPEG": (".jpg", ".jpeg"),
+    "MPO": (".jpg", ".jpeg"),
+    "PNG": (".png",),
+    "WEBP": (".webp",),
+    "BMP": (".bmp",),
+    "TIFF": (".tif", ".tiff"),
+}
 
 
 def write_pictures(labels: Labels, out: Path) -> None:
@@ -45,7 +57,7 @@ def write_cutouts(labels: Labels, out: Path) -> None:
     """A transparent PNG for each instance, in a folder for each class."""
     classes, photos = labels.by_photo()
     folder_names, empty_count = UniqueStems(), 0
-    folders = {kind.name: out / folder_names.take(file_stem(kind.name)) for kind in classes}
+    folders = {category.name: out / folder_names.take(file_stem(category.name)) for category in classes}
     stems: dict[str, UniqueStems] = defaultdict(UniqueStems)
     for image, photo in progress(photos.items(), "Cutting out", unit="photo"):
         if any(one.compact_mask is None for _, one in photo.instances):
@@ -65,3 +77,36 @@ def write_cutouts(labels: Labels, out: Path) -> None:
 def file_stem(text: str) -> str:
     """Words of a user's, as part of a file's name on any system."""
     return "-".join(re.findall(r"\w+", text))[:50] or "thing"
+
+
+def copy_photos(labels: Labels, images: Iterable[str], folder: Path) -> Iterator[tuple[str, Path]]:
+    """Each image's name with the path of its copy. No two copies have one stem.
+
+    They are never links, since a trainer may save a photo again, and keep no metadata, since that may name a place.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    stems = UniqueStems()
+    for image in images:
+        source = labels.photo(image)
+        header, stem = read_header(source), stems.take(source.stem)
+        # Many trainers ignore EXIF's orientation, and pass over HEIC, AVIF or GIF.
+        suffixes = _SUFFIXES.get(header.format) if header.orientation == 1 else None
+        suffix = ".jpg" if not suffixes else source.suffix.lower() if source.suffix.lower() in suffixes else suffixes[0]
+        copy = folder / f"{stem}{suffix}"
+        if not suffixes:
+            open_photo(source).decode().save(copy, quality=95, subsampling=0)
+        elif content := without_metadata(read_bytes(source)):
+            copy.write_bytes(content)
+        else:
+            open_photo(source).decode().save(copy, compression="tiff_lzw")  # BMP has no compression, and ignores it.
+        yield image, copy
+
+
+def by_folder_name(labels: Labels, images: Iterable[str], reserved: Collection[str] = ()) -> dict[str, list[str]]:
+    """The images by split, or all under "". A split's name comes from the user's file, so it may be "../x"."""
+    parts, names = labels.by_split(images), UniqueStems()
+    if parts.keys() <= {"", UNSPLIT}:
+        return {"": [image for part in parts.values() for image in part]}
+    safe = (re.sub(r"[^\w-]", "_", split or UNSPLIT)[:60] for split in parts)
+    free = (f"{name}_" if name in reserved else name for name in safe)
+    return dict(zip(map(names.take, free), parts.values(), strict=True))

@@ -109,9 +109,7 @@ def _example(
     if classes is None:
         example = Example(name, photo, frame, checked_text(data["caption"], "caption"), _targets(data, marks))
     else:
-        things = (
-            Thing(classes[class_name(label)], one.box, mask=one.compact_mask, score=one.score) for label, one in marks
-        )
+        things = (Thing(classes[class_name(label)], one) for label, one in marks)
         example = detection_example(name, photo, frame, things)
     return with_photo_fields(example, data)
 
@@ -147,9 +145,9 @@ def _in_order_of_import(tasks: list[Any], reviews: list[list[Any]]) -> list[tupl
 def _classes(path: Path, tasks: list[Any]) -> dict[str, ObjectClass]:
     """By label. A class whose every box was deleted in review is still a class."""
     ids = {
-        class_name(_label_text(kind["name"])): int(kind["id"])
+        class_name(_label_text(category["name"])): int(category["id"])
         for task in tasks
-        for kind in task["data"].get("classes") or ()
+        for category in task["data"].get("classes") or ()
     }
     results = [result for task in tasks for key in ("annotations", "predictions") for result in task.get(key) or ()]
     if not ids and not all(isinstance(result, dict) for result in results):
@@ -207,7 +205,7 @@ def write(labels: Labels, out: Path) -> None:
 
 def _configuration(labels: Labels) -> str:
     view = ElementTree.Element("View")
-    names = dict.fromkeys(_label_text(kind.name) for kind in labels.classes)
+    names = dict.fromkeys(_label_text(category.name) for category in labels.classes)
     predicates: set[str] = set()
     for record in labels.records():
         names.update(dict.fromkeys(_label_names(record.result) if labels.is_detection else ()))

@@ -2,18 +2,24 @@
 
 import base64
 import hashlib
+import io
 import os
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from phrasebox.datasets.copies import by_folder_name, copy_photos
+import numpy as np
+
+from phrasebox.datasets.class_names import class_name
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.frames import UNKNOWN_FRAME, frame_of
-from phrasebox.datasets.labelme_shapes import NO_CLASSES, read_shapes, shapes_of
-from phrasebox.datasets.labels import Labels
+from phrasebox.datasets.images import by_folder_name, copy_photos
+from phrasebox.datasets.labels import Detected, Labels, names_in_id_order
 from phrasebox.datasets.photos import PhotoFolder, folded, is_photo_name, photos_under
-from phrasebox.datasets.shapes import NOTHING_BOXED, Drawing, count_fields, dataset_of
+from phrasebox.datasets.shapes import NOTHING_BOXED, Drawing, Frame, Shape, count_fields, dataset_of, with_fields
 from phrasebox.datasets.splits import UNSPLIT, by_split_folder, choose_split
 from phrasebox.datasets.walk import EXPORT_MARK, files_under, inside
 from phrasebox.errors import PhraseboxError
@@ -29,11 +35,27 @@ from phrasebox.files import (
     write_lines,
 )
 from phrasebox.progress import LeftOut, counted, log
+from phrasebox.values.masks import Mask
+from phrasebox.values.outlines import bridged
+from phrasebox.values.photo import open_photo
 
 _VERSION = "5.4.1"
 """Of a LabelMe that writes the same keys."""
 _LABELS_FILE = "labels.txt"
-_KEYS = ("version", "shapes", "flags", "imagePath", "imageData", "imageHeight", "imageWidth", "lineColor", "fillColor")
+_PHOTO_KEYS = (
+    "version",
+    "shapes",
+    "flags",
+    "imagePath",
+    "imageData",
+    "imageHeight",
+    "imageWidth",
+    "lineColor",
+    "fillColor",
+)
+_NO_CLASSES = ("__ignore__", "_background_")
+_SHAPE_KEYS = ("label", "points", "shape_type", "group_id", "flags", "mask", "direction", "line_color", "fill_color")
+_RECTANGLES = ("rectangle", "oriented_rectangle", "rotation")  # The last is X-AnyLabeling's.
 
 
 def is_label_file(file: Path) -> bool:
@@ -59,8 +81,8 @@ def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
             if not photo and content.get("imageData"):
                 write_bytes(photo := unpacked / name, base64.b64decode(content["imageData"]))
             frame = frame_of(content.get("imageWidth"), content.get("imageHeight"), photo)
-            drawing = Drawing(name, photo, frame, read_shapes(content["shapes"], frame, left_out))
-            count_fields(content | (content.get("flags") or {}), "photos", left_out, _KEYS)
+            drawing = Drawing(name, photo, frame, _read_shapes(content["shapes"], frame, left_out))
+            count_fields(content | (content.get("flags") or {}), "photos", left_out, _PHOTO_KEYS)
         if content["shapes"] and not drawing.shapes:
             left_out.add(NOTHING_BOXED, name)
         elif drawings.setdefault(photo or name, drawing) is not drawing:
@@ -121,13 +143,13 @@ def _listed_names(root: Path) -> list[str]:
     """The list for LabelMe's `--labels`, which has the classes without a shape too."""
     file = inside(root, _LABELS_FILE)
     names = map(str.strip, read_text(file).split("\n")) if file.is_file() else ()
-    return [name for name in names if name and name not in NO_CLASSES]
+    return [name for name in names if name and name not in _NO_CLASSES]
 
 
 def _labels_in(file: Path) -> list[str]:
     content = read_json(file)
     with reading(file):
-        return [shape.label for shape in read_shapes(content["shapes"], UNKNOWN_FRAME, LeftOut())]
+        return [shape.label for shape in _read_shapes(content["shapes"], UNKNOWN_FRAME, LeftOut())]
 
 
 def write(labels: Labels, out: Path) -> None:
@@ -135,8 +157,74 @@ def write(labels: Labels, out: Path) -> None:
     for split, images in by_folder_name(labels, photos).items():
         for image, copy in copy_photos(labels, images, out / split):
             photo = photos[image]
-            content = {"version": _VERSION, "flags": {}, "shapes": list(shapes_of(photo)), "imagePath": copy.name}
+            content = {"version": _VERSION, "flags": {}, "shapes": list(_shapes_of(photo)), "imagePath": copy.name}
             sizes = {"imageData": None, "imageHeight": photo.height, "imageWidth": photo.width}
             write_json(copy.with_suffix(".json"), content | sizes)
-    names = (kind.name for kind in sorted(classes, key=lambda kind: kind.id or 0))
-    write_lines(out / _LABELS_FILE, (f"{name}\n" for name in names if len(name.splitlines()) == 1))
+    write_lines(out / _LABELS_FILE, (f"{name}\n" for name in names_in_id_order(classes) if len(name.splitlines()) == 1))
+
+
+def _read_shapes(drawn: list[dict[str, Any]], frame: Frame, left_out: LeftOut) -> list[Shape]:
+    shapes, labels_by_group = [], defaultdict(set)
+    for fields in drawn:
+        label, form = class_name(fields["label"]), (fields.get("shape_type") or "polygon").strip().lower()
+        if label in _NO_CLASSES:
+            left_out.add(f"shapes labelled {label}")
+        elif shape := _shape(label, form, fields, frame):
+            others = {key: value for key, value in fields.items() if key not in _SHAPE_KEYS}
+            others |= fields.get("flags") or {}
+            shapes.append(replace(with_fields(shape, others, "shapes", left_out), group=fields.get("group_id")))
+            labels_by_group[shapes[-1].group].add(label)
+        else:
+            left_out.add(f"shapes of the type {form!r}, which give no box", repr(label))
+    mixed = [group for group, labels in labels_by_group.items() if group is not None and len(labels) > 1]
+    left_out.add("groups that link shapes of different classes", count=len(mixed))
+    return shapes
+
+
+def _shape(label: str, form: str, fields: dict[str, Any], frame: Frame) -> Shape | None:
+    if form not in (*_RECTANGLES, "polygon", "circle", "mask"):
+        return None
+    points_xy = np.array(fields["points"], dtype=float)
+    if points_xy.shape[1:] != (2,) or len(points_xy) < 2 or not (np.abs(points_xy) < 1e9).all():
+        raise PhraseboxError(f"the {form} {label!r} needs two or more points [x, y]")
+    if form == "polygon":
+        return Shape.polygon(label, [points_xy], frame)
+    if form == "circle":
+        radius = float(np.hypot(*(points_xy[1] - points_xy[0])))
+        return Shape.ellipse(label, points_xy[0], (radius, radius), 0, frame)
+    if form == "mask" and fields.get("mask"):
+        pixels = np.asarray(open_photo(io.BytesIO(base64.b64decode(fields["mask"]))).decode()).max(axis=2) > 0
+        left, top = points_xy.min(axis=0)
+        return Shape.painted(label, pixels, (int(left), int(top)), frame)
+    return Shape.rectangle(label, points_xy)
+
+
+def _shapes_of(photo: Detected) -> Iterator[dict[str, Any]]:
+    """A mask is written as polygons, which LabelMe can edit, and its parts share a group."""
+    things = [(*one, False) for one in photo.instances] + [(*one, True) for one in photo.crowds]
+    for number, (name, one, is_crowd) in enumerate(things, start=1):
+        rings_xy = _rings(one.compact_mask) if one.compact_mask else []
+        for points_xy in rings_xy or [np.reshape(one.box, (2, 2))]:
+            yield {
+                "label": name,
+                "points": points_xy.astype(float).tolist(),
+                "group_id": number if len(rings_xy) > 1 else None,
+                "description": "",
+                "shape_type": "polygon" if rings_xy else "rectangle",
+                "flags": {"iscrowd": True} if is_crowd else {},
+                "mask": None,
+            } | ({} if one.score == 1 else {"score": one.score})
+
+
+def _rings(mask: Mask) -> list[np.ndarray]:
+    """(n, 2) corners for each part. A polygon has no holes, so a mask with any is bridged into one."""
+    if not isinstance(mask.shape, str):
+        return [np.reshape(corners, (-1, 2)) for corners in mask.shape]
+    rings_xy = mask.contours()
+    return [bridged(rings_xy)] if any(map(_is_hole, rings_xy)) else rings_xy
+
+
+def _is_hole(ring_xy: np.ndarray) -> bool:
+    """`rings_of` walks a hole anticlockwise, which makes its signed area negative."""
+    xs, ys = ring_xy.T
+    return bool(xs @ np.roll(ys, -1) < ys @ np.roll(xs, -1))

@@ -164,7 +164,7 @@ class Labels:
 
     def by_photo(self) -> tuple[list[ObjectClass], dict[str, Detected]]:
         """The classes, and each photo's instances. A caption's phrase stands for its noun: "two goats" for "goat"."""
-        ids = {kind.name: kind.id for kind in self.classes}
+        ids = {category.name: category.id for category in self.classes}
         photos: dict[str, Detected] = {}
         for record in self.records():
             size, crowds = (record.result.width, record.result.height), self.crowds.get(record.image, [])
@@ -189,10 +189,10 @@ def result_of_classes(
     frame: tuple[int, int], classes: Sequence[ObjectClass], marked: Mapping[str, tuple[ScoredBox, ...]]
 ) -> Grounding:
     """`marked` holds the instances by their class's name."""
-    caption, spans = listed(kind.name for kind in classes)
+    caption, spans = listed(category.name for category in classes)
     phrases = (
-        marked_phrase(caption, span, "", marked.get(kind.name, ()), kind.id)
-        for kind, span in zip(classes, spans, strict=True)
+        marked_phrase(caption, span, "", marked.get(category.name, ()), category.id)
+        for category, span in zip(classes, spans, strict=True)
     )
     return Grounding("", *frame, caption, 0 if classes else None, tuple(phrases), ())
 
@@ -203,6 +203,10 @@ def marked_phrase(
     around = box_around(instances)
     score = max((one.score for one in instances), default=1.0)
     return Phrase(caption[slice(*span)], span, category, float(bool(around)), score, around, instances, None, class_id)
+
+
+def names_in_id_order(classes: Iterable[ObjectClass]) -> list[str]:
+    return [one.name for one in sorted(classes, key=lambda one: one.id or 0)]
 
 
 def xywh(box_xyxy: Box) -> list[float]:

@@ -10,7 +10,7 @@ from typing import Any
 from phrasebox.datasets.class_names import class_name
 from phrasebox.datasets.example import Dataset, Example, Thing, detection_example, phrase_target
 from phrasebox.datasets.frames import frame_of, made_upright
-from phrasebox.datasets.labels import PHOTO_FIELDS, Labels, beside
+from phrasebox.datasets.labels import PHOTO_FIELDS, Labels, beside, names_in_id_order
 from phrasebox.datasets.mdetr import phrase_spans
 from phrasebox.datasets.photos import FOLDER_FIELDS, PhotoFolder
 from phrasebox.datasets.results import scored_boxes, with_photo_fields
@@ -27,7 +27,7 @@ _RECORD_FIELDS = ("filename", "width", "height", *PHOTO_FIELDS, *FOLDER_FIELDS)
 
 
 def read(path: Path, split: str, folder: PhotoFolder) -> Dataset:
-    examples, kinds, left_out = [], set(), LeftOut()
+    examples, tasks, left_out = [], set(), LeftOut()
     classes: dict[int | None, ObjectClass] = {}
     if (label_map := beside(path, _LABEL_MAP)).is_file():
         names = read_json(label_map)
@@ -38,31 +38,31 @@ def read(path: Path, split: str, folder: PhotoFolder) -> Dataset:
             name = checked_text(record["filename"], "filename")
             photo = folder.find(name)
             frame = frame_of(record.get("width"), record.get("height"), photo)
-            kinds.add(kind := "detection" if "detection" in record else "grounding")
-            if len(kinds) > 1:
+            tasks.add(task := "detection" if "detection" in record else "grounding")
+            if len(tasks) > 1:
                 raise PhraseboxError("grounding and detection records are mixed")
-            left_out.add_fields("records", record, {*_RECORD_FIELDS, kind})
-            if kind == "detection":
-                left_out.add_fields(kind, record[kind], ("instances",))
-                things = [_thing(marked, left_out) for marked in record[kind]["instances"]]
-                for named in (thing.kind for thing in things):
+            left_out.add_fields("records", record, {*_RECORD_FIELDS, task})
+            if task == "detection":
+                left_out.add_fields(task, record[task], ("instances",))
+                things = [_thing(marked, left_out) for marked in record[task]["instances"]]
+                for named in (thing.category for thing in things):
                     if (known := classes.setdefault(named.id, named)) != named:
                         raise PhraseboxError(f"the label {named.id} is {named.name!r} here, and {known.name!r} before")
                 examples.append(with_photo_fields(detection_example(name, photo, frame, things), record))
             else:
-                left_out.add_fields(kind, record[kind], ("caption", "regions"))
-                blank = Example(name, photo, frame, checked_text(record[kind]["caption"], "caption"), ())
-                examples += _grounded(with_photo_fields(blank, record), record[kind]["regions"], left_out)
-    if "detection" in kinds and not classes:
+                left_out.add_fields(task, record[task], ("caption", "regions"))
+                blank = Example(name, photo, frame, checked_text(record[task]["caption"], "caption"), ())
+                examples += _grounded(with_photo_fields(blank, record), record[task]["regions"], left_out)
+    if "detection" in tasks and not classes:
         raise PhraseboxError(f"{path}: no record has an instance, and {label_map.name} is not beside it")
-    listed = tuple(classes.values()) if "detection" in kinds else ()
+    listed = tuple(classes.values()) if "detection" in tasks else ()
     return made_upright(Dataset(path.name, split, tuple(examples), folder.path, listed, left_out))
 
 
 def _thing(marked: dict[str, Any], left_out: LeftOut) -> Thing:
     left_out.add_fields("instances", marked, ("bbox", "label", "category", "score"))
-    kind = ObjectClass(class_name(marked["category"]), int(marked["label"]))
-    return Thing(kind, checked_box(marked["bbox"]), score=checked_score(marked.get("score")))
+    category = ObjectClass(class_name(marked["category"]), int(marked["label"]))
+    return Thing(category, ScoredBox(checked_box(marked["bbox"]), checked_score(marked.get("score"))))
 
 
 def _grounded(blank: Example, regions: list[dict[str, Any]], left_out: LeftOut) -> Iterator[Example]:
@@ -105,7 +105,7 @@ def write(labels: Labels, out: Path) -> None:
 def _detection_records(labels: Labels, out: Path) -> Iterator[dict[str, Any]]:
     classes, photos = labels.by_photo()
     # Its trainers need labels that count from 0 without gaps.
-    numbers = {kind.name: number for number, kind in enumerate(sorted(classes, key=lambda kind: kind.id or 0))}
+    numbers = {name: number for number, name in enumerate(names_in_id_order(classes))}
     write_json(beside(out, _LABEL_MAP), {number: name for name, number in numbers.items()})
     for image, photo in photos.items():
         instances = [_place(one) | {"label": numbers[name], "category": name} for name, one in photo.instances]

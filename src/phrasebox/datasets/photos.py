@@ -12,9 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from phrasebox.datasets.exclusions import Patterns
 from phrasebox.datasets.splits import are_other_splits
-from phrasebox.datasets.walk import RUN_SETTINGS_FILE, walk
+from phrasebox.datasets.walk import RUN_SETTINGS_FILE, Patterns, walk
 from phrasebox.drawing.style import DRAWN_MARK
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import cache_folder, read_json, shareable_path, write_bytes

@@ -11,16 +11,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from phrasebox.datasets.example import Dataset, Thing, detection_example
-from phrasebox.datasets.exclusions import Patterns
 from phrasebox.datasets.frames import has_changed, leave_out_changed
 from phrasebox.datasets.project_tables import DATABASE_FILE, connect, excluded_patterns, photo_folder
 from phrasebox.datasets.splits import UNSPLIT, choose_split
+from phrasebox.datasets.walk import Patterns
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading
 from phrasebox.progress import LeftOut
 from phrasebox.sqlite import naming_faults
 from phrasebox.values.boxes import checked_box, checked_frame
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.grounding import ScoredBox
 
 SPLIT = "IFNULL(split, 'train')"
 """Of a photo in SQL, where the project has splits. One that was added later is for training."""
@@ -51,15 +52,15 @@ def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
         folder, available = photos or photo_folder(path, database) or path, _splits(database)
         chosen = choose_split(path, split, available) if available and split != UNSPLIT else None
         excluded = Patterns(excluded_patterns(database), folder)
-        kinds = database.execute("SELECT id, name, number FROM classes ORDER BY id").fetchall()
+        rows = database.execute("SELECT id, name, number FROM classes ORDER BY id").fetchall()
         statement = f"SELECT id, name FROM photos WHERE ?1 IS NULL OR {SPLIT} = ?1 ORDER BY name"
         names = database.execute(statement, [chosen]).fetchall()
         with reading(path / DATABASE_FILE):
-            classes = {class_id: ObjectClass(name, class_id) for class_id, name, _ in kinds}
+            classes = {class_id: ObjectClass(name, class_id) for class_id, name, _ in rows}
             present, earlier = _present_reviews(database, classes), _earlier_reviews(database, classes)
     # A class that has no box anywhere does not make a photo unchecked.
-    boxed = {thing.kind.id for review in present.values() for thing in review.things}
-    numbers = {class_id: number for class_id, _, number in kinds if class_id in boxed}
+    boxed = {thing.category.id for review in present.values() for thing in review.things}
+    numbers = {class_id: number for class_id, _, number in rows if class_id in boxed}
     examples, left_out = [], LeftOut()
     for photo_id, stored_name in names:
         name = os.fsdecode(stored_name)
@@ -77,7 +78,7 @@ def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
         unchecked = frozenset(class_id for class_id, number in numbers.items() if number > review.newest_class)
         example = detection_example(name, photo, review.frame, review.things)
         examples.append(replace(example, image_digest=review.image_digest, unchecked=unchecked))
-    if not examples or not kinds:
+    if not examples or not rows:
         what = "class" if examples else "reviewed photo"
         raise PhraseboxError(f"{path}: " + (f"left out all: {left_out}" if left_out.counts else f"has no {what} yet"))
     name = path.absolute().name
@@ -102,7 +103,7 @@ def _present_reviews(database: sqlite3.Connection, classes: Mapping[int, ObjectC
     for table, is_crowd in (("boxes", False), ("crowds", True)):
         rows = database.execute(f"SELECT photo_id, class_id, x0, y0, x1, y1 FROM {table} ORDER BY rowid")
         for photo_id, class_id, *box_xyxy in rows:
-            things[photo_id].append(Thing(classes[class_id], checked_box(box_xyxy), is_crowd))
+            things[photo_id].append(Thing(classes[class_id], ScoredBox(checked_box(box_xyxy), 1.0), is_crowd))
     rows = database.execute("SELECT id, image_digest, width, height, newest_class FROM photos WHERE is_reviewed")
     return {
         photo_id: _Review(digest, checked_frame(width, height), int(newest_class), things[photo_id])
@@ -116,7 +117,7 @@ def _earlier_reviews(database: sqlite3.Connection, classes: Mapping[int, ObjectC
     for photo_id, digest, width, height, stored in database.execute("SELECT * FROM set_aside"):
         if (decisions := json.loads(stored))["is_reviewed"]:
             things = [
-                Thing(classes[one["class_id"]], checked_box(one["box"]), key == "crowds")
+                Thing(classes[one["class_id"]], ScoredBox(checked_box(one["box"]), 1.0), key == "crowds")
                 for key in ("boxes", "crowds")
                 for one in decisions[key]
             ]

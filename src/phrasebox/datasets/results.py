@@ -33,14 +33,10 @@ def read(path: Path, split: str, folder: PhotoFolder) -> Dataset:
     for record, own_split in read_labelled(path, left_out):
         result, photo = record.result, folder.find(record.image)
         frame = result.width, result.height
-        kinds = {one: ObjectClass(one.text, one.class_id) for one in result.phrases if one.class_id is not None}
-        if kinds:
-            classes.update(dict.fromkeys(kinds.values()))
-            things = [
-                Thing(kind, one.box, mask=one.compact_mask, score=one.score)
-                for phrase, kind in kinds.items()
-                for one in phrase.instances
-            ]
+        categories = {one: ObjectClass(one.text, one.class_id) for one in result.phrases if one.class_id is not None}
+        if categories:
+            classes.update(dict.fromkeys(categories.values()))
+            things = (Thing(category, one) for phrase, category in categories.items() for one in phrase.instances)
             example = detection_example(record.image, photo, frame, things)
         else:
             example = Example(record.image, photo, frame, result.caption, tuple(map(_target, result.phrases)))
@@ -79,13 +75,13 @@ def read_labelled(path: Path, left_out: LeftOut, warn: bool = True) -> Iterator[
 
 def _read(path: Path, warn: bool) -> Iterator[tuple[Record, dict[str, Any], str]]:
     """With `warn`, it tells at the end where an edit has left `box` and `instances` at odds."""
-    kinds, conflict_count, first_conflict = set(), 0, ""
+    sorts, conflict_count, first_conflict = set(), 0, ""
     for place, fields in read_json_lines(path):
         with reading(place):
             record = parse_record(fields)
             result, conflicts = reconciled(record.result, fields["phrases"])
-            kinds |= {phrase.class_id is None for phrase in result.phrases}
-            if len(kinds) > 1:
+            sorts |= {phrase.class_id is None for phrase in result.phrases}
+            if len(sorts) > 1:
                 raise PhraseboxError("results for captions and for a class list are mixed")
         conflict_count += len(conflicts)
         first_conflict = first_conflict or (f"{place}: {conflicts[0]}" if conflicts else "")

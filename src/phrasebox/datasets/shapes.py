@@ -15,6 +15,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import Box, as_box, checked_box, enclosing
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.grounding import ScoredBox
 from phrasebox.values.masks import Mask, united
 
 Frame = tuple[int, int]
@@ -129,7 +130,7 @@ def dataset_of(
     return made_upright(Dataset(name, split, tuple(examples), photos, tuple(classes.values()), left_out))
 
 
-def _joined(kind: ObjectClass, parts: list[Shape]) -> Thing:
+def _joined(category: ObjectClass, parts: list[Shape]) -> Thing:
     masks = [part.mask for part in parts if part.mask]
     polygons = [corners for mask in masks if not isinstance(mask.shape, str) for corners in mask.shape]
     if not masks:
@@ -139,8 +140,8 @@ def _joined(kind: ObjectClass, parts: list[Shape]) -> Thing:
     else:
         mask = Mask.of_polygons(polygons, masks[0].size)
     box_xyxy = as_box(enclosing(np.array([part.box_xyxy for part in parts])))
-    score = max((part.score for part in parts if part.score is not None), default=None)
-    return Thing(kind, box_xyxy, any(part.is_crowd for part in parts), mask, score)
+    score = max((part.score for part in parts if part.score is not None), default=1.0)
+    return Thing(category, ScoredBox(box_xyxy, score, compact_mask=mask), any(part.is_crowd for part in parts))
 
 
 def _as_score(text: str) -> float | None:

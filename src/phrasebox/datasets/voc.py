@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from phrasebox.datasets.copies import by_folder_name, copy_photos
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.frames import frame_of
-from phrasebox.datasets.labels import Detected, Labels
+from phrasebox.datasets.images import by_folder_name, copy_photos
+from phrasebox.datasets.labels import Detected, Labels, names_in_id_order
 from phrasebox.datasets.photos import PhotoFolder, folded, is_photo_name, photos_under, without_extension
 from phrasebox.datasets.shapes import Drawing, Frame, Shape, count_fields, dataset_of, rotated, with_fields
 from phrasebox.datasets.splits import UNSPLIT, by_split_folder, choose_split
@@ -192,7 +192,7 @@ def write(labels: Labels, out: Path) -> None:
         _annotation(copy.name, photos[image]).write(out / "Annotations" / f"{copy.stem}.xml", encoding="utf-8")
     for split, images in by_folder_name(labels, photos).items():
         write_lines(out / "ImageSets/Main" / f"{split or 'default'}.txt", (f"{stems[image]}\n" for image in images))
-    names = [_text(kind.name) for kind in sorted(classes, key=lambda kind: kind.id or 0)]
+    names = map(_text, names_in_id_order(classes))
     write_lines(out / _LABEL_MAP, [f"{_LABEL_MAP_HEADER}\n", *(f"{name}:::\n" for name in names)])
 
 

@@ -1,15 +1,87 @@
-"""Look through a folder, without what is hidden, deleted, excluded or phrasebox's own."""
+"""Look through a folder, without what is hidden, deleted, phrasebox's own, or named by `--exclude`."""
 
+import fnmatch
 import os
-from collections.abc import Iterator
-from pathlib import Path
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PureWindowsPath
 
-from phrasebox.datasets.exclusions import EXCLUDED, Patterns, is_bin_or_thumbnails
-from phrasebox.progress import LeftOut
+from phrasebox.progress import LeftOut, log
 
 RUN_SETTINGS_FILE = "settings.json"
 EXPORT_MARK = ".phrasebox-export"
 """A file in each folder that phrasebox fills with copies of photos. An export's holds its digest."""
+EXCLUDED = "files and folders that --exclude names"
+"""Their name in a `LeftOut`."""
+# Most systems hide theirs behind a dot. Words such as "trash" or "thumbs" are not here, since they may name a class.
+_BINS_AND_THUMBNAILS = (
+    *("$RECYCLE.BIN", "RECYCLER/S-1-*", "System Volume Information", "lost+found"),  # Windows and Linux
+    *("Network Trash Folder", "Temporary Items"),  # A Mac, on a share
+    *("@eaDir", "@tmp", "@sharebin", "@sharesnap", "#recycle", "#snapshot"),  # Synology and Asustor
+    *("@Recycle", "@Recently-Snapshot", "@Transcode", "@__thumb"),  # QNAP
+    *("trashbox", "~snapshot"),  # Buffalo and NetApp
+    *("files_trashbin", "files_versions", "appdata_*/preview"),  # Nextcloud
+    *("*.photoslibrary/resources", "*.photoslibrary/private", "*.photo*library/Thumbnails", "*.aplibrary/Thumbnails"),
+    *("*.lrdata", "CaptureOne/Cache", "CaptureOne/Trash", "THMBNL"),  # Lightroom, Capture One and Sony's cameras
+)
+
+
+class Patterns:
+    """Glob patterns for what lies under the folder `root`, in any letter case and with either kind of slash.
+
+    `*` stays within a name, and `**` spans folders. A pattern fits at any depth, unless it starts with `/` or `./`:
+    then it starts at `root`, or is a path on this machine. One that fits a folder fits all that the folder holds.
+    """
+
+    def __init__(self, patterns: Iterable[str], root: Path) -> None:
+        self._root = _names(os.path.abspath(root))  # noqa: PTH100 (it drops "..", and follows no link)
+        self._globs = [(pattern, glob) for pattern in patterns for glob in self._globs_of(pattern)]
+        self._unused = dict.fromkeys(pattern for pattern, _ in self._globs)
+
+    def __bool__(self) -> bool:
+        return bool(self._globs)
+
+    def fit(self, path: Path) -> bool:
+        names = _names(os.path.abspath(path))  # noqa: PTH100
+        # Only names below the root count: in /data/old/photos, the pattern "old" must not exclude everything.
+        starts = [names[:end] for end in range(1, len(names) + 1) if names[:end] != self._root[:end]]
+        fitting = [pattern for pattern, glob in self._globs if any(_fits(start, glob) for start in starts)]
+        for pattern in fitting:
+            self._unused.pop(pattern, None)
+        return bool(fitting)
+
+    def warn_of_unused(self) -> None:
+        """A slip in a pattern would let in the very photos that were to stay out."""
+        if self._unused:
+            log.warning(f"--exclude {', '.join(map(repr, self._unused))} fits nothing that was to be read")
+
+    def _globs_of(self, pattern: str) -> list[tuple[str, ...]]:
+        pattern = os.path.expanduser(pattern.replace("\\", "/"))  # noqa: PTH111 (it never raises)
+        if PureWindowsPath(pattern).anchor or pattern.startswith(("./", "../")):
+            return [(*self._root, *_names(pattern)), _names(os.path.abspath(pattern))]  # noqa: PTH100
+        return [("**", *_names(pattern))] if _names(pattern) else []
+
+
+def is_bin_or_thumbnails(folder: Path) -> bool:
+    """Whether a system keeps deleted files or small copies of photos there."""
+    return any(_fits(_names(str(folder)), glob) for glob in _BIN_GLOBS)
+
+
+def _names(path: str) -> tuple[str, ...]:
+    return tuple(name for name in re.split(r"[/\\]", unicodedata.normalize("NFC", path).lower()) if name.strip("."))
+
+
+def _fits(names: tuple[str, ...], glob: tuple[str, ...]) -> bool:
+    if glob == ("**",) or not glob or not names:
+        return glob == ("**",) or glob == names
+    if glob[-1] == "**":
+        return _fits(names, glob[:-1]) or _fits(names[:-1], glob)
+    # A name such as "[old]" is also meant as it stands.
+    return (names[-1] == glob[-1] or fnmatch.fnmatchcase(names[-1], glob[-1])) and _fits(names[:-1], glob[:-1])
+
+
+_BIN_GLOBS = [("**", *_names(pattern)) for pattern in _BINS_AND_THUMBNAILS]
 
 
 def walk(

@@ -9,9 +9,9 @@ import numpy as np
 import yaml
 
 from phrasebox.datasets.class_names import class_name
-from phrasebox.datasets.copies import by_folder_name, copy_photos
 from phrasebox.datasets.example import Dataset
-from phrasebox.datasets.labels import Labels
+from phrasebox.datasets.images import by_folder_name, copy_photos
+from phrasebox.datasets.labels import Labels, names_in_id_order
 from phrasebox.datasets.splits import USUAL_SPLITS, choose_split, usual_name
 from phrasebox.datasets.walk import inside
 from phrasebox.datasets.yolo_labels import (
@@ -132,7 +132,7 @@ def _entries(file: Path, settings: dict[str, Any], place: str) -> list[Entry]:
 
 def write(labels: Labels, out: Path) -> None:
     classes, photos = labels.by_photo()
-    indices = {kind.name: index for index, kind in enumerate(sorted(classes, key=lambda kind: kind.id or 0))}
+    indices = {name: index for index, name in enumerate(names_in_id_order(classes))}
     parts = by_folder_name(labels, photos, reserved=_NO_SPLITS)
     for split, images in parts.items():
         (out / "labels" / split).mkdir(parents=True)

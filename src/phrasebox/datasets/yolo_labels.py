@@ -118,7 +118,7 @@ def read_entries(
     if entries and not any(exists(entry.label_file) for entry in entries):  # Not negatives, but never labelled.
         left_out.add(f"photos of {split!r}, where none has a file of labels", entries[0].label_file, len(entries))
         entries = []
-    folder, by_index, examples = PhotoFolder(photos, [root]), {kind.id: kind for kind in classes}, []
+    folder, by_index, examples = PhotoFolder(photos, [root]), {category.id: category for category in classes}, []
     find = folder.find_upload if (root / _LABEL_STUDIO_FILE).is_file() else folder.find
     texts = [read_text(file).splitlines() if exists(file) else [] for _, file in entries]
     columns = Columns.of([line for lines in texts for line in lines if line.strip()], keypoint_numbers)

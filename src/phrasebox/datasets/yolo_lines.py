@@ -15,6 +15,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import checked_box, cxcywh_to_xyxy
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.grounding import ScoredBox
 from phrasebox.values.masks import Mask
 
 _EXPECTED = (
@@ -54,16 +55,16 @@ class Columns:
         if len(values) > 4 and _is_id(line.split()[-1], least=0 if self.is_tracked or self.keypoint_numbers else 2):
             left_out.add("track ids")
             values.pop()
-        score = values.pop() if len(values) % 2 else None
-        if len(values) < 4 or not all(-0.1 <= value <= 1.1 for value in values) or not 0 <= (score or 0) <= 1:
+        score = values.pop() if len(values) % 2 else 1.0
+        if len(values) < 4 or not all(-0.1 <= value <= 1.1 for value in values) or not 0 <= score <= 1:
             raise PhraseboxError(_EXPECTED)
         if len(values) == 4:
             box_xyxy = cxcywh_to_xyxy(np.array(values)) * (frame * 2)
-            return Thing(classes[int(index)], checked_box(box_xyxy.tolist()), score=score)
+            return Thing(classes[int(index)], ScoredBox(checked_box(box_xyxy.tolist()), score))
         corners_xy = np.reshape(values, (-1, 2)) * frame
         mask = None if frame == UNKNOWN_FRAME else Mask.of_polygons([corners_xy.round(2).ravel().tolist()], frame)
         box = checked_box([*corners_xy.min(axis=0), *corners_xy.max(axis=0)])
-        return Thing(classes[int(index)], box, mask=mask, score=score)
+        return Thing(classes[int(index)], ScoredBox(box, score, compact_mask=mask))
 
 
 def _is_id(word: str, least: int) -> bool:

@@ -54,20 +54,20 @@ class Matches:
 
 
 def match_class(
-    kind: ObjectClass, examples: Sequence[Example], found: Sequence[Found], by_masks: bool = False
+    category: ObjectClass, examples: Sequence[Example], found: Sequence[Found], by_masks: bool = False
 ) -> Matches:
     """With `by_masks`, every thing has to have a mask, and a detection without one is left out."""
     scores, photos, outcomes, things = [], [], [], []
     for number, (example, by_name) in enumerate(zip(examples, found, strict=True)):
-        target = next((target for target in example.targets if target.class_id == kind.id), Target((0, 0), (), ()))
-        ranked = by_name.get(kind.name.lower(), _NOTHING).best_first()
+        target = next((target for target in example.targets if target.class_id == category.id), Target((0, 0), (), ()))
+        ranked = by_name.get(category.name.lower(), _NOTHING).best_first()
         if by_masks:
             ranked = ranked[np.flatnonzero([bool(mask) for mask in ranked.masks])]
         ranked = ranked[:_MAX_DETECTIONS]
         scores.append(ranked.scores)
         photos.append(np.full(len(ranked.scores), number))
         outcomes.append(_match_photo(*(_mask_overlaps if by_masks else _box_overlaps)(ranked, target)))
-        if kind.id in example.unchecked:  # As in LVIS: a detection may be of a thing that nobody has boxed.
+        if category.id in example.unchecked:  # As in LVIS: a detection may be of a thing that nobody has boxed.
             outcomes[-1][1] = False
         things.append(len(target.boxes_xyxy))
     order = np.argsort(-np.concatenate(scores), kind="stable")

@@ -47,7 +47,7 @@ def detect_dataset(model: Model, dataset: Dataset, tile: bool = False, masks: bo
         result = model.detect(scene, dataset.classes, threshold=0, tile=tile)
         records.append(Record(example.photo_id, _with_best_masked(model, scene, result) if masks else result))
         photos[example.photo_id] = _found(records[-1].result, example)
-    thresholds = {kind.name.lower(): kind.threshold for kind in model.classes if kind.threshold is not None}
+    thresholds = {one.name.lower(): one.threshold for one in model.classes if one.threshold is not None}
     return Detections(model.name, photos, records, thresholds)
 
 
@@ -76,7 +76,7 @@ def read_detections(path: Path, dataset: Dataset) -> Detections:
             raise PhraseboxError(f"{path}: no line names a photo of {dataset.name}")
         return Detections(path.name, photos)
     photo_ids = {example.image_id: example.photo_id for example in dataset.examples if example.image_id is not None}
-    names = {(kind.id or 0) + dataset.category_id_offset: kind.name.lower() for kind in dataset.classes}
+    names = {(category.id or 0) + dataset.category_id_offset: category.name.lower() for category in dataset.classes}
     rows: dict[str, dict[str, list[ScoredBox]]] = {photo_id: defaultdict(list) for photo_id in examples}
     for number, fields in enumerate(read_json(path)):
         with reading(f"{path}, record {number}"):
@@ -143,7 +143,7 @@ def _resampled(dataset: Dataset, examples: Sequence[Example], run: Detections, b
     count = len(examples)
     draws = np.vstack([np.ones(count), np.random.default_rng(0).multinomial(count, np.ones(count) / count, _RESAMPLES)])
     found = [run.photos[example.photo_id] for example in examples]
-    matches = {kind.name: match_class(kind, examples, found, by_masks) for kind in dataset.classes}
+    matches = {category.name: match_class(category, examples, found, by_masks) for category in dataset.classes}
     precisions = {
         name: np.array([of_class.precisions(weights) for weights in draws])
         for name, of_class in matches.items()
@@ -218,7 +218,7 @@ def _found(result: Grounding, example: Example) -> Found:
         with_stand_ins(ObjectClass(phrase.text, phrase.class_id) for phrase in result.phrases) if result.phrases else ()
     )
     return {
-        kind.name.lower(): as_instances(phrase.instances).scaled(*scale)
-        for kind, phrase in zip(classes, result.phrases, strict=True)
+        category.name.lower(): as_instances(phrase.instances).scaled(*scale)
+        for category, phrase in zip(classes, result.phrases, strict=True)
         if phrase.instances
     }

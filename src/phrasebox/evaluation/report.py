@@ -118,10 +118,8 @@ def _figure(outcome: Outcome) -> str:
 def _image(path: Path | None, width: int, height: int) -> str:
     """A predictions file can be scored without the photos; then only the boxes are drawn."""
     try:
-        image = open_photo(path).thumbnail(_THUMBNAIL) if path else None
-    except PhraseboxError:
-        image = None
-    if image is None:
+        image = open_photo(path).thumbnail(_THUMBNAIL)
+    except PhraseboxError:  # Also where `path` is None.
         return f'<path d="M0 0H{width}V{height}H0z" fill="#8883"/>'
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=80)

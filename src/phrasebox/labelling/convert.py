@@ -19,7 +19,6 @@ from phrasebox.files import is_binary
 from phrasebox.labelling.exports import Output
 from phrasebox.labelling.journal import JOURNAL_FILE, open_journal
 from phrasebox.labelling.replacing import digest_of
-from phrasebox.labelling.run import labels_of
 from phrasebox.labelling.selection import least_certain, with_only, without_changed
 from phrasebox.language.private import FACE, PLATE, private_things
 from phrasebox.loading import load
@@ -67,9 +66,9 @@ def opened_labels(path: Path, split: str | None, photos: Path | None, *, needs_p
             if journal.wrote(digest_of(path)):
                 if damaged := journal.damaged_keys():
                     raise PhraseboxError(f"{run}: {len(damaged):,} results are damaged; repeat its command to mend it")
-                if journal.photo_counts()[0] or not any(journal.lines()):
+                if journal.photo_counts()[0] or not any(journal.records()):
                     raise PhraseboxError(f"{path}: its run is not finished; repeat its command")
-                yield without_changed(labels_of(journal, PhotoFolder.of_file(path, photos)), path)
+                yield without_changed(Labels(journal.records, PhotoFolder.of_file(path, photos)), path)
                 return
         if not is_dataset(path):
             raise PhraseboxError(f"{path}: has changed since its run, whose results would lack those changes")

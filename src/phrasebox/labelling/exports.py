@@ -52,22 +52,15 @@ class Output:
     overwrite: bool = False
     val_share: float | None = None
 
-    @classmethod
-    def checked(
-        cls, path: Path, name: str | None, url_prefix: str | None, overwrite: bool, val_share: float | None
-    ) -> "Output":
-        name = name or ("csv" if path.suffix.lower() == ".csv" else "jsonl")
-        check_choice("format", name, FORMATS)
-        if val_share is not None and not 0 < val_share < 1:
-            raise PhraseboxError(f"--val-share must be above 0 and below 1, such as 0.2, not {val_share}")
-        if val_share and name not in _SPLIT_FORMATS:
+    def __post_init__(self) -> None:
+        check_choice("format", self.format, FORMATS)
+        if self.val_share is not None and not 0 < self.val_share < 1:
+            raise PhraseboxError(f"--val-share must be above 0 and below 1, such as 0.2, not {self.val_share}")
+        if self.val_share and self.format not in _SPLIT_FORMATS:
             raise PhraseboxError(f"--val-share goes with the formats {', '.join(_SPLIT_FORMATS)}")
-        output = cls(path, name, url_prefix, overwrite, val_share)
-        if path.exists() and path.is_dir() != output.is_folder:
-            raise PhraseboxError(
-                f"{path}: is a {'folder' if path.is_dir() else 'file'}, which the format {name} does not write"
-            )
-        return output
+        if self.path.exists() and self.path.is_dir() != self.is_folder:
+            found = "folder" if self.path.is_dir() else "file"
+            raise PhraseboxError(f"{self.path}: is a {found}, which the format {self.format} does not write")
 
     @property
     def is_folder(self) -> bool:

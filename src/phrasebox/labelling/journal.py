@@ -18,6 +18,7 @@ from typing import Any
 import msgspec
 
 from phrasebox.datasets.frames import has_changed
+from phrasebox.datasets.labels import Record
 from phrasebox.datasets.photos import RUN_SETTINGS_FILE, AmbiguousPhoto, PhotoFolder, found_elsewhere, mistaken_names
 from phrasebox.datasets.results import parse_record
 from phrasebox.errors import PhraseboxError
@@ -211,10 +212,10 @@ class Journal:
                         "UPDATE rows SET fault = ? WHERE key = ?", [json.dumps(answer.fault), answer.key]
                     )
 
-    def lines(self) -> Iterator[str]:
+    def records(self) -> Iterator[Record]:
         """The results, in the order of the input."""
         statement = "SELECT line FROM rows CROSS JOIN results USING (key) WHERE fault IS NULL ORDER BY number"
-        return (line for (line,) in self._database.execute(statement))
+        return (parse_record(json.loads(line)) for (line,) in self._database.execute(statement))
 
     def failures(self) -> Iterator[dict[str, Any]]:
         for row in self._database.execute(

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets.example import Dataset
-from phrasebox.datasets.exclusions import Patterns
 from phrasebox.datasets.formats import find_dataset, first_line, is_photo_folder
 from phrasebox.datasets.photos import CLASSES_FILE, PhotoFolder, is_drawing, is_photo_name, photos_under
 from phrasebox.datasets.tables import Columns, is_workbook, match_columns, plain_name, read_table
+from phrasebox.datasets.walk import Patterns
 from phrasebox.datasets.yolo_labels import is_box_line
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import checked_text, is_binary, parse_json, read_json, read_lines, read_text, reading

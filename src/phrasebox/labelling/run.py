@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from phrasebox.datasets.labels import Labels
-from phrasebox.datasets.photos import PhotoFolder, run_folder
-from phrasebox.datasets.results import parse_record
+from phrasebox.datasets.photos import run_folder
 from phrasebox.errors import PhraseboxError, require_extra
 from phrasebox.files import write_lines
 from phrasebox.labelling.exports import Output
@@ -65,7 +64,7 @@ def label(source: Input, captions: Sequence[str], settings: LabelSettings, outpu
         first = "{row}: {error}".format(**next(journal.failures())) if failed else ""
         if failed == total:
             raise PhraseboxError(f"none of the {total:,} rows could be labelled. The first: {first}")
-        labels = labels_of(journal, source.photos, output.url_prefix)
+        labels = Labels(journal.records, source.photos, output.url_prefix)
         output.write(labels, journal.wrote, journal.remember_output)
         log.info(f"Wrote {output.path}: {total - failed:,} of {total:,} rows labelled, {failed:,} failed")
         _log_counts(labels)
@@ -74,10 +73,6 @@ def label(source: Input, captions: Sequence[str], settings: LabelSettings, outpu
             log.warning(elsewhere)
     if failed:
         log.warning(f"{folder / FAILURES_FILE} lists the failures. The first: {first}")
-
-
-def labels_of(journal: Journal, photos: PhotoFolder, url_prefix: str | None = None) -> Labels:
-    return Labels(lambda: (parse_record(json.loads(line)) for line in journal.lines()), photos, url_prefix)
 
 
 def _work(journal: Journal, settings: LabelSettings, ray: str | None) -> None:

@@ -54,7 +54,7 @@ class LabelSettings:
 
     def example_photos(self) -> dict[str, str]:
         """The path of each example's photo by its digest, from which a review of the run takes the examples."""
-        photos = (one.photo for kind in self.classes for shown in examples_of(kind) for one in shown)
+        photos = (one.photo for category in self.classes for shown in examples_of(category) for one in shown)
         return {photo.digest: str(Path(photo.name).resolve()) for photo in photos}
 
 

@@ -108,8 +108,8 @@ class GivenClasses:
 
     def add(self, classes: Iterable[ObjectClass]) -> None:
         with self._database.edit():
-            for kind in classes:
-                self._keep_examples(self._add(kind), kind)
+            for category in classes:
+                self._keep_examples(self._add(category), category)
 
     def follow(self, classes: Iterable[ObjectClass]) -> None:
         """Merge the classes that are given at each start, taking only what has changed since the last start.
@@ -118,8 +118,8 @@ class GivenClasses:
         """
         with self._database.edit():
             by_name = {record.name.lower(): record.id for record in self._classes.all()}
-            for kind in classes:
-                self._follow(kind, by_name)
+            for category in classes:
+                self._follow(category, by_name)
             self._database.run("DELETE FROM example_photos WHERE digest NOT IN (SELECT digest FROM given_examples)")
 
     def examples(self) -> list[GivenExample]:
@@ -130,20 +130,20 @@ class GivenClasses:
         (content,) = self._database.column("SELECT content FROM example_photos WHERE digest = ?", digest)
         return photo_from_bytes(content, "an example's photo")
 
-    def _add(self, kind: ObjectClass) -> int:
+    def _add(self, category: ObjectClass) -> int:
         """It keeps its id if that is free."""
-        was_given = self._database.run("SELECT 1 FROM given_classes WHERE class_id = ?", kind.id)
-        class_id = None if kind.id is None or was_given or self._classes.find(kind.id) else kind.id
-        return self._classes.add(kind.name, "\n".join(kind.synonyms), kind.threshold, class_id)
+        was_given = self._database.run("SELECT 1 FROM given_classes WHERE class_id = ?", category.id)
+        class_id = None if category.id is None or was_given or self._classes.find(category.id) else category.id
+        return self._classes.add(category.name, "\n".join(category.synonyms), category.threshold, class_id)
 
-    def _follow(self, kind: ObjectClass, by_name: dict[str, int]) -> None:
-        name, now = tidy_name(kind.name).lower(), ("\n".join(kind.synonyms), kind.threshold)
+    def _follow(self, category: ObjectClass, by_name: dict[str, int]) -> None:
+        name, now = tidy_name(category.name).lower(), ("\n".join(category.synonyms), category.threshold)
         statement = "SELECT class_id, description, threshold, has_examples FROM given_classes WHERE name = ?"
         before = next(iter(self._database.run(statement, name)), None)
         record = (before and self._classes.find(before[0])) or self._classes.find(by_name.get(name, -1))
         if not record and before:
             return
-        class_id = record.id if record else self._add(kind)
+        class_id = record.id if record else self._add(category)
         if record:
             held = (record.description, record.threshold)
             fields: list[Any]
@@ -152,14 +152,14 @@ class GivenClasses:
             else:  # It was made in the page, or imported, and takes only what it lacks.
                 fields = [new if own in ("", None) else own for own, new in zip(held, now, strict=True)]
             self._classes.change(class_id, record.revision, record.name, *fields)
-        has_examples = bool(kind.examples or kind.counter_examples)
+        has_examples = bool(category.examples or category.counter_examples)
         if has_examples or (before and before[3]):
-            self._keep_examples(class_id, kind)
+            self._keep_examples(class_id, category)
         insert = "INSERT OR REPLACE INTO given_classes VALUES (?, ?, ?, ?, ?)"
         self._database.run(insert, name, class_id, *now, has_examples)
 
-    def _keep_examples(self, class_id: int, kind: ObjectClass) -> None:
-        shown = [(one, bool(is_counter)) for is_counter, boxes in enumerate(examples_of(kind)) for one in boxes]
+    def _keep_examples(self, class_id: int, category: ObjectClass) -> None:
+        shown = [(one, bool(is_counter)) for is_counter, boxes in enumerate(examples_of(category)) for one in boxes]
         rows = [(class_id, one.photo.digest, *one.box_xyxy, is_counter) for one, is_counter in shown]
         if set(rows) == set(self._database.run("SELECT * FROM given_examples WHERE class_id = ?", class_id)):
             return

@@ -88,13 +88,13 @@ def _exports(project: Project) -> dict[int, Path]:
 
 
 def _output(folder: Path, options: ExportOptions) -> Output:
-    output = Output.checked(folder / DATA_FOLDER, options.format, None, False, options.val_share)
+    output = Output(folder / DATA_FOLDER, options.format, val_share=options.val_share)
     return output if output.is_folder else replace(output, path=folder / f"{DATA_STEM}{FORMATS[output.format].suffix}")
 
 
 def _rows(suggester: Suggester, classes: Sequence[ObjectClass], options: ExportOptions, steps: Steps) -> list[_Row]:
     photos, rows, left_out = suggester.project.photos, [], LeftOut()
-    names, splits = {kind.id: kind.name for kind in classes}, photos.splits()
+    names, splits = {category.id: category.name for category in classes}, photos.splits()
     photo_ids = photos.ids() if options.suggestions else photos.reviewed_ids()
     model_name = suggester.model.name if options.suggestions and photos.ids(is_done=False) else ""
     boxed = photos.reviewed_class_ids()

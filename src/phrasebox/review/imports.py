@@ -58,7 +58,7 @@ def read_boxes(source: Path, photos: Path | None) -> Imported:
             count = counted(len(missing), "photo is", "photos are")
             raise PhraseboxError(f"{count} not in {labels.photos.path}, such as {missing[0]}; --photos names a folder")
         left_out.add(f"photos that are not in {labels.photos.path}", missing[0], len(missing))
-    origins, class_ids = Origins(source), {kind.name: kind.id or 0 for kind in classes}
+    origins, class_ids = Origins(source), {category.name: category.id or 0 for category in classes}
     splits = labels.splits if len(set(labels.splits.values())) > 1 else {}
 
     def imported(image: str, photo: Detected) -> ImportedPhoto:
@@ -152,8 +152,8 @@ def _with_run_settings(classes: Sequence[ObjectClass], out: Path, photos: Iterab
             count = counted(lost, "photo with examples is", "photos with examples are")
             log.warning(f"{out}: {count} not found; give the run's file of classes as --classes")
 
-        def completed(kind: ObjectClass) -> ObjectClass:
-            entry = entries.get(kind.name, {})
+        def completed(category: ObjectClass) -> ObjectClass:
+            entry = entries.get(category.name, {})
             examples, counter_examples = (
                 [(found[digest], box_xyxy) for digest, *box_xyxy in entry.get(role, ()) if digest in found]
                 for role in _ROLES
@@ -161,10 +161,10 @@ def _with_run_settings(classes: Sequence[ObjectClass], out: Path, photos: Iterab
             threshold = run.settings["threshold"] if entry.get("threshold") is None else entry["threshold"]
             synonyms = tuple(entry.get("synonyms", ()))
             return ObjectClass(
-                kind.name, kind.id, synonyms, threshold, examples=examples, counter_examples=counter_examples
+                category.name, category.id, synonyms, threshold, examples=examples, counter_examples=counter_examples
             )
 
-        return [completed(kind) if entries else kind for kind in classes]
+        return [completed(category) if entries else category for category in classes]
 
 
 def _photos_of(digests: set[str], paths: Iterable[Path]) -> dict[str, Photo]:

@@ -60,7 +60,7 @@ def teach(suggester: Suggester, steps: Steps) -> None:
     with claimed(out, suggester.model, overwrite=True):
         lesson = teach_labelled(labelled, out, suggester.model, suggester.tile, checkpoint=steps.check)
     steps.commit()
-    ids = {kind.name.lower(): kind.id or 0 for kind in labelled.classes}
+    ids = {category.name.lower(): category.id or 0 for category in labelled.classes}
     figures = [
         ClassFigures(ids[one.name.lower()], one.name, one.precision, one.recall, one.too_few) for one in lesson.classes
     ]
@@ -91,10 +91,10 @@ def _training_set(suggester: Suggester, steps: Steps) -> Dataset:
 
 def _teachable(labelled: Labelled) -> Labelled:
     """With the classes that have a box, and that were looked for on two photos. A new one holds up no other."""
-    boxed = [kind for kind in labelled.classes if any(photo.count(kind.name.lower()) for photo in labelled.photos)]
+    boxed = [one for one in labelled.classes if any(photo.count(one.name.lower()) for photo in labelled.photos)]
     if not boxed:
         raise PhraseboxError("the reviewed photos have no box to learn from")
-    ready = [kind for kind in boxed if sum(kind.name.lower() in photo.names for photo in labelled.photos) > 1]
+    ready = [one for one in boxed if sum(one.name.lower() in photo.names for photo in labelled.photos) > 1]
     return replace(labelled, classes=ready or boxed)
 
 

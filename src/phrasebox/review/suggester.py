@@ -90,10 +90,10 @@ class Suggester:
                     self._suggest(record, cache)
         return record
 
-    def _unreadable(self, kind: ObjectClass) -> str | None:
+    def _unreadable(self, category: ObjectClass) -> str | None:
         """Why the model cannot look for a class by its words, if it cannot. Examples and teaching still work."""
         try:
-            self.model.explain([kind])
+            self.model.explain([category])
         except PhraseboxError as error:
             return str(error)
         return None
@@ -112,7 +112,7 @@ class Suggester:
         settled = {"labels": search.as_labelled, "suggestions": search.as_imported}.get(came_with, set())
         found: list[Suggestion] = []
         usefulness_score = None
-        if not came_with or {kind.id for kind in search.classes} - settled:
+        if not came_with or {category.id for category in search.classes} - settled:
             scene = None
             with photos.files.noting_fault(photo.id):
                 scene = self.scene(photo.id, cache=cache)
@@ -147,21 +147,22 @@ class Suggester:
             newest_imported = database.setting("newest_imported_class") or 0
         examples, taught_here = self._examples(), set(self._taught.names) if self._taught else set()
         model, classes, look_alikes = self._taught.model if self._taught else self.model, [], defaultdict(list)
-        lessons, taught_names = self._lessons(records, model), {kind.name.lower() for kind in model.classes}
+        lessons, taught_names = self._lessons(records, model), {category.name.lower() for category in model.classes}
         for record in records:
-            kind, shown, by_photo = as_object_class(record), examples.get(record.id, []), defaultdict(list)
+            category, shown, by_photo = as_object_class(record), examples.get(record.id, []), defaultdict(list)
             for one in shown:
                 by_photo[one.photo_id].append(one[:2])
-            pairs, counter_pairs = ([one[:2] for one in shown if one.is_counter == wanted] for wanted in (False, True))
+            pairs, negatives = ([one[:2] for one in shown if one.is_counter == wanted] for wanted in (False, True))
             if taught := lessons.get(record.id):
-                classes.append(replace(taught, id=kind.id, threshold=kind.threshold, counter_examples=counter_pairs))
+                classes.append(replace(taught, id=record.id, threshold=record.threshold, counter_examples=negatives))
                 for photo_id, own_pairs in by_photo.items():
                     if photo_id is not None:
-                        look_alikes[photo_id].append(replace(kind, examples=own_pairs))
-            elif pairs or not self.unreadable(kind):
-                if kind.name.lower() in taught_names:  # The name was another class's when that was taught.
-                    kind = replace(kind, name=f"{kind.name[:150]} ({kind.id})", synonyms=(kind.name, *kind.synonyms))
-                classes.append(replace(kind, examples=pairs[:MAX_EXAMPLES], counter_examples=counter_pairs))
+                        look_alikes[photo_id].append(replace(category, examples=own_pairs))
+            elif pairs or not self.unreadable(category):
+                if category.name.lower() in taught_names:  # The name was another class's when that was taught.
+                    synonyms = (record.name, *category.synonyms)
+                    category = replace(category, name=f"{record.name[:150]} ({record.id})", synonyms=synonyms)
+                classes.append(replace(category, examples=pairs[:MAX_EXAMPLES], counter_examples=negatives))
         moved_on = taught_here | {
             class_id for class_id, shown in examples.items() if any(one.photo_id for one in shown)
         }
@@ -214,7 +215,7 @@ class Suggester:
         """The model's taught classes by the project's ids: those taught here, and by name those that it came with."""
         here = {class_id: name.lower() for class_id, name in self._taught.names.items()} if self._taught else {}
         names = {record.id: record.name.lower() for record in records if record.name.lower() not in here.values()}
-        by_name = {kind.name.lower(): kind for kind in model.classes}
+        by_name = {category.name.lower(): category for category in model.classes}
         return {class_id: by_name[name] for class_id, name in (names | here).items() if name in by_name}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from phrasebox.runtime.session import Session
 
@@ -39,16 +39,14 @@ class InStages:
 
     def __init__(self, first: Session, second: Session) -> None:
         self._first, self._second = first, second
-        self._recent: LRUCache[tuple[int, ...], tuple[Arrays, Arrays]] = LRUCache(_PHOTOS)
-        self._lock = threading.Lock()
+
+        # The inputs are kept with the outputs, so that no other arrays can get their ids.
+        @cached(LRUCache(_PHOTOS), key=lambda photo: tuple(map(id, photo.values())), lock=threading.Lock())
+        def run_first(photo: Arrays) -> tuple[Arrays, Arrays]:
+            return photo, first.run(**photo)
+
+        self._run_first = run_first
 
     def run(self, **inputs: np.ndarray) -> Arrays:
-        photo = {name: inputs[name] for name in self._first.input_names}
-        key = tuple(map(id, photo.values()))
-        with self._lock:
-            known = self._recent.get(key)
-        if known is None:
-            known = photo, self._first.run(**photo)  # Holding the inputs keeps their ids from being reused.
-            with self._lock:
-                self._recent[key] = known
-        return self._second.run(**inputs, **known[1])
+        _, outputs = self._run_first({name: inputs[name] for name in self._first.input_names})
+        return self._second.run(**inputs, **outputs)

@@ -219,7 +219,8 @@ def _provider_works(provider: str) -> bool:
 def allowed_cores(root: Path = Path("/")) -> int:
     """The size of the process's CPU set or of its CPU quota, if that is less than the machine has; else 0.
 
-    ONNX Runtime counts the host's cores, whatever a container allows. `joblib.cpu_count` misses nested cgroups.
+    ONNX Runtime counts the host's cores, whatever a container allows. `joblib.cpu_count` is no help: importing
+    it adds 0.1 s to every command, and it reads only the root cgroup, so it misses systemd's CPUQuota on a service.
     """
     machine = os.cpu_count() or 0
     in_set = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else machine

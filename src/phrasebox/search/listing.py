@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from phrasebox.datasets.exclusions import Patterns, is_bin_or_thumbnails
+from phrasebox.datasets.walk import Patterns, is_bin_or_thumbnails
 from phrasebox.errors import PhraseboxError
 from phrasebox.labelling.rows import Input, Row
 from phrasebox.progress import counted, log

@@ -28,9 +28,9 @@ _GUARD_PROBLEMS = {
 }
 
 
-class GroundRequest(BaseModel):
+class GroundRequest(BaseModel, extra="forbid"):
     # /docs sends the example as it stands. Without one, it makes up a value for every field.
-    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"caption": EXAMPLE_CAPTION}]})
+    model_config = ConfigDict(json_schema_extra={"examples": [{"caption": EXAMPLE_CAPTION}]})
 
     caption: str = Field(min_length=1, max_length=MAX_CHARACTERS)
     spans: list[Span] | None = Field(None, max_length=MAX_PHRASES, description="The phrases to ground.")
@@ -39,9 +39,7 @@ class GroundRequest(BaseModel):
     masks: bool = Field(False, description="Adds a mask to each instance.")
 
 
-class SegmentRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class SegmentRequest(BaseModel, extra="forbid"):
     boxes: list[Box] = Field(
         max_length=MAX_BOXES, description="[left, top, right, bottom] in pixels.", examples=[[[10, 10, 200, 150]]]
     )

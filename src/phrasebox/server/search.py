@@ -4,7 +4,7 @@ import json
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.search.index import DEFAULT_TOP, Index
@@ -18,9 +18,7 @@ from phrasebox.values.photo import open_photo
 MAX_TOP = 200
 
 
-class SearchRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class SearchRequest(BaseModel, extra="forbid"):
     text: str = Field(max_length=MAX_CHARACTERS, examples=["two dogs but no people"], description="Or a taught class.")
     top: int = Field(DEFAULT_TOP, ge=1, le=MAX_TOP, description="The most hits to give.")
     threshold: float | None = Field(None, ge=0, le=1, description="The least score of a hit.")

@@ -45,7 +45,7 @@ async function exchange(path, method, body, token, seconds) {
   }
 }
 
-// Returns a function that starts a turn. A turn can ask whether it is still the newest, so that a late reply is dropped.
+// Returns a function to call at each request. That gives a check of whether it is still the newest, to drop late replies.
 export function turns() {
   let newest = 0;
   return () => {

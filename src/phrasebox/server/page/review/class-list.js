@@ -59,7 +59,7 @@ onProject(() => {
   chooseClass(chosenId);
 });
 
-// The arrows go through the list, and not on to the selected box.
+// Here the arrow keys move through the list, and do not nudge the selected box.
 list.onkeydown = (event) => {
   const way = { ArrowUp: -1, ArrowDown: 1 }[event.key];
   if (!way) return;

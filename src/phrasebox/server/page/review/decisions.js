@@ -26,7 +26,7 @@ export function stillOpen(decisions, suggestions) {
   return suggestions.filter((mark) => (!is_reviewed || unchecked.includes(mark.class_id)) && !isDecided(mark));
 }
 
-// A box that is there already gets no twin, which nobody could see.
+// A duplicate of an existing box is not added, since it would be invisible.
 function adding(decisions, boxes) {
   const others = boxes.filter((mark) => !decisions.boxes.some((other) => isSameMark(mark, other)));
   return { ...decisions, boxes: [...decisions.boxes, ...others] };

@@ -1,4 +1,4 @@
-// One photo in the page: its decisions, their history, and their way to the disk.
+// One photo in the page: its decisions, their history, and saving them.
 
 import { stillOpen } from "./decisions.js";
 import { api } from "./project.js";
@@ -65,7 +65,7 @@ export class Draft {
     this.#onChange(this);
   }
 
-  // While a person has one of its boxes in hand, the boxes stay as they are seen. An edit then meets a conflict.
+  // During a drag, the server's updates are held back. If one came, saving the edit gives a conflict.
   hold(isHeld) {
     const newer = isHeld ? null : this.#newer;
     this.#isHeld = isHeld;

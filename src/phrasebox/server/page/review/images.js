@@ -15,7 +15,7 @@ class Images {
     this.#free = atOnce;
   }
 
-  // The photo's address, or null if nobody wanted it any more by its turn. The newest wish goes first.
+  // The photo's blob URL, or null if it was no longer wanted when its turn came. The newest request goes first.
   async urlOf(id, isWanted) {
     if (!this.#urls.has(id)) {
       if (this.#free) this.#free--;

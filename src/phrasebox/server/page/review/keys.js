@@ -11,7 +11,7 @@ import { viewport } from "./stage.js";
 
 const STEP_PIXELS = 8; // On the screen, so zooming in makes the steps finer too.
 const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
-// Once more, these would act on what the first press has brought: the next photo, or suggestions that lay hidden.
+// These ignore key repeat: a second press would act on the next photo, or on suggestions not yet seen.
 const SINGLE_KEYS = ["enter", "x", "f", "n"];
 const KEYS = {
   n: actions.drawInMiddle,

@@ -14,7 +14,7 @@ let found = null; // The last search's text and ids.
 
 export let listed = [];
 
-// `listener` hears whether it is another list, and not the same one brought up to date.
+// `listener` gets true for a new list, and false for an update of the same one.
 export const onListed = (listener) => listeners.push(listener);
 
 export async function relist(isOther = false) {

@@ -97,7 +97,7 @@ stage.onpointercancel = (event) => {
   points.delete(event.pointerId);
   cancelDrag();
 };
-// Or Chromium takes a quick drag for a fling, and the next tap for the one that stops it.
+// Without this, Chromium takes a quick drag for a fling, and swallows the next tap to stop it.
 stage.addEventListener("touchstart", (event) => editor.draft && event.preventDefault(), { passive: false });
 stage.oncontextmenu = (event) => event.preventDefault();
 stage.addEventListener(

@@ -1,5 +1,5 @@
-// A double click, a double tap or a bouncing key is one action. Its second half would land on whatever the first has
-// put in its place: the next photo, another button, or the page behind a dialog. Nobody has seen that yet.
+// A double click, a double tap or a bouncing key is one action. Otherwise the second click would hit whatever the
+// first one brought up: the next photo, another button, or the page behind a dialog.
 
 const REPEAT_MS = 350;
 const MOUSE_PIXELS = 4; // A mouse that has moved further was aimed anew. A finger is less exact.

@@ -12,7 +12,7 @@ import { Viewport } from "./viewport.js";
 const MAX_TAGS = 12; // With more boxes, only the selected one is named. Colours tell the classes of the rest.
 const MIN_TAGGED_PIXELS = 48;
 const MAX_TAG_CHARACTERS = 28;
-// Each handle with the sides that it moves, as places in a box.
+// Each handle, with the indices in [left, top, right, bottom] of the sides that it moves.
 const HANDLES = { nw: "01", n: "1", ne: "21", e: "2", se: "23", s: "3", sw: "03", w: "0" };
 const photo = byId("photo");
 let shown = null; // The photo's id and longer side, and whether its original has been asked for.
@@ -36,7 +36,7 @@ export async function showPhoto({ id, width, height }, isWanted) {
   viewport.fit([width, height]);
 }
 
-// Past the preview's own pixels, the original takes its place. Without it, the preview serves.
+// Zoomed in past the preview's resolution, the full photo is loaded. If that fails, the preview stays.
 async function sharpen() {
   const wanted = shown;
   if (!wanted || wanted.isSharp || Math.min(wanted.side, wanted.side * viewport.scale) <= previews.side) return;
