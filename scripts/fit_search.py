@@ -22,9 +22,9 @@ from phrasebox.datasets.formats import read_dataset
 from phrasebox.encoders.siglip import CAPTION_FITS, SentenceTower
 from phrasebox.runtime.session import Compute
 from phrasebox.search import weights
-from phrasebox.search.entries import scene_of_entry
 from phrasebox.search.parsing import affirmed_text, detail, read_search
 from phrasebox.search.store import open_store
+from phrasebox.search.targets import scene_of_entry
 from phrasebox.solving.claims import Claim, claims, wanted_groups
 
 _NEAREST = 12  # Of a caption: the photos that SigLIP 2 ranks first. No other comes near the top.
@@ -49,7 +49,7 @@ def checked(index: Path, cases: list[Case], nearest: int | None = None) -> list[
     with open_store(index) as store:
         ids = [photo_id for shard in store.shard_numbers() for photo_id in store.ids(shard)]
         entries, names = store.entries(ids), [Path(store.name(photo_id)).name for photo_id in ids]
-    scorers = [model.scorer(scene_of_entry(entry, model.encoder.name)) for entry in entries]
+    scorers = [model.scorer(scene_of_entry(entry, model)) for entry in entries]
     embeddings, results = entries["image_embedding"].astype(np.float32), []
     for case in cases:
         query = read_search(case.text, model)

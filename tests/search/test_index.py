@@ -21,9 +21,8 @@ from phrasebox.encoders.regions import regions_of
 from phrasebox.labelling.rows import open_input
 from phrasebox.outputs import locked
 from phrasebox.scoring.stored import StoredRegions
-from phrasebox.search.entries import ENTRY
 from phrasebox.search.indexing import index_photos
-from phrasebox.search.store import open_store
+from phrasebox.search.store import ENTRY, open_store
 from phrasebox.search.worker import IndexSettings, Worker
 from phrasebox.values.boxes import iou
 from tests.support.helpers import EXAMPLES, example

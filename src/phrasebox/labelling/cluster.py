@@ -6,34 +6,46 @@ import logging
 import math
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+import msgspec
 
 from phrasebox.errors import SetupError
-from phrasebox.labelling.worker import DoneRow, LabelSettings, PendingPhoto, PendingRow, Worker
+from phrasebox.labelling.worker import DoneRow, LabelSettings, PendingPhoto, Worker
 from phrasebox.loading import resolved
 
 LOCAL = "local"
 _PHOTOS_PER_BLOCK = 4
 _PHOTOS_PER_ROUND = 20_000  # Bounds the driver's memory. The actors start again for each round.
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Job(Generic[Task, Answer]):
+    start: Callable[[], Callable[[Iterable[Task]], Iterable[Answer]]]
+    """Opens the networks in an actor, and gives the function that does the work."""
+    task_type: type[Task]
+    answer_type: type[Answer]
+    threads: int
 
 
 def answers_on_ray(tasks: Iterator[PendingPhoto], settings: LabelSettings, address: str) -> Iterator[list[DoneRow]]:
+    """The actors have another working folder, and take one core each unless told otherwise."""
+    model = str(found.resolve()) if isinstance(found := resolved(settings.model), Path) else found
+    phrases, threads = settings.phrases and settings.phrases.resolve(), settings.threads or 1
+    settings = replace(settings, model=model, phrases=phrases, threads=threads)
+    return on_ray(Job(lambda: Worker(settings).label, PendingPhoto, list[DoneRow], threads), tasks, address)
+
+
+def on_ray(job: Job[Task, Answer], tasks: Iterator[Task], address: str) -> Iterator[Answer]:
+    """The answers, in no fixed order. Ray starts a dead actor again and repeats its blocks."""
     if address == LOCAL:
-        Worker(settings)  # The first download happens here, and a fault of the model is reported once, and plainly.
-    settings = _for_workers(settings)
-    answers = on_ray(_Actor, settings, (json.dumps(asdict(task)) for task in tasks), address, settings.threads or 1)
-    return ([DoneRow(**fields) for fields in json.loads(text)] for text in answers)
-
-
-def on_ray(actor: type, settings: object, tasks: Iterator[str], address: str, threads: int) -> Iterator[str]:
-    """The answers, in no fixed order. Ray starts a dead actor again and repeats its blocks.
-
-    `actor(settings)` turns a batch {"task": texts} into {"answers": texts}.
-    """
+        job.start()  # The first download happens here, and a fault of the model is reported once, and plainly.
     with _on_loopback() if address == LOCAL else nullcontext():
         import ray
 
@@ -43,7 +55,7 @@ def on_ray(actor: type, settings: object, tasks: Iterator[str], address: str, th
             context.enable_progress_bars = context.print_on_execution_start = False
             logging.getLogger("ray.data").setLevel(logging.ERROR)
             while some := list(itertools.islice(tasks, _PHOTOS_PER_ROUND)):
-                yield from _one_round(actor, settings, some, threads)
+                yield from _one_round(job, some)
         except (ray.exceptions.RayError, ConnectionError, ValueError) as error:
             raise SetupError(f"Ray at {address}: {str(error).strip().splitlines()[-1]}") from None
         finally:
@@ -72,30 +84,27 @@ def _on_loopback() -> Iterator[None]:
             os.environ.update(before)
 
 
-def _for_workers(settings: LabelSettings) -> LabelSettings:
-    """They have another working folder, and take one core each unless told otherwise."""
-    model = str(found.resolve()) if isinstance(found := resolved(settings.model), Path) else found
-    phrases = settings.phrases and settings.phrases.resolve()
-    return replace(settings, model=model, phrases=phrases, threads=settings.threads or 1)
-
-
-def _one_round(actor: type, settings: object, tasks: list[str], threads: int) -> Iterator[str]:
+def _one_round(job: Job[Task, Answer], tasks: list[Task]) -> Iterator[Answer]:
     import ray
 
     blocks = math.ceil(len(tasks) / _PHOTOS_PER_BLOCK)
-    workers = max(1, min(blocks, int(ray.cluster_resources().get("CPU", 0)) // threads))
-    rows = ray.data.from_items([{"task": task} for task in tasks], override_num_blocks=blocks)
+    workers = max(1, min(blocks, int(ray.cluster_resources().get("CPU", 0)) // job.threads))
+    rows = ray.data.from_items([{"task": _as_json(task)} for task in tasks], override_num_blocks=blocks)
     pool = ray.data.ActorPoolStrategy(min_size=1, max_size=workers, initial_size=workers)
-    answered = rows.map_batches(actor, fn_constructor_args=(settings,), batch_size=None, compute=pool, num_cpus=threads)
+    answered = rows.map_batches(_Actor, fn_constructor_args=(job,), batch_size=None, compute=pool, num_cpus=job.threads)
     for batch in answered.iter_batches(batch_size=None, prefetch_batches=0):
-        yield from batch["answers"]
+        yield from (msgspec.convert(json.loads(answer), job.answer_type) for answer in batch["answers"])
 
 
 class _Actor:
-    def __init__(self, settings: LabelSettings) -> None:
-        self._worker = Worker(settings)
+    def __init__(self, job: Job[Any, Any]) -> None:
+        self._work, self._task_type = job.start(), job.task_type
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:
-        fields = map(json.loads, batch["task"])
-        tasks = (PendingPhoto(photo["photo"], [PendingRow(**row) for row in photo["rows"]]) for photo in fields)
-        return {"answers": [json.dumps(list(map(asdict, answers))) for answers in self._worker.label(tasks)]}
+        answers = self._work(msgspec.convert(json.loads(task), self._task_type) for task in batch["task"])
+        return {"answers": list(map(_as_json, answers))}
+
+
+def _as_json(value: object) -> str:
+    """msgspec's own encoder refuses the lone surrogates of a file name that is not UTF-8."""
+    return json.dumps(msgspec.to_builtins(value))

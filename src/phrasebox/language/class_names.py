@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import groupby
 
-from phrasebox.errors import PhraseboxError, SetupError
+from phrasebox.errors import on_item_fault
 from phrasebox.language import lexicon
 from phrasebox.language.checks import check_class
 from phrasebox.language.entities import is_colour, noun_type, one_of
@@ -68,13 +68,9 @@ def read_class(category: ObjectClass, vocabulary: Vocabulary, is_only_class: boo
 
 def read_few_shot_class(category: ObjectClass, vocabulary: Vocabulary) -> Entity:
     """It is known by its looks, so its name need not be readable. Then it has no prompt."""
-    try:
-        entity = read_class(category, vocabulary, is_only_class=True)
-    except SetupError:
-        raise
-    except PhraseboxError:
-        entity = replace(_readings("thing")[0], prompt="", category=category)
-    return replace(entity, is_few_shot=True)
+    with on_item_fault():
+        return replace(read_class(category, vocabulary, is_only_class=True), is_few_shot=True)
+    return replace(_readings("thing")[0], prompt="", category=category, is_few_shot=True)
 
 
 def in_words(entity: Entity) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -16,7 +16,7 @@ from safetensors.numpy import save
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import cache_folder, check_version, read_bytes, read_json, reading, write_bytes, write_json
 from phrasebox.outputs import locked
-from phrasebox.runtime.hub import KEY, check_encoders, encoder_names
+from phrasebox.runtime.hub import KEY, REGIONS, WORDS, check_encoders, encoder_names
 from phrasebox.runtime.memo import InStages
 from phrasebox.runtime.session import RUNTIME_VERSION, Compute, Session, optimised
 
@@ -34,7 +34,7 @@ _DIGEST_BYTES = 32
 Run = Callable[..., dict[str, np.ndarray]]
 
 
-class _Header(msgspec.Struct):
+class Header(msgspec.Struct):
     kind: str
     name: str
     settings: dict[str, Any]
@@ -55,18 +55,12 @@ class ModelFolder:
         """Read the settings, and check that the folder is whole and holds a model of one of these kinds."""
         if not (path / SETTINGS_FILE).is_file():
             raise PhraseboxError(f"{path}: not a model folder: it has no {SETTINGS_FILE}")
-        header = read_json(path / SETTINGS_FILE)
+        header = stored_header(path, read_json(path / SETTINGS_FILE), FORMAT_VERSION, kinds)
         with reading(path / SETTINGS_FILE):
-            check_version(header["format_version"], FORMAT_VERSION)
-            if header["kind"] not in kinds:
-                raise PhraseboxError(f"this is a {header['kind']!r} model, and a {kinds[0]!r} model is needed here")
-            check_encoders(header)
-            stored = msgspec.convert(header, _Header)
-            digests = {name: stored.sha256[name] for name in (WEIGHTS_FILE, GRAPH_FILE)}
+            digests = {name: header.sha256[name] for name in (WEIGHTS_FILE, GRAPH_FILE)}
         for name, digest in digests.items():
-            if hashlib.sha256(read_bytes(path / name)).hexdigest() != digest:
-                raise PhraseboxError(f"{path / name}: damaged, or from another model: its hash is not the recorded one")
-        return cls(path, stored.kind, stored.name, stored.settings, "".join(one[:16] for one in digests.values()))
+            read_checked(path / name, digest)
+        return cls(path, header.kind, header.name, header.settings, "".join(one[:16] for one in digests.values()))
 
     def runner(self, compute: Compute, photo_inputs: Collection[str] = ()) -> Run:
         """A function from the network's inputs to its outputs, both by name.
@@ -115,6 +109,24 @@ class ModelFolder:
             yield
         except Exception as error:  # protobuf, safetensors and ONNX Runtime share no base class.
             raise PhraseboxError(f"{self.path}: the network cannot be {action}: {error}") from error
+
+
+def stored_header(
+    folder: Path, fields: Any, version: int, kinds: Sequence[str], roles: Sequence[str] = (REGIONS, WORDS)
+) -> Header:
+    """From a settings file's content. `roles` are those of the encoders of a folder that names none."""
+    with reading(folder / SETTINGS_FILE):
+        check_version(fields["format_version"], version)
+        if fields["kind"] not in kinds:
+            raise PhraseboxError(f"this is a {fields['kind']!r} model, and a {kinds[0]!r} model is needed here")
+        check_encoders(fields, roles)
+        return msgspec.convert(fields, Header)
+
+
+def read_checked(path: Path, sha256: str) -> bytes:
+    if hashlib.sha256(content := read_bytes(path)).hexdigest() != sha256:
+        raise PhraseboxError(f"{path}: damaged, or from another model: its hash is not the recorded one")
+    return content
 
 
 def _cached_session(path: Path, compute: Compute) -> Session | None:

@@ -8,22 +8,25 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from phrasebox.encoders import siglip
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading
-from phrasebox.search.entries import ENTRY
-from phrasebox.sqlite import Schema, connect, naming_faults
+from phrasebox.scoring import stored
+from phrasebox.sqlite import Schema, opened
 
 FORMAT_VERSION = 1
 DATABASE_FILE = "index.sqlite"
 SCHEMA = Schema("an index", FORMAT_VERSION, ("about", "photos", "entries", "shards"))
 SHARD_PHOTOS = 1024
 """Shard n covers the ids from n times this on. A change to any of its photos drops it."""
+ENTRY = np.dtype([("size", "<u4", 2), ("image_embedding", "<f2", siglip.WIDTH), *stored.FIELDS])
+"""What is kept of one photo, so any change to it is a new format version. The size is its upright width and height."""
 # Text that users wrote is kept as JSON, which can hold any string that Python can.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS about (only INTEGER PRIMARY KEY, settings TEXT);
@@ -51,15 +54,8 @@ def open_store(folder: Path, *, to_write: bool = False) -> Iterator["Store"]:
     path = folder / DATABASE_FILE
     if not (to_write or os.path.isfile(path)):  # noqa: PTH113 (it never raises)
         raise PhraseboxError(f"{folder}: not an index; make one with `phrasebox index PHOTOS --out INDEX`")
-    with (
-        naming_faults(path, if_damaged="`phrasebox index --overwrite` makes it again"),
-        closing(connect(path, SCHEMA, to_write=to_write)) as database,
-    ):
-        if to_write:
-            database.execute("PRAGMA synchronous = NORMAL")
-            database.executescript(f"BEGIN; {_TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
-        else:
-            database.execute("BEGIN")
+    advice = "`phrasebox index --overwrite` makes it again"
+    with opened(path, SCHEMA, _TABLES, to_write=to_write, if_damaged=advice) as database:
         yield Store(folder, database)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from phrasebox.model import Model
 from phrasebox.scoring.few_shot.nearest import Exemplars
 from phrasebox.scoring.prompts import first_stage_vector
+from phrasebox.scoring.stored import StoredRegions
 from phrasebox.search.blocks import Block
-from phrasebox.search.entries import scene_of_entry
 from phrasebox.search.weights import Weights
 from phrasebox.solving.claims import Claim, claims, clarity, unwanted, wanted_groups
 from phrasebox.solving.constraints import find
@@ -21,7 +21,7 @@ from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.probability import log_odds
 from phrasebox.values.query import Query
-from phrasebox.values.scene import Scene
+from phrasebox.values.scene import Scene, scene_without_pixels
 
 _FIRST_STAGE_CLAIMS = 4  # Each takes a pass over the whole index.
 _CHECKS = 600  # Of a thing in a photo: about half a second.
@@ -75,13 +75,13 @@ class TextTarget:
 
     def logit(self, entry: np.ndarray, cutoff: float) -> float:
         logit = self._weights.bound(np.einsum("e,e", entry["image_embedding"].astype(np.float32), self._text_embedding))
-        for claim in claims(self._query, self._model.scorer(scene_of_entry(entry, self._model.encoder.name))):
+        for claim in claims(self._query, self._model.scorer(scene_of_entry(entry, self._model))):
             if (logit := logit - self._weights.cost(*claim)) < cutoff:
                 break
         return float(logit)
 
     def grounding(self, entry: np.ndarray, score: float) -> Grounding:
-        query, scene = self._query, scene_of_entry(entry, self._model.encoder.name)
+        query, scene = self._query, scene_of_entry(entry, self._model)
         scorer = self._model.scorer(scene)
         likeliest = max(scorer.presence([entity for entity in query.entities if not entity.negated]), default=0)
         thresholds = [1 if entity.negated else min(_SHOWN, round(likeliest, DECIMALS)) for entity in query.entities]
@@ -109,10 +109,15 @@ class ClassTarget:
         return FirstStage(block.regions.best_products(self._vector), np.full(len(block.ids), np.inf))
 
     def logit(self, entry: np.ndarray, cutoff: float) -> float:
-        (found,) = find(self._query.entities, self._scorer(scene_of_entry(entry, self._model.encoder.name)))
+        (found,) = find(self._query.entities, self._scorer(scene_of_entry(entry, self._model)))
         return float(log_odds(found.things.scores.max(initial=0)))
 
     def grounding(self, entry: np.ndarray, score: float) -> Grounding:
-        scene = scene_of_entry(entry, self._model.encoder.name)
+        scene = scene_of_entry(entry, self._model)
         estimates = solve(self._query, self._scorer(scene), [min(self.threshold, score)])
         return build_result(self._model.name, scene, self._query, estimates)
+
+
+def scene_of_entry(entry: np.ndarray, model: Model) -> Scene:
+    width, height = entry["size"].tolist()
+    return scene_without_pixels(width, height, model.encoder.name, StoredRegions.of(entry))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from phrasebox.evaluation.average_precision import Matches
+from phrasebox.evaluation.statistics import fit_weights
 from phrasebox.scoring.few_shot.blend import NAME_ALONE, Blend, Calibration
 from phrasebox.scoring.few_shot.classes import TaughtClass
 from phrasebox.teaching.labelled import LabelledPhoto
@@ -13,7 +14,6 @@ from phrasebox.teaching.lesson import ClassReport
 from phrasebox.values.classes import THRESHOLD, ObjectClass
 
 BLENDS = (Blend(0, 1), Blend(0.2, 1), Blend(0.5, 1), Blend(0.5, 0), Blend(0.8, 0))
-_PRIOR_PRECISION = np.array([1.0, 1.0])
 _NAME_HEAD_START = 0.02  # In AP. The best of five blends beats a good name by that much through luck alone.
 _THRESHOLDS = (0.1, 0.5)
 
@@ -62,23 +62,15 @@ def _precisions(matches: Matches) -> np.ndarray:
 
 
 def _calibration(matches: Matches) -> Calibration:
-    """Logistic regression by Newton's method, drawn toward the default calibration by a Gaussian prior."""
+    """With few instances it stays near the default one."""
     counted = matches.right[0] | matches.wrong[0]
     inputs = np.column_stack([np.log(np.maximum(matches.scores[counted], 1e-3)), np.ones(counted.sum())])
-    usual, is_right = np.array(Calibration()), matches.right[0][counted]
-    fitted = usual.copy()
-    for _ in range(30):
-        probabilities = 1 / (1 + np.exp(-inputs @ fitted))
-        gradient = inputs.T @ (probabilities - is_right) + _PRIOR_PRECISION * (fitted - usual)
-        step = np.linalg.solve(
-            inputs.T * (probabilities * (1 - probabilities)) @ inputs + np.diag(_PRIOR_PRECISION), gradient
-        )
-        fitted -= step / max(1, np.abs(step).max())
-    return Calibration(round(max(float(fitted[0]), 0.5), 4), round(float(fitted[1]), 4))
+    slope, intercept = fit_weights(inputs, matches.right[0][counted], prior=np.array(Calibration()))
+    return Calibration(max(slope, 0.5), intercept)
 
 
 def _threshold(matches: Matches) -> float:
-    """With calibrated scores, F1 is best at half of the best F1. That is steadier than the place of the best itself."""
+    """With calibrated scores, F1 is best at half of the best F1. That is steadier than a sample's best threshold."""
     right, wrong = matches.right[0].cumsum(), matches.wrong[0].cumsum()
     return float(np.clip((right / np.maximum(right + wrong + matches.things.sum(), 1)).max(), *_THRESHOLDS))
 

@@ -15,13 +15,12 @@ from phrasebox.outputs import check_ours
 from phrasebox.progress import log
 from phrasebox.runtime.folder import CARD_FILE, SETTINGS_FILE, locked_folder
 from phrasebox.scoring.few_shot.classes import TaughtClass, TaughtClasses
-from phrasebox.scoring.few_shot.folder import TaughtFolder, is_taught, is_teachings, open_taught, write_taught
-from phrasebox.teaching.card import card
+from phrasebox.scoring.few_shot.folder import TaughtFolder, holds_only_taught, is_taught, open_taught, write_taught
 from phrasebox.teaching.choosing import settle
 from phrasebox.teaching.features import FeatureExtractor
 from phrasebox.teaching.labelled import Data, Labelled, LabelledPhoto, PathLike, joined, read_labelled
 from phrasebox.teaching.learning import learn
-from phrasebox.teaching.lesson import ClassReport, Lesson
+from phrasebox.teaching.lesson import ClassReport, Lesson, card
 from phrasebox.teaching.memory import Recalled, recall, remember, warn_of_absent
 from phrasebox.values.classes import ObjectClass, checked_classes
 
@@ -63,7 +62,7 @@ def teach(
 def claimed(out: Path, start: Model | PathLike, *, overwrite: bool) -> Iterator[None]:
     """Be the only one who teaches into `out`, where nothing may be that `start` does not know too."""
     with locked_folder(out):
-        check_ours(out, is_teachings)
+        check_ours(out, holds_only_taught)
         if is_taught(out) and not overwrite:
             folder = start.few_shot.folder if isinstance(start, Model) else taught_folder(start)
             if not folder or folder.header != read_json(out / SETTINGS_FILE):

@@ -1,13 +1,30 @@
-"""What teaching gives back: the model, and how well it knows each class."""
+"""What teaching gives back: the model, and how well it knows each class, also as a table and a model card."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from phrasebox.grounding.similarity import Similarity
 from phrasebox.model import Model
 from phrasebox.progress import counted
+from phrasebox.runtime.hub import DINOV2, OWLVIT
 
 LEAST_PHOTOS, LEAST_BOXES = 5, 10
 """Of a class, for its figures to mean much."""
+_CARD = """# Taught classes
+
+Made by `phrasebox teach`. Use it with `phrasebox detect PHOTO --model FOLDER`.
+
+- Encoders, which are downloaded and are not in this folder: `{regions}` and `{detail}`, both Apache-2.0.
+- Started from: {start}
+- The terms of the photos that it learned from apply to it. It keeps their boxes, names and some features.
+
+{notes}
+
+{table}
+"""
+_PLAIN_START = "`similarity`. To detect, it uses nothing that was trained on research-only data."
+_OTHER_START = "`{}`, which still scores the classes' names, and whose terms apply too."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,3 +87,19 @@ def report_notes(classes: Sequence[ClassReport], photos: int) -> list[str]:
             f"a class needs {LEAST_BOXES} boxes on {LEAST_PHOTOS} photos."
         )
     return notes
+
+
+def card(start: str, classes: Sequence[ClassReport], photos: int) -> str:
+    heading, *rows = report_rows(classes)
+    lines = [heading, ["---"] * len(heading), *([_escaped(name), *figures] for name, *figures in rows)]
+    return _CARD.format(
+        regions=OWLVIT.name,
+        detail=DINOV2.name,
+        start=_PLAIN_START if start == Similarity.name else _OTHER_START.format(start),
+        notes=" ".join(report_notes(classes, photos)),
+        table="\n".join(f"| {' | '.join(cells)} |" for cells in lines),
+    )
+
+
+def _escaped(name: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&!]", r"\\\g<0>", " ".join(name.split()))

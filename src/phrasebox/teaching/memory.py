@@ -1,5 +1,10 @@
-"""The boxes that a model was taught, kept in its folder so that it can be taught more. No photo is copied."""
+"""The boxes that a model was taught, kept in its folder so that it can be taught more. No photo is copied.
 
+The folder may be handed on, so it has only the relative path of a photo that is near it. The absolute paths stay in
+the cache, and lead to the other photos, and to all of them when the folder is moved.
+"""
+
+import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -9,11 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import parse_json, reading, shareable_path
+from phrasebox.files import cache_folder, parse_json, read_json, reading, shareable_path, write_json
 from phrasebox.progress import log
 from phrasebox.scoring.few_shot.folder import TaughtFolder
 from phrasebox.teaching.labelled import LabelledPhoto
-from phrasebox.teaching.photo_paths import keep_local_paths, local_paths
 from phrasebox.values.photo import open_photo
 
 _NOWHERE = Path()
@@ -46,13 +50,13 @@ def remember(photos: Sequence[LabelledPhoto], folder: Path, last_seen: Mapping[s
         for photo in photos
     ]
     memory = json.dumps({"class_lists": list(map(sorted, lists)), "photos": entries}).encode()
-    keep_local_paths(memory, {**paths, **last_seen})
+    _keep_local_paths(memory, {**paths, **last_seen})
     return memory
 
 
 def recall(folder: TaughtFolder, given: Sequence[LabelledPhoto] = ()) -> Recalled:
     """An earlier photo is present if it is in its place, or is `given` again."""
-    present, away, local = [], [], local_paths(folder.photos)
+    present, away, local = [], [], _local_paths(folder.photos)
     again = {digest: photo for photo in given for digest in (photo.digest, photo.image_digest) if digest}
     for photo in _stored_photos(folder):
         places = [path for path in (photo.source, local.get(photo.digest)) if isinstance(path, Path)]
@@ -103,3 +107,24 @@ def _found_at(path: Path, photo: LabelledPhoto) -> LabelledPhoto | None:
         if there and (there.digest == photo.digest or there.image_digest == photo.image_digest):
             return replace(photo, source=path, digest=there.digest, image_digest=there.image_digest)
     return None
+
+
+def _keep_local_paths(memory: bytes, paths: Mapping[str, Path]) -> None:
+    """`memory` is a folder's list of photos, and `paths` go by the photos' digests."""
+    try:
+        write_json(_record_of(memory), {digest: str(path) for digest, path in paths.items()})
+    except OSError as error:
+        log.warning(f"{error.filename}: {error.strerror}; to teach this model more, give its data sets again")
+
+
+def _local_paths(memory: bytes) -> dict[str, Path]:
+    """There are none on another machine."""
+    try:
+        with reading(path := _record_of(memory)):
+            return {digest: Path(place) for digest, place in read_json(path).items()}
+    except PhraseboxError:
+        return {}
+
+
+def _record_of(memory: bytes) -> Path:
+    return cache_folder() / "taught-photos-v1" / f"{hashlib.sha256(memory).hexdigest()[:32]}.json"

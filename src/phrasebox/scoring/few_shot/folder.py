@@ -7,11 +7,13 @@ import hashlib
 import math
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from safetensors.numpy import load, save
 
@@ -28,6 +30,8 @@ from phrasebox.runtime.folder import (
     SETTINGS_FILE,
     TOKENIZER_FILE,
     WEIGHTS_FILE,
+    read_checked,
+    stored_header,
 )
 from phrasebox.scoring.few_shot.blend import Blend, Calibration
 from phrasebox.scoring.few_shot.classes import TaughtClass, TaughtClasses
@@ -49,6 +53,13 @@ MODEL_PARTS = (
 """All that belongs to a trained model in its folder, but for what it was taught."""
 
 
+class _Settings(msgspec.Struct):
+    base: str
+    speed: str
+    tile: bool
+    classes: list[dict[str, Any]]
+
+
 @dataclass(frozen=True)
 class TaughtFolder:
     path: Path
@@ -60,7 +71,7 @@ class TaughtFolder:
     photos: bytes
     """The JSON of `teaching.memory`."""
     header: Mapping[str, Any]
-    """The settings file as it was read. It has the other files' hashes, so it tells whether they are still there."""
+    """The settings file as it was read. It has the other files' hashes, so equal settings mean an equal model."""
 
 
 def is_taught(path: Path) -> bool:
@@ -76,36 +87,26 @@ def find_taught(model: Path) -> TaughtFolder | None:
 
 
 def open_taught(path: Path) -> TaughtFolder:
-    header = read_json(path / SETTINGS_FILE)
+    fields = read_json(path / SETTINGS_FILE)
+    header = stored_header(path, fields, FORMAT_VERSION, [KIND], _ENCODERS)
     with reading(path / SETTINGS_FILE):
-        if header["format_version"] != FORMAT_VERSION:
-            raise PhraseboxError(f"format version {header['format_version']!r} needs a newer phrasebox")
-        hub.check_encoders(header, _ENCODERS)
-        settings, digests = header["settings"], {role: str(header["sha256"][role]) for role in _SUFFIXES}
-    contents = {role: _read_checked(path / _filename(role, digest), digest) for role, digest in digests.items()}
+        settings, digests = msgspec.convert(header.settings, _Settings), [header.sha256[role] for role in _SUFFIXES]
+    weights, photos = (read_checked(path / _filename(*pair), pair[1]) for pair in zip(_SUFFIXES, digests, strict=True))
     with reading(path / SETTINGS_FILE):
-        by_head: dict[int, dict[str, np.ndarray]] = {}
-        for key, array in load(contents["heads"]).items():
+        by_head = defaultdict[int, dict[str, np.ndarray]](dict)
+        for key, array in load(weights).items():
             number, _, name = key.partition(".")
-            by_head.setdefault(int(number), {})[name] = array
+            by_head[int(number)][name] = array
         heads = [Head.from_arrays(by_head[number]) for number in range(len(by_head))]
-        entries, base = settings["classes"], settings["base"]
-        categories = checked_classes(ObjectClass(*map(one.get, _CLASS_KEYS)) for one in entries)
-        classes = [_known(category, entry, heads) for category, entry in zip(categories, entries, strict=True)]
-        base = path.resolve().parent if base == _PARENT else path / base if _PART.fullmatch(base) else base
-        taught = TaughtClasses(classes, heads, bool(settings["tile"]))
-        name, speed = str(header["name"]), str(settings["speed"])
-        return TaughtFolder(path.resolve(), name, base, speed, taught, contents["photos"], header)
+        categories = checked_classes(ObjectClass(*map(one.get, _CLASS_KEYS)) for one in settings.classes)
+        classes = [_taught_class(*pair, heads) for pair in zip(categories, settings.classes, strict=True)]
+    base = settings.base
+    base_path = path.resolve().parent if base == _PARENT else path / base if _PART.fullmatch(base) else None
+    taught = TaughtClasses(classes, heads, settings.tile)
+    return TaughtFolder(path.resolve(), header.name, base_path or base, settings.speed, taught, photos, fields)
 
 
-def _read_checked(path: Path, digest: str) -> bytes:
-    content = read_bytes(path)
-    if hashlib.sha256(content).hexdigest() != digest:
-        raise PhraseboxError(f"{path}: damaged, or from another model: its hash is not the recorded one")
-    return content
-
-
-def _known(category: ObjectClass, entry: Mapping[str, Any], heads: list[Head]) -> TaughtClass:
+def _taught_class(category: ObjectClass, entry: Mapping[str, Any], heads: list[Head]) -> TaughtClass:
     if entry["head"] is None:
         return TaughtClass(category, None)
     blend, calibration = Blend(**entry["blend"]), Calibration(**entry["calibration"])
@@ -116,7 +117,7 @@ def _known(category: ObjectClass, entry: Mapping[str, Any], heads: list[Head]) -
     return TaughtClass(category, int(entry["head"]), int(entry["column"]), blend, calibration)
 
 
-def is_teachings(path: Path) -> bool:
+def holds_only_taught(path: Path) -> bool:
     """Whether a folder is a taught one, or holds only what a kill left of one, and hidden files such as git's."""
     return is_taught(path) or all(one.name.startswith(".") or _PART.fullmatch(one.name) for one in path.iterdir())
 
