@@ -1,71 +1,120 @@
-"""Write the weightless graphs of the pre-trained encoders into the package. Run it after changing one of them."""
+"""Write the pre-trained encoders' weightless graphs into the package, with the peaks that smooth their int8 layers.
 
-from pathlib import Path
+Usage: python scripts/export_encoders.py [owlvit] [minilm] [dinov2] [sam] [siglip]
+
+Run it after changing one of them in `networks/`. With no name it writes all.
+"""
+
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
 from safetensors.numpy import save_file
-from transformers import AutoModel, OwlViTForObjectDetection
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from transformers import AutoModel, AutoTokenizer, OwlViTForObjectDetection, Sam2Model
 
-from phrasebox.encoders.owlvit import tower_inputs
+from phrasebox.errors import check_choice
+from phrasebox.files import ASSETS
+from phrasebox.networks.dinov2 import DinoTower
 from phrasebox.networks.export import export_graph
 from phrasebox.networks.pretrained import OwlImageTower, OwlTextTower, WordTower
+from phrasebox.networks.sam import SamImageTower, SamMaskDecoder
+from phrasebox.networks.siglip import SiglipImageTower, SiglipTextTower
 from phrasebox.values.photo import open_photo
+from phrasebox.vision.dinov2 import DINOV2
+from phrasebox.vision.owlvit import tower_inputs
+from phrasebox.vision.sam import SAM
+from phrasebox.vision.siglip import SIGLIP, patches_of
 
-ASSETS = Path(__file__).parents[1] / "src/phrasebox/assets"
 GRAPHS = ASSETS / "graphs"
+PHOTOS = [open_photo(path) for path in sorted(ASSETS.glob("examples/*.jpg"))]
+TEXTS = [
+    "a cat",
+    "a woman in an orange suit holds a helmet in front of a flag.",
+    "eine tasse kaffee mit einem löffel",
+    "une tasse de café sur la table",
+    "一只猫坐在窗边",
+]
 WORD_LAYERS = 3
 
 
-def channel_peaks(owlvit: OwlViTForObjectDetection) -> dict[str, np.ndarray]:
-    """The largest magnitude in each channel after each of the image encoder's layer norms, on the example photos."""
+def write_graph(
+    name: str, network: nn.Module, example: Mapping[str, Tensor], outputs: Sequence[str], **axes: str
+) -> None:
+    """`axes` gives a letter to each leading axis that is free: "HW" for an image of any size."""
+    free = {key: dict(enumerate(letters)) for key, letters in axes.items()}
+    (GRAPHS / f"{name}.onnx").write_bytes(export_graph(network, example, outputs, free, strip_prefix="hub."))
+
+
+@torch.no_grad()
+def write_peaks(name: str, tower: nn.Module, norms: str, calls: Iterable[Iterable[np.ndarray]]) -> None:
+    """The largest magnitude in each channel, over these calls, after each layer norm whose name matches `norms`."""
     peaks: dict[str, np.ndarray] = {}
+    keys = {module: f"{key.removeprefix('hub.')}.weight" for key, module in tower.named_modules()}
 
-    def record(name: str, output: torch.Tensor) -> None:
-        peaks[name] = np.maximum(peaks.get(name, 1e-3), output.abs().amax(0).numpy()).astype(np.float16)
+    def record(module: nn.Module, _inputs: object, output: Tensor) -> None:
+        if isinstance(module, nn.LayerNorm) and re.search(norms, key := keys[module]):
+            peaks[key] = np.maximum(peaks.get(key, 1e-3), output.abs().amax(0).numpy()).astype(np.float16)
 
-    hooks = [
-        module.register_forward_hook(lambda _module, _inputs, output, name=name: record(f"{name}.weight", output))
-        for name, module in owlvit.named_modules()
-        if "vision_model.encoder" in name and isinstance(module, torch.nn.LayerNorm)
-    ]
-    with torch.no_grad():
-        for path in sorted((ASSETS / "examples").glob("*.jpg")):
-            for size in ((768, 576), (448, 448)):
-                OwlImageTower(owlvit)(*map(torch.tensor, tower_inputs(open_photo(path).pixels(size)).values()))
-    for hook in hooks:
-        hook.remove()
-    return peaks
+    with nn.modules.module.register_module_forward_hook(record):
+        for inputs in calls:
+            tower(*map(torch.tensor, inputs))
+    save_file(peaks, GRAPHS / f"{name}.peaks.safetensors")
 
 
-def main() -> None:
-    owlvit = OwlViTForObjectDetection.from_pretrained("google/owlvit-base-patch32")
-    minilm = AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
-    three, regions = torch.arange(3), ["features", "boxes_cxcywh", "embeddings", "logit_shift", "logit_scale"]
-    networks = {
-        "owlvit-image": (
-            OwlImageTower(owlvit),
-            {"patches": torch.zeros(5, 3, 32, 32, dtype=torch.uint8), "cells": torch.arange(5)},
-            regions,
-            {name: {0: "R"} for name in ("patches", "cells", *regions)},
-        )
-    }
-    networks["owlvit-text"] = (
-        OwlTextTower(owlvit),
-        {"tokens": three, "positions": three.clone(), "paths": torch.zeros(3, 16).long(), "ends": torch.tensor([1, 2])},
-        ["queries"],
-        {"tokens": {0: "T"}, "positions": {0: "T"}, "paths": {0: "T", 1: "L"}, "ends": {0: "Q"}, "queries": {0: "Q"}},
-    )
-    networks["minilm-words"] = (
-        WordTower(minilm, WORD_LAYERS),
-        {"tokens": three},
-        ["states"],
-        {"tokens": {0: "T"}, "states": {0: "T"}},
-    )
-    for name, arguments in networks.items():
-        (GRAPHS / f"{name}.onnx").write_bytes(export_graph(*arguments, strip_prefix="hub."))
-    save_file(channel_peaks(owlvit), GRAPHS / "owlvit-image.peaks.safetensors")
+def owlvit() -> None:
+    hub = OwlViTForObjectDetection.from_pretrained("google/owlvit-base-patch32")
+    image = {"patches": torch.zeros(5, 3, 32, 32, dtype=torch.uint8), "cells": torch.arange(5)}
+    outputs = ["features", "boxes_cxcywh", "embeddings", "logit_shift", "logit_scale"]
+    write_graph("owlvit-image", OwlImageTower(hub), image, outputs, **dict.fromkeys([*image, *outputs], "R"))
+    calls = (tower_inputs(photo.pixels(size)).values() for photo in PHOTOS for size in ((768, 576), (448, 448)))
+    write_peaks("owlvit-image", OwlImageTower(hub), "vision_model.encoder", calls)
+    text = {"tokens": torch.arange(3), "positions": torch.arange(3), "paths": torch.zeros(3, 16).long()}
+    text["ends"] = torch.tensor([1, 2])
+    axes = {"tokens": "T", "positions": "T", "paths": "TL", "ends": "Q", "queries": "Q"}
+    write_graph("owlvit-text", OwlTextTower(hub), text, ["queries"], **axes)
+
+
+def minilm() -> None:
+    tower = WordTower(AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2"), WORD_LAYERS)
+    write_graph("minilm-words", tower, {"tokens": torch.arange(3)}, ["states"], tokens="T", states="T")
+
+
+def dinov2() -> None:
+    tower, example = DinoTower(), {"pixels": torch.zeros(28, 42, 3, dtype=torch.uint8)}
+    tower.load_state_dict(load_file(DINOV2.file("model.safetensors")), strict=False)
+    write_graph("dinov2-image", tower, example, ["features"], pixels="HW", features="P")
+    write_peaks("dinov2-image", tower, "encoder.layer", ([photo.pixels((448, 336))] for photo in PHOTOS))
+
+
+def sam() -> None:
+    hub = Sam2Model.from_pretrained(SAM.name, revision=SAM.revision)
+    widths = {"coarse": 256, "medium": 256, "fine": 512}
+    image, by_cell = {"pixels": torch.zeros(64, 96, 3, dtype=torch.uint8)}, dict.fromkeys(widths, "hw")
+    write_graph("sam-image", SamImageTower(hub), image, list(widths), pixels="HW", **by_cell)
+    write_peaks("sam-image", SamImageTower(hub), "backbone.blocks", ([photo.pixels((672, 448))] for photo in PHOTOS))
+    cells = {name: torch.zeros(2, 3, width, dtype=torch.float16) for name, width in widths.items()}
+    cells |= {"centres": torch.zeros(2, 3, 2), "corners": torch.zeros(2, 2)}
+    write_graph("sam-mask", SamMaskDecoder(hub), cells, ["logits"], centres="hw", logits="HW", **by_cell)
+
+
+def siglip() -> None:
+    hub = AutoModel.from_pretrained(SIGLIP.name).requires_grad_(False)
+    tokens = AutoTokenizer.from_pretrained(SIGLIP.name)(TEXTS, padding="max_length", max_length=64).input_ids
+    words = hub.text_model.embeddings.token_embedding(torch.tensor(tokens)).numpy()
+    for name, tower, input_name, inputs in (
+        ("siglip-image", SiglipImageTower(hub), "patches", [patches_of(photo.decode()) for photo in PHOTOS]),
+        ("siglip-text", SiglipTextTower(hub), "words", words),
+    ):
+        write_graph(name, tower, {input_name: torch.tensor(inputs[0])}, ["embedding"])
+        write_peaks(name, tower, "encoder.layers", ([one] for one in inputs))
 
 
 if __name__ == "__main__":
-    main()
+    exports = {export.__name__: export for export in (owlvit, minilm, dinov2, sam, siglip)}
+    for chosen in sys.argv[1:] or exports:
+        check_choice("encoder", chosen, exports)
+        exports[chosen]()
