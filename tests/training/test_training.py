@@ -23,7 +23,7 @@ from tests.support.helpers import CUP, EXAMPLES, overlap
 class Line:
     """Fits y = 3x under dropout. Its val figure peaks at the second validation, whatever the weights."""
 
-    size = 10
+    train = range(10)
 
     def __init__(self, dies_at=None):
         self.dies_at, self.seen = dies_at, []

@@ -4,10 +4,10 @@ import json
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from phrasebox.files import write_bytes
 from phrasebox.progress import log, progress
 from phrasebox.training.checkpoint import CHECKPOINT_FILE, METRICS_FILE, Checkpoint
 
+Item = TypeVar("Item")
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 
 
@@ -44,8 +45,8 @@ class Schedule:
 
 class Task(Protocol):
     @property
-    def size(self) -> int:
-        """The number of training items."""
+    def train(self) -> Sized:
+        """The training items, of which `losses` gets the indices."""
 
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
         """The weighted terms of the loss on one batch. `done` is the share of the run that is over."""
@@ -65,12 +66,12 @@ def fit(network: nn.Module, task: Task, schedule: Schedule, out: Path, *, seed: 
     optimiser = _optimiser(network, schedule)
     checkpoint = Checkpoint(
         out / CHECKPOINT_FILE,
-        {**run, **asdict(schedule), "seed": seed, "items": task.size, "processes": accelerator.num_processes},
+        {**run, **asdict(schedule), "seed": seed, "items": len(task.train), "processes": accelerator.num_processes},
     )
     if checkpoint.restore(network, optimiser):
         log.info(f"Resuming from step {checkpoint.step:,}")
     wrapped, stepper = accelerator.prepare(network, optimiser)
-    batches = _batches(task.size, schedule.batch_size, seed)
+    batches = _batches(len(task.train), schedule.batch_size, seed)
     validation_steps = {math.ceil(schedule.steps * (n + 1) / schedule.validations) for n in range(schedule.validations)}
     recent: dict[str, list[float]] = defaultdict(list)
     saved_at = time.monotonic()
@@ -116,6 +117,12 @@ def fit(network: nn.Module, task: Task, schedule: Schedule, out: Path, *, seed: 
 def as_tensors(arrays: Mapping[str, np.ndarray], network: nn.Module) -> dict[str, Tensor]:
     device = next(network.parameters()).device
     return {name: torch.tensor(array, device=device) for name, array in arrays.items()}
+
+
+def by_length(items: Iterable[Item], length: Callable[[Item], int], size: int) -> list[list[Item]]:
+    """Batches of items of like length, which spares most of the padding. The longest of each is its last."""
+    ordered = sorted(items, key=length)
+    return [ordered[first : first + size] for first in range(0, len(ordered), size)]
 
 
 def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:

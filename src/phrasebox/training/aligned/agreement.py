@@ -68,10 +68,6 @@ class Agreeing:
     train: Sequence[Match]
     val: Sequence[Case]
 
-    @property
-    def size(self) -> int:
-        return len(self.train)
-
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
         cases, labels = zip(*(self.train[index] for index in items), strict=True)
         scores = network(AlignedEncoder.scores, batch_of(self.model, cases))[-1]

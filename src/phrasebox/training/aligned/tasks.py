@@ -31,15 +31,11 @@ class Aligning:
     weights: Mapping[str, float]
     vocabulary: np.ndarray
 
-    @property
-    def size(self) -> int:
-        return len(self.train)
-
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
         captions = [self.train[index] for index in items]
         swapped = rng.random(len(items)) < 0.5 * ("itm" in self.weights)
         photos = [
-            self.train[int(rng.integers(self.size))] if swap else caption
+            self.train[int(rng.integers(len(self.train)))] if swap else caption
             for caption, swap in zip(captions, swapped, strict=True)
         ]
         text = self.model.reader.sequences([caption.words for caption in captions])
@@ -77,10 +73,6 @@ class Supervising:
     model: Aligned
     train: Sequence[Case]
     val: Sequence[Case]
-
-    @property
-    def size(self) -> int:
-        return len(self.train)
 
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
         cases = [self.train[index] for index in items]

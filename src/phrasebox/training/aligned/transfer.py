@@ -148,14 +148,10 @@ class _Transferring:
     train: list[Question]
     val: list[Question]
 
-    @property
-    def size(self) -> int:
-        return len(self.train)
-
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
         asked = [self.train[index] for index in items]
         if self.task == RETRIEVAL:
-            wrong = rng.integers(self.size, size=(len(asked), _WRONG_PHOTOS))
+            wrong = rng.integers(len(self.train), size=(len(asked), _WRONG_PHOTOS))
             pairs = [
                 replace(shown, text=question.text)
                 for question, row in zip(asked, wrong, strict=True)

@@ -51,10 +51,10 @@ def trained_resnet_source(
         rows, columns, width = maps(task.train[0][0]).shape
         torch.manual_seed(seed)
         network = RegionProposals(width)
-        steps = math.ceil(_EPOCHS * task.size / _BATCH_SIZE)
+        steps = math.ceil(_EPOCHS * len(task.train) / _BATCH_SIZE)
         schedule = Schedule(steps, _BATCH_SIZE, learning_rate=2e-3, weight_decay=0.05, validations=2)
         fit(network, task, schedule, out, seed=seed, run={"method": resnet.KIND, **settings})
-        card = _CARD.format(proposals=resnet.PROPOSALS, count=task.size, **task.validate(network), **settings)
+        card = _CARD.format(proposals=resnet.PROPOSALS, count=len(task.train), **task.validate(network), **settings)
         graph = network.export(rows, columns)
         finish(out, network, kind=resnet.KIND, settings=settings, encoders=[], graph=graph, card=card)
     folder = ModelFolder.open(out, resnet.KIND)
@@ -68,10 +68,6 @@ class _Proposing:
     maps: MapOf
     train: Boxed
     val: Boxed
-
-    @property
-    def size(self) -> int:
-        return len(self.train)
 
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
         paths, truths = zip(*(self.train[index] for index in items), strict=True)

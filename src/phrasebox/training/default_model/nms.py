@@ -19,7 +19,7 @@ from phrasebox.training.default_model.boards import training_boards
 from phrasebox.training.default_model.heads import matched_ious, write_head
 from phrasebox.training.default_model.prompts import ClassPrompts
 from phrasebox.training.default_model.samples import Annotated, Samples
-from phrasebox.training.loop import Schedule, as_tensors, fit
+from phrasebox.training.loop import Schedule, as_tensors, by_length, fit
 from phrasebox.values.boxes import area, iou
 from phrasebox.values.photo import open_photo
 
@@ -49,11 +49,12 @@ def nms_case(
 
 
 class NmsTask:
-    """Each item is a batch of cases with about as many boxes, which spares most of the padding."""
+    """Each item is a batch of cases."""
 
     def __init__(self, train: Iterable[NmsCase], val: Iterable[NmsCase]) -> None:
-        self.train, self.val = _batched(train), _batched(val)
-        self.size = len(self.train)
+        self.train, self.val = (
+            by_length(cases, lambda case: case.ious.shape[1], _CASES_PER_ITEM) for cases in (train, val)
+        )
 
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
         return {"things": torch.stack([_run(network, self.train[item])[0] for item in items]).mean() / _CASES_PER_ITEM}
@@ -62,11 +63,6 @@ class NmsTask:
         losses, exact = zip(*(_run(network, batch) for batch in self.val), strict=True)
         is_exact = torch.cat(exact).float()
         return {"fit": -float(sum(losses)) / len(is_exact), "exact": 100 * float(is_exact.mean())}
-
-
-def _batched(cases: Iterable[NmsCase]) -> list[list[NmsCase]]:
-    ordered = sorted(cases, key=lambda case: case.ious.shape[1])
-    return [ordered[first : first + _CASES_PER_ITEM] for first in range(0, len(ordered), _CASES_PER_ITEM)]
 
 
 def _run(network: nn.Module, batch: Sequence[NmsCase]) -> tuple[Tensor, Tensor]:

@@ -127,7 +127,7 @@ class RelationTask:
     def __init__(
         self, train: list[Triple], spatial: list[tuple[Triple, bool]], val: list[Triple], words: EncodeWords
     ) -> None:
-        self.train, self.spatial, self.size = train, spatial, len(train)
+        self.train, self.spatial = train, spatial
         said = sorted({triple.predicate for triple in [*train, *val, *(triple for triple, _ in spatial)]})
         self._vectors = {
             text: predicate_vectors([text], words)[0] for text in progress(said, "Reading", unit="predicate")

@@ -54,10 +54,6 @@ class RescoringTask:
         self._reader = Rescorer(self.nouns, dict)
         self._noun_vectors = self.embed(self.nouns)
 
-    @property
-    def size(self) -> int:
-        return len(self.train)
-
     def new_network(self, trained_nouns: set[str]) -> RescoringHead:
         """Only `trained_nouns` get parameters of their own."""
         network = RescoringHead(len(self.nouns))
@@ -182,7 +178,7 @@ def train_rescoring_head(samples: Samples, out: Path) -> None:
     torch.manual_seed(0)
     # A reserved noun is never a false prompt, so with parameters of its own it would learn that it is always there.
     network = task.new_network(asked - RESERVED)
-    schedule = Schedule(round(_EPOCHS * task.size / _PHOTOS_PER_STEP), _PHOTOS_PER_STEP, 3e-3, weight_decay=0.05)
+    schedule = Schedule(round(_EPOCHS * len(task.train) / _PHOTOS_PER_STEP), _PHOTOS_PER_STEP, 3e-3, weight_decay=0.05)
     fit(network, task, schedule, out, seed=0, run={"method": out.name})
     network.presence_platt.copy_(torch.tensor(task.presence_platt(network)))
     job = "Rescores each of OWL-ViT's regions for a prompt, and says whether the photo has such a thing."

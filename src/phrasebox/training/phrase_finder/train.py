@@ -1,6 +1,5 @@
 """`phrasebox train phrases`: learn the phrase finder from captions whose phrases are marked."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,12 +18,12 @@ from phrasebox.progress import progress
 from phrasebox.runtime.hub import WORDS
 from phrasebox.runtime.session import Compute
 from phrasebox.training.checkpoint import finish, round_to_stored
-from phrasebox.training.loop import Schedule, as_tensors, fit
+from phrasebox.training.loop import Schedule, as_tensors, by_length, fit
 from phrasebox.training.phrase_finder.typed_text import Piece, Sentence, made_up, without_articles
 from phrasebox.values.query import PHRASE_TYPES
 
 _IGNORED = -100
-_SENTENCES_PER_BATCH = 64
+_PER_BATCH = 64
 _CARD = """# Phrase finder
 
 Marks the phrases of an English sentence and gives each one of eight types: a BiGRU over the frozen lower layers of
@@ -51,28 +50,27 @@ def train_phrases(
 
     torch.manual_seed(seed)
     network = PhraseTagger()
-    schedule = Schedule(epochs * task.size, batch_size=1, learning_rate=4e-3, weight_decay=0.05)
+    schedule = Schedule(epochs * len(task.train), batch_size=1, learning_rate=4e-3, weight_decay=0.05)
     fit(network, task, schedule, out, seed=seed, run={"method": finder.KIND, "sentences": len(real)})
     round_to_stored(network)
     with torch.no_grad():
         figures = task.validate(network)
-    facts = {"name": train.name, "split": train.split, "val_split": val.split, "val_count": len(task.val)}
+    facts = {"name": train.name, "split": train.split, "val_split": val.split, "val_count": sum(map(len, task.val))}
     card = _CARD.format(epochs=epochs, count=len(real), **facts, **figures)
     finish(out, network, kind=finder.KIND, settings={}, encoders=[WORDS], graph=network.export(), card=card)
     return figures
 
 
 class _Tagging:
-    """Each item is a batch of sentences of like length, which spares most of the padding."""
+    """Each item is a batch of sentences."""
 
     def __init__(self, train: list[Sentence], val: list[Sentence], words: WordEncoder) -> None:
-        self.train, self.val = (sorted(part, key=lambda sentence: len(_texts(sentence))) for part in (train, val))
+        self.train, self.val = (by_length(part, lambda one: len(_texts(one)), _PER_BATCH) for part in (train, val))
         distinct = dict.fromkeys(_texts(sentence) for sentence in train + val)
         self._states = {texts: words.encode([texts])[0] for texts in progress(distinct, "Reading", unit="sentence")}
-        self.size = math.ceil(len(train) / _SENTENCES_PER_BATCH)
 
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
-        batch = [sentence for item in items for sentence in self._batch(self.train, item)]
+        batch = [sentence for item in items for sentence in self.train[item]]
         tag_logits, type_logits = self._run(network, batch)
         tags, types = np.full((2, *tag_logits.shape[:2]), _IGNORED)
         for row, sentence in enumerate(batch):
@@ -82,17 +80,15 @@ class _Tagging:
                 types[row, words] = PHRASE_TYPES.index(phrase_type)
         labels = as_tensors({"tags": tags, "types": types}, network)
         count = int((tags != _IGNORED).sum())
-        return {
-            "tags": functional.cross_entropy(tag_logits.transpose(1, 2), labels["tags"], reduction="sum") / count,
-            "types": functional.cross_entropy(type_logits.transpose(1, 2), labels["types"], reduction="sum")
-            / count
-            / 3,
-        }
+        tag_loss, type_loss = (
+            functional.cross_entropy(logits.transpose(1, 2), labels[name], reduction="sum") / count
+            for name, logits in (("tags", tag_logits), ("types", type_logits))
+        )
+        return {"tags": tag_loss, "types": type_loss / 3}
 
     def validate(self, network: nn.Module) -> dict[str, float]:
         matched = right_type = found = annotated = 0
-        for item in range(math.ceil(len(self.val) / _SENTENCES_PER_BATCH)):
-            batch = self._batch(self.val, item)
+        for batch in self.val:
             tag_logits, type_logits = (logits.cpu().numpy() for logits in self._run(network, batch))
             for sentence, tags, types in zip(batch, tag_logits, type_logits, strict=True):
                 texts, truth = _texts(sentence), _phrases(sentence)
@@ -106,10 +102,6 @@ class _Tagging:
     def _run(self, network: nn.Module, batch: list[Sentence]) -> tuple[Tensor, Tensor]:
         states, lengths = pad_states([self._states[_texts(sentence)] for sentence in batch])
         return network(**as_tensors({"states": states, "lengths": lengths}, network))
-
-    @staticmethod
-    def _batch(ordered: list[Sentence], item: int) -> list[Sentence]:
-        return ordered[item * _SENTENCES_PER_BATCH : (item + 1) * _SENTENCES_PER_BATCH]
 
 
 def _sentences(examples: Sequence[Example]) -> list[Sentence]:
