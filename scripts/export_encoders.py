@@ -16,18 +16,17 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer, OwlViTForObjectDetection, Sam2Model
 
+from phrasebox.encoders.dinov2 import DINOV2
+from phrasebox.encoders.owlvit import tower_inputs
+from phrasebox.encoders.sam import SAM
+from phrasebox.encoders.siglip import SIGLIP, patches_of
 from phrasebox.errors import check_choice
 from phrasebox.files import ASSETS
 from phrasebox.networks.dinov2 import DinoTower
 from phrasebox.networks.export import export_graph
-from phrasebox.networks.pretrained import OwlImageTower, OwlTextTower, WordTower
+from phrasebox.networks.pretrained import OwlImageTower, OwlTextTower, SiglipImageTower, SiglipTextTower, WordTower
 from phrasebox.networks.sam import SamImageTower, SamMaskDecoder
-from phrasebox.networks.siglip import SiglipImageTower, SiglipTextTower
 from phrasebox.values.photo import open_photo
-from phrasebox.vision.dinov2 import DINOV2
-from phrasebox.vision.owlvit import tower_inputs
-from phrasebox.vision.sam import SAM
-from phrasebox.vision.siglip import SIGLIP, patches_of
 
 GRAPHS = ASSETS / "graphs"
 PHOTOS = [open_photo(path) for path in sorted(ASSETS.glob("examples/*.jpg"))]
@@ -44,9 +43,7 @@ WORD_LAYERS = 3
 def write_graph(
     name: str, network: nn.Module, example: Mapping[str, Tensor], outputs: Sequence[str], **axes: str
 ) -> None:
-    """`axes` gives a letter to each leading axis that is free: "HW" for an image of any size."""
-    free = {key: dict(enumerate(letters)) for key, letters in axes.items()}
-    (GRAPHS / f"{name}.onnx").write_bytes(export_graph(network, example, outputs, free, strip_prefix="hub."))
+    (GRAPHS / f"{name}.onnx").write_bytes(export_graph(network, example, outputs, axes, strip_prefix="hub."))
 
 
 @torch.no_grad()

@@ -31,7 +31,7 @@ from phrasebox.networks.rescoring_head import RescoringHead
 from phrasebox.runtime.folder import GRAPH_FILE, WEIGHTS_FILE, ModelFolder, write_model_folder
 from phrasebox.runtime.session import Compute, Session
 from phrasebox.scoring.prompts import COLOURS
-from phrasebox.training.checkpoint import Checkpoint, load_weights
+from phrasebox.training.checkpoint import Checkpoint, finish, load_weights
 from phrasebox.training.context_graph.task import PRESETS
 
 SHIPPED = ASSETS / "models/graph"
@@ -240,7 +240,7 @@ def test_released_weights_give_in_torch_what_their_own_graph_gives(path):
 
 @pytest.mark.parametrize("kind", ["appraiser", "census", "relations"])
 @torch.no_grad()
-def test_a_shipped_head_gives_in_torch_what_its_own_graph_gives(kind):
+def test_a_shipped_head_gives_in_torch_and_exported_anew_what_its_own_graph_gives(kind, tmp_path):
     folder = ModelFolder.open(SHIPPED / "judges" / kind, kind)
     torch.manual_seed(0)
 
@@ -266,9 +266,12 @@ def test_a_shipped_head_gives_in_torch_what_its_own_graph_gives(kind):
     if kind == "appraiser":
         given["queries"][0] = network.nouns[network.is_trained.argmax()]  # A noun with parameters of its own.
     expected = network(*given.values())
-    found = folder.runner(Compute())(**{name: part.numpy() for name, part in given.items()})
-    for ours, theirs in zip(found.values(), expected if kind == "appraiser" else [expected], strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-3)
+    finish(tmp_path, network, kind=kind, settings={}, encoders=[], graph=network.export(), card="")
+    arrays = {name: part.numpy() for name, part in given.items()}
+    released, anew = (one.runner(Compute())(**arrays) for one in (folder, ModelFolder.open(tmp_path, kind)))
+    for name, in_torch in zip(released, expected if kind == "appraiser" else [expected], strict=True):
+        np.testing.assert_allclose(in_torch, released[name], atol=1e-3)
+        np.testing.assert_allclose(anew[name], released[name], atol=1e-3)
 
 
 def test_the_parameters_keep_the_order_that_released_checkpoints_number_them_in():

@@ -9,18 +9,23 @@ import torch
 from torch import Tensor, nn
 
 OPSET = 17
+Shape = tuple[str | int, ...]
+"""A letter stands for an axis of any length."""
+# The lengths to trace with. Each differs from the others, so that the tracer cannot confuse two axes.
+_LENGTHS = {"P": 2, "N": 3, "E": 4, "T": 5, "U": 6, "B": 7, "K": 8, "L": 9, "Q": 10, "H": 11, "W": 12, "R": 11 * 12}
 
 
 def export_graph(
     network: nn.Module,
     example: Mapping[str, Tensor],
     outputs: Sequence[str],
-    dynamic_axes: Mapping[str, Mapping[int, str]],
+    axes: Mapping[str, Shape | str],
     *,
     strip_prefix: str = "",
 ) -> bytes:
     """Trace `network` on `example` (its arguments, in order). Each weight becomes an input named as in the state dict.
 
+    `axes` has letters for the free axes of inputs and outputs, such as "HW" for an image of any size.
     `strip_prefix` is taken off the weights' names, so that a wrapped hub model keeps the names of its checkpoint.
     """
     buffer = io.BytesIO()
@@ -38,7 +43,7 @@ def export_graph(
             opset_version=OPSET,
             input_names=list(example),
             output_names=list(outputs),
-            dynamic_axes={name: dict(axes) for name, axes in dynamic_axes.items()},
+            dynamic_axes={name: {i: n for i, n in enumerate(axes[name]) if isinstance(n, str)} for name in axes},
         )
     network.train(was_training)
     model = onnx.load_from_string(buffer.getvalue())
@@ -51,18 +56,26 @@ def export_graph(
     return model.SerializeToString()
 
 
-def export_function(
+def export_network(
     network: nn.Module,
-    function: Callable[[dict[str, Tensor]], dict[str, Tensor]],
-    example: Mapping[str, Tensor],
-    dynamic_axes: Mapping[str, Mapping[int, str]],
+    inputs: Mapping[str, Shape],
+    outputs: Mapping[str, str],
+    dtypes: Mapping[str, torch.dtype],
+    run: Callable[[dict[str, Tensor]], Sequence[Tensor]] | None = None,
 ) -> bytes:
-    """As `export_graph`, for a function that uses `network`, and whose inputs and outputs go by name."""
+    """One of our own networks. `outputs` has the letters of each one's leading axes. Inputs are float32 by default.
+
+    `run` takes the inputs by name. Without it they are the network's arguments, in order.
+    """
 
     class Wrapper(nn.Module):
-        def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-            return tuple(function(dict(zip(example, inputs, strict=True))).values())
+        def forward(self, *given: Tensor) -> Sequence[Tensor]:
+            return run(dict(zip(inputs, given, strict=True))) if run else network(*given)
 
     wrapper = Wrapper().train(network.training)  # Exporting ends by giving all of the wrapper's parts its mode.
     wrapper.network = network
-    return export_graph(wrapper, example, list(function(dict(example))), dynamic_axes, strip_prefix="network.")
+    example = {
+        name: torch.zeros([_LENGTHS[n] if isinstance(n, str) else n for n in shape], dtype=dtypes.get(name))
+        for name, shape in inputs.items()
+    }
+    return export_graph(wrapper, example, list(outputs), {**inputs, **outputs}, strip_prefix="network.")

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from phrasebox.networks import stored_names
-from phrasebox.networks.export import export_graph
+from phrasebox.networks.export import Shape, export_network
 from phrasebox.scoring.learned_nms import BOX_FEATURES, PAIR_FEATURES
 
 _WIDTH = 24
@@ -32,13 +32,9 @@ class LearnedNms(nn.Module):
         return self.out(states.relu())[..., 0]
 
     def export(self) -> bytes:
-        example = {
-            "box_cues": torch.ones(1, 3, len(BOX_FEATURES)),
-            "pair_cues": torch.ones(1, 3, 3, len(PAIR_FEATURES)),
-            "mask": torch.ones(1, 3),
-        }
-        axes = {"box_cues": {1: "N"}, "pair_cues": {1: "N", 2: "N"}, "mask": {1: "N"}, "logits": {1: "N"}}
-        return export_graph(self, example, ["logits"], axes)
+        inputs: dict[str, Shape] = {"box_cues": ("B", "N", len(BOX_FEATURES))}
+        inputs |= {"pair_cues": ("B", "N", "N", len(PAIR_FEATURES)), "mask": ("B", "N")}
+        return export_network(self, inputs, {"logits": "BN"}, {})
 
 
 class _Comparison(nn.Module):

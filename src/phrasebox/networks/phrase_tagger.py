@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from phrasebox.language.word_states import WORD_WIDTH
-from phrasebox.networks.export import export_graph
+from phrasebox.networks.export import Shape, export_network
 from phrasebox.networks.layers import BiGru
 from phrasebox.values.query import PHRASE_TYPES
 
@@ -25,7 +25,5 @@ class PhraseTagger(nn.Module):
         return self.tags(hidden), self.types(hidden)
 
     def export(self) -> bytes:
-        example = {"states": torch.zeros(2, 3, WORD_WIDTH), "lengths": torch.tensor([3, 2])}
-        outputs = ["tag_logits", "type_logits"]
-        axes = {name: {0: "B", 1: "T"} for name in ["states", *outputs]} | {"lengths": {0: "B"}}
-        return export_graph(self, example, outputs, axes)
+        inputs: dict[str, Shape] = {"states": ("B", "T", WORD_WIDTH), "lengths": ("B",)}
+        return export_network(self, inputs, {"tag_logits": "BT", "type_logits": "BT"}, {"lengths": torch.int64})

@@ -56,13 +56,21 @@ def clip_layers(layers: nn.ModuleList, states: Tensor, mix: Mix) -> Tensor:
     return states
 
 
-class OwlImageTower(nn.Module):
+class HubLayers(nn.Module):
+    """A forward pass of our own over the layers of `hub`, a model of transformers."""
+
+    def __init__(self, hub: Any) -> None:
+        super().__init__()
+        self.hub = hub
+
+
+class OwlImageTower(HubLayers):
     """OWL-ViT's image encoder with its box and class heads, for any of the cells of its 24 × 24 canvas."""
 
     def __init__(self, hub: Any, mix: Mix = attend_fused) -> None:
         """Pass `attend` as `mix` where gradients are needed: the fused attention has none."""
-        super().__init__()
-        self.hub, self.mix = hub, mix
+        super().__init__(hub)
+        self.mix = mix
 
     def forward(self, patches: Tensor, cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         """Encode (R, 3, 32, 32) uint8 RGB patches, which lie in the (R,) cells, counted row by row.
@@ -91,12 +99,8 @@ class OwlImageTower(nn.Module):
         return torch.cat([embeddings.class_embedding + positions[:1], tokens])
 
 
-class OwlTextTower(nn.Module):
+class OwlTextTower(HubLayers):
     """OWL-ViT's text encoder over many queries packed into one sequence."""
-
-    def __init__(self, hub: Any) -> None:
-        super().__init__()
-        self.hub = hub
 
     def forward(self, tokens: Tensor, positions: Tensor, paths: Tensor, ends: Tensor) -> Tensor:
         """`paths` (T, L) lists the tokens of each token's query up to itself, then padding.
@@ -110,12 +114,38 @@ class OwlTextTower(nn.Module):
         return functional.normalize(self.hub.owlvit.text_projection(states), dim=-1)
 
 
-class WordTower(nn.Module):
+class SiglipImageTower(HubLayers):
+    def forward(self, patches: Tensor) -> Tensor:
+        """The (1, 768) unit embedding of a photo's (196, 3, 16, 16) uint8 RGB patches, counted row by row."""
+        vision = self.hub.vision_model
+        embed, head = vision.embeddings.patch_embedding, vision.head
+        states = functional.linear(patches.flatten(1).float() / 127.5 - 1, embed.weight.flatten(1), embed.bias)
+        states = states + vision.embeddings.position_embedding.weight
+        states = vision.post_layernorm(clip_layers(vision.encoder.layers, states, attend_fused))
+        projections = zip(head.attention.in_proj_weight.chunk(3), head.attention.in_proj_bias.chunk(3), strict=True)
+        query, key, value = (
+            functional.linear(given, *projection)
+            for given, projection in zip((head.probe[0], states, states), projections, strict=True)
+        )
+        pooled = head.attention.out_proj(attend(query, key, value, head.attention.num_heads))
+        return functional.normalize(pooled + head.mlp(head.layernorm(pooled)), dim=-1)
+
+
+class SiglipTextTower(HubLayers):
+    """Without its table of words, which is too large to hold in memory for the few rows that a text needs."""
+
+    def forward(self, words: Tensor) -> Tensor:
+        """The (1, 768) unit embedding of a text's (64, 768) rows of that table, padding included."""
+        text = self.hub.text_model
+        states = clip_layers(text.encoder.layers, words + text.embeddings.position_embedding.weight, attend_fused)
+        return functional.normalize(text.head(text.final_layer_norm(states[-1:])), dim=-1)
+
+
+class WordTower(HubLayers):
     """The lower layers of a BERT. In a sentence encoder they keep more syntax than the top layer, and cost less."""
 
     def __init__(self, hub: Any, layers: int) -> None:
-        super().__init__()
-        self.hub = hub
+        super().__init__(hub)
         self.layers = layers
 
     def forward(self, tokens: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from phrasebox.networks.context_graph.geometry import apply_offsets, encode_offsets, iou
-from phrasebox.networks.export import export_graph
+from phrasebox.networks.export import export_network
 
 # Anchors: the square root of the area as a fraction of the photo's side, and height over width.
 _SCALES = (0.08, 0.16, 0.3, 0.5, 0.8)
@@ -16,7 +16,6 @@ _ANCHORS = len(_SCALES) * len(_RATIOS)
 class RegionProposals(nn.Module):
     def __init__(self, map_width: int, width: int = 128) -> None:
         super().__init__()
-        self.map_width = map_width
         self.reduce = nn.Linear(map_width, width)
         self.near = nn.Conv2d(width, width, 3, padding=1)
         self.far = nn.Conv2d(width, width, 3, padding=3, dilation=3)
@@ -32,8 +31,9 @@ class RegionProposals(nn.Module):
         return predicted[..., 0], apply_offsets(anchors, predicted[..., 1:]), predicted[..., 1:], anchors
 
     def export(self, rows: int, columns: int) -> bytes:
-        example = {"feature_maps": torch.zeros(1, rows, columns, self.map_width, dtype=torch.float16)}
-        return export_graph(self, example, ["logits", "boxes_xyxy", "offsets", "anchors"], {})
+        inputs = {"feature_maps": (1, rows, columns, self.reduce.in_features)}
+        outputs = dict.fromkeys(("logits", "boxes_xyxy", "offsets", "anchors"), "")
+        return export_network(self, inputs, outputs, {"feature_maps": torch.float16})
 
 
 def proposal_losses(logits: Tensor, offsets: Tensor, anchors_xyxy: Tensor, truth_xyxy: Tensor) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from phrasebox.encoders.owlvit_spec import TEXT_WIDTH
 from phrasebox.networks.context_graph.geometry import PAIR_FEATURES, pair_features
-from phrasebox.networks.export import export_graph
+from phrasebox.networks.export import Shape, export_network
 from phrasebox.networks.layers import Matcher, mlp
 from phrasebox.scoring.relation_head import PREDICATE_WIDTH
 
@@ -46,13 +46,7 @@ class RelationHead(nn.Module):
         return self.similarity(self.predicate(predicates), pairs.flatten(1, 2)).logits.reshape(pairs.shape[:3])
 
     def export(self) -> bytes:
-        example = {
-            "predicates": torch.ones(2, PREDICATE_WIDTH),
-            "subjects_xyxy": torch.ones(2, 3, 4),
-            "subject_looks": torch.ones(2, 3, TEXT_WIDTH),
-            "objects_xyxy": torch.ones(2, 5, 4),
-            "object_looks": torch.ones(2, 5, TEXT_WIDTH),
-        }
-        axes = {name: {0: "E", 1: "K" if name.startswith("subject") else "L"} for name in example}
-        axes |= {"predicates": {0: "E"}, "logits": {0: "E", 1: "K", 2: "L"}}
-        return export_graph(self, example, ["logits"], axes)
+        inputs: dict[str, Shape] = {"predicates": ("E", PREDICATE_WIDTH)}
+        inputs |= {"subjects_xyxy": ("E", "K", 4), "subject_looks": ("E", "K", TEXT_WIDTH)}
+        inputs |= {"objects_xyxy": ("E", "L", 4), "object_looks": ("E", "L", TEXT_WIDTH)}
+        return export_network(self, inputs, {"logits": "EKL"}, {})

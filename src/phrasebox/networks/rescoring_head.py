@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from phrasebox.encoders.owlvit_spec import TEXT_WIDTH
 from phrasebox.networks import stored_names
-from phrasebox.networks.export import export_graph
+from phrasebox.networks.export import Shape, export_network
 from phrasebox.networks.layers import mlp
 from phrasebox.scoring.prompts import COLOURS
 
@@ -121,23 +121,9 @@ class RescoringHead(nn.Module):
         return logits, calibrated_logits, colour_log_probs, phrase_logits.amax(1)
 
     def export(self) -> bytes:
-        example = {
-            "embeddings": torch.ones(5, TEXT_WIDTH, dtype=torch.float16),
-            "logit_shift": torch.ones(5),
-            "logit_scale": torch.ones(5),
-            "average_embeddings": torch.ones(1, TEXT_WIDTH),
-            "average_logit_shift": torch.ones(1),
-            "average_logit_scale": torch.ones(1),
-            "boxes_xyxy": torch.ones(5, 4),
-            "queries": torch.ones(3, 2, TEXT_WIDTH),
-            "colours": torch.ones(3, len(COLOURS)),
-            "kinds": torch.ones(3, len(self.nouns)),
-        }
-        outputs = {
-            "logits": {0: "Q", 1: "R"},
-            "presence_logits": {0: "Q"},
-            "colour_log_probs": {0: "R"},
-            "detector_logits": {0: "Q"},
-        }
-        axes = {name: {0: "R" if len(part) == 5 else "Q"} for name, part in example.items() if len(part) > 1}
-        return export_graph(self, example, list(outputs), axes | outputs)
+        inputs: dict[str, Shape] = {"embeddings": ("R", TEXT_WIDTH), "logit_shift": ("R",), "logit_scale": ("R",)}
+        inputs |= {f"average_{name}": (1, *shape[1:]) for name, shape in inputs.items()}
+        inputs |= {"boxes_xyxy": ("R", 4), "queries": ("Q", 2, TEXT_WIDTH)}
+        inputs |= {"colours": ("Q", len(COLOURS)), "kinds": ("Q", len(self.nouns))}
+        outputs = {"logits": "QR", "presence_logits": "Q", "colour_log_probs": "R", "detector_logits": "Q"}
+        return export_network(self, inputs, outputs, {"embeddings": torch.float16})

@@ -8,21 +8,17 @@ import math
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from phrasebox.networks.pretrained import _FusedAttention, attend
+from phrasebox.networks.pretrained import HubLayers, _FusedAttention, attend
 
 # The first four blocks attend inside squares of 32 pixels, so their tokens stay in the order of those squares.
 _LOCAL_BLOCKS = 4
 
 
-class SamImageTower(nn.Module):
+class SamImageTower(HubLayers):
     """Hiera, and the neck that turns its stages into the mask decoder's inputs."""
-
-    def __init__(self, hub: Any) -> None:
-        super().__init__()
-        self.hub = hub
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Encode (16 h, 16 w, 3) uint8 RGB pixels, where h and w are even.
@@ -137,12 +133,8 @@ def _pointwise(states: Tensor, first: Any, second: Any = None) -> Tensor:
     return functional.linear(states, weight, bias)
 
 
-class SamMaskDecoder(nn.Module):
+class SamMaskDecoder(HubLayers):
     """The prompt encoder and the mask decoder, for one box."""
-
-    def __init__(self, hub: Any) -> None:
-        super().__init__()
-        self.hub = hub
 
     def forward(self, coarse: Tensor, medium: Tensor, fine: Tensor, centres: Tensor, corners: Tensor) -> Tensor:
         """From (h, w) cells of the tower's maps, their (h, w, 2) centres and the box's (2, 2) corners.

@@ -74,10 +74,10 @@ class HubCheckpoint:
         """`depth` keeps a BERT's lower layers. A VisualBERT or an LXMERT keeps all of its layers."""
         config = self.config
         if self.architecture == "lxmert":
-            counts = {"text_layers": config.l_layers, "region_layers": config.r_layers, "cross_layers": config.x_layers}
+            text, regions, cross = config.l_layers, config.r_layers, config.x_layers
         else:
             kept = config.num_hidden_layers if self.architecture else min(depth or 1000, config.num_hidden_layers)
-            counts = layer_counts(self.architecture or architecture, kept)
+            text, regions, cross = layer_counts(self.architecture or architecture, kept)
         region_width = getattr(config, "visual_embedding_dim", getattr(config, "visual_feat_dim", feature_width))
         return Layout(
             self.architecture or architecture,
@@ -87,9 +87,9 @@ class HubCheckpoint:
             config.intermediate_size,
             config.max_position_embeddings,
             getattr(config, "layer_norm_eps", 1e-12),
-            counts["text_layers"],
-            counts["region_layers"],
-            counts["cross_layers"],
+            text,
+            regions,
+            cross,
             region_width,
         )
 

@@ -10,6 +10,7 @@ from phrasebox.networks.aligned import objectives
 from phrasebox.networks.aligned.embeddings import Embeddings
 from phrasebox.networks.aligned.encoder import Streams, build_layers
 from phrasebox.networks.aligned.settings import REGIONS, TEXT, Layout
+from phrasebox.networks.export import Shape, export_network
 
 OBJECTIVES = ("mlm", "mrm", "olp", "bao", "mrr", "mrc", "itm", "ot")
 LABEL_PIECES = 4
@@ -75,6 +76,15 @@ class AlignedEncoder(nn.Module):
                 [(regions * phrases[:, None]).sum(2) for phrases, regions in self.phrase_states(batch, depth)]
             )
         return scores + (batch["region_mask"][rows] - 1) * 1e9
+
+    def export(self, layer: int) -> bytes:
+        """The scores of one layer, as the graph that a model folder holds."""
+        inputs: dict[str, Shape] = {"tokens": ("B", "T"), "token_mask": ("B", "T"), "rows": ("N",)}
+        inputs |= {"phrase_mask": ("N", "T"), "features": ("B", "R", self.layout.feature_width)}
+        inputs |= {"boxes_xyxy": ("B", "R", 4), "region_mask": ("B", "R")}
+        inputs |= {"label_ids": ("B", "R", "K"), "label_weights": ("B", "R", "K")}
+        dtypes = dict.fromkeys(("tokens", "rows", "label_ids"), torch.int64) | {"features": torch.float16}
+        return export_network(self, inputs, {"scores": "NR"}, dtypes, lambda batch: [self.scores(batch, layer)[-1]])
 
     def pooled(self, batch: Batch) -> Tensor:
         """(B, D): the pair as a whole, from its first token."""

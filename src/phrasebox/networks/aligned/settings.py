@@ -53,11 +53,10 @@ class Layout:
         return apart + [joined] * self.cross_layers
 
 
-def layer_counts(architecture: str, depth: int) -> dict[str, int]:
-    """The published counts at a depth of 12, and the same proportions at another."""
-    text, regions, cross = {"vilbert": (6, 0, 6), "lxmert": (9, 5, 5)}.get(architecture, (0, 0, 12))
-    counts = {"text_layers": text, "region_layers": regions, "cross_layers": cross}
-    return {name: count and max(1, round(count * depth / 12)) for name, count in counts.items()}
+def layer_counts(architecture: str, depth: int) -> list[int]:
+    """Of text, region and cross layers: the published counts at a depth of 12, and the same proportions at another."""
+    published = {"vilbert": (6, 0, 6), "lxmert": (9, 5, 5)}.get(architecture, (0, 0, 12))
+    return [count and max(1, round(count * depth / 12)) for count in published]
 
 
 def _apart(*streams: str) -> list[Step]:

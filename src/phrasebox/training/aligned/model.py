@@ -20,7 +20,6 @@ from phrasebox.files import read_text, reading, write_bytes
 from phrasebox.grounding.aligned import KIND
 from phrasebox.language.pieces import PieceReader
 from phrasebox.networks.aligned.checkpoints import HubCheckpoint
-from phrasebox.networks.aligned.export import export_aligned
 from phrasebox.networks.aligned.network import LABEL_PIECES, AlignedEncoder
 from phrasebox.networks.aligned.settings import Layout
 from phrasebox.runtime.folder import LABELS_FILE, SETTINGS_FILE, TOKENIZER_FILE, ModelFolder
@@ -84,7 +83,7 @@ class Aligned:
             "mix": mix,
             "labels": supply.labels,
         }
-        graph, encoders = export_aligned(self.network, layer), [REGIONS] if supply.source else []
+        graph, encoders = self.network.export(layer), [REGIONS] if supply.source else []
         finish(out, self.network, kind=KIND, settings=settings, encoders=encoders, graph=graph, card=card)
 
 
