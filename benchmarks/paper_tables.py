@@ -45,7 +45,7 @@ class Variant:
     relations: bool = True
     candidates: int = 10
     extras: bool = False
-    """The cues and the rival attention of the shipped model."""
+    """The shipped model's hand-made features and candidate attention."""
 
     @property
     def name(self) -> str:
@@ -96,7 +96,7 @@ TABLES = {
         Row("+ PGN, no relation features", Variant("PGN", relations=False), 74.11, "+ PGN"),
         Row("+ PP, no relation features", Variant("PGN PP", relations=False), 75.32, "+ PP"),
         Row("+ VOGN, no relation features", Variant(ALL, relations=False), 75.44, "+ VOGN"),
-        Row("+ cues and rivals", Variant(ALL, extras=True), None, "+ SP", structured=True),
+        Row("+ the additions", Variant(ALL, extras=True), None, "+ SP", structured=True),
     ],
     "Table 4": [
         Row("K = 5", Variant(ALL, candidates=5), 74.97, "K = 10", structured=True),

@@ -1,7 +1,7 @@
 """Choose the feed-forward neurons that the int8 image tower does without, and write the list into the package.
 
 Trained as a detector, OWL-ViT left thousands of CLIP's neurons nearly idle, most of them in its last layers. A neuron
-is judged by how far the detections move when it is held at its mean: the diagonal of the Fisher information.
+is ranked by how far the detections move when it is held at its mean: the diagonal of the Fisher information.
 Usage: python scripts/prune_image_tower.py COCO_FOLDER
 """
 

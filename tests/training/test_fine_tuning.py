@@ -10,13 +10,17 @@ import pytest
 import phrasebox
 from phrasebox.datasets.example import Example, Target
 from phrasebox.datasets.formats import read_dataset
+from phrasebox.errors import PhraseboxError
 from phrasebox.loading import SHIPPED, open_heads, scorer_over
 from phrasebox.runtime.folder import ModelFolder
 from phrasebox.runtime.session import Compute
+from phrasebox.training.checkpoint import Checkpoint
+from phrasebox.training.context_graph import fine_tuning
 from phrasebox.training.context_graph.data import read_photos
 from phrasebox.training.context_graph.fine_tuning import open_network
 from phrasebox.training.context_graph.rehearsal import with_rehearsal
 from phrasebox.training.splits import val_part, without
+from phrasebox.upgrade import RETIRED_FINGERPRINT, warn_of_retired_model
 from tests.support.helpers import EXAMPLES, HELMET, SAUCER, SPOON, WOMAN, example, overlap
 
 # A made-up word, which only training can tie to the spoon.
@@ -82,6 +86,36 @@ def test_a_model_that_does_worse_is_not_handed_back(cli, photos, tmp_path):
     folders = (ModelFolder.open(path, "graph") for path in (tmp_path / "model", SHIPPED / "graph"))
     ours, shipped = (open_network(folder).state_dict() for folder in folders)
     assert all(np.array_equal(ours[name], shipped[name]) for name in shipped)
+
+
+def test_a_run_that_began_from_the_retired_model_is_resumed_and_says_so(cli, photos, tmp_path, monkeypatch):
+    """That model is gone. In its place, the shipped weights without the rescoring head's are trained for a while."""
+    out, save = tmp_path / "model", Checkpoint.save
+    command = "train", "graph", write_captions(tmp_path / "data.jsonl", photos), "--epochs", 18, "--out", out
+    shipped = open_network(ModelFolder.open(SHIPPED / "graph", "graph")).state_dict()
+    # The shipped presence head gives 0, since it only corrects. This makes it the detector's best logit + 3.
+    first, last = (f"additions.presence.out.{layer}" for layer in (0, 2))
+    shipped[f"{first}.weight"][0], shipped[f"{first}.bias"][0] = 0, 5
+    shipped[f"{first}.weight"][0, 0], shipped[f"{last}.weight"][0, 0], shipped[f"{last}.bias"][0] = 1, 2, -11
+
+    def restore_shipped(checkpoint, network, optimiser):
+        assert network.load_state_dict(shipped, strict=False).unexpected_keys == ["additions.rescoring.embed.weight"]
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise PhraseboxError("stopped")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fine_tuning, "stored_run", lambda _: {"start": RETIRED_FINGERPRINT})
+        patch.setattr(Checkpoint, "restore", restore_shipped)
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        assert "stopped" in cli(*command).stderr
+    warn_of_retired_model.cache_clear()
+    said = cli(*command).stderr
+    assert "graph-1 is no longer shipped" in said
+    assert "Resuming from step 2" in said
+    (phrase,) = phrasebox.load(out).ground(EXAMPLES / "coffee.jpg", "a teacup").phrases
+    assert overlap(phrase.box, SAUCER) > 0.7
 
 
 def test_class_data_teaches_its_classes_too(cli, photos, tmp_path):

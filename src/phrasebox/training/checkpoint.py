@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -110,6 +110,13 @@ class Checkpoint:
                 f"from a run that differs in {', '.join(changed)}; repeat that run's command, or choose another --out"
             )
         self.step, self.history = header["step"], header["history"]
+
+
+def stored_run(out: Path) -> dict[str, Any]:
+    """The description of the run whose checkpoint is in `out`, if any. `Checkpoint.restore` reports a damaged one."""
+    with suppress(Exception), safe_open(out / CHECKPOINT_FILE, "pt") as file:
+        return dict(json.loads(file.metadata()["phrasebox"])["run"])
+    return {}
 
 
 def data_digest(parts: Iterable[object]) -> str:

@@ -25,7 +25,7 @@ from phrasebox.values.photo import open_photo
 from phrasebox.values.probability import softmax
 
 _SHARPNESS = 2
-_LIKENESS = 20
+_KERNEL_SCALE = 20  # Another caption's phrase supports this one with the weight exp(20 × (cosine − 1)).
 _BASE_SUPPORT = 0.1  # Added to each region's support, so that one that no other caption names keeps some weight.
 _SIZE_POWER = 0.2
 
@@ -35,8 +35,8 @@ Match = tuple[Case, np.ndarray]
 def agreed_labels(votes: np.ndarray, queries: np.ndarray, captions: np.ndarray, boxes_xyxy: np.ndarray) -> np.ndarray:
     """(N, R) soft labels for one photo, from the detector's (N, R) votes and each phrase's query and caption number."""
     is_other = captions[:, None] != captions
-    likeness = is_other * np.exp(_LIKENESS * (queries @ queries.T - 1))
-    support = likeness @ votes / np.maximum(likeness.sum(axis=1, keepdims=True), 1e-9)
+    kernel = is_other * np.exp(_KERNEL_SCALE * (queries @ queries.T - 1))
+    support = kernel @ votes / np.maximum(kernel.sum(axis=1, keepdims=True), 1e-9)
     weights = votes * (_BASE_SUPPORT + support) * area(boxes_xyxy) ** _SIZE_POWER + 1e-9
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 

@@ -121,7 +121,7 @@ def has_boxes(cases: Sequence[Case]) -> bool:
     return len(cases[0].truth_xyxy) > 0
 
 
-def judged_by_layer(model: Aligned, val: Sequence[Case]) -> np.ndarray:
+def outcomes_by_layer(model: Aligned, val: Sequence[Case]) -> np.ndarray:
     """(layers, phrases), by accuracy if val has boxes, and else by `recognised_by_layer`."""
     return (right_by_layer if has_boxes(val) else recognised_by_layer)(model, val)
 

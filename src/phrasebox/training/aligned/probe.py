@@ -62,7 +62,8 @@ def probe_models(
 def probe_layers(model: Aligned, cases: Sequence[Case], train: Sequence[Case] | None) -> dict[str, Any]:
     ids = photo_ids(cases)
     detected, annotated = (
-        [mean_with_interval(row, ids) for row in right_by_layer(model, cases, kind)] for kind in (False, True)
+        [mean_with_interval(row, ids) for row in right_by_layer(model, cases, is_annotated)]
+        for is_annotated in (False, True)
     )
     linear = mean_with_interval(linear_probe(model, train, cases), ids) if train else None
     return {"model": model.name, "detected_regions": detected, "annotated_boxes": annotated, "linear_probe": linear}

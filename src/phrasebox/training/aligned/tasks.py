@@ -11,7 +11,7 @@ from torch.nn import functional
 from phrasebox.networks.aligned.network import AlignedEncoder
 from phrasebox.networks.context_graph.losses import soft_labels
 from phrasebox.training.aligned.captions import Captioned
-from phrasebox.training.aligned.extraction import Case, batch_of, has_boxes, judged_by_layer, overlaps_of
+from phrasebox.training.aligned.extraction import Case, batch_of, has_boxes, outcomes_by_layer, overlaps_of
 from phrasebox.training.aligned.model import Aligned
 
 _MASKED_SHARE = 0.15
@@ -20,7 +20,7 @@ _REGION_OBJECTIVES = {"mrm", "mrr", "mrc"}
 
 def layer_figures(model: Aligned, val: Sequence[Case]) -> np.ndarray:
     """Each layer's accuracy in percent; without val boxes, how often it tells a phrase's photo from another."""
-    return 100 * judged_by_layer(model, val).mean(axis=1)
+    return 100 * outcomes_by_layer(model, val).mean(axis=1)
 
 
 @dataclass

@@ -18,7 +18,7 @@ from phrasebox.training.aligned.extraction import (
     MIXES,
     Case,
     has_boxes,
-    judged_by_layer,
+    outcomes_by_layer,
     photo_ids,
     right_by_layer,
     right_by_mix,
@@ -134,7 +134,7 @@ def _fit(model: Aligned, task: Task, schedule: Schedule, folder: Path, seed: int
 
 
 def _best_layer(model: Aligned, val: Sequence[Case], only_last: bool = False) -> tuple[int, str]:
-    right = judged_by_layer(model, val)
+    right = outcomes_by_layer(model, val)
     layer = len(right) - 1 if only_last else int(right.mean(axis=1).argmax())
     if has_boxes(val):
         return layer, f"accuracy {mean_with_interval(right[layer], photo_ids(val))} by extraction at layer {layer}"

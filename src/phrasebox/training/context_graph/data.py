@@ -23,6 +23,7 @@ from phrasebox.progress import Skipped, progress
 from phrasebox.scoring import rescoring
 from phrasebox.scoring.prompts import graph_texts, texts_read
 from phrasebox.training.context_graph.expressions import made_up, mirror_words
+from phrasebox.training.text_vectors import TextVectors
 from phrasebox.values.boxes import enclosing, mirrored
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Entity, Query
@@ -71,8 +72,8 @@ class Batch:
     labels: dict[str, np.ndarray]
     phrase_counts: list[int]
     edge_counts: list[int]
-    appraisals: list[np.ndarray]
-    """Each photo's logits from the rescoring head, for a network that reads them."""
+    rescored_logits: list[np.ndarray]
+    """Each photo's (phrases, R) logits from the rescoring head, for a network that reads them."""
 
 
 def read_photos(
@@ -143,14 +144,9 @@ class Batcher:
         self._words = {texts: words.encode([texts])[0] for texts in progress(passages, "Reading", unit="sentence")}
         entities = [entity for query in queries for entity in query.entities]
         entities += [entity for item in items for entity in item.plainly_absent]
-        # In sorted order neighbours share their first words, which the text tower computes once.
-        texts = sorted(
-            set(texts_read(entities)) if rescorer else {text for one in entities for text in graph_texts(one)}
-        )
-        self._queries: dict[str, np.ndarray] = {}
-        for first in progress(range(0, len(texts), 480), "Reading phrases", unit="batch"):
-            part = texts[first : first + 480]
-            self._queries.update(zip(part, items[0].source.embed(part), strict=True))
+        texts = texts_read(entities) if rescorer else [text for one in entities for text in graph_texts(one)]
+        self._embed = TextVectors(items[0].source)
+        self._embed(texts)
         reserved = {absent.noun_of(text) for text in absent.PLAIN}
         self._pool = [entity for item in train for entity in _boxed(item) if singular(entity.noun) not in reserved]
 
@@ -173,11 +169,9 @@ class Batcher:
         self, items: Sequence[PhotoItem], captions: list[list[Caption]], sides: list[int], missing: list[list[Entity]]
     ) -> Batch:
         flat = [caption for photo_captions in captions for caption in photo_captions]
-        text = text_inputs([caption.query for caption in flat], self._word_states, self._query_vectors)
+        text = text_inputs([caption.query for caption in flat], self._word_states, self._embed)
         if fewest := min(map(len, missing)):
-            text["absent_queries"] = np.stack(
-                [query_pairs(entities[:fewest], self._query_vectors) for entities in missing]
-            )
+            text["absent_queries"] = np.stack([query_pairs(entities[:fewest], self._embed) for entities in missing])
         edge_counts = [sum(len(caption.query.relations) for caption in photo_captions) for photo_captions in captions]
         edge_counts[0] += len(text["edges"]) - sum(edge_counts)  # The edge between no phrases, if there is one.
         truth = [boxes for caption in flat for boxes in caption.boxes_xyxy]
@@ -189,10 +183,8 @@ class Batcher:
         regions = [
             item.regions().mirrored() if side else item.regions() for item, side in zip(items, sides, strict=True)
         ]
-        appraisals, presence = self._rescored(regions, captions, [entities[:fewest] for entities in missing])
-        return Batch(
-            list(map(_photo_tensors, regions)), text | presence, labels, phrase_counts, edge_counts, appraisals
-        )
+        logits, presence = self._rescored(regions, captions, [entities[:fewest] for entities in missing])
+        return Batch(list(map(_photo_tensors, regions)), text | presence, labels, phrase_counts, edge_counts, logits)
 
     def _rescored(
         self, regions: Sequence[Regions], captions: list[list[Caption]], missing: list[list[Entity]]
@@ -200,16 +192,16 @@ class Batcher:
         """Each photo's logits from the rescoring head, and the presence logits of its phrases and absent ones."""
         if not self.rescorer:
             return [], {}
-        appraisals, present, absent = [], [], []
+        logits, present, absent = [], [], []
         for photo, photo_captions, its_absent in zip(regions, captions, missing, strict=True):
             entities = [entity for caption in photo_captions for entity in caption.query.entities]
             inputs = rescoring.graph_inputs(
-                photo, self.rescorer(photo, [one.prompt for one in entities + its_absent], self._query_vectors)
+                photo, self.rescorer(photo, [one.prompt for one in entities + its_absent], self._embed)
             )
-            appraisals.append(inputs["appraisals"][: len(entities)])
+            logits.append(inputs["appraisals"][: len(entities)])
             present.append(inputs["appraised_presence"][: len(entities)])
             absent.append(inputs["appraised_presence"][len(entities) :])
-        return appraisals, {"appraised_presence": np.concatenate(present), "appraised_absent": np.concatenate(absent)}
+        return logits, {"appraised_presence": np.concatenate(present), "appraised_absent": np.concatenate(absent)}
 
     def _absent(self, item: PhotoItem, rng: np.random.Generator) -> list[Entity]:
         annotated = item.annotated_absent
@@ -225,7 +217,7 @@ class Batcher:
         boxed = _boxed(item)
         if not self._pool or not boxed:
             return []
-        nouns = self._query_vectors([graph_texts(entity)[1] for entity in boxed])
+        nouns = self._embed([graph_texts(entity)[1] for entity in boxed])
         types = {entity.type for entity in boxed}
         unsure = {"people", "clothing", "bodyparts"} if types & {"people", "clothing"} else set()
         unsure |= {"bodyparts"} if "animals" in types else set()
@@ -233,7 +225,7 @@ class Batcher:
         for entity in (self._pool[index] for index in rng.integers(len(self._pool), size=20 * _ABSENT_PER_STEP)):
             if entity.type in unsure or singular(entity.noun) in item.named or entity.noun in lexicon.GROUPS:
                 continue
-            if (nouns * self._queries[graph_texts(entity)[1]]).sum(axis=1).max() < _LOOK_ALIKE:
+            if (nouns * self._embed(graph_texts(entity)[1:])).sum(axis=1).max() < _LOOK_ALIKE:
                 found.append(entity)
             if len(found) == _ABSENT_PER_STEP:
                 break
@@ -241,9 +233,6 @@ class Batcher:
 
     def _word_states(self, passages: Sequence[tuple[str, ...]]) -> list[np.ndarray]:
         return [self._words[texts] for texts in passages]
-
-    def _query_vectors(self, texts: Iterable[str]) -> np.ndarray:
-        return np.array([self._queries[text] for text in texts])
 
 
 def noun_counts(items: Iterable[PhotoItem]) -> Counter[str]:

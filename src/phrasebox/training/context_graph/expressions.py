@@ -17,7 +17,7 @@ from phrasebox.values.boxes import Box, area, as_box, iou, share_inside
 from phrasebox.values.classes import ObjectClass, listed
 
 # The phrase is in brackets.
-_WORDINGS = {
+_TEMPLATES = {
     "left": ("[left {}]", "[{}] on the left", "[leftmost {}]", "[{}] left", "[{}] on left", "[far left {}]"),
     "middle": ("[middle {}]", "[{}] in the middle", "[{}] in center", "[center {}]"),
     "top": ("[top {}]", "[{}] at the top", "[upper {}]", "[highest {}]"),
@@ -30,9 +30,9 @@ _WORDINGS = {
     "top left": ("[top left {}]", "[{}] in the top left corner"),
     "bottom left": ("[bottom left {}]", "[{}] at the bottom left"),
 }
-_WORDINGS |= {
-    place.replace("left", "right"): tuple(wording.replace("left", "right") for wording in wordings)
-    for place, wordings in _WORDINGS.items()
+_TEMPLATES |= {
+    place.replace("left", "right"): tuple(template.replace("left", "right") for template in templates)
+    for place, templates in _TEMPLATES.items()
     if "left" in place
 }
 _SIDE = re.compile(r"\b(left|right)(?=most\b|hand\b|\b)", re.IGNORECASE)
@@ -42,19 +42,19 @@ _CLEARLY = 0.06  # Of the photo's side: a smaller difference in position is not 
 def made_up(examples: Sequence[Example], rng: np.random.Generator) -> list[Example]:
     """A few new captions for the photo of `examples`."""
     first = examples[0]
-    kinds = _kinds(examples)
+    by_noun = _things_by_noun(examples)
     placed = [
-        (wordings[rng.integers(len(wordings))].format(noun), [boxes[index]])
-        for noun, boxes in kinds.items()
+        (templates[rng.integers(len(templates))].format(noun), [boxes[index]])
+        for noun, boxes in by_noun.items()
         for place, index in _clear_places(first.fractions(boxes))
-        for wordings in [_WORDINGS[place]]
+        for templates in [_TEMPLATES[place]]
     ]
-    placed += [(wording, list(boxes)) for wording, boxes in _beside(kinds)]
+    placed += [(template, list(boxes)) for template, boxes in _beside(by_noun)]
     made = []
     for index in rng.permutation(len(placed))[:5]:
-        wording, boxes = placed[index]
-        wording = wording.replace("[", "[the ") if rng.random() < 0.5 else wording
-        made.append(_example(first, wording, [(box,) for box in boxes]))
+        template, boxes = placed[index]
+        template = template.replace("[", "[the ") if rng.random() < 0.5 else template
+        made.append(_example(first, template, [(box,) for box in boxes]))
     boxed = [(example.caption[slice(*target.span)], target) for example in examples for target in _boxed(example)]
     for text, target in (boxed[index] for index in rng.permutation(len(boxed))[:1]):
         text = re.sub(r"^(an?|the) +(?=\w)", "", text, flags=re.IGNORECASE) if rng.random() < 0.5 else text
@@ -63,11 +63,13 @@ def made_up(examples: Sequence[Example], rng: np.random.Generator) -> list[Examp
 
 
 def class_caption(example: Example, classes: Sequence[ObjectClass]) -> Example:
-    """Detection data as a caption that lists the photo's classes, and a few that it lacks."""
+    """Detection data as a caption that lists the photo's classes, and a few that it has not."""
     rng = np.random.default_rng(zlib.crc32(example.photo_id.encode(errors="replace")))
-    names, held = {kind.id: kind.name for kind in classes}, {target.class_id for target in example.targets}
-    lacking = [kind.name for kind in classes if kind.id not in held and kind.id not in example.unchecked]
-    phrases = [(lacking[index], Target((0, 0), (), (), absent=True)) for index in rng.permutation(len(lacking))[:4]]
+    names, held = {category.id: category.name for category in classes}, {target.class_id for target in example.targets}
+    missing = [
+        category.name for category in classes if category.id not in held and category.id not in example.unchecked
+    ]
+    phrases = [(missing[index], Target((0, 0), (), (), absent=True)) for index in rng.permutation(len(missing))[:4]]
     for target in example.targets:
         name = names[target.class_id]
         if len(target.boxes_xyxy) == 1:
@@ -98,9 +100,9 @@ def _boxed(example: Example) -> list[Target]:
     return [target for target in example.targets if target.boxes_xyxy and not example.referring]
 
 
-def _kinds(examples: Sequence[Example]) -> dict[str, list[Box]]:
-    """The distinct single things that each noun names in the photo. A kind with a box around a crowd is left out."""
-    kinds: dict[str, list[Box]] = {}
+def _things_by_noun(examples: Sequence[Example]) -> dict[str, list[Box]]:
+    """The distinct single things that each noun names in the photo. A noun with a box around a crowd is left out."""
+    by_noun: dict[str, list[Box]] = {}
     crowded = set()
     for example in examples:
         for target in _boxed(example):
@@ -112,11 +114,11 @@ def _kinds(examples: Sequence[Example]) -> dict[str, list[Box]]:
             for name in sorted(names | ({"person"} if "people" in target.types else set())):
                 if mention.count != 1 and len(target.boxes_xyxy) == 1:
                     crowded.add(name)
-                known = kinds.setdefault(name, [])
+                known = by_noun.setdefault(name, [])
                 for box in target.boxes_xyxy:
                     if not known or iou(np.array(box), np.array(known)).max() < 0.6:
                         known.append(as_box(box))
-    return {name: boxes for name, boxes in kinds.items() if name not in crowded and len(boxes) <= 6}
+    return {name: boxes for name, boxes in by_noun.items() if name not in crowded and len(boxes) <= 6}
 
 
 def _clear_places(boxes_xyxy: np.ndarray) -> Iterator[tuple[str, int]]:
@@ -153,10 +155,10 @@ def _clear_places(boxes_xyxy: np.ndarray) -> Iterator[tuple[str, int]]:
             yield from 2 * [("middle", order[len(order) // 2])]  # Twice, since few photos allow it.
 
 
-def _beside(kinds: dict[str, list[Box]]) -> Iterator[tuple[str, tuple[Box, Box]]]:
+def _beside(by_noun: dict[str, list[Box]]) -> Iterator[tuple[str, tuple[Box, Box]]]:
     """Expressions such as "the dog to the left of the ball", where just one of several lies on that side."""
-    landmarks = [(name, boxes[0]) for name, boxes in kinds.items() if len(boxes) == 1]
-    for noun, boxes in kinds.items():
+    landmarks = [(name, boxes[0]) for name, boxes in by_noun.items() if len(boxes) == 1]
+    for noun, boxes in by_noun.items():
         for name, landmark in landmarks[:2]:
             left = [box for box in boxes if box[0] + box[2] < 2 * landmark[0]]
             right = [box for box in boxes if box[0] + box[2] > 2 * landmark[2]]
@@ -165,9 +167,9 @@ def _beside(kinds: dict[str, list[Box]]) -> Iterator[tuple[str, tuple[Box, Box]]
                 yield f"[{noun}] to the right of [{name}]", (right[0], landmark)
 
 
-def _example(like: Example, wording: str, boxes: Sequence[tuple[Box, ...]]) -> Example:
+def _example(like: Example, template: str, boxes: Sequence[tuple[Box, ...]]) -> Example:
     targets = tuple(
         Target((match.start() - 2 * number, match.end() - 2 * number - 2), (), boxes_xyxy)
-        for number, (match, boxes_xyxy) in enumerate(zip(re.finditer(r"\[.*?\]", wording), boxes, strict=True))
+        for number, (match, boxes_xyxy) in enumerate(zip(re.finditer(r"\[.*?\]", template), boxes, strict=True))
     )
-    return replace(like, caption=re.sub(r"[\[\]]", "", wording), targets=targets)
+    return replace(like, caption=re.sub(r"[\[\]]", "", template), targets=targets)

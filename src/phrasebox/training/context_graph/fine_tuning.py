@@ -1,12 +1,9 @@
 """Go on training a context graph model on a user's data, and never end with a worse one."""
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from safetensors import safe_open
 from torch import nn
 
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
@@ -16,11 +13,11 @@ from phrasebox.loading import DEFAULT_MODEL, decision_of, fingerprint
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
-from phrasebox.training.checkpoint import CHECKPOINT_FILE, load_weights
+from phrasebox.training.checkpoint import load_weights, stored_run
 from phrasebox.training.context_graph.calibration import nouns_boxed_otherwise, outcomes
 from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
 from phrasebox.training.loop import Schedule
-from phrasebox.upgrade import RETIRED_FINGERPRINT, warn_of_retired_model
+from phrasebox.upgrade import RETIRED_FINGERPRINT, upgraded_decision, warn_of_retired_model
 
 RECIPE = GraphRecipe(
     schedule=Schedule(0, batch_size=6, learning_rate=6e-4, weight_decay=0, validations=6), epochs=None, first_stage=0
@@ -28,10 +25,18 @@ RECIPE = GraphRecipe(
 _PHOTOS_SEEN = 2000
 _EPOCHS = (3, 20)
 _ENOUGH_TO_CALIBRATE = 300  # Boxed phrases in val.
+_RETIRED_DECISION = {
+    "beta": 0.1,
+    "threshold": 0.45,
+    "presence_slope": 1.1222,
+    "presence_intercept": 0.2591,
+    "score_slope": 0.8358,
+    "score_intercept": -0.0803,
+}
 
 
 @dataclass(frozen=True)
-class Marks:
+class Outcomes:
     """Whether each val phrase is answered rightly at the model's threshold."""
 
     photo_ids: list[str]
@@ -50,8 +55,8 @@ class Marks:
 class Tuned:
     network: ContextGraph
     decision: Decision
-    before: Marks
-    after: Marks
+    before: Outcomes
+    after: Outcomes
 
     @property
     def gain(self) -> Figure:
@@ -59,38 +64,31 @@ class Tuned:
 
 
 def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tuned:
-    """Where val is small, the calibration stays the starting model's, since so few cases cannot choose a better one."""
+    """With under 300 boxed phrases in val, the calibration stays the starting model's."""
     recipe = task.recipe
     if recipe.epochs is None:
-        recipe = replace(recipe, epochs=float(np.clip(_PHOTOS_SEEN / task.size, *_EPOCHS)))
+        recipe = replace(recipe, epochs=float(np.clip(_PHOTOS_SEEN / len(task.train), *_EPOCHS)))
     tuning = _Tuning(task.train, task.val, task.batcher, recipe, task.scorer, task.is_final, decision_of(start))
     original, network = open_network(start), open_network(start)
-    before = tuning.marks(original)
-    start_decision = tuning.decision
-    tuning.decision = tuning.with_nouns_counted(start_decision)
-    can_calibrate = before.is_present.sum() >= _ENOUGH_TO_CALIBRATE
-    start_fingerprint = fingerprint(start.path)
-    if _began_from_retired_model(out) and start_fingerprint == fingerprint(DEFAULT_MODEL):
+    before = tuning.outcomes_of(original)
+    start_decision, start_fingerprint = tuning.decision, fingerprint(start.path)
+    if stored_run(out).get("start") == RETIRED_FINGERPRINT and start_fingerprint == fingerprint(DEFAULT_MODEL):
         warn_of_retired_model()
-        # Its checkpoint is of a network without the rescoring head's logits, which the start's calibration cannot fit.
-        network = ContextGraph(replace(network.architecture, appraised=False))
-        tuning.batcher.rescorer, start_fingerprint, can_calibrate = None, RETIRED_FINGERPRINT, True
+        # The checkpoint goes on with that model's architecture and calibration, without the rescoring head's logits.
+        network, tuning.batcher.rescorer, start_fingerprint = ContextGraph(Architecture()), None, RETIRED_FINGERPRINT
+        tuning.decision = Decision(**upgraded_decision(_RETIRED_DECISION | {"familiar": start_decision.familiar}))
+    uncounted, tuning.decision = tuning.decision, tuning.with_nouns_counted(tuning.decision)
+    can_calibrate = before.is_present.sum() >= _ENOUGH_TO_CALIBRATE
     if not can_calibrate:  # The starting gate would go on taking the detector's box, whatever the network learns.
         nouns = nouns_boxed_otherwise(one for item in task.train for one in tuning.answers(original, [item])[0])
         tuning.decision = replace(tuning.decision, taught=tuple(sorted(nouns.union(start_decision.taught))))
     tuning.train_network(network, out, seed, {"start": start_fingerprint})
     if can_calibrate:
-        tuning.decision = tuning.calibrated(network, start_decision)
-    after = tuning.marks(network)
+        tuning.decision = tuning.calibrated(network, uncounted)
+    after = tuning.outcomes_of(network)
     if after.right.sum() < before.right.sum():
         return Tuned(original, start_decision, before, before)
     return Tuned(network, tuning.decision, before, after)
-
-
-def _began_from_retired_model(out: Path) -> bool:
-    with suppress(Exception), safe_open(out / CHECKPOINT_FILE, "pt") as file:  # Training names any fault of the file.
-        return bool(json.loads(file.metadata()["phrasebox"])["run"]["start"] == RETIRED_FINGERPRINT)
-    return False
 
 
 @dataclass
@@ -98,9 +96,9 @@ class _Tuning(GraphTask):
     decision: Decision
 
     def validate(self, network: nn.Module) -> dict[str, float]:
-        return {"right": 100 * float(self.marks(network).right.mean())}
+        return {"right": 100 * float(self.outcomes_of(network).right.mean())}
 
-    def marks(self, network: nn.Module) -> Marks:
+    def outcomes_of(self, network: nn.Module) -> Outcomes:
         cases: list[tuple[str, bool, bool]] = []
         for item in self.val:
             answers, absent_logits = self.answers(network, [item])
@@ -113,7 +111,7 @@ class _Tuning(GraphTask):
                 for fits, presence in outcomes(answers, self.decision)
             ]
         photo_ids, right, is_present = zip(*cases, strict=True)
-        return Marks(list(photo_ids), np.array(right), np.array(is_present))
+        return Outcomes(list(photo_ids), np.array(right), np.array(is_present))
 
 
 def open_network(folder: ModelFolder) -> ContextGraph:

@@ -40,7 +40,7 @@ def with_rehearsal(
         return list(items)
     common = sorted(counts, key=lambda noun: -counts[noun])[:_COMMON_NOUNS]
     filled = []
-    for item in progress(items, "Recalling", unit="photo"):
+    for item in progress(items, "Rehearsing", unit="photo"):
         scorer = scorer_of(item.regions())
         presence = np.array([present for present, _ in scorer.phrase_scores(common)])
         likeliest = [common[index] for index in np.argsort(-presence)[:_SEEN_NOUNS]]

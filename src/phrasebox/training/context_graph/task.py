@@ -1,4 +1,4 @@
-"""Train the context graph network on prepared photos, and choose on val what is left to choose."""
+"""Train the context graph network on prepared photos, and calibrate it on val."""
 
 import math
 from collections import Counter
@@ -82,10 +82,6 @@ class GraphTask:
     is_final: bool
     """Eq. 12's choice stands, as in the paper."""
 
-    @property
-    def size(self) -> int:
-        return len(self.train)
-
     def fit(self, out: Path, seed: int) -> tuple[ContextGraph, Decision]:
         torch.manual_seed(seed)
         network = ContextGraph(self.recipe.architecture)
@@ -93,7 +89,7 @@ class GraphTask:
         return network, self.calibrated(network, Decision(familiar={} if network.architecture.query_width else None))
 
     def calibrated(self, network: nn.Module, decision: Decision) -> Decision:
-        """The decision with this task's nouns counted in, and all its figures chosen on val."""
+        """The decision with the training nouns added to its counts, and the rest of it fitted on val."""
         answers, absent_logits = self.answers(network, self.val)
         decision = calibrate_boxes(answers, self.with_nouns_counted(decision))
         return calibrate_presence(answers, absent_logits, decision)
@@ -110,7 +106,7 @@ class GraphTask:
         recipe, schedule = self.recipe, self.recipe.schedule
         if recipe.epochs is not None:
             batch_size = schedule.batch_size * PartialState().num_processes
-            schedule = replace(schedule, steps=math.ceil(recipe.epochs * self.size / batch_size))
+            schedule = replace(schedule, steps=math.ceil(recipe.epochs * len(self.train) / batch_size))
         sources = sorted({item.source.name for item in self.train})
         captions = (caption for item in self.train for caption, _ in item.captions)
         data = data_digest((one.query.caption, [boxes.tobytes() for boxes in one.boxes_xyxy]) for one in captions)
@@ -143,8 +139,8 @@ class GraphTask:
 def _run(network: nn.Module, batch: Batch, first_stage_only: bool = False) -> dict[str, Tensor]:
     device = next(network.parameters()).device
     photos = [PhotoTensors(*(tensor.to(device) for tensor in photo)) for photo in batch.photos]
-    text, appraisals = as_tensors(batch.text, network), [torch.tensor(part, device=device) for part in batch.appraisals]
-    return network(photos, text, batch.phrase_counts, batch.edge_counts, first_stage_only, appraisals)
+    text, rescored = as_tensors(batch.text, network), [torch.tensor(one).to(device) for one in batch.rescored_logits]
+    return network(photos, text, batch.phrase_counts, batch.edge_counts, first_stage_only, rescored)
 
 
 def _split(items: Sequence[PhotoItem], outputs: Outputs, task: GraphTask) -> Iterator[CaptionOutputs]:

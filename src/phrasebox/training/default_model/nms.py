@@ -13,7 +13,7 @@ from phrasebox.encoders.regions import Regions
 from phrasebox.networks.learned_nms import LearnedNms
 from phrasebox.progress import progress
 from phrasebox.runtime.hub import REGIONS
-from phrasebox.scoring.learned_nms import features, shortlist
+from phrasebox.scoring import learned_nms
 from phrasebox.scoring.rescoring import Rescorer
 from phrasebox.training.default_model.boards import training_boards
 from phrasebox.training.default_model.heads import matched_ious, write_head
@@ -43,8 +43,8 @@ class NmsCase(NamedTuple):
 def nms_case(
     regions: Regions, logits: np.ndarray, presence_logit: float, is_said_present: bool, truth_xyxy: np.ndarray
 ) -> NmsCase:
-    boxes = shortlist(regions, logits, _MOST_BOXES)
-    inputs = features(regions, boxes, presence_logit, is_said_present)
+    boxes = learned_nms.shortlist(regions, logits, _MOST_BOXES)
+    inputs = learned_nms.features(regions, boxes, presence_logit, is_said_present)
     return NmsCase(inputs, iou(truth_xyxy[:, None], boxes.boxes_xyxy))
 
 

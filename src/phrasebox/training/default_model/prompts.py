@@ -96,9 +96,9 @@ class CaptionPrompts:
 
     def __init__(self, samples: Samples) -> None:
         self._embed = samples.embed
-        pool = [(entity, entity.prompt) for photo in samples.captioned for entity, _ in _boxed(photo)]
-        self._pool = [pair for pair in pool if singular(pair[0].noun) not in RESERVED | lexicon.GROUPS]
-        self.noun_counts = Counter(bare_noun(text) for _, text in pool)
+        pool = [entity for photo in samples.captioned for entity, _ in _boxed(photo)]
+        self._pool = [entity for entity in pool if singular(entity.noun) not in RESERVED | lexicon.GROUPS]
+        self.noun_counts = Counter(bare_noun(entity.prompt) for entity in pool)
         self._embed([*self.noun_counts, *(noun for nouns in lexicon.NOUNS.values() for noun in nouns)])
 
     def draw(self, photo: Annotated, rng: np.random.Generator) -> list[LabelledPrompt]:
@@ -127,7 +127,7 @@ class CaptionPrompts:
         types = {entity.type for entity in entities}
         unsure = {"bodyparts", "people", "clothing"} if types & {"people", "clothing"} else {"bodyparts"}
         drawn = (self._pool[index] for index in rng.integers(len(self._pool), size=14))
-        return [text for entity, text in drawn if entity.type not in unsure][:5]
+        return [entity.prompt for entity in drawn if entity.type not in unsure][:5]
 
 
 def _boxed(photo: Annotated) -> Iterator[tuple[Entity, np.ndarray]]:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,9 +17,9 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_json, reading
 from phrasebox.language.parser import parse_spans
 from phrasebox.language.word_states import WordEncoder
-from phrasebox.progress import progress
 from phrasebox.runtime.session import Compute
 from phrasebox.training.splits import spread
+from phrasebox.training.text_vectors import TextVectors
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Query
 
@@ -33,7 +32,6 @@ NAMES_LEFT_OUT = re.compile(
     rf"\b({'|'.join(LEFT_OUT)}|luggage|hotdog|teddy|hydrant|stoplight|wineglass)", re.IGNORECASE
 )
 _FEWEST_PHOTOS = 12
-_TEXTS_PER_BATCH = 480
 
 
 def with_article(name: str) -> str:
@@ -83,8 +81,7 @@ class Samples:
         self.balanced, self.fast = (
             StoredSource(OwlVit(speed, compute), SceneStore()) for speed in ("balanced", "fast")
         )
-        self.words = WordEncoder(compute)
-        self._vectors: dict[str, np.ndarray] = {}
+        self.words, self.embed = WordEncoder(compute), TextVectors(self.balanced)
 
     def scaled(self, count: int) -> int:
         """A number of photos or steps, cut to this run's share."""
@@ -118,12 +115,3 @@ class Samples:
         content = read_json(path)
         with reading(path):
             return {category["name"]: category["supercategory"] for category in content["categories"]}
-
-    def embed(self, texts: Sequence[str]) -> np.ndarray:
-        """The text tower's (len(texts), E) vectors, all remembered."""
-        # In sorted order neighbours share their first words, which the tower computes once.
-        new = sorted(set(texts).difference(self._vectors))
-        batches = [new[first : first + _TEXTS_PER_BATCH] for first in range(0, len(new), _TEXTS_PER_BATCH)]
-        for batch in progress(batches, "Reading phrases", unit="batch") if len(batches) > 1 else batches:
-            self._vectors.update(zip(batch, self.balanced.embed(batch), strict=True))
-        return np.array([self._vectors[text] for text in texts])

@@ -16,7 +16,7 @@ from phrasebox.language.inflection import plural, singular
 
 _GRAMMAR = Path(__file__).with_name("grammar.txt")
 # The rules that make whole texts, each as often as it stands here.
-_STARTS = ("request",) * 5 + ("scene", "statement") * 4 + ("compound",) * 3 + ("listing", "placed", "denial") * 2
+_STARTS = ("request",) * 5 + ("scene", "statement") * 4 + ("compound",) * 3 + ("listing", "placed", "negation") * 2
 
 
 @dataclass(frozen=True)
