@@ -102,9 +102,28 @@ def test_a_lists_order_and_punctuation_change_nothing(each_model, coffee):
         np.testing.assert_allclose([found[text] for text in expected], list(expected.values()), atol=0.11)
 
 
-def test_the_gate_does_not_spoil_the_detectors_box_for_a_rare_noun(model, similarity, coffee):
-    ours, theirs = (boxes(each.ground(coffee, "a saucer, a teaspoon")) for each in (model, similarity))
-    assert all(overlap(ours[text], box) > 0.75 for text, box in theirs.items())
+@pytest.fixture(scope="module")
+def fp32():
+    """Both models and the coffee photo's scene. In int8 the spoon's IoU is 0.52 to 0.62, by the rounding."""
+    models = [phrasebox.load(name, speed="accurate") for name in ("graph", "similarity")]
+    return models, models[0].encode(EXAMPLES / "coffee.jpg")
+
+
+@pytest.mark.weights
+def test_the_gate_does_not_spoil_the_detectors_box_for_a_rare_noun(fp32):
+    models, scene = fp32
+    ours, theirs = (boxes(each.ground(scene, "a saucer, a teaspoon")) for each in models)
+    assert all(overlap(ours[text], box) > 0.9 for text, box in theirs.items())
+
+
+@pytest.mark.weights
+def test_boxes_are_tight_even_on_a_thin_thing_that_lies_aslant(fp32):
+    models, scene = fp32
+    for model in models:
+        grounded = model.ground(scene, "A spoon on a saucer beside a bulldozer").phrases[:2]
+        detected = model.detect(scene, ["spoon", "saucer", "cup"]).phrases
+        for phrase, truth in zip(grounded + detected, (SPOON, SAUCER, SPOON, SAUCER, CUP), strict=True):
+            assert overlap(phrase.box, truth) > 0.7, (model.name, phrase.text)
 
 
 def test_a_blank_photo_holds_nothing(each_model):
@@ -116,7 +135,7 @@ def test_a_blank_photo_holds_nothing(each_model):
 @pytest.mark.parametrize(("size", "corner"), [((1500, 450), (800, 30)), ((620, 1300), (10, 800))])
 def test_boxes_are_in_the_pixels_of_wide_and_tall_photos(model, size, corner):
     canvas = pasted(example("coffee"), size, (*corner, corner[0] + 600, corner[1] + 400))
-    assert overlap(model.ground(canvas, "a cup").phrases[0].box, np.add(CUP, corner * 2)) > 0.6
+    assert overlap(model.ground(canvas, "a cup").phrases[0].box, np.add(CUP, corner * 2)) > 0.7
 
 
 def test_a_large_sideways_jpeg_gives_upright_boxes(model):
