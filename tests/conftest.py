@@ -1,9 +1,12 @@
 import os
 import subprocess
 import sys
+import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
+from huggingface_hub import constants as hub_settings
 from hypothesis import settings
 
 import phrasebox  # Before any test imports ONNX Runtime, so that its telemetry is off.
@@ -11,6 +14,65 @@ from tests.support.helpers import EXAMPLES, THREE_PLACES, example, pasted, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+MARKER_OF_FIXTURE = {
+    "model": "weights",
+    "similarity": "weights",
+    "each_model": "weights",
+    "samples": "samples",
+    "browser": "browser",
+}
+EMPTY_CACHE = pytest.StashKey[str]()
+WEIGHTS_ASKED_FOR = pytest.StashKey[list]()
+
+
+def pytest_configure(config):
+    folder = tempfile.TemporaryDirectory(prefix="phrasebox-no-weights-")
+    config.stash[EMPTY_CACHE] = folder.name
+    config.add_cleanup(folder.cleanup)
+
+
+def pytest_itemcollected(item):
+    """Most markers follow from a test's fixtures. One that opens a model in another way is marked by hand."""
+    for fixture in MARKER_OF_FIXTURE.keys() & item.fixturenames:
+        item.add_marker(MARKER_OF_FIXTURE[fixture])
+    if not any(map(item.get_closest_marker, ("weights", "samples", "browser", "slow"))):
+        item.add_marker("quick")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files of quick tests go last, so that no worker of xdist is left alone with a long file at the end."""
+    totals = Counter(item.path for item in items)
+    quick = Counter(item.path for item in items if item.get_closest_marker("quick"))
+    items.sort(key=lambda item: (quick[item.path] / totals[item.path], item.path))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A test without the marker `weights` finds empty caches and an offline hub, and so do its subprocesses."""
+    asked_for = item.stash[WEIGHTS_ASKED_FOR] = []
+
+    def refuse(hub_model, filename):
+        asked_for.append(hub_model.name)
+        pytest.fail(f"a test that needs {hub_model.name} must be marked `weights`")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("weights"):
+            patch.setattr("phrasebox.runtime.hub.HubModel.file", refuse)
+            patch.delenv("PHRASEBOX_WEIGHTS", raising=False)
+            patch.setenv("PHRASEBOX_CACHE", item.config.stash[EMPTY_CACHE])
+            for name, value in (("HF_HUB_CACHE", item.config.stash[EMPTY_CACHE]), ("HF_HUB_OFFLINE", True)):
+                patch.setenv(name, str(value))
+                patch.setattr(hub_settings, name, value)
+        return (yield)
+
+
+@pytest.fixture(autouse=True)
+def no_unmarked_weights(request):
+    """A refusal on another thread, such as a server's, would not fail the test by itself."""
+    yield
+    assert not request.node.stash[WEIGHTS_ASKED_FOR], "this test must be marked `weights`"
 
 
 @pytest.fixture(scope="session")

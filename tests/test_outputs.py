@@ -133,6 +133,7 @@ def test_an_export_is_replaced_despite_litter_but_not_with_a_users_work_in_it(cl
     assert cli(*command, "--overwrite").returncode == 2 and (out / "notes.txt").read_text() == "mine"
 
 
+@pytest.mark.weights
 def test_a_run_replaces_its_own_export_despite_litter(cli, tmp_path, source):
     command = ["label", source, "--format", "yolo", "--out", tmp_path / "out", *QUICK]
     assert cli(*command).returncode == 0
@@ -170,6 +171,7 @@ def test_somebodys_folder_with_the_name_of_a_run_is_left_alone(cli, tmp_path, so
 
 @pytest.mark.parametrize("option", ["--draw", "--blur"])
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+@pytest.mark.weights
 def test_a_picture_replaces_its_predecessor_but_no_photo(cli, tmp_path, option, suffix):
     out = tmp_path / f"out{suffix}"
     command = ["detect", "example:cat", "cat", option, out, *QUICK]
@@ -189,6 +191,7 @@ def test_a_second_writer_is_refused_until_the_first_is_done(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.weights
 def test_a_photo_turned_by_its_flag_alone_is_labelled_again(cli, tmp_path):
     (tmp_path / "photos").mkdir()
     photo, out = tmp_path / "photos/a.jpg", tmp_path / "out.jsonl"
@@ -201,6 +204,7 @@ def test_a_photo_turned_by_its_flag_alone_is_labelled_again(cli, tmp_path):
     assert boxes[0][3] < 256 < boxes[1][1]
 
 
+@pytest.mark.weights
 def test_label_runs_from_a_source_tree(tmp_path):
     """Such a tree has no record of an installation."""
     shutil.copy(EXAMPLES / "cat.jpg", tmp_path)
@@ -213,6 +217,7 @@ def test_label_runs_from_a_source_tree(tmp_path):
     assert json.loads((tmp_path / "out.jsonl").read_text())["phrases"][0]["box"]
 
 
+@pytest.mark.weights
 def test_each_changed_photo_is_named(cli, tmp_path):
     source = dataset(tmp_path / "in", {f"{number}.jpg": tagged(noise(number), "JPEG") for number in range(4)})
     cli("label", source, "--out", tmp_path / "run.jsonl", *QUICK)

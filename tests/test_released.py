@@ -100,6 +100,7 @@ def test_the_shipped_model_keeps_the_fingerprint_that_runs_have_stored():
 
 
 @pytest.mark.parametrize("part", ["", "judges/appraiser", "judges/census", "judges/relations"])
+@pytest.mark.weights
 def test_a_graph_or_a_head_of_another_encoder_is_refused(tmp_path, part):
     settings = shutil.copytree(SHIPPED / "graph", tmp_path / "model") / part / "model.json"
     settings.write_text(settings.read_text().replace("google/owlvit-base-patch32", "someone/else"))

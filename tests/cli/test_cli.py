@@ -7,18 +7,22 @@ from PIL import Image
 from tests.support.helpers import CUP, EXAMPLES, overlap
 
 
+@pytest.mark.weights
 def test_json_has_a_line_for_each_caption_and_pictures_are_numbered(cli, tmp_path):
-    result = cli("ground", "example:coffee", "a cup", "a cup on a saucer", "--json", "--draw", tmp_path / "new/out.png")
+    # In int8 this relation scores from 0.34 to 0.65, by the processor's rounding; in fp32 it scores 0.96.
+    options = ["--speed", "accurate", "--json", "--draw", tmp_path / "new/out.png"]
+    result = cli("ground", "example:coffee", "a cup", "a cup on a saucer", *options)
     first, second = map(json.loads, result.stdout.splitlines())
     assert result.returncode == 0
     assert overlap(first["phrases"][0]["box"], CUP) > 0.7
-    assert 0 < second["relations"][0].pop("score") < 1
+    assert 0.5 < second["relations"][0].pop("score") < 1
     assert second["relations"] == [{"subject": 0, "predicate": "on", "object": 1}]
     assert sorted(path.name for path in (tmp_path / "new").iterdir()) == ["out-1.png", "out-2.png"]
     with Image.open(tmp_path / "new/out-1.png") as picture:
         assert picture.format == "PNG"
 
 
+@pytest.mark.weights
 def test_the_table_marks_absence_and_keeps_control_codes_out(cli):
     lines = cli("ground", "example:coffee", "a cup beside a bulldozer \x1b\x07").stdout.splitlines()
     assert lines[0] == r"a cup beside a bulldozer \x1b\x07"
@@ -31,12 +35,12 @@ def test_the_table_marks_absence_and_keeps_control_codes_out(cli):
     ("arguments", "cause"),
     [
         (["ground", "missing.jpg", "a cat"], "missing.jpg: cannot be read"),
-        (["ground", "cut.jpg", "a cat"], "cut.jpg: the photo cannot be decoded"),
+        pytest.param(["ground", "cut.jpg", "a cat"], "cut.jpg: the photo cannot be decoded", marks=pytest.mark.weights),
         (["ground", "notes.txt", "a cat"], "notes.txt: not a photo"),
         (["ground", ".", "a cat"], "Is a directory"),
         (["ground", "example:dog", "a dog"], "astronaut, cat, coffee"),
         (["ground", "cat.jpg", ""], "the caption is empty"),
-        (["ground", "cat.jpg", "一只狗"], "English"),
+        pytest.param(["ground", "cat.jpg", "一只狗"], "English", marks=pytest.mark.weights),
         (["ground", "cat.jpg", "a cat", "--draw", "cat.jpg"], "would be lost"),
         (["ground", "cat.jpg", "a cat", "--draw", "out.svg"], ".png"),
         (["ground", "cat.jpg", "a cat", "--draw", "notes.txt/out.png"], "not a folder"),
@@ -68,6 +72,7 @@ def test_ctrl_c_gets_exit_130_and_no_traceback(cli, monkeypatch):
     assert (result.returncode, result.stdout, result.stderr.strip()) == (130, "", "phrasebox: interrupted")
 
 
+@pytest.mark.weights
 def test_a_sentence_without_quotes_gets_a_hint(cli):
     assert "in quotes" in cli("ground", "example:cat", "a", "cat", "--speed", "fast").stderr
     assert cli("ground", "example:cat", "cat", "whiskers", "--speed", "fast").stderr == ""

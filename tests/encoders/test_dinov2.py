@@ -10,6 +10,8 @@ from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import open_photo
 from tests.support.helpers import example
 
+pytestmark = pytest.mark.weights
+
 
 @pytest.mark.parametrize(("speed", "least_cosine"), [("accurate", 0.9999), ("balanced", 0.97)])
 def test_patch_features_equal_those_of_transformers(speed, least_cosine):

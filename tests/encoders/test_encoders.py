@@ -1,5 +1,7 @@
 """The exported encoders against transformers."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -26,6 +28,7 @@ def peer():
     embeddings = network.owlvit.vision_model.embeddings
     first, canvas = embeddings.position_embedding.weight.split([1, 576])
 
+    @cache
     def run(width, height):
         corner = canvas.reshape(24, 24, -1)[: height // 32, : width // 32].flatten(0, 1)
         embeddings.interpolate_pos_encoding = lambda *_: torch.cat([first, corner])[None]
@@ -48,6 +51,7 @@ def corners(output):
     return np.hstack([centres - sides / 2, centres + sides / 2]).clip(0, 1)
 
 
+@pytest.mark.weights
 def test_fp32_equals_transformers(peer):
     (regions, logits), expected = encoded("accurate"), peer(768, 768)
     np.testing.assert_allclose(regions.boxes_xyxy, corners(expected), atol=1e-3)
@@ -56,15 +60,17 @@ def test_fp32_equals_transformers(peer):
 
 
 @pytest.mark.parametrize(("speed", "size"), [("balanced", (768, 576)), ("fast", (384, 256))])
+@pytest.mark.weights
 def test_int8_stays_near_transformers(peer, speed, size):
-    """On a processor whose kernels overflowed, the correlation would be near 0."""
+    """The correlation is about 0.98. On a processor whose kernels overflowed, it would be near 0."""
     (regions, logits), expected = encoded(speed), peer(*size)
-    assert np.corrcoef(logits.ravel(), expected.logits[0].T.ravel())[0, 1] > 0.9
+    assert np.corrcoef(logits.ravel(), expected.logits[0].T.ravel())[0, 1] > 0.96
     whole = peer(768, 768)
     assert overlap(regions.boxes_xyxy[logits[3].argmax()], corners(whole)[whole.logits[0, :, 3].argmax()]) > 0.7
 
 
 @pytest.mark.parametrize("speed", ["balanced", "fast"])
+@pytest.mark.weights
 def test_a_photo_at_the_input_size_keeps_it(speed):
     """Photos are resized ahead of the encoder, on other threads, and must not be resized again."""
     source = OwlVit(speed, Compute())
@@ -74,6 +80,7 @@ def test_a_photo_at_the_input_size_keeps_it(speed):
         assert resized[0] == resized[1] or (resized[0] > resized[1]) == (size[0] > size[1])
 
 
+@pytest.mark.weights
 def test_a_query_is_the_same_alone_as_packed_and_a_long_one_is_read_to_its_end():
     long = "a very " + "big and " * 10
     alone = np.vstack([OwlVit("fast", Compute()).embed([text]) for text in TEXTS[:2]])
@@ -97,6 +104,7 @@ def test_dropping_neurons_equals_holding_them_at_their_means():
     np.testing.assert_allclose(hidden @ weights["block.fc2.weight"].T + weights["block.fc2.bias"], expected)
 
 
+@pytest.mark.weights
 def test_word_states_equal_transformers():
     words = ("an", "unbelievably", "tall", "giraffe")
     inputs = AutoTokenizer.from_pretrained(MINILM.name)(list(words), is_split_into_words=True, return_tensors="pt")

@@ -24,7 +24,7 @@ from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import open_photo
 from tests.support.helpers import CUP, EXAMPLES, SPOON, example, saved, served
 
-pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")
+pytestmark = [pytest.mark.weights, pytest.mark.filterwarnings("ignore:__array__ implementation")]
 FAST = ("--speed", "fast")
 WALL, SAUCER = (60, 290), (350, 290)  # The row and column of a pixel of the example's cup, and of its saucer.
 

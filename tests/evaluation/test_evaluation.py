@@ -70,6 +70,7 @@ def test_a_bad_record_is_refused_by_file_and_line(cli, flickr, tmp_path, change,
     assert f"theirs.jsonl, {cause}" in result.stderr
 
 
+@pytest.mark.weights
 def test_a_model_on_squashed_and_damaged_photos_and_its_saved_predictions(cli, flickr, tmp_path):
     copy = shutil.copytree(flickr, tmp_path / "copy")
     example("coffee").resize((224, 224)).save(copy / "images/coffee.jpg", quality=95)
@@ -146,6 +147,7 @@ def test_precision_and_recall_of_each_class_worked_by_hand(cli, tmp_path):
     assert "Precision" in cli(*command).stdout
 
 
+@pytest.mark.weights
 def test_max_photos_counts_the_photos_that_are_there(cli, tmp_path):
     truth = coco()
     truth["images"] = [{"id": n, "file_name": f"{n}.jpg", "width": 60, "height": 40} for n in range(4)]

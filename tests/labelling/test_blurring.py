@@ -101,6 +101,7 @@ def test_a_phrase_that_picks_one_out_does_not_ask_for_all(model, caption, wordin
 
 
 @pytest.mark.parametrize(("command", "words"), [("detect", "human face"), ("ground", "a face")])
+@pytest.mark.weights
 def test_a_command_that_blurs_hides_small_faces_without_sam(cli, group, tmp_path, monkeypatch, command, words):
     monkeypatch.setattr(sam.Sam, "__init__", None)
     path, faces_xyxy = group
@@ -109,6 +110,7 @@ def test_a_command_that_blurs_hides_small_faces_without_sam(cli, group, tmp_path
     assert all(hidden(is_changed, faces_xyxy)) and is_changed.mean() < 0.06
 
 
+@pytest.mark.weights
 def test_a_run_is_blurred_after_a_closer_look_whichever_format_it_was_made_for(cli, group, tmp_path):
     path, faces_xyxy = group
     (tmp_path / "faces.txt").write_text("people's faces")
@@ -120,6 +122,7 @@ def test_a_run_is_blurred_after_a_closer_look_whichever_format_it_was_made_for(c
         assert all(hidden(changed(path, tmp_path / name / path.name), faces_xyxy))
 
 
+@pytest.mark.weights
 def test_a_photo_that_was_turned_after_its_run_is_not_blurred_in_the_wrong_place(cli, tmp_path):
     (tmp_path / "photos").mkdir()
     for name in ("astronaut.jpg", "cat.jpg"):

@@ -22,6 +22,8 @@ from phrasebox.upgrade import RETIRED_FINGERPRINT, warn_of_retired_model
 from phrasebox.values.photo import open_photo
 from tests.support.helpers import EXAMPLES, SPOON, example, overlap
 
+pytestmark = pytest.mark.weights
+
 QUICK = ["--model", "similarity", "--speed", "fast"]
 
 

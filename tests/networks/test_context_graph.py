@@ -189,6 +189,7 @@ def test_a_batchs_neighbours_change_nothing():
     "architecture", [SMALL, PAPER, replace(SMALL, phrase_graph=False, pruning=False, object_graph=False)]
 )
 @torch.no_grad()
+@pytest.mark.slow
 def test_the_export_equals_torch_at_every_size(architecture, tmp_path):
     network = random_network(architecture)
     weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}

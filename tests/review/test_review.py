@@ -64,6 +64,7 @@ def found_count(marks, class_id, true_boxes):
     )
 
 
+@pytest.mark.weights
 def test_a_stale_save_is_refused_and_a_repeated_one_counts_once(client):
     cup = add_class(client, "cup")
     first, rival = ({"revision": 0, "decisions": {"boxes": [{"class_id": cup, "box": [0, 0, 9, n]}]}} for n in (8, 9))
@@ -75,6 +76,7 @@ def test_a_stale_save_is_refused_and_a_repeated_one_counts_once(client):
     assert client.put("v1/photos/2?project=another", json=first).status_code == 410
 
 
+@pytest.mark.weights
 def test_bad_edits_are_refused_with_their_cause(client):
     cup = add_class(client, "cup")
     for box in ([5, 5, 5, 9], [0, 0, 641, 9], [-1, 0, 9, 9], [0, 0, 9, 500]):  # The last fits photo 2 as it is stored.
@@ -112,6 +114,7 @@ def command(*arguments):
             process.kill()
 
 
+@pytest.mark.weights
 def test_every_acknowledged_edit_outlives_a_kill(photos, tmp_path):
     """Edit n of a photo puts n in each of its boxes, so a torn save would show too."""
     rng, acknowledged = random.Random(0), dict.fromkeys((1, 2, 3), 0)
@@ -160,6 +163,7 @@ def test_a_project_is_open_once_and_only_on_its_own_photos(photos, tmp_path):
     assert "damaged" in refusal(photos, folder)
 
 
+@pytest.mark.weights
 def test_photos_may_come_go_break_and_move_with_their_project(photos, tmp_path):
     mine = shutil.copytree(photos, tmp_path / "old/photos")
     with reviewed(mine, tmp_path / "old/project") as client:
@@ -181,6 +185,7 @@ def test_photos_may_come_go_break_and_move_with_their_project(photos, tmp_path):
         assert record(client, 1)["decisions"]["boxes"][0]["box"] == BOX
 
 
+@pytest.mark.weights
 def test_filters_count_boxes_and_open_suggestions(client):
     cat, zebra = add_class(client, "cat"), add_class(client, "zebra")
     decide(client, 2, [(zebra, BOX)], is_reviewed=True)
@@ -192,6 +197,7 @@ def test_filters_count_boxes_and_open_suggestions(client):
     assert found_count(decide(client, 3).json()["suggestions"], cat, board(3)[1]["cat"])  # As after an undo.
 
 
+@pytest.mark.weights
 def test_one_example_finds_more_of_a_class_whose_name_means_nothing(photos, tmp_path):
     with reviewed(photos, tmp_path, speed="balanced") as client:
         kind, (first, second) = add_class(client, "型 7"), board(1)[1]["cup"]
@@ -203,6 +209,7 @@ def test_one_example_finds_more_of_a_class_whose_name_means_nothing(photos, tmp_
         assert client.get("v1/project").json()["classes"][0]["unusable_examples"] == 1
 
 
+@pytest.mark.weights
 def test_teaching_finds_the_rest_keeps_decisions_and_outlasts_a_restart_and_swapped_names(photos, tmp_path):
     def check_suggestions():
         marks = suggested(client, 6)
@@ -228,6 +235,7 @@ def test_teaching_finds_the_rest_keeps_decisions_and_outlasts_a_restart_and_swap
         check_suggestions()
 
 
+@pytest.mark.weights
 def test_exports_hold_the_reviewed_boxes_and_mark_the_models(client, photos, tmp_path):
     ids = {name: add_class(client, name) for name in ("cup", "cat")}
     assert "no photo is reviewed" in client.post("v1/exports", json={"format": "coco"}).json()["detail"]
@@ -266,6 +274,7 @@ def test_exports_hold_the_reviewed_boxes_and_mark_the_models(client, photos, tmp
         assert len(list(exported(format=name)[0].iterdir())) > 1
 
 
+@pytest.mark.weights
 def test_the_how_to_runs_and_projects_results_and_data_sets_become_one_another(photos, tmp_path, cli, monkeypatch):
     cats = [board(number)[1]["cat"][0] for number in (2, 3)]
 
@@ -301,6 +310,7 @@ def test_the_how_to_runs_and_projects_results_and_data_sets_become_one_another(p
     assert (visits, [kind.name for kind in load("my-model").classes]) == ([], ["cat"])
 
 
+@pytest.mark.weights
 def test_an_index_of_the_photos_is_searched_and_one_of_others_is_named(photos, tmp_path, cli, monkeypatch):
     def serve(app, *_):
         with client_of(app) as client:
@@ -341,6 +351,7 @@ def test_a_project_of_version_1_opens_whole(photos, tmp_path):
     assert decisions.dismissed[0].box == (1, 2, 3, 4)
 
 
+@pytest.mark.weights
 def test_schemathesis_finds_no_server_error(photos, tmp_path):
     with reviewed(photos, tmp_path / "project", search=lambda text: [photos / "01.jpg"], token="sesame") as client:
         assert client.get("v1/photos/1/image").status_code == 401

@@ -70,6 +70,7 @@ def classes_of(client):
 
 
 @pytest.mark.parametrize("replace", [turn_by_exif, lambda path: board(9)[0].save(path)], ids=["turned", "same size"])
+@pytest.mark.weights
 def test_a_replaced_photos_boxes_are_not_used_until_it_returns(photos, tmp_path, replace, caplog):
     folder, original = tmp_path / "project", (photos / "01.jpg").read_bytes()
     with reviewed(photos, folder) as client:
@@ -150,6 +151,7 @@ def test_a_project_of_version_1_is_read_unchanged_and_binds_its_boxes_when_opene
         assert project.photos.record(1).is_replaced
 
 
+@pytest.mark.weights
 def test_a_copy_of_the_database_alone_has_the_last_edit(photos, tmp_path):
     def backup():
         (copy := tmp_path / f"backup-{len(list(tmp_path.iterdir()))}").mkdir()
@@ -177,6 +179,7 @@ def test_somebody_elses_database_is_left_as_it_is(photos, tmp_path, version):
     assert contents(theirs) == before
 
 
+@pytest.mark.weights
 def test_a_runs_boxes_stay_with_their_classes_synonyms_thresholds_and_examples(photos, tmp_path, cli, review):
     def visit(client):
         assert classes_of(client) == [("A1", "cat", 0.01, 0), ("B2", "", 0.05, 1)]
@@ -203,6 +206,7 @@ def test_a_runs_boxes_stay_with_their_classes_synonyms_thresholds_and_examples(p
     assert "01.jpg" in review(visit, tmp_path / "labels.jsonl", "--out", tmp_path / "project")
 
 
+@pytest.mark.weights
 def test_a_file_of_classes_brings_its_examples_and_undoes_no_edit(photos, tmp_path, review):
     def edit(client):
         assert any(one["class_id"] == 0 and overlap(one["box"], cup) > 0.5 for one in suggested(client, 1))
@@ -235,6 +239,7 @@ def test_a_class_of_the_page_keeps_what_it_has_when_a_file_names_it(photos, tmp_
         assert [(one.name, one.description, one.threshold) for one in project.classes.all()] == [("cup", "mug", 0.4)]
 
 
+@pytest.mark.weights
 def test_each_box_keeps_its_origin_through_an_export_that_names_no_absolute_path(photos, tmp_path):
     def marks(project):
         names, photos = {kind.id: kind.name for kind in project.classes.all()}, project.photos
@@ -263,6 +268,7 @@ def test_each_box_keeps_its_origin_through_an_export_that_names_no_absolute_path
             assert (marks(project), project.photos.counts().imported) == (expected, 1), folder
 
 
+@pytest.mark.weights
 def test_a_data_set_gets_no_guesses_beside_its_boxes_and_keeps_its_crowds(photos, tmp_path):
     source = write_coco(tmp_path / "coco.json", photos, (1, 3))
     content = json.loads(source.read_text())
@@ -298,6 +304,7 @@ def test_a_box_hides_a_suggestion_of_another_class_only_on_the_same_thing():
     assert Decisions(dismissed=(ClassBox(1, worker.box),)).leaves_open([same], ()) == [True]
 
 
+@pytest.mark.weights
 def test_excluded_and_other_files_are_counted_and_the_patterns_stay(photos, tmp_path, review):
     def see(client):
         seen.append(client.get("v1/photos").json())

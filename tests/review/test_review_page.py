@@ -9,7 +9,7 @@ from tests.support.hands import Hand, on_each_device, places, stored
 from tests.support.helpers import overlap
 from tests.support.reviewing import SIZE, add_class, board, decide, record, review_truly, reviewed, write_photos
 
-pytestmark = needs_chromium
+pytestmark = [pytest.mark.weights, needs_chromium]
 MARKUP = "<img src=x onerror=alert(1)>"
 SAVES = "**/v1/photos/1?*"
 

@@ -26,7 +26,7 @@ from tests.support.reviewing import (
     write_photos,
 )
 
-pytestmark = needs_chromium
+pytestmark = [pytest.mark.weights, needs_chromium]
 BOX = [100, 100, 200, 200]
 
 

@@ -30,6 +30,7 @@ def states(folder):
     return Session(folder / GRAPH_FILE, Compute()).run(tokens=np.array([101, 3899, 102]))["states"]
 
 
+@pytest.mark.weights
 def test_an_interrupted_first_run_leaves_a_cache_that_mends_itself(cache, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(prepared, "write_checksums", lambda folder: (_ for _ in ()).throw(KeyboardInterrupt))
@@ -40,6 +41,7 @@ def test_an_interrupted_first_run_leaves_a_cache_that_mends_itself(cache, monkey
     assert not list(cache.rglob("*.partial"))
 
 
+@pytest.mark.weights
 def test_a_first_run_minds_no_file_of_the_working_folder(cache, monkeypatch):
     monkeypatch.chdir(cache)
     (cache / "weights.bin").write_text("mine")
@@ -47,6 +49,7 @@ def test_a_first_run_minds_no_file_of_the_working_folder(cache, monkeypatch):
     assert (cache / "weights.bin").read_text() == "mine"
 
 
+@pytest.mark.weights
 def test_concurrent_first_runs_all_get_a_working_network(cache):
     script = (
         "from phrasebox.language.word_states import *;"
@@ -57,6 +60,7 @@ def test_concurrent_first_runs_all_get_a_working_network(cache):
     assert len(printed) == 1
 
 
+@pytest.mark.weights
 def test_weights_come_from_a_folder_and_are_checked(cache, monkeypatch):
     folder = cache / "weights/all-MiniLM-L6-v2"
     folder.mkdir(parents=True)
@@ -82,6 +86,7 @@ def test_offline_with_nothing_cached_says_what_to_download(cache):
     assert "phrasebox download" in result.stderr
 
 
+@pytest.mark.weights
 def test_onnx_runtime_keeps_no_device_id_and_no_queue_of_usage_events(tmp_path):
     environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
     environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "PHRASEBOX_CACHE": str(cache_folder())}

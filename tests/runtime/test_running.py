@@ -37,6 +37,7 @@ assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 """
 
 
+@pytest.mark.weights
 def test_a_forked_child_grounds_and_exits():
     subprocess.run([sys.executable, "-c", FORKS, EXAMPLES / "cat.jpg"], check=True, timeout=120)
 

@@ -107,6 +107,7 @@ def test_class_files_name_examples_from_their_own_folder(tmp_path, name, text):
     assert [(photo.width, box) for photo, box in kind.examples] == [(480, (10, 20, 70, 80)), (480, (1, 2, 30, 40))]
 
 
+@pytest.mark.weights
 def test_a_run_does_not_go_on_with_other_examples(cli, tmp_path):
     photo, boxes = drawn(0)
     photo.save(tmp_path / "0.png")

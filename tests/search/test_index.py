@@ -27,6 +27,8 @@ from phrasebox.search.worker import IndexSettings, Worker
 from phrasebox.values.boxes import iou
 from tests.support.helpers import EXAMPLES, example
 
+pytestmark = pytest.mark.weights
+
 FAST = ["--speed", "fast"]
 
 

@@ -26,6 +26,8 @@ from phrasebox.solving.claims import unwanted, wanted_groups
 from tests.support.drawn_parts import CROSS, drawn
 from tests.support.helpers import CUP, EXAMPLES, SPOON, example, overlap, served
 
+pytestmark = pytest.mark.weights
+
 LEFT, RIGHT = (20, 150, 420, 450), (480, 150, 880, 450)
 BOARDS = {
     "cat-cup.jpg": ("cat", "coffee"),

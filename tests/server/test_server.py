@@ -155,6 +155,7 @@ def test_schemathesis_finds_no_server_error(instant, tmp_path):
     assert "passed" in result.stdout
 
 
+@pytest.mark.weights
 def test_the_command_serves_on_loopback():
     command = [sys.executable, "-m", "phrasebox", "serve", "--port", "0", "--model", "similarity", "--speed", "fast"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

@@ -221,6 +221,7 @@ def test_a_model_that_started_from_a_folder_needs_that_folder_no_more(data, unse
     assert knows(model, unseen) == [DISC]
 
 
+@pytest.mark.weights
 def test_the_command_needs_no_torch_and_tells_of_what_it_leaves_out(data, tmp_path):
     content = json.loads(data.read_text())
     content["categories"].append({"id": 40, "name": "gasket"})
@@ -285,6 +286,7 @@ def test_a_taught_folder_of_version_1_detects(unseen):
     assert knows(phrasebox.load(RELEASED / "taught-1"), unseen) == [DISC]
 
 
+@pytest.mark.weights
 def test_a_class_head_of_the_first_release_still_detects(tmp_path):
     folder = shutil.copytree(RELEASED / "model-1", tmp_path / "model")
     shutil.copytree(RELEASED / "classes-1", folder / "classes")

@@ -3,7 +3,11 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
 from tests.support.drawn_parts import CROSS, DISC, SIZE, drawn, finds_exactly, write_coco
+
+pytestmark = pytest.mark.weights
 
 PAGE = (Path(__file__).parents[2] / "docs/own-data.md").read_text(encoding="utf-8")
 NAMES = {DISC: "washer", CROSS: "bracket"}

@@ -50,6 +50,7 @@ def train(cli, bert, tmp_path):
     return run
 
 
+@pytest.mark.weights
 def test_no_annotated_box_or_span_reaches_training(train, flickr, tmp_path):
     bare = shutil.copytree(flickr, tmp_path / "bare")
     for name in ("coffee", "astronaut"):
@@ -81,6 +82,7 @@ def test_the_folder_picks_torchs_regions(train, flickr, coffee, options):
     np.testing.assert_allclose([phrase.box for phrase in result.phrases], expected, atol=0.1)
 
 
+@pytest.mark.weights
 def test_a_table_of_captions_gives_a_model_that_runs_without_torch_and_knows_absence(train, flickr, tmp_path):
     rows = [f"{example.photo},{example.caption}" for example in read_dataset(flickr, "train").examples]
     (tmp_path / "captions.csv").write_text("\n".join(["image,caption", *rows]))
@@ -98,6 +100,7 @@ def test_a_table_of_captions_gives_a_model_that_runs_without_torch_and_knows_abs
     )
 
 
+@pytest.mark.weights
 def test_writing_a_model_does_not_switch_its_dropout_on(bert, tmp_path):
     model = open_aligned(str(bert), Inputs(Compute()), Start(), lambda: ["cup"])
     model.write(tmp_path, 1, None, "")
@@ -143,6 +146,7 @@ def test_both_tsv_layouts(tmp_path, columns):
     assert (regions.features.argmax(axis=1).tolist(), regions.labels[0]) == ([9, 10, 11], 2 * (columns == 10))
 
 
+@pytest.mark.weights
 def test_a_saved_lxmert_is_probed_and_aligned_on_its_own_features(cli, flickr, tmp_path):
     save_tiny("LxmertModel", tmp_path / "lxmert")
     model, features = ["--model", tmp_path / "lxmert"], ["--features", write_tsv(tmp_path / "features.tsv", 10)]
@@ -172,6 +176,7 @@ def test_a_saved_lxmert_is_probed_and_aligned_on_its_own_features(cli, flickr, t
     assert "TSV" in cli("ground", "example:cat", "a cat", "--model", tmp_path / "model").stderr
 
 
+@pytest.mark.weights
 def test_transfer_learns_what_the_text_gives_away(cli, bert, flickr, tmp_path, monkeypatch):
     monkeypatch.setitem(PRESETS, "cpu", replace(PRESETS["cpu"], transfer=Schedule(60, 3, 5e-3, 0)))
     labels = {"a cup": "entailment", "a cat stares": "neutral", "a woman sits by": "contradiction"}
@@ -191,6 +196,7 @@ def test_transfer_learns_what_the_text_gives_away(cli, bert, flickr, tmp_path, m
     )
 
 
+@pytest.mark.weights
 def test_retrieval_learns_which_photo_a_caption_is_of(cli, bert, flickr, tmp_path, monkeypatch):
     monkeypatch.setitem(PRESETS, "cpu", replace(PRESETS["cpu"], retrieval=Schedule(200, 5, 5e-3, 0, validations=1)))
     # Transfer trains on no test photo and holds out its first, so copies under other names take those parts.
@@ -206,6 +212,7 @@ def test_retrieval_learns_which_photo_a_caption_is_of(cli, bert, flickr, tmp_pat
     assert summary["model"]["recall_at_1"]["value"] >= 80
 
 
+@pytest.mark.weights
 def test_retrieval_and_vqa_run_on_the_samples(cli, bert, samples, tmp_path):
     options = [
         "--model",

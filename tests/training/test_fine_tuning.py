@@ -70,6 +70,7 @@ def test_a_fifth_is_held_out_by_photo(photos, tmp_path):
     assert (len(val.examples), len(held), len(kept), held & kept) == (2, 1, 4, set())
 
 
+@pytest.mark.weights
 def test_a_model_that_does_worse_is_not_handed_back(cli, photos, tmp_path):
     train = write_captions(tmp_path / "train.jsonl", photos)
     val = {
@@ -88,6 +89,7 @@ def test_a_model_that_does_worse_is_not_handed_back(cli, photos, tmp_path):
     assert all(np.array_equal(ours[name], shipped[name]) for name in shipped)
 
 
+@pytest.mark.weights
 def test_a_run_that_began_from_the_retired_model_is_resumed_and_says_so(cli, photos, tmp_path, monkeypatch):
     """That model is gone. In its place, the shipped weights without the rescoring head's are trained for a while."""
     out, save = tmp_path / "model", Checkpoint.save
@@ -118,6 +120,7 @@ def test_a_run_that_began_from_the_retired_model_is_resumed_and_says_so(cli, pho
     assert overlap(phrase.box, SAUCER) > 0.7
 
 
+@pytest.mark.weights
 def test_class_data_teaches_its_classes_too(cli, photos, tmp_path):
     shifts = range(0, 100, 20)
     content = {
@@ -137,6 +140,7 @@ def test_class_data_teaches_its_classes_too(cli, photos, tmp_path):
     assert model.name == "tuned"
 
 
+@pytest.mark.weights
 def test_accelerate_launch_fine_tunes_in_two_processes(photos, tmp_path):
     data = write_captions(tmp_path / "data.jsonl", photos)
     launch = [

@@ -159,6 +159,7 @@ def test_train_graph_from_photos_gives_a_folder_that_grounds(cli, flickr, simila
     assert "already holds a finished model" in cli(*command).stderr
 
 
+@pytest.mark.weights
 def test_the_resnet_source_learns_two_photos_without_owlvit(cli, flickr, tmp_path, monkeypatch):
     torch.manual_seed(0)
     ResNetModel(ResNetConfig(embedding_size=8, hidden_sizes=[8, 16, 32, 32], depths=[1] * 4)).save_pretrained(
