@@ -88,7 +88,7 @@ def evaluate(
 
 
 def _in_words(summary: dict[str, Any]) -> str:
-    from phrasebox.evaluation.table import category_rows, headline, summary_rows, threshold_rows
+    from phrasebox.evaluation.report import category_rows, headline, summary_rows, threshold_rows
 
     title = printable(f"{summary['model']} on {summary['dataset']} ({summary['split']})")
     categories = category_rows(summary) if summary["categories"] else []

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -50,9 +50,7 @@ def search(
     as_json: bool,
     draw: Path | None,
     overwrite: bool,
-    model: str,
-    device: str,
-    threads: int | None,
+    **opening: Any,
 ) -> None:
     """Find the photos of an index of which a text is true.
 
@@ -72,7 +70,7 @@ def search(
     if draw:
         check_picture(draw, *(photo for photo, _ in shown), overwrite=overwrite)
 
-    index = open_index(folder, model=model, device=device, threads=threads)
+    index = open_index(folder, **opening)
     hits = index.search(query, top=top, threshold=threshold, exhaustive=exhaustive)
     if as_json:
         print(json.dumps([hit.to_dict() for hit in hits]))

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from phrasebox.datasets.class_names import renamed, with_stand_ins
-from phrasebox.datasets.edits import without_stale_mask
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.datasets.frames import UNKNOWN_FRAME, has_same_shape, header_of
 from phrasebox.datasets.labels import Labels, Record, marked_phrase, result_of_classes
 from phrasebox.datasets.photos import PhotoFolder
+from phrasebox.datasets.results import without_stale_mask
 from phrasebox.datasets.splits import UNSPLIT, USUAL_SPLITS, usual_name
 from phrasebox.errors import PhraseboxError
 from phrasebox.progress import LeftOut, counted, log

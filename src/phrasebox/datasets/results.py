@@ -1,12 +1,13 @@
-"""Our own JSONL: on each line a result, and the `image` that it is of."""
+"""Our own JSONL: on each line a result, which a person may have corrected, and the `image` that it is of."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from phrasebox.datasets.edits import reconciled, without_stale_mask
+import numpy as np
+
 from phrasebox.datasets.example import Dataset, Example, Target, Thing, detection_example, phrase_target
 from phrasebox.datasets.frames import without_turned_photos
 from phrasebox.datasets.labels import PHOTO_FIELDS, Labels, Record
@@ -15,8 +16,17 @@ from phrasebox.datasets.splits import split_in
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import checked_text, read_json_lines, reading, write_lines
 from phrasebox.progress import LeftOut, log
+from phrasebox.values.boxes import enclosing
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.grounding import Phrase, ScoredBox, read_result, with_instances
+from phrasebox.values.grounding import (
+    Grounding,
+    Phrase,
+    ScoredBox,
+    as_instances,
+    box_around,
+    read_result,
+    with_instances,
+)
 from phrasebox.values.query import PHRASE_TYPES
 
 _LINE_FIELDS = {
@@ -26,6 +36,10 @@ _LINE_FIELDS = {
 }
 _PHRASE_FIELDS = set("text span type presence score box instances candidates class_id".split())
 _INSTANCE_FIELDS = {"box", "score", "mask"}
+STALE_MASKS = "masks that no longer lie in their boxes"
+_ROUNDING_PIXELS = 0.2
+# Tools differ by a pixel in where a box ends, and people draw a little over it.
+_MASK_SLACK_XYXY, _LEAST_INSIDE = np.array([-1, -1, 1, 1]), 0.9
 
 
 def read(path: Path, split: str, folder: PhotoFolder) -> Dataset:
@@ -79,7 +93,7 @@ def _read(path: Path, warn: bool) -> Iterator[tuple[Record, dict[str, Any], str]
     for place, fields in read_json_lines(path):
         with reading(place):
             record = parse_record(fields)
-            result, conflicts = reconciled(record.result, fields["phrases"])
+            result, conflicts = _reconciled(record.result, fields["phrases"])
             sorts |= {phrase.class_id is None for phrase in result.phrases}
             if len(sorts) > 1:
                 raise PhraseboxError("results for captions and for a class list are mixed")
@@ -114,3 +128,53 @@ def scored_boxes(phrase: Phrase) -> tuple[ScoredBox, ...]:
 def _target(phrase: Phrase) -> Target:
     types = (phrase.type,) if phrase.type in PHRASE_TYPES else ()
     return phrase_target(phrase.span, scored_boxes(phrase), types, absent=phrase.box is None)
+
+
+def without_stale_mask(one: ScoredBox, image: str, left_out: LeftOut) -> ScoredBox:
+    """A mask that sticks out of its box was left behind when the box was corrected. A looser box keeps its mask."""
+    if one.compact_mask and one.compact_mask.share_inside((one.box + _MASK_SLACK_XYXY).tolist()) < _LEAST_INSIDE:
+        left_out.add(STALE_MASKS, image)
+        return replace(one, compact_mask=None)
+    return one
+
+
+def _reconciled(result: Grounding, written: Sequence[Mapping[str, Any]]) -> tuple[Grounding, list[str]]:
+    """The result with each `box` and its `instances` in agreement, and the conflicts. `written` is from the file."""
+    phrases, conflicts = [], []
+    for phrase, fields in zip(result.phrases, written, strict=True):
+        if phrase.box is None and fields.get("instances"):
+            raise PhraseboxError(
+                f"{phrase.text!r} has instances, but its box is null: give the box around them, or empty the list"
+            )
+        if _is_consistent(phrase):
+            phrases.append(phrase)
+            continue
+        assert phrase.box is not None
+        if phrase.class_id is None and len(phrase.instances) < 2:
+            phrases.append(replace(phrase, instances=(ScoredBox(phrase.box, phrase.score),)))
+            conflicts.append(f"the box of {phrase.text!r} conflicts with its instances, and the box counts")
+        elif len(phrase.instances) == 1 and not _holds_instances(phrase):
+            raise PhraseboxError(
+                f"the box of {phrase.text!r} conflicts with its one instance: give both the same place"
+            )
+        else:
+            phrases.append(replace(phrase, box=box_around(phrase.instances)))
+            conflicts.append(f"the box of {phrase.text!r} conflicts with its instances, and the instances count")
+    return replace(result, phrases=tuple(phrases)), conflicts
+
+
+def _is_consistent(phrase: Phrase) -> bool:
+    """As a model leaves it: `box` is the one around the instances, or for a caption's plural may be larger."""
+    if phrase.box is None or not phrase.instances:
+        return phrase.box is None
+    around_xyxy = enclosing(as_instances(phrase.instances).boxes_xyxy)
+    if np.abs(around_xyxy - phrase.box).max() <= _ROUNDING_PIXELS:
+        return True
+    # A single thing's instance has the phrase's own score.
+    is_plural = len(phrase.instances) > 1 or phrase.instances[0].score != phrase.score
+    return phrase.class_id is None and is_plural and _holds_instances(phrase)
+
+
+def _holds_instances(phrase: Phrase) -> bool:
+    margins = (as_instances(phrase.instances).boxes_xyxy - np.array(phrase.box)) * [1, 1, -1, -1]
+    return bool((margins >= -_ROUNDING_PIXELS).all())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from phrasebox.datasets.edits import STALE_MASKS, without_stale_mask
+from phrasebox.datasets.results import STALE_MASKS, without_stale_mask
 from phrasebox.datasets.studio_shapes import Region, box_of, has_mask, is_keypoint, is_rectangle, mask_of, to_brush
 from phrasebox.files import checked_score
 from phrasebox.progress import LeftOut

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from phrasebox.datasets.project_tables import DATABASE_FILE, connect
+from phrasebox.datasets.project import DATABASE_FILE, connect
 from phrasebox.review.records import Unknown
 from phrasebox.sqlite import naming_faults
 

@@ -12,7 +12,7 @@ from phrasebox.datasets import project as project_files
 from phrasebox.datasets.formats import is_dataset, is_photo_folder
 from phrasebox.datasets.frames import leave_out_changed
 from phrasebox.datasets.photos import is_drawing, photos_under, run_folder
-from phrasebox.datasets.project_tables import DATABASE_FILE, excluded_patterns, photo_folder
+from phrasebox.datasets.project import DATABASE_FILE, excluded_patterns, photo_folder
 from phrasebox.datasets.walk import EXCLUDED, EXPORT_MARK, Patterns
 from phrasebox.errors import PhraseboxError
 from phrasebox.outputs import check_ours, locked
