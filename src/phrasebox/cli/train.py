@@ -90,8 +90,7 @@ def graph(
     Each DATASET holds photos with boxed phrases or classes. The first gives val.
     """
     from phrasebox.training.checkpoint import claimed
-    from phrasebox.training.context_graph.start import choose_start
-    from phrasebox.training.context_graph.train import OWLVIT, Job, train_graph
+    from phrasebox.training.context_graph.train import OWLVIT, Job, choose_start, train_graph
 
     start, recipe = choose_start(model, from_scratch=from_scratch or bool(regions), preset=preset, epochs=epochs)
     with claimed(out):

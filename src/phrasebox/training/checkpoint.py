@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import reading, write_bytes
+from phrasebox.files import check_version, reading, write_bytes
 from phrasebox.outputs import check_ours, is_free
 from phrasebox.progress import log
 from phrasebox.runtime.folder import (
@@ -95,8 +95,7 @@ class Checkpoint:
         return True
 
     def _read_header(self, header: dict[str, Any]) -> None:
-        if header["format_version"] not in (1, _FORMAT_VERSION):
-            raise PhraseboxError(f"format version {header['format_version']!r} needs a newer phrasebox")
+        check_version(header["format_version"], _FORMAT_VERSION)
         stored = header["run"]
         if header["format_version"] == 1 and "appraised" in self._run.get("architecture", ()):
             stored["architecture"] = {"appraised": False, **stored.get("architecture", {})}

@@ -12,13 +12,19 @@ from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.encoders.resnet import PROPOSALS
 from phrasebox.encoders.source import RegionSource
 from phrasebox.encoders.store import SceneStore, StoredSource
+from phrasebox.errors import PhraseboxError, check_choice
+from phrasebox.evaluation.detection import detect_dataset, summarise_detections
 from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.grounding.context_graph import KIND, Decision
+from phrasebox.grounding.similarity import Similarity
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.loading import (
+    DEFAULT_MODEL,
     open_finder,
+    open_graph_folder,
     open_graph_grounder,
     open_heads,
+    open_model,
     open_source,
     scorer_over,
 )
@@ -30,16 +36,16 @@ from phrasebox.runtime.hub import REGIONS, WORDS
 from phrasebox.runtime.session import Compute
 from phrasebox.scoring.few_shot.folder import KIND as TAUGHT_FOLDER
 from phrasebox.scoring.few_shot.folder import find_taught
-from phrasebox.teaching.job import carry_over
+from phrasebox.teaching.job import carry_over, teach_labelled
+from phrasebox.teaching.labelled import from_dataset, joined
 from phrasebox.training.checkpoint import finish, name_for_card, on_first_process
-from phrasebox.training.classes import teach_classes
+from phrasebox.training.context_graph import fine_tuning
 from phrasebox.training.context_graph.calibration import correctness, labelled_photo_ids
 from phrasebox.training.context_graph.data import Batcher, PhotoItem, read_photos
 from phrasebox.training.context_graph.expressions import class_caption
-from phrasebox.training.context_graph.fine_tuning import fine_tune
 from phrasebox.training.context_graph.proposals import trained_resnet_source
 from phrasebox.training.context_graph.rehearsal import with_rehearsal
-from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
+from phrasebox.training.context_graph.task import PRESETS, GraphRecipe, GraphTask
 from phrasebox.training.splits import spread, without
 
 OWLVIT = "owlvit"
@@ -74,6 +80,21 @@ class Job:
     """Of OWL-ViT's regions."""
 
 
+def choose_start(
+    model: str, *, from_scratch: bool, preset: str | None, epochs: float | None
+) -> tuple[ModelFolder | None, GraphRecipe]:
+    """The starting model, or None from scratch, and the recipe. To name a preset is to start from scratch."""
+    check_choice("preset", preset or "cpu", PRESETS)
+    if epochs is not None and not 0 < epochs <= 10_000:
+        raise PhraseboxError(f"--epochs must be above 0 and at most 10,000, not {epochs}")
+    from_scratch = from_scratch or bool(preset)
+    if model == Similarity.name or (from_scratch and model != DEFAULT_MODEL):
+        raise PhraseboxError("--model names a graph model to fine-tune, so it is not similarity, and not from scratch")
+    start = None if from_scratch else open_graph_folder(model)
+    recipe = PRESETS[preset or "cpu"] if from_scratch else fine_tuning.RECIPE
+    return start, recipe if epochs is None else replace(recipe, epochs=epochs)
+
+
 def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
     """Write a model folder, and return its figures on val in words."""
     parts = [training_photos(dataset, val, job.max_photos) for dataset in train]
@@ -81,7 +102,7 @@ def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
     task = prepare_task(captioned, _captioned(val.by_photo(), val), job)
     place = f"{len(task.val):,} photos of {val.name} ({val.split})"
     if job.start:
-        tuned = fine_tune(task, job.start, job.out, job.seed)
+        tuned = fine_tuning.fine_tune(task, job.start, job.out, job.seed)
         network, decision = tuned.network, tuned.decision
         after = f"{tuned.after}; paired gain {tuned.gain}"
         after = "no better, so the starting weights are kept" if tuned.after is tuned.before else after
@@ -99,7 +120,7 @@ def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
         if dataset.classes
     ]
     if with_classes and network.architecture.query_width:
-        figures += teach_classes(with_classes, val, job.out / TAUGHT_FOLDER, job.start, job.compute)
+        figures += _teach_classes(with_classes, val, job.out / TAUGHT_FOLDER, job.start, job.compute)
 
     data = "; ".join(f"{len(part):,} photos of {dataset.name}" for dataset, part in zip(train, parts, strict=True))
     regions = name_for_card(job.regions)
@@ -107,6 +128,23 @@ def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
     card = _CARD.format(start=start, data=data, figures="\n".join(f"- {line}" for line in figures))
     write_graph_model(job.out, network, decision, task.is_final, card)
     return figures
+
+
+def _teach_classes(
+    train: Sequence[Dataset], val: Dataset, out: Path, start: ModelFolder | None, compute: Compute
+) -> list[str]:
+    """Learn detection data's classes as `teach` does, into a folder of the new model's. Returns figures in words."""
+    with on_first_process() as is_first:
+        if not is_first:
+            return []
+        log.info("To learn classes alone, `phrasebox teach` is quicker and uses every photo")
+        model = open_model(start.path if start else DEFAULT_MODEL, "balanced", compute)
+        taught = teach_labelled(joined(list(map(from_dataset, train))), out, model, is_part=True).model
+        if not val.classes:
+            return []
+        summary = summarise_detections(val, detect_dataset(taught, val), detect_dataset(model, val))
+        before, after = summary["baseline"]["ap"].value, summary["ap"].value
+        return [f"Detection, average precision: {before:.1f} before, {after:.1f} after"]
 
 
 def write_graph_model(out: Path, network: ContextGraph, decision: Decision, is_final: bool, card: str) -> None:
