@@ -33,7 +33,7 @@ PLAIN, NUMBERED = [(0, "cat"), (1, "hot dog")], [(3, "cat"), (7, "hot dog")]
 @pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
 def test_the_classes_meant(tmp_path, name, text, expected, encoding, line_end):
     (tmp_path / name).write_text(text, encoding, newline=line_end)
-    assert [(kind.id, kind.name) for kind in read_classes(tmp_path / name)] == expected
+    assert [(category.id, category.name) for category in read_classes(tmp_path / name)] == expected
 
 
 @pytest.mark.parametrize(
@@ -50,8 +50,8 @@ def test_settings_under_other_spellings(tmp_path, name, text):
         (tmp_path / name).write_text(text)
     else:
         write_workbook(tmp_path / name, {"One": [["ID", "Name", "Threshold", "Synonyms"], [4, "cat", 0.6, "kitten"]]})
-    (kind,) = read_classes(tmp_path / name)
-    assert (kind.id, kind.name, kind.threshold, kind.synonyms) == (4, "cat", 0.6, ("kitten",))
+    (category,) = read_classes(tmp_path / name)
+    assert (category.id, category.name, category.threshold, category.synonyms) == (4, "cat", 0.6, ("kitten",))
 
 
 @pytest.mark.parametrize(
@@ -93,5 +93,5 @@ def test_what_is_passed_over_or_taken_on_trust_is_named(tmp_path, monkeypatch, n
     warnings = []
     monkeypatch.setattr("phrasebox.progress.log.warning", warnings.append)
     (tmp_path / name).write_text(text)
-    assert "cat" in [kind.name for kind in read_classes(tmp_path / name)]
+    assert "cat" in [category.name for category in read_classes(tmp_path / name)]
     assert named in "".join(warnings).replace(str(tmp_path), "")

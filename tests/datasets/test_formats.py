@@ -129,7 +129,7 @@ def test_classes_round_trip_as_instances_and_an_empty_photo_stays(detected, conv
         (COFFEE, {"cup": [A], "tea spoon": [B, C]}),
         (CAT, {}),
     ]
-    assert {kind.name for kind in read_dataset(out, "train").classes} == {"cup", "tea spoon"}
+    assert {category.name for category in read_dataset(out, "train").classes} == {"cup", "tea spoon"}
 
 
 def test_pycocotools_reads_coco_and_mdetr(detected, convert):
@@ -250,7 +250,7 @@ def test_a_bad_record_is_named(grounded, convert, name, old, new, cause):
 )
 def test_class_files(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    classes = [(kind.id, kind.name, kind.synonyms) for kind in read_classes(tmp_path / name)]
+    classes = [(category.id, category.name, category.synonyms) for category in read_classes(tmp_path / name)]
     assert classes == [(0, "sofa", ("couch", "settee")), (1, "lamp", ())]
 
 

@@ -305,7 +305,7 @@ def test_refcoco_keeps_its_polygons(tmp_path):
 
 def test_spaces_and_a_separate_accent_make_no_other_class(read):
     rectangles = [RECTANGLE | {"rectanglelabels": [name]} for name in ("crêpe", " cre\u0302pe ")]
-    assert [kind.name for kind in read([task("a.jpg", rectangles)]).classes] == ["crêpe"]
+    assert [category.name for category in read([task("a.jpg", rectangles)]).classes] == ["crêpe"]
 
 
 def test_an_odvg_label_with_two_names_is_refused_with_both(read):

@@ -196,7 +196,7 @@ def test_cvats_other_shapes_attributes_and_photos_are_counted(tmp_path, caplog):
     files = {"annotations.xml": cvat(*images, meta=f"<labels>{labels}</labels>")}
     dataset = read_dataset(write_files(tmp_path, files | {f"images/{stem}.jpg": PHOTO for stem in "abcd"}), None)
     ((target,), negative) = (example.targets for example in dataset.examples)
-    assert (target.scores, negative, [kind.name for kind in dataset.classes]) == ((0.12,), (), ["plate", "cup"])
+    assert (target.scores, negative, [category.name for category in dataset.classes]) == ((0.12,), (), ["plate", "cup"])
     (warning,) = caplog.messages
     named = ["'colour'", "'occluded'", "<polyline>", "<tag>", "tracks", "b.jpg", "d.jpg"]
     assert ([name for name in named if name not in warning], "'new'" in warning) == ([], False)

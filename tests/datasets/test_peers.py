@@ -88,7 +88,7 @@ def test_we_load_theirs(tmp_path, caplog, truth, name):
     save(*map(str, paths))
     dataset = read_dataset(out, None)
     found, nothing = (example.targets for example in dataset.examples)
-    assert ([kind.name for kind in dataset.classes], nothing) == (NAMES, ())
+    assert ([category.name for category in dataset.classes], nothing) == (NAMES, ())
     assert name == "coco" or not caplog.messages  # Its COCO file has a licence, which we do not keep.
     boxes_xyxy = [box for target in found for box in target.boxes_xyxy]
     masks = [mask.array() for target in found for mask in target.masks]

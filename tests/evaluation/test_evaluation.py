@@ -130,7 +130,9 @@ def test_precision_and_recall_of_each_class_worked_by_hand(cli, tmp_path):
     truth["annotations"] = [{"image_id": n, "category_id": 1, "bbox": BOX} for n in range(4)]
     # Of four cups, two are found from 0.25 up, and one of them twice. The spoon is not there.
     found = [(0, 1, 0.9), (0, 1, 0.8), (1, 1, 0.25), (2, 1, 0.2), (3, 2, 0.6)]
-    theirs = [{"image_id": photo, "category_id": kind, "bbox": BOX, "score": score} for photo, kind, score in found]
+    theirs = [
+        {"image_id": photo, "category_id": category, "bbox": BOX, "score": score} for photo, category, score in found
+    ]
     write_files(tmp_path, {"truth.json": truth, "theirs.json": theirs})
     command = ["evaluate", tmp_path / "truth.json", "--predictions", tmp_path / "theirs.json"]
 

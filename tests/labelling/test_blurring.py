@@ -65,7 +65,7 @@ def test_nothing_in_a_box_or_just_around_it_reaches_the_result_and_the_rest_is_u
 
 
 @pytest.mark.parametrize(
-    ("wanted", "wordings"),
+    ("wanted", "names"),
     [
         (
             FACE,
@@ -78,14 +78,12 @@ def test_nothing_in_a_box_or_just_around_it_reaches_the_result_and_the_rest_is_u
         (None, "clock face|dog's face|face mask|dinner plate|car|sports car|the back of a car|number|front|human"),
     ],
 )
-def test_the_usual_wordings_of_a_face_or_plate_and_no_others(wanted, wordings):
-    assert {one: private_things(one) for one in wordings.split("|")} == {
-        one: [wanted or one] for one in wordings.split("|")
-    }
+def test_the_usual_names_of_a_face_or_plate_and_no_others(wanted, names):
+    assert {one: private_things(one) for one in names.split("|")} == {one: [wanted or one] for one in names.split("|")}
 
 
 @pytest.mark.parametrize(
-    ("caption", "wordings"),
+    ("caption", "prompts"),
     [
         ("a face", ["a face"]),
         ("blur the faces and the number plate", ["the faces", "the number plate"]),
@@ -96,8 +94,8 @@ def test_the_usual_wordings_of_a_face_or_plate_and_no_others(wanted, wordings):
         ("every face except the child's", []),
     ],
 )
-def test_a_phrase_that_picks_one_out_does_not_ask_for_all(model, caption, wordings):
-    assert [one.prompt for one in phrases_for_all(model.read_caption(caption)).values()] == wordings
+def test_a_phrase_that_picks_one_out_does_not_ask_for_all(model, caption, prompts):
+    assert [one.prompt for one in phrases_for_all(model.read_caption(caption)).values()] == prompts
 
 
 @pytest.mark.parametrize(("command", "words"), [("detect", "human face"), ("ground", "a face")])

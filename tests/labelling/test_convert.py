@@ -46,11 +46,11 @@ def random_dataset(folder, seed, count=6):
         truth[level] = size, {}
         for _ in range(number % 3 * 2):  # Every third photo is a negative, and the last class has no box.
             (left, right), (top, bottom) = (sorted(rng.sample(range(side + 1), 2)) for side in size)
-            kind = rng.randrange(3)
-            truth[level][1].setdefault(names[kind], []).append([left, top, right, bottom])
+            category = rng.randrange(3)
+            truth[level][1].setdefault(names[category], []).append([left, top, right, bottom])
             bbox = [left, top, right - left, bottom - top]
-            annotations.append({"image_id": number, "category_id": 3 * kind + 2, "bbox": bbox})
-    categories = [{"id": 3 * kind + 2, "name": name} for kind, name in enumerate(names)]
+            annotations.append({"image_id": number, "category_id": 3 * category + 2, "bbox": bbox})
+    categories = [{"id": 3 * category + 2, "name": name} for category, name in enumerate(names)]
     write_files(folder, {"truth.json": {"images": images, "annotations": annotations, "categories": categories}})
     return folder / "truth.json", names, truth
 
@@ -74,7 +74,7 @@ def test_boxes_classes_and_negatives_survive_each_format_and_a_chain_of_them(tmp
         assert by_grey_level(out) == truth, name
         dataset = read_dataset(out, None)
         # MDETR has no classes: each photo has their list as its caption.
-        assert [kind.name for kind in dataset.classes] == names or dataset.examples[0].caption == ". ".join(names)
+        assert [one.name for one in dataset.classes] == names or dataset.examples[0].caption == ". ".join(names)
     for name in random.Random(seed).sample([name for name in CLASS_FORMATS if name != "mdetr"], 6):
         source = convert(source, name, out=tmp_path / f"chain-{name}")
     assert (by_grey_level(source), contents(source)[0]) == (truth, names)
@@ -216,7 +216,7 @@ def test_label_studio_keeps_a_class_whose_boxes_were_all_deleted_and_has_one_mod
     (first,), (second,) = (json.loads(out.read_text()) for out in outs)
     assert first["predictions"][0]["model_version"] == second["predictions"][0]["model_version"]
     outs[0].write_text(json.dumps([first | {"predictions": [1], "annotations": [{"result": []}]}]))
-    assert [(kind.name, kind.id) for kind in read_dataset(outs[0], None).classes] == [("cup", 5)]
+    assert [(category.name, category.id) for category in read_dataset(outs[0], None).classes] == [("cup", 5)]
 
 
 def test_a_second_convert_to_one_output_is_refused_and_spoils_nothing(cli, tmp_path):

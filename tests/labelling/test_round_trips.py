@@ -43,10 +43,14 @@ def random_dataset(folder, seed):
             truth["photos"].add(level)
             truth["splits"][level] = split if len(splits) > 1 else None
             for place in range(2 * number):  # The first photo is a negative.
-                left, top, kind = 15 * place, rng.randint(0, 10), rng.randrange(len(NAMES))
+                left, top, category = 15 * place, rng.randint(0, 10), rng.randrange(len(NAMES))
                 right, bottom = left + rng.randint(8, 14), top + rng.randint(8, 30)
-                key = level, NAMES[kind], (left, top, right, bottom)
-                marked = {"image_id": number, "category_id": first_id + kind, "iscrowd": int(has_crowds and place == 3)}
+                key = level, NAMES[category], (left, top, right, bottom)
+                marked = {
+                    "image_id": number,
+                    "category_id": first_id + category,
+                    "iscrowd": int(has_crowds and place == 3),
+                }
                 marked["bbox"] = [left, top, right - left, bottom - top]
                 truth["crowds" if marked["iscrowd"] else "things"].add(key)
                 if has_scores and not marked["iscrowd"]:
@@ -57,7 +61,7 @@ def random_dataset(folder, seed):
                     marked["segmentation"] = (runs := coco_mask.encode(pixels)) | {"counts": runs["counts"].decode()}
                     truth["masks"][key] = pixels.astype(bool).tolist()
                 annotations.append(marked)
-        categories = [{"id": first_id + kind, "name": name} for kind, name in enumerate(NAMES)]
+        categories = [{"id": first_id + category, "name": name} for category, name in enumerate(NAMES)]
         content = {"images": images, "annotations": annotations, "categories": categories}
         write_files(folder, {f"annotations/instances_{split}.json": content})
     return folder, truth
@@ -133,7 +137,7 @@ def test_no_category_is_0_and_the_ids_come_back_and_evaluate(cli, tmp_path):
         cli("convert", source, "--format", "coco", "--out", source := tmp_path / step)
         written = COCO(source)
         assert {number: one["name"] for number, one in written.cats.items()} == {1: "cup", 2: "dog"}
-        assert [(kind.id, kind.name) for kind in read_dataset(source, None).classes] == [(0, "cup"), (1, "dog")]
+        assert [(one.id, one.name) for one in read_dataset(source, None).classes] == [(0, "cup"), (1, "dog")]
     assert [(one["image_id"], one["category_id"]) for one in written.anns.values()] == [(41, 1)]
     write_files(tmp_path, {"found.json": list(written.anns.values())})
     printed = cli("evaluate", source, "--predictions", tmp_path / "found.json", "--json").stdout

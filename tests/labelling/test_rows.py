@@ -187,7 +187,7 @@ def test_boxes_beside_photos_are_no_captions_and_hide_no_photo(tmp_path):
     write_files(tmp_path, {"a.xml": voc()})
     assert [row.image for row in opened(False).rows] == ["a.jpg", "b.jpg"]
     write_files(tmp_path, {"classes.txt": "mug"})
-    assert [kind.name for kind in opened(True).classes] == ["mug"]
+    assert [category.name for category in opened(True).classes] == ["mug"]
     write_files(tmp_path, {"a.txt": "a cup"})
     assert next(opened(True).rows).caption == "a cup"
 

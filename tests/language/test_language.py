@@ -15,7 +15,7 @@ def parse(similarity):
 
 
 def texts(query):
-    return [query.caption[slice(*mention.span)] for mention in query.entities]
+    return [query.caption[slice(*entity.span)] for entity in query.entities]
 
 
 def marked(text):
@@ -51,7 +51,7 @@ def test_phrases_are_found(parse, caption, phrases):
 
 
 def test_repeated_words_get_their_own_spans(parse):
-    assert [mention.span for mention in parse("a fire truck behind a truck").entities] == [(0, 12), (20, 27)]
+    assert [entity.span for entity in parse("a fire truck behind a truck").entities] == [(0, 12), (20, 27)]
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_repeated_words_get_their_own_spans(parse):
 )
 def test_typed_text_reads_like_data_set_text(parse, caption):
     query = parse(caption)
-    assert [(mention.noun, mention.type) for mention in query.entities] == [
+    assert [(entity.noun, entity.type) for entity in query.entities] == [
         ("girl", "people"),
         ("hat", "clothing"),
         ("goats", "animals"),
@@ -158,7 +158,7 @@ def test_relations_and_the_main_phrase(text, expected, main):
 def test_given_spans_keep_their_order_and_may_overlap():
     query = parse_spans("A girl feeds two goats", [(13, 22), (0, 6), (17, 22)])
     assert texts(query) == ["two goats", "A girl", "goats"]
-    assert [mention.type for mention in query.entities] == ["animals", "people", "animals"]
+    assert [entity.type for entity in query.entities] == ["animals", "people", "animals"]
     assert (links(query), query.main) == ([(1, "feeds", 0)], 1)
 
 
@@ -176,8 +176,8 @@ def test_given_spans_keep_their_order_and_may_overlap():
     ],
 )
 def test_number_and_place(text, count, places):
-    mention = marked(text).entities[0]
-    assert (mention.count, mention.place_hints) == (count, set(places.split()))
+    entity = marked(text).entities[0]
+    assert (entity.count, entity.place_hints) == (count, set(places.split()))
 
 
 PARTS = st.sampled_from(
@@ -187,9 +187,9 @@ CAPTIONS = st.lists(PARTS | st.text(max_size=3), min_size=1, max_size=14).map(" 
 
 
 def check_consistent(query):
-    for mention in query.entities:
-        assert 0 <= mention.span[0] < mention.span[1] <= len(query.caption)
-        assert sum(set(mention.words) <= set(passage) for passage in query.passages) == 1
+    for entity in query.entities:
+        assert 0 <= entity.span[0] < entity.span[1] <= len(query.caption)
+        assert sum(set(entity.words) <= set(passage) for passage in query.passages) == 1
     for relation in query.relations:
         assert relation.predicate
         assert relation.subject != relation.object
@@ -219,7 +219,7 @@ def test_a_noun_goes_to_its_plural_and_back(pair):
 
 def test_a_noun_that_only_looks_plural_names_one_thing():
     query = marked("[a canvas], [the ramen] and [a thermos] by [the bookshelves] and [some kiwis]")
-    assert [mention.count for mention in query.entities] == [1, 1, 1, None, None]
+    assert [entity.count for entity in query.entities] == [1, 1, 1, None, None]
     assert singular(query.entities[3].noun) == "bookshelf"
 
 
@@ -228,9 +228,9 @@ _AWKWARD = "of the a two left back no and glasses group each 's , orange in with
 
 @given(st.lists(st.sampled_from(_AWKWARD), min_size=1, max_size=5))
 @example(["the", "back", "of"])
-def test_any_span_has_a_wording_for_the_appraiser(words):
+def test_any_span_has_a_prompt_for_the_rescoring_head(words):
     text = " ".join(words)
     assume(words[0] not in (",", "'s"))
-    (mention,) = parse_spans(text, [(0, len(text))]).entities
-    named = {word.removesuffix("'s") for word in mention.prompt.replace(",", " ").split()}
+    (entity,) = parse_spans(text, [(0, len(text))]).entities
+    named = {word.removesuffix("'s") for word in entity.prompt.replace(",", " ").split()}
     assert named & {*words, *map(singular, words), "thing", "person", "glass"}

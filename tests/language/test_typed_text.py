@@ -18,9 +18,9 @@ def parse(similarity):
 
 
 def phrases(query):
-    """The main phrase has a *, and a denied one a ~."""
-    marks = ["~" if mention.negated else "*" * (index == query.main) for index, mention in enumerate(query.entities)]
-    return [mark + query.caption[slice(*mention.span)] for mark, mention in zip(marks, query.entities, strict=True)]
+    """The main phrase has a *, and a negated one a ~."""
+    marks = ["~" if entity.negated else "*" * (index == query.main) for index, entity in enumerate(query.entities)]
+    return [mark + query.caption[slice(*entity.span)] for mark, entity in zip(marks, query.entities, strict=True)]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def phrases(query):
         ("a dog not far from a tree", ["*a dog", "a tree"]),
     ],
 )
-def test_what_is_asked_for_and_what_is_denied(parse, caption, expected):
+def test_what_is_asked_for_and_what_is_negated(parse, caption, expected):
     assert phrases(parse(caption)) == expected
 
 
@@ -74,8 +74,8 @@ def test_a_text_may_open_with_a_verb_and_name_nothing(parse):
     assert len(misread) <= 1, misread
 
 
-def test_a_no_parking_sign_is_not_denied(parse):
-    assert not any(mention.negated for mention in parse("a man near a no parking sign").entities)
+def test_a_no_parking_sign_is_not_negated(parse):
+    assert not any(entity.negated for entity in parse("a man near a no parking sign").entities)
 
 
 @pytest.mark.parametrize("request_text", ["is there a cup?", "could you find a cup for me", "a cup in this photo"])
@@ -106,7 +106,7 @@ def test_places(parse, caption, place):
 
 
 @pytest.mark.parametrize(
-    ("caption", "kind", "count", "is_every"),
+    ("caption", "category", "count", "is_every"),
     [
         ("every bird", "bird", None, True),
         ("each of the red cups", "red cup", None, True),
@@ -124,9 +124,9 @@ def test_places(parse, caption, place):
         ("an orange", "orange", 1, False),
     ],
 )
-def test_kind_and_number(parse, caption, kind, count, is_every):
-    (mention,) = parse(caption).entities
-    assert (one_of(mention), mention.count, mention.is_all) == (kind, count, is_every)
+def test_category_and_number(parse, caption, category, count, is_every):
+    (entity,) = parse(caption).entities
+    assert (one_of(entity), entity.count, entity.is_all) == (category, count, is_every)
 
 
 def test_a_colour_that_is_worn_is_no_fruit(parse):

@@ -66,7 +66,7 @@ def contents(folder):
 
 def classes_of(client):
     fields = ("name", "description", "threshold", "examples")
-    return [tuple(kind[key] for key in fields) for kind in client.get("v1/project").json()["classes"]]
+    return [tuple(category[key] for key in fields) for category in client.get("v1/project").json()["classes"]]
 
 
 @pytest.mark.parametrize("replace", [turn_by_exif, lambda path: board(9)[0].save(path)], ids=["turned", "same size"])
@@ -74,10 +74,10 @@ def classes_of(client):
 def test_a_replaced_photos_boxes_are_not_used_until_it_returns(photos, tmp_path, replace, caplog):
     folder, original = tmp_path / "project", (photos / "01.jpg").read_bytes()
     with reviewed(photos, folder) as client:
-        kind, cup = add_class(client, "型"), board(1)[1]["cup"][0]
-        decide(client, 1, [{"class_id": kind, "box": cup, "is_example": True}], is_reviewed=True).raise_for_status()
+        class_id, cup = add_class(client, "型"), board(1)[1]["cup"][0]
+        decide(client, 1, [{"class_id": class_id, "box": cup, "is_example": True}], is_reviewed=True).raise_for_status()
         for photo_id in (2, 3):
-            decide(client, photo_id, [(kind, box) for box in board(photo_id)[1]["cup"]], is_reviewed=True)
+            decide(client, photo_id, [(class_id, box) for box in board(photo_id)[1]["cup"]], is_reviewed=True)
         assert suggested(client, 4)
         replace(photos / "01.jpg")
         assert names_in(folder) == ["02.jpg", "03.jpg"]
@@ -117,7 +117,7 @@ def test_whatever_takes_a_photos_place_each_has_only_its_own_boxes(tmp_path):
     decided = {}
     for _ in range(8):
         with open_project(path.parent, folder) as project:
-            kind = project.classes.all()[0].id if decided else project.classes.add("cup")
+            class_id = project.classes.all()[0].id if decided else project.classes.add("cup")
             for step in range(4):
                 versions[number := rng.randrange(4)].save(path)
                 os.utime(path, (rng.random() * 1e9,) * 2)
@@ -128,7 +128,7 @@ def test_whatever_takes_a_photos_place_each_has_only_its_own_boxes(tmp_path):
                 photo = project.photos.record(1)
                 assert photo.decisions.boxes == ((decided[number],) if number in decided else ())
                 if not decided or rng.random() < 0.3:
-                    decided[number] = KeptBox(kind, (number, step, 40, 40))
+                    decided[number] = KeptBox(class_id, (number, step, 40, 40))
                     project.photos.decide(1, photo.revision, Decisions((decided[number],), is_reviewed=True))
     assert len(decided) > 2
 
@@ -158,7 +158,7 @@ def test_a_copy_of_the_database_alone_has_the_last_edit(photos, tmp_path):
         shutil.copy(tmp_path / "project/review.sqlite", copy)
         with open_project(copy, copy) as project:
             assert project.database.column("PRAGMA integrity_check") == ["ok"]
-            return [kind.name for kind in project.classes.all()], project.photos.record(1).revision
+            return [category.name for category in project.classes.all()], project.photos.record(1).revision
 
     with reviewed(photos, tmp_path / "project") as client:
         cup = add_class(client, "cup")
@@ -194,11 +194,11 @@ def test_a_runs_boxes_stay_with_their_classes_synonyms_thresholds_and_examples(p
         assert len(client.get("v1/photos").json()) == 4
 
     board(9)[0].save(tmp_path / "outside.jpg")
-    kinds = [
+    categories = [
         {"name": "A1", "synonyms": ["cat"], "threshold": 0.01},
         {"name": "B2", "examples": [["outside.jpg", board(9)[1]["cup"][0]]]},
     ]
-    (tmp_path / "classes.json").write_text(json.dumps(kinds))
+    (tmp_path / "classes.json").write_text(json.dumps(categories))
     options = ["--classes", tmp_path / "classes.json", "--threshold", "0.05", "--speed", "fast"]
     assert cli("label", photos, *options, "--out", tmp_path / "labels.jsonl").returncode == 0
     lines = list(map(json.loads, (tmp_path / "labels.jsonl").read_text().splitlines()))
@@ -218,12 +218,16 @@ def test_a_file_of_classes_brings_its_examples_and_undoes_no_edit(photos, tmp_pa
 
     cup, seen, file = board(1)[1]["cup"][0], [], tmp_path / "classes.json"
     board(9)[0].save(tmp_path / "outside.jpg")
-    kinds = [{"name": "型", "examples": [["outside.jpg", board(9)[1]["cup"][0]]]}, {"name": "cat"}, {"name": "dog"}]
-    file.write_text(json.dumps(kinds))
+    categories = [
+        {"name": "型", "examples": [["outside.jpg", board(9)[1]["cup"][0]]]},
+        {"name": "cat"},
+        {"name": "dog"},
+    ]
+    file.write_text(json.dumps(categories))
     command = [photos, "--out", tmp_path / "project", "--classes", file]
     review(edit, *command)
     review(see, *command)
-    file.write_text(json.dumps([kinds[0], {"name": "cat", "threshold": 0.5}, {"name": "bird"}, kinds[2]]))
+    file.write_text(json.dumps([categories[0], {"name": "cat", "threshold": 0.5}, {"name": "bird"}, categories[2]]))
     review(see, *command)
     assert seen == [
         [("型", "", None, 1), ("kitten", "", None, 0)],
@@ -242,7 +246,7 @@ def test_a_class_of_the_page_keeps_what_it_has_when_a_file_names_it(photos, tmp_
 @pytest.mark.weights
 def test_each_box_keeps_its_origin_through_an_export_that_names_no_absolute_path(photos, tmp_path):
     def marks(project):
-        names, photos = {kind.id: kind.name for kind in project.classes.all()}, project.photos
+        names, photos = {category.id: category.name for category in project.classes.all()}, project.photos
         return sorted(
             (names[one.class_id], getattr(one, "origin", "model"), *map(round, one.box))
             for photo in map(photos.record, photos.ids())

@@ -132,8 +132,8 @@ def test_the_keyboard_does_it_all(browser, client):
 
 @on_each_device
 def test_the_grid_filters_and_searches_and_holds_few_cards_however_long_it_is(browser, client, device):
-    kind = add_class(client, "型")
-    decide(client, 2, [(kind, [0, 0, 50, 50])])
+    class_id = add_class(client, "型")
+    decide(client, 2, [(class_id, [0, 0, 50, 50])])
     decide(client, 4, is_reviewed=True)
     with visit(browser, client.base_url, device) as page:
         names = page.locator("#grid .name")
@@ -186,11 +186,11 @@ def test_no_edit_is_lost_to_a_500_a_503_or_a_reply_that_never_comes(browser, cli
 
 @pytest.mark.parametrize(("choice", "left"), [("Keep mine", 100), ("Take theirs", 400)])
 def test_another_tabs_edit_is_not_overwritten_unasked(browser, client, choice, left):
-    kind = add_class(client, "型")
+    class_id = add_class(client, "型")
     with visit(browser, client.base_url.join("#1")) as page:
 
         def get_in_first(route):
-            decide(client, 1, [(kind, [400, 100, 450, 200])])
+            decide(client, 1, [(class_id, [400, 100, 450, 200])])
             route.continue_()
 
         hand = Hand(page)

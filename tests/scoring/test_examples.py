@@ -27,23 +27,23 @@ def other(model):
 
 
 def test_one_box_finds_the_rest_on_its_own_photo_and_on_another(model, shown, other):
-    kind = ObjectClass(DISC, examples=[(shown[0], shown[1][DISC][0])])
+    category = ObjectClass(DISC, examples=[(shown[0], shown[1][DISC][0])])
     for scene, boxes in (shown, other):
-        assert finds_exactly(model.detect(scene, [kind]).phrases[0], boxes[DISC])
+        assert finds_exactly(model.detect(scene, [category]).phrases[0], boxes[DISC])
 
 
 def test_classes_with_examples_and_plain_names_mix_in_any_order(model, shown, other):
-    kinds = [ObjectClass(name, examples=[(shown[0], shown[1][name][0])]) for name in (CROSS, BLOCK)]
-    result = model.detect(other[0], [*kinds, "giraffe"])
+    categories = [ObjectClass(name, examples=[(shown[0], shown[1][name][0])]) for name in (CROSS, BLOCK)]
+    result = model.detect(other[0], [*categories, "giraffe"])
     assert all(finds_exactly(phrase, other[1].get(phrase.text, [])) for phrase in result.phrases)
-    backwards = model.detect(other[0], ["giraffe", *kinds[::-1]])
+    backwards = model.detect(other[0], ["giraffe", *categories[::-1]])
     assert [one.instances for one in backwards.phrases[::-1]] == [one.instances for one in result.phrases]
-    assert model.explain(kinds) == [f"like 1 example; and by name: {CROSS}", "like 1 example"]
+    assert model.explain(categories) == [f"like 1 example; and by name: {CROSS}", "like 1 example"]
 
 
 def test_a_counter_example_takes_its_like_away_from_a_name(model, shown, other):
-    def score_at(kind, box):
-        found = model.detect(other[0], [kind], threshold=0).phrases[0].instances
+    def score_at(category, box):
+        found = model.detect(other[0], [category], threshold=0).phrases[0].instances
         return max((one.score for one in found if overlap(one.box, box) > 0.5), default=0)
 
     plain = ObjectClass("coloured shape")
@@ -54,12 +54,12 @@ def test_a_counter_example_takes_its_like_away_from_a_name(model, shown, other):
 
 
 def test_examples_score_stored_regions_that_have_no_pixels(model, shown, other):
-    kind = ObjectClass(DISC, examples=[(shown[0], box) for box in shown[1][DISC]])
+    category = ObjectClass(DISC, examples=[(shown[0], box) for box in shown[1][DISC]])
     scene, boxes = other
     stored = scene_without_pixels(*SIZE, scene.encoder, regions_of(scene))
-    best = model.detect(stored, [kind], threshold=0).phrases[0].instances[0]
+    best = model.detect(stored, [category], threshold=0).phrases[0].instances[0]
     assert max(overlap(best.box, box) for box in boxes[DISC]) > 0.5
-    nearest = (regions_of(scene).matcher().embeddings @ model.class_vectors([kind])[0]).argmax()
+    nearest = (regions_of(scene).matcher().embeddings @ model.class_vectors([category])[0]).argmax()
     assert max(overlap(scene.region_boxes[nearest], box) for box in boxes[DISC]) > 0.3
 
 
@@ -103,8 +103,8 @@ def test_class_files_name_examples_from_their_own_folder(tmp_path, name, text):
     (tmp_path / "parts").mkdir()
     drawn(0)[0].save(tmp_path / "parts/0.png")
     (tmp_path / name).write_text(text, encoding="utf-8")
-    (kind,) = read_classes(tmp_path / name)
-    assert [(photo.width, box) for photo, box in kind.examples] == [(480, (10, 20, 70, 80)), (480, (1, 2, 30, 40))]
+    (category,) = read_classes(tmp_path / name)
+    assert [(photo.width, box) for photo, box in category.examples] == [(480, (10, 20, 70, 80)), (480, (1, 2, 30, 40))]
 
 
 @pytest.mark.weights

@@ -79,7 +79,9 @@ def images(hits):
         ("a penguin", set()),
         ("a green cup", set()),
         pytest.param(
-            "a blue cup", set(), marks=pytest.mark.xfail(strict=True, reason="the appraiser believes this cup is blue")
+            "a blue cup",
+            set(),
+            marks=pytest.mark.xfail(strict=True, reason="the rescoring head believes this cup is blue"),
         ),
         ("a cat and a bicycle", set()),
         ("Ein Flugzeug landet auf einem Flughafen", set()),
@@ -103,7 +105,7 @@ def test_a_place_is_a_part_of_the_photo(index):
 
 
 @pytest.mark.parametrize(
-    ("text", "wanted", "lacked", "gist"),
+    ("text", "wanted", "negated", "affirmed"),
     [
         ("two dogs but no people", [[("dog", (2, 2))]], ["person"], "two dogs"),
         ("photos of at least three cars", [[("car", (3, math.inf))]], [], "three cars"),
@@ -126,10 +128,10 @@ def test_a_place_is_a_part_of_the_photo(index):
         ("an old photo of a dog", [[("dog", None)]], [], "an old photo of a dog"),
     ],
 )
-def test_a_text_is_read_as_a_claim_about_the_whole_photo(model, text, wanted, lacked, gist):
+def test_a_text_is_read_as_a_claim_about_the_whole_photo(model, text, wanted, negated, affirmed):
     query = read_search(text, model)
     assert [[(one.prompt, one.count_range) for one in group] for group in wanted_groups(query)] == wanted
-    assert ([one.prompt for one in unwanted(query)], affirmed_text(query)) == (lacked, gist)
+    assert ([one.prompt for one in unwanted(query)], affirmed_text(query)) == (negated, affirmed)
 
 
 WORDS = "a no two 3 3+ 0 or to and but -cat dogs photos of at least more than over only not without one in it ,".split()
@@ -139,7 +141,7 @@ WORDS = "a no two 3 3+ 0 or to and but -cat dogs photos of at least more than ov
 def test_any_jumble_of_search_words_is_read_with_spans_in_the_text_as_typed(model, text):
     query = read_search(text, model)
     assert query.caption == text and len(plain_text(text).text) == len(text)
-    assert all(text[slice(*mention.span)].strip() for mention in query.entities)
+    assert all(text[slice(*entity.span)].strip() for entity in query.entities)
 
 
 def test_hits_have_their_boxes_though_no_photo_can_be_opened(folder, index):

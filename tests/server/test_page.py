@@ -224,7 +224,7 @@ def test_an_error_shows_whatever_its_body_and_success_clears_it(page):
 
 
 def test_a_relation_that_does_not_hold_is_marked(page):
-    def judge(result):
+    def with_scores(result):
         result["match"] = 0.07
         for phrase, presence in zip(result["phrases"], (0.99, 0.9, 0.99), strict=True):
             phrase["presence"] = presence
@@ -233,7 +233,7 @@ def test_a_relation_that_does_not_hold_is_marked(page):
             {"subject": 0, "predicate": "near", "object": 2, "score": 0.5},
         ]
 
-    change_replies(page, judge)
+    change_replies(page, with_scores)
     upload_coffee(page, "a cup under a saucer, near a spoon")
     expect(page.locator("#relations li")).to_contain_text(["does not hold", "holds · 50% sure"])
     expect(page.locator(".predicate")).to_have_text(["under? no", "near"])

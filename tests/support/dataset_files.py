@@ -69,7 +69,7 @@ def only_target(path):
 def contents(path, split=None, photos=None):
     """The classes' names, and for each example its photo's file name, frame and boxes by class."""
     dataset = read_dataset(path, split, photos)
-    return [kind.name for kind in dataset.classes], [
+    return [category.name for category in dataset.classes], [
         (
             example.photo and example.photo.name,
             example.frame,

@@ -57,7 +57,7 @@ def knows(model, unseen):
 
 def test_the_folder_knows_its_classes_and_finds_them_in_a_new_photo(lesson, folder, unseen):
     loaded = phrasebox.load(folder)
-    assert [(kind.name, kind.id) for kind in loaded.classes] == [(DISC, 10), (CROSS, 11), (BLOCK, 12)]
+    assert [(category.name, category.id) for category in loaded.classes] == [(DISC, 10), (CROSS, 11), (BLOCK, 12)]
     assert knows(loaded, unseen) == [DISC, CROSS, BLOCK]
     assert loaded.detect(unseen[0]).to_dict() == lesson.model.detect(unseen[0]).to_dict()
     assert loaded.name == "parts-model"
@@ -75,7 +75,7 @@ def test_the_report_counts_the_data_and_says_where_it_is_too_little(lesson):
     assert lesson.classes[2].name_ap is None
 
 
-def test_cross_validation_shows_that_labels_by_chance_cannot_be_learned(similarity, data, tmp_path):
+def test_cross_validation_shows_that_random_labels_cannot_be_learned(similarity, data, tmp_path):
     """Every disc is boxed, as one class on some photos and as another on the rest."""
     pairs = [(data.parent / f"{seed}.png", {"ab"[seed % 2]: drawn(seed)[1][DISC]}) for seed in range(5)]
     reports = phrasebox.teach(pairs, out=tmp_path, model=similarity).classes
@@ -115,7 +115,7 @@ def test_teaching_again_keeps_classes_and_photos_and_takes_no_unlabelled_thing_f
     phrasebox.teach(write_coco(tmp_path / "first", (0, 1, 2), [DISC, CROSS]), out=out, model=similarity)
     again = phrasebox.teach(write_coco(tmp_path / "second", (3, 4), [BLOCK, DISC]), out=out, model=out)
     assert [(one.name, one.photos) for one in again.classes] == [(DISC, 5), (BLOCK, 2)]
-    assert [(kind.name, kind.id) for kind in again.model.classes] == [(DISC, 10), (CROSS, 11), (BLOCK, 12)]
+    assert [(category.name, category.id) for category in again.model.classes] == [(DISC, 10), (CROSS, 11), (BLOCK, 12)]
     assert knows(again.model, unseen) == [DISC, CROSS, BLOCK]
     assert len(list(out.iterdir())) == 4
 

@@ -23,8 +23,8 @@ def reviewed(task):
     values = [
         {"x": 100 * left / width, "y": 100 * top / height, "rectanglelabels": [name]}
         | {"width": 100 * (right - left) / width, "height": 100 * (bottom - top) / height}
-        for kind, name in NAMES.items()
-        for left, top, right, bottom in boxes[kind]
+        for category, name in NAMES.items()
+        for left, top, right, bottom in boxes[category]
     ]
     regions = [{"type": "rectanglelabels", "value": value} for value in values]
     return task | {"annotations": [{"result": regions}], "predictions": [17]}
