@@ -19,7 +19,7 @@ from phrasebox.training.context_graph import fine_tuning
 from phrasebox.training.context_graph.data import read_photos
 from phrasebox.training.context_graph.fine_tuning import open_network
 from phrasebox.training.context_graph.rehearsal import with_rehearsal
-from phrasebox.training.splits import val_part, without
+from phrasebox.training.splits import Splits, without
 from phrasebox.upgrade import RETIRED_FINGERPRINT, warn_of_retired_model
 from tests.support.helpers import EXAMPLES, HELMET, SAUCER, SPOON, WOMAN, example, overlap
 
@@ -65,7 +65,7 @@ def test_a_fifth_is_held_out_by_photo(photos, tmp_path):
     data = write_captions(tmp_path / "data.jsonl", photos)
     data.write_text(f"{data.read_text()}\n" * 2)
     whole = read_dataset(data, "train")
-    val = val_part(whole, data, None, None)
+    val = Splits().read_val(whole, data)
     held, kept = ({one.photo for one in part.examples} for part in (val, without(whole, val)))
     assert (len(val.examples), len(held), len(kept), held & kept) == (2, 1, 4, set())
 

@@ -123,6 +123,7 @@ def transfer(
     the task's own folder. Needs the train extra.
     """
     from phrasebox.training.aligned import transfer as tasks
+    from phrasebox.training.aligned.model import open_to_measure
     from phrasebox.training.aligned.presets import PRESETS
 
     check_choice("task", task, tasks.TASKS)
@@ -131,7 +132,12 @@ def transfer(
     test_split = test_split or ("val" if task == tasks.VQA else "test")
     train = tasks.read_questions(task, dataset, split, photos, not inputs.features, max_photos)
     test = tasks.read_questions(task, dataset, test_split, photos, not inputs.features, max_test_photos)
-    scored = tasks.transfer_each({"model": model, "baseline": baseline}, inputs, task, train, test, out, recipe, seed)
+    texts = [question.text for question in train]
+    scored = {
+        role: tasks.transfer(open_to_measure(name, inputs, texts), task, train, test, out / task / role, recipe, seed)
+        for role, name in {"model": model, "baseline": baseline}.items()
+        if name
+    }
 
     result, figures = scored["model"], tasks.compare(**scored)
     photo_count, chance = len(set(result.photo_ids)), round(100 * result.chance, 2)

@@ -182,8 +182,8 @@ def aligned(
 
     DATASET holds photos with captions, in any form that `label` takes.
     """
-    from phrasebox.training.aligned.job import AlignedJob, train_aligned
     from phrasebox.training.aligned.presets import choose_recipe
+    from phrasebox.training.aligned.train import AlignedJob, train_aligned
     from phrasebox.training.checkpoint import claimed
 
     recipe = choose_recipe(preset, architecture, objectives, alphas=alpha, label_words=label_words, detector=detector)

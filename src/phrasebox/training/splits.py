@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
@@ -30,34 +31,23 @@ class Splits:
     def read_train(self, path: Path) -> Dataset:
         return read_dataset(path, self.train, self.photos)
 
-    def read_separate_val(self) -> Dataset | None:
-        return read_dataset(self.val_dataset, self.val or "val", self.photos) if self.val_dataset else None
-
     def read_val(self, train: Dataset, path: Path) -> Dataset:
-        """For `train`, which was read from `path`."""
-        return self.read_separate_val() or val_part(train, path, self.val, self.photos)
+        """For `train`, which was read from `path`. Photos are held out if there is no val, or it is `train` again."""
+        val = self._val(path, read_dataset)
+        return val if val and (self.val_dataset or _photos(train) - _photos(val)) else _held_out_val(train)
 
+    def read_boxed_val(self, path: Path) -> Dataset | None:
+        """For captions: the separate val, or their folder's val split if it has one with boxed phrases."""
+        val = self._val(path, find_dataset) if self.val_dataset or path.is_dir() else None
+        return val if val and (self.val_dataset or has_box(val.examples)) else None
 
-def val_part(train: Dataset, path: Path, split: str | None, photos: Path | None) -> Dataset:
-    """The data set's own val split, unless it has none or that is just the training photos again."""
-    try:
-        val = read_dataset(path, split or "val", photos)
-    except MissingSplit:
-        if split:
-            raise
-        return _held_out_val(train)
-    return val if _photos(train) - _photos(val) else _held_out_val(train)
-
-
-def boxed_val(path: Path, split: str | None, photos: Path | None) -> Dataset | None:
-    """The val split of a folder of captions, if it has one with boxed phrases."""
-    try:
-        val = find_dataset(path, split or "val", photos) if path.is_dir() else None
-    except MissingSplit:
-        if split:
-            raise
+    def _val(self, path: Path, read: Callable[[Path, str, Path | None], Dataset | None]) -> Dataset | None:
+        """A val that the user named must be there."""
+        if self.val_dataset:
+            return read_dataset(self.val_dataset, self.val or "val", self.photos)
+        with suppress(*([] if self.val else [MissingSplit])):
+            return read(path, self.val or "val", self.photos)
         return None
-    return val if val and has_box(val.examples) else None
 
 
 def has_box(examples: Iterable[Example]) -> bool:

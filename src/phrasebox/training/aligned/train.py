@@ -1,30 +1,26 @@
-"""The phases of training: pre-training, alignment for each α, then agreement; or the supervised setting."""
+"""`phrasebox train aligned`: pre-training, alignment for each α, then agreement; or the supervised setting."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.grounding.aligned import KIND
+from phrasebox.labelling.rows import open_input
 from phrasebox.language.parser import FindPhrases
 from phrasebox.progress import log
+from phrasebox.training.aligned import extraction
 from phrasebox.training.aligned.agreement import Agreeing, find_matches
-from phrasebox.training.aligned.captions import Captioned
-from phrasebox.training.aligned.extraction import (
-    MIXES,
-    Case,
-    has_boxes,
-    outcomes_by_layer,
-    photo_ids,
-    right_by_layer,
-    right_by_mix,
-)
-from phrasebox.training.aligned.model import Aligned
+from phrasebox.training.aligned.captions import Captioned, read_captions, split_captions
+from phrasebox.training.aligned.extraction import Case, boxed_cases, has_boxes, photo_ids
+from phrasebox.training.aligned.model import Aligned, Inputs, open_aligned
 from phrasebox.training.aligned.presets import AlignedRecipe
+from phrasebox.training.aligned.regions import common_nouns, lazy_finder
 from phrasebox.training.aligned.tasks import Aligning, Supervising, layer_figures
 from phrasebox.training.checkpoint import (
     CHECKPOINT_FILE,
@@ -36,6 +32,7 @@ from phrasebox.training.checkpoint import (
     round_to_stored,
 )
 from phrasebox.training.loop import Schedule, Task, fit
+from phrasebox.training.splits import Splits, without
 
 PRETRAINING = {"mlm": 1.0, "itm": 1.0}
 _MIX_WITHOUT_BOXES = 0.2  # The best on Flickr30k's val, for runs whose val has no boxes to choose by.
@@ -48,6 +45,45 @@ Val also chose the weights and the settings, so these figures are a little high.
 
 {figures}
 """
+
+
+@dataclass(frozen=True)
+class AlignedJob:
+    out: Path
+    recipe: AlignedRecipe
+    inputs: Inputs
+    splits: Splits
+    columns: dict[str, str | None]
+    """The names of a table's photo and caption columns."""
+    model: str | None
+    """With None, the recipe's checkpoint."""
+    pretrain_steps: int | None
+    """With None, the recipe's for a BERT, and 0 for an encoder that was trained with regions already."""
+    supervised: bool
+    max_photos: int | None
+    seed: int
+
+
+def train_aligned(dataset: Path, job: AlignedJob) -> list[str]:
+    """Write a model folder, and return its figures on val in words."""
+    rows = open_input(dataset, captions=True, split=job.splits.train, photos=job.splits.photos, names=job.columns)
+    captions = read_captions(rows, not job.inputs.features, job.max_photos)
+    find = lazy_finder(job.inputs.compute)
+    torch.manual_seed(job.seed)
+    model = open_aligned(
+        job.model or job.recipe.checkpoint,
+        job.inputs,
+        job.recipe.start,
+        lambda: common_nouns([" ".join(caption.words) for caption in captions], find),
+    )
+    if job.supervised:
+        return train_on_boxes(model, *_boxes_and_val(model, dataset, job), job.out, job.recipe, job.seed)
+    if model.network.layout.supervised:
+        raise PhraseboxError(f"{job.model}: is supervised, so it goes on only with --supervised")
+    skips_pretraining = job.pretrain_steps is None and model.has_seen_regions
+    recipe = job.recipe.with_steps(pretraining=0 if skips_pretraining else job.pretrain_steps)
+    train, val = _captions_and_val(model, captions, dataset, job.splits, find)
+    return train_on_captions(model, train, val, job.out, recipe, find, job.seed)
 
 
 def train_on_captions(
@@ -113,8 +149,27 @@ def train_on_boxes(
         "data": data_digest((case.query.caption, case.truth_xyxy.tobytes()) for case in train),
     }
     _fit(model, Supervising(model, train, val), recipe.supervision, out / PHASES_FOLDER / "supervised", seed, facts)
-    figures = [f"Supervised: accuracy {mean_with_interval(right_by_layer(model, val)[0], photo_ids(val))}"]
+    figures = [f"Supervised: accuracy {mean_with_interval(extraction.right_by_layer(model, val)[0], photo_ids(val))}"]
     return _finish(model, val, len(model.network.layers), out, recipe, f"the boxes of {len(train):,} captions", figures)
+
+
+def _boxes_and_val(model: Aligned, dataset: Path, job: AlignedJob) -> tuple[list[Case], list[Case]]:
+    train = job.splits.read_train(dataset)
+    val = job.splits.read_val(train, dataset)
+    return boxed_cases(without(train, val), model, job.max_photos), boxed_cases(val, model)
+
+
+def _captions_and_val(
+    model: Aligned, captions: Sequence[Captioned], dataset: Path, splits: Splits, find: Callable[[], FindPhrases]
+) -> tuple[list[Captioned], list[Case]]:
+    """Val has boxes where the data gives any. Otherwise it is captions that are held out."""
+    boxed = splits.read_boxed_val(dataset)
+    if not boxed:
+        return split_captions(model.supply.readable(captions), find())
+    val = boxed_cases(boxed, model)
+    in_val = {case.photo or case.photo_id for case in val}
+    train = (caption for caption in captions if (caption.photo or caption.photo_id) not in in_val)
+    return model.supply.readable(train), val
 
 
 def _vocabulary(model: Aligned, train: Sequence[Captioned], recipe: AlignedRecipe) -> np.ndarray:
@@ -134,7 +189,7 @@ def _fit(model: Aligned, task: Task, schedule: Schedule, folder: Path, seed: int
 
 
 def _best_layer(model: Aligned, val: Sequence[Case], only_last: bool = False) -> tuple[int, str]:
-    right = outcomes_by_layer(model, val)
+    right = extraction.outcomes_by_layer(model, val)
     layer = len(right) - 1 if only_last else int(right.mean(axis=1).argmax())
     if has_boxes(val):
         return layer, f"accuracy {mean_with_interval(right[layer], photo_ids(val))} by extraction at layer {layer}"
@@ -146,9 +201,9 @@ def _finish(
 ) -> list[str]:
     mix = _MIX_WITHOUT_BOXES if recipe.with_detector and model.supply.source else None
     if mix and has_boxes(val):
-        right = right_by_mix(model, val, layer).astype(int)
+        right = extraction.right_by_mix(model, val, layer).astype(int)
         best = int(right.mean(axis=1).argmax())
-        mix = MIXES[best]
+        mix = extraction.MIXES[best]
         accuracy, gain = (
             mean_with_interval(values, photo_ids(val)) for values in (right[best], right[best] - right[0])
         )

@@ -1,7 +1,7 @@
 """`phrasebox transfer`: fine-tune an encoder for retrieval, visual entailment or question answering (Table 4)."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from phrasebox.evaluation.vqa import vqa_accuracy
 from phrasebox.language.pieces import MAX_WORDS
 from phrasebox.language.words import split_words
 from phrasebox.networks.aligned.network import AlignedEncoder, Batch
-from phrasebox.training.aligned.model import Aligned, Inputs, open_to_measure
+from phrasebox.training.aligned.model import Aligned
 from phrasebox.training.aligned.presets import AlignedRecipe
 from phrasebox.training.checkpoint import claimed, data_digest
 from phrasebox.training.loop import fit
@@ -65,25 +65,6 @@ def compare(model: Scored, baseline: Scored | None = None) -> dict[str, dict[str
     return {
         role: {name: mean_with_interval(scores, model.photo_ids) for name, scores in measures.items()}
         for role, measures in values.items()
-    }
-
-
-def transfer_each(
-    names: Mapping[str, str | None],
-    inputs: Inputs,
-    task: str,
-    train: Sequence[Question],
-    test: Sequence[Question],
-    out: Path,
-    recipe: AlignedRecipe,
-    seed: int,
-) -> dict[str, Scored]:
-    """Open and `transfer` each encoder that is named. The keys are those of `compare`: model and baseline."""
-    texts = [question.text for question in train]
-    return {
-        role: transfer(open_to_measure(name, inputs, texts), task, train, test, out / task / role, recipe, seed)
-        for role, name in names.items()
-        if name
     }
 
 

@@ -42,13 +42,13 @@ def correctness(answers: Sequence[CaptionOutputs], decision: Decision) -> list[b
     return [fits for fits, _ in outcomes(answers, decision)]
 
 
-def outcomes(answers: Sequence[CaptionOutputs], decision: Decision) -> Iterator[tuple[bool, float]]:
-    """Each labelled phrase's correctness and presence."""
+def outcomes(answers: Sequence[CaptionOutputs], decision: Decision) -> Iterator[tuple[bool, Estimate]]:
+    """Each labelled phrase's correctness and estimate."""
     for answer in answers:
         estimates = answer.estimates(decision)
         for estimate, truth in zip(estimates, answer.caption.boxes_xyxy, strict=True):
             if len(truth):
-                yield bool(iou(estimate.candidates.boxes_xyxy[0], enclosing(truth)) >= 0.5), estimate.presence
+                yield bool(iou(estimate.candidates.boxes_xyxy[0], enclosing(truth)) >= 0.5), estimate
 
 
 def labelled_photo_ids(answers: Sequence[CaptionOutputs]) -> list[str]:
@@ -64,15 +64,9 @@ def calibrate_boxes(answers: Sequence[CaptionOutputs], decision: Decision, betas
     decision = replace(decision, beta=beta, score_slope=1, score_intercept=0)
     if decision.familiar is not None and not answers[0].is_final:
         decision = replace(decision, gate=_fit_gate(answers, beta, decision.familiar))
-    scores = np.array(
-        [
-            estimate.candidates.scores[0]
-            for answer in answers
-            for estimate, truth in zip(answer.estimates(decision), answer.caption.boxes_xyxy, strict=True)
-            if len(truth)
-        ]
-    ).clip(1e-4, 1 - 1e-4)
-    slope, intercept = fit_logistic(log_odds(scores), np.array(correctness(answers, decision)))
+    is_right, estimates = zip(*outcomes(answers, decision), strict=True)
+    scores = np.array([estimate.candidates.scores[0] for estimate in estimates]).clip(1e-4, 1 - 1e-4)
+    slope, intercept = fit_logistic(log_odds(scores), np.array(is_right))
     return replace(decision, score_slope=slope, score_intercept=intercept)
 
 

@@ -107,8 +107,8 @@ class _Tuning(GraphTask):
                 for logit in absent_logits
             ]
             cases += [
-                (item.photo_id, fits and presence >= self.decision.threshold, True)
-                for fits, presence in outcomes(answers, self.decision)
+                (item.photo_id, fits and estimate.presence >= self.decision.threshold, True)
+                for fits, estimate in outcomes(answers, self.decision)
             ]
         photo_ids, right, is_present = zip(*cases, strict=True)
         return Outcomes(list(photo_ids), np.array(right), np.array(is_present))
