@@ -1,9 +1,9 @@
 """Masks for a result's instances, and for a caller's own boxes."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,22 +16,18 @@ from phrasebox.values.masks import Mask, stacked
 from phrasebox.values.photo import PhotoSource, open_photo
 from phrasebox.values.scene import Layers, Scene, layers_of
 
+if TYPE_CHECKING:
+    from phrasebox.encoders.sam import Sam
 
-class Segmenter(Protocol):
-    def masks(self, layers: Layers, boxes: Iterable[Box]) -> Iterator[Mask]:
-        """Of the thing in each box, in pixels."""
-
-
-OpenSegmenter = Callable[[], Segmenter]
+OpenSegmenter = Callable[[], "Sam"]
 
 
 def segmenter_opener(speed: str, compute: Compute) -> OpenSegmenter:
     """Nothing of SAM's is imported, downloaded or opened before the first mask."""
-
-    opened: list[Segmenter] = []
+    opened: list[Sam] = []
     lock = threading.Lock()
 
-    def open_segmenter() -> Segmenter:
+    def open_segmenter() -> "Sam":
         from phrasebox.encoders.sam import Sam
 
         with lock:

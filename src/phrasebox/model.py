@@ -117,21 +117,15 @@ class Model:
             threshold: The least `presence` that gets a box. 0 gives a best guess for every phrase.
             top_k: Adds up to this many ranked `candidates` to each phrase.
             masks: Adds a `mask` to each instance.
-            high_recall: For `blur`. A phrase for all of a category, as "faces" does, is sought as in `detect`.
+            high_recall: For `blur`. A phrase for all of a category, such as "faces", is sought as in `detect`.
         """
         check_options(threshold, top_k)
         query, scene = self.read_caption(caption, spans), self.encode(photo)
-        result = self.ground_query(scene, query, threshold=threshold, top_k=top_k, high_recall=high_recall)
+        result = self.ground_query(scene, query, threshold, top_k, high_recall)
         return self.add_masks(scene, result) if masks else result
 
     def ground_query(
-        self,
-        scene: Scene,
-        query: Query,
-        *,
-        threshold: float | None,
-        top_k: int | None = None,
-        high_recall: bool = False,
+        self, scene: Scene, query: Query, threshold: float | None, top_k: int | None = None, high_recall: bool = False
     ) -> Grounding:
         scorer, grounder, reads_text = self.scorer(scene), self.grounder, self.encoder.reads_text
         prior = Prior(partial(grounder.estimate, over_regions(scorer)), grounder.is_final) if grounder else None
@@ -175,10 +169,8 @@ class Model:
         thresholds = [self.few_shot.threshold(entity.category, threshold) for entity in query.entities]
         if high_recall:
             by_name = over_regions(self.scorer(tiled(scene, self.encoder)))
-            scorer = recall = HighRecallScorer(scorer, by_name, threshold, self.class_head.names)
-            thresholds = [
-                0 if recall.takes(one) else least for one, least in zip(query.entities, thresholds, strict=True)
-            ]
+            scorer = HighRecallScorer(scorer, by_name, threshold, self.class_head.names)
+            thresholds = np.where(list(map(scorer.takes, query.entities)), 0, thresholds).tolist()
         result = build_result(self.name, scene, query, solve(query, scorer, thresholds))
         if not masks:
             return result

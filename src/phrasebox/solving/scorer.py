@@ -1,5 +1,6 @@
 """What `solve` asks about a photo."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -18,9 +19,10 @@ _UNLINKED, _LINKED = 0.1, 0.9  # The probability of a relation that only its box
 class Scorer(Protocol):
     """For one scene. Scores are probabilities, and boxes are fractions of the photo.
 
-    A subclass has to give `instances`. The other methods follow from that, unless it knows better.
+    Only `instances` is required. The other methods follow from it, and a subclass may override them.
     """
 
+    @abstractmethod
     def instances(self, entities: Sequence[Entity]) -> list[Instances]:
         """For each entity one box on each thing that its prompts may name, best first. Constraints play no part.
 
@@ -50,12 +52,12 @@ class ScorerWrapper(Scorer):
 
     base: Scorer
 
+    @abstractmethod
     def takes(self, entity: Entity) -> bool:
         """Whether an entity is one of its own."""
-        raise NotImplementedError
 
-    def own_instances(self, entities: Sequence[Entity]) -> list[Instances]:
-        raise NotImplementedError
+    @abstractmethod
+    def own_instances(self, entities: Sequence[Entity]) -> list[Instances]: ...
 
     def instances(self, entities: Sequence[Entity]) -> list[Instances]:
         own, others = ([entity for entity in entities if self.takes(entity) == is_own] for is_own in (True, False))

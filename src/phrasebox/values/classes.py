@@ -26,7 +26,7 @@ class ObjectClass:
     id: int | None = None
     """Kept in results and exports. By default, the class's place in the list, from 0."""
     synonyms: Sequence[str] = ()
-    """Other wordings. What they find is reported under `name`."""
+    """Other names. What they find is reported under `name`."""
     threshold: float | None = None
     """The least score of an instance, for this class alone."""
     examples: Sequence[tuple[PhotoSource | Scene, ArrayLike]] = field(default=(), hash=False, kw_only=True)
