@@ -11,7 +11,7 @@ from pathlib import Path
 
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.files import read_json_lines, read_lines
-from phrasebox.language.english import NotEnglish, check_english
+from phrasebox.language.checks import NotEnglish, check_english
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.language.words import split_words
 from phrasebox.runtime.session import Compute

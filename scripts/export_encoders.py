@@ -22,9 +22,15 @@ from phrasebox.encoders.sam import SAM
 from phrasebox.encoders.siglip import SIGLIP, patches_of
 from phrasebox.errors import check_choice
 from phrasebox.files import ASSETS
-from phrasebox.networks.dinov2 import DinoTower
 from phrasebox.networks.export import export_graph
-from phrasebox.networks.pretrained import OwlImageTower, OwlTextTower, SiglipImageTower, SiglipTextTower, WordTower
+from phrasebox.networks.pretrained import (
+    DinoTower,
+    OwlImageTower,
+    OwlTextTower,
+    SiglipImageTower,
+    SiglipTextTower,
+    WordTower,
+)
 from phrasebox.networks.sam import SamImageTower, SamMaskDecoder
 from phrasebox.values.photo import open_photo
 

@@ -47,6 +47,7 @@ from phrasebox.values.scene import Scene
 SHIPPED = ASSETS / "models"
 DEFAULT_MODEL = "graph"
 PathLike = str | os.PathLike[str]
+_OpenFinder = Callable[[], PhraseFinder]
 
 
 def load(
@@ -79,43 +80,32 @@ def open_model(model: PathLike, speed: str, compute: Compute, phrases: PathLike 
     if phrases is not None:
         finder()
     if few_shot.base == Similarity.name:
-        opened = _similarity(OwlVit(speed, compute), finder)
+        source = OwlVit(speed, compute)
+        scorer = _of_scenes(partial(ZeroShotScorer, source))
+        opened = Model(name=Similarity.name, encoder=source, scorer=scorer, finder=finder, grounder=Similarity())
     else:
         folder = ModelFolder.open(_model_path(few_shot.base), context_graph.KIND, aligned.KIND)
-        opened = _trained(folder, open_source(folder, speed, compute), finder, words, compute)
+        opened = _trained(folder, open_source(folder, speed, compute), compute, finder, words)
     name = taught.name if taught else opened.name
     return replace(opened, name=name, few_shot=few_shot, segmenter=segmenter_opener(speed, compute))
 
 
-def _similarity(source: RegionSource, finder: Callable[[], PhraseFinder]) -> Model:
-    def scorer(scene: Scene) -> ZeroShotScorer:
-        return ZeroShotScorer(source, regions_of(scene))
-
-    return Model(name=Similarity.name, encoder=source, scorer=scorer, finder=finder, grounder=Similarity())
-
-
 def _trained(
-    folder: ModelFolder,
-    source: RegionSource,
-    finder: Callable[[], PhraseFinder],
-    words: Callable[[], WordEncoder],
-    compute: Compute,
+    folder: ModelFolder, source: RegionSource, compute: Compute, finder: _OpenFinder, words: Callable[[], WordEncoder]
 ) -> Model:
-    heads = open_heads(folder, lambda passages: words().encode(passages), compute)
-    scorer = scorer_over(source, heads)
-    model = Model(
-        name=folder.name,
-        encoder=source,
-        scorer=lambda scene: scorer(regions_of(scene)),
-        finder=finder,
-        familiar_nouns=lambda: heads.rescoring.nouns,
-    )
+    heads = open_heads(folder, lambda texts: words().encode(texts), compute)
+    model = Model(name=folder.name, encoder=source, scorer=_of_scenes(scorer_over(source, heads)), finder=finder)
+    model.familiar_nouns = lambda: heads.rescoring.nouns
     if folder.kind == aligned.KIND:
-        return replace(model, grounder=aligned.AlignedGrounder.open(folder, source, compute))
-    grounder = open_graph_grounder(folder, source, words().encode, compute)
-    return replace(
-        model, grounder=grounder, threshold=grounder.decision.threshold, class_head=ClassHead.of(folder, compute)
-    )
+        model.grounder = aligned.AlignedGrounder.open(folder, source, compute)
+    else:
+        model.grounder = grounder = open_graph_grounder(folder, source, words().encode, compute)
+        model.threshold, model.class_head = grounder.decision.threshold, ClassHead.of(folder, compute)
+    return model
+
+
+def _of_scenes(scorer: Callable[[Regions], ZeroShotScorer]) -> Callable[[Scene], ZeroShotScorer]:
+    return lambda scene: scorer(regions_of(scene))
 
 
 def scorer_over(source: RegionSource, heads: Heads) -> Callable[[Regions], ZeroShotScorer]:

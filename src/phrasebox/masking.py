@@ -1,6 +1,5 @@
 """Masks for a result's instances, and for a caller's own boxes."""
 
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phrasebox.errors import PhraseboxError
+from phrasebox.runtime.memo import once
 from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import Box, as_box
 from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, box_around, instances_in, with_instances
@@ -24,16 +24,12 @@ OpenSegmenter = Callable[[], "Sam"]
 
 def segmenter_opener(speed: str, compute: Compute) -> OpenSegmenter:
     """Nothing of SAM's is imported, downloaded or opened before the first mask."""
-    opened: list[Sam] = []
-    lock = threading.Lock()
 
+    @once
     def open_segmenter() -> "Sam":
         from phrasebox.encoders.sam import Sam
 
-        with lock:
-            if not opened:
-                opened.append(Sam(speed, compute))
-        return opened[0]
+        return Sam(speed, compute)
 
     return open_segmenter
 

@@ -9,6 +9,9 @@ from phrasebox.progress import log
 
 RETIRED_MODEL, RETIRED_FINGERPRINT = "graph-1", "e26f324ad6005011"
 """Its default model, which is no longer shipped. Runs record it by the fingerprint, and taught folders by the name."""
+RETIRED_DECISION = {"beta": 0.1, "threshold": 0.45, "presence_slope": 1.1222, "presence_intercept": 0.2591}
+RETIRED_DECISION |= {"score_slope": 0.8358, "score_intercept": -0.0803}
+"""Its calibration, for a checkpoint that was fine-tuning it."""
 
 
 def upgraded_decision(stored: Mapping[str, Any]) -> dict[str, Any]:

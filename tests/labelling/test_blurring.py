@@ -12,7 +12,7 @@ from PIL import Image, ImageCms
 from phrasebox import Grounding, ObjectClass
 from phrasebox.drawing.edited import blur_results
 from phrasebox.encoders import sam
-from phrasebox.language.private import FACE, PLATE, private_things
+from phrasebox.language.name_forms import FACE, PLATE, private_things
 from phrasebox.scoring.high_recall import phrases_for_all
 from phrasebox.values.photo import open_photo
 from tests.support.helpers import EXAMPLES, example

@@ -5,7 +5,6 @@ That detects better than stretching the position embeddings over a smaller input
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,8 +13,8 @@ from phrasebox.encoders.owlvit_text import TextTower
 from phrasebox.encoders.regions import Regions, TextMatch
 from phrasebox.errors import check_choice
 from phrasebox.runtime.hub import OWLVIT
-from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
-from phrasebox.runtime.session import Compute, Session
+from phrasebox.runtime.prepared import Pretrained
+from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import cxcywh_to_xyxy
 from phrasebox.values.photo import Photo
 
@@ -31,8 +30,9 @@ class OwlVit:
         int8 = int8 and not compute.on_gpu
         tower = Pretrained("owlvit-image", OWLVIT, "int8" if int8 else "fp32")
         self.name = "-".join([tower.name, *(f"{long}x{short}" for long, short in self._grids)])
-        self._tower = Session(tower.folder() / GRAPH_FILE, compute)
-        self._text = TextTower(compute, int8)
+        self._tower = tower.session(compute)
+        text_tower = TextTower(compute, int8)
+        self.embed, self.is_word = text_tower.encode, text_tower.is_word
 
     def input_size(self, photo: Photo) -> tuple[int, int]:
         shape = abs(math.log(photo.width / photo.height))
@@ -57,12 +57,6 @@ class OwlVit:
                 outputs["embeddings"].astype(np.float16), outputs["logit_shift"], outputs["logit_scale"]
             ),
         )
-
-    def embed(self, texts: Sequence[str]) -> np.ndarray:
-        return self._text.encode(texts)
-
-    def is_word(self, text: str) -> bool:
-        return self._text.is_word(text)
 
 
 def tower_inputs(pixels: np.ndarray) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ PATCH = 32
 """In pixels."""
 CANVAS = 24
 """The patches along each side of the input that it was trained on."""
-TEXT_WIDTH = 512
+FEATURE_WIDTH, TEXT_WIDTH = 768, 512
 
 
 class Speed(NamedTuple):

@@ -13,6 +13,21 @@ from phrasebox.values.scene import Scene, layers_of
 
 
 @dataclass(frozen=True, eq=False)
+class FeatureMap:
+    """A layer without regions."""
+
+    feature_map: np.ndarray
+    """(rows, columns, C) float16, stretched over the whole photo."""
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"feature_map": self.feature_map}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "FeatureMap":
+        return cls(arrays["feature_map"])
+
+
+@dataclass(frozen=True, eq=False)
 class TextMatch:
     """What a detector that reads text needs to score each of R regions against any words."""
 

@@ -4,13 +4,12 @@ It reads no text, and its backbone runs in torch, so it needs the `train` extra.
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from phrasebox.encoders.regions import Regions
+from phrasebox.encoders.regions import FeatureMap, Regions
 from phrasebox.encoders.store import SceneStore
 from phrasebox.errors import PhraseboxError, require_extra
 from phrasebox.files import reading
@@ -24,17 +23,10 @@ PROPOSALS = 100
 _BEFORE_SUPPRESSION = 1000
 
 
-@dataclass(frozen=True, eq=False)
-class FeatureMap:
-    values: np.ndarray
-    """(rows, columns, C) float16."""
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {"values": self.values}
-
-
 class ResNetMap:
     """The feature map alone, without regions. `hub_name` is any ResNet of transformers, by name or folder."""
+
+    restore = staticmethod(FeatureMap.from_arrays)
 
     def __init__(self, hub_name: str, side: int, compute: Compute) -> None:
         import torch
@@ -62,9 +54,6 @@ class ResNetMap:
             feature_map = self._layers(inputs)[0].permute(1, 2, 0).half().contiguous().cpu().numpy()
         return FeatureMap(feature_map)
 
-    def restore(self, arrays: Mapping[str, np.ndarray]) -> FeatureMap:
-        return FeatureMap(arrays["values"])
-
 
 class ResNetRegions:
     """With a `store`, a map that training has computed already is read from there."""
@@ -83,11 +72,11 @@ class ResNetRegions:
         return self._backbone.input_size(photo)
 
     def encode(self, photo: Photo) -> Regions:
-        feature_map = (self._store.layer(self._backbone, photo) if self._store else self._backbone.encode(photo)).values
-        outputs = self._propose(feature_maps=feature_map[None])
+        layer = self._store.layer(self._backbone, photo) if self._store else self._backbone.encode(photo)
+        outputs = self._propose(feature_maps=layer.feature_map[None])
         boxes_xyxy, logits = outputs["boxes_xyxy"][0], outputs["logits"][0]
         kept = best_proposals(boxes_xyxy, logits)
-        return Regions(boxes_xyxy[kept], feature_map, objectness=logits[kept])
+        return Regions(boxes_xyxy[kept], layer.feature_map, objectness=logits[kept])
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         return np.zeros((len(texts), 0), np.float32)

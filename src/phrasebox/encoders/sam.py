@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from phrasebox.runtime.hub import HubModel
-from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
-from phrasebox.runtime.session import Compute, Session
+from phrasebox.runtime.prepared import Pretrained
+from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import Box
 from phrasebox.values.masks import Mask
 from phrasebox.values.photo import Photo
@@ -75,8 +75,8 @@ class Sam:
         self._size, self._crop_size, int8 = SPEEDS[speed]
         tower = Pretrained("sam-image", SAM, "int8" if int8 and not compute.on_gpu else "fp32")
         self.name = f"{tower.name}-{self._size[0]}x{self._size[1]}"
-        self._tower = Session(tower.folder() / GRAPH_FILE, compute)
-        self._decoder = Session(Pretrained("sam-mask", SAM).folder() / GRAPH_FILE, compute)
+        self._tower = tower.session(compute)
+        self._decoder = Pretrained("sam-mask", SAM).session(compute)
 
     def encode(self, photo: Photo) -> Embedding:
         return Embedding(self._tower.run(pixels=photo.pixels(self._input_size(photo))))

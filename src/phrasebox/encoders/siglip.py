@@ -39,7 +39,7 @@ class ImageTower:
         weights = replace(SIGLIP, sha256={"model.safetensors": SIGLIP.sha256["model.safetensors"]})
         tower = _pretrained("siglip-image", weights, compute)
         self.name = tower.name
-        self._tower = Session(tower.folder() / GRAPH_FILE, compute)
+        self._tower = tower.session(compute)
 
     def encode(self, image: Image.Image) -> np.ndarray:
         """The (768,) unit vector of an RGB image of any size."""

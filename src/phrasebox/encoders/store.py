@@ -3,12 +3,11 @@
 import contextlib
 import math
 import os
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from phrasebox.encoders.regions import Regions
 from phrasebox.encoders.source import RegionSource
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import atomic_file, cache_folder, map_array
@@ -85,23 +84,10 @@ class SceneStore:
 class StoredSource:
     """A region source that looks in the store first."""
 
-    restore = staticmethod(Regions.from_arrays)
-
     def __init__(self, source: RegionSource, store: SceneStore) -> None:
-        self.name, self.reads_text = source.name, source.reads_text
-        self._source, self._store = source, store
-
-    def input_size(self, photo: Photo) -> tuple[int, int]:
-        return self._source.input_size(photo)
-
-    def encode(self, photo: Photo) -> Regions:
-        return self._store.layer(self._source, photo)
-
-    def embed(self, texts: Sequence[str]) -> np.ndarray:
-        return self._source.embed(texts)
-
-    def is_word(self, text: str) -> bool:
-        return self._source.is_word(text)
+        self.name, self.reads_text, self.restore = source.name, source.reads_text, source.restore
+        self.input_size, self.embed, self.is_word = source.input_size, source.embed, source.is_word
+        self.encode = partial(store.layer, source)
 
 
 def _configured_cap() -> int:

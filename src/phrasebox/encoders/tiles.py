@@ -9,8 +9,8 @@ from typing import Generic
 import numpy as np
 from PIL import ImageOps
 
-from phrasebox.encoders.dinov2 import Detail, Dinov2
-from phrasebox.encoders.regions import Regions, regions_of
+from phrasebox.encoders.dinov2 import Dinov2
+from phrasebox.encoders.regions import FeatureMap, Regions, regions_of
 from phrasebox.encoders.source import RegionSource
 from phrasebox.values.photo import Photo
 from phrasebox.values.scene import AnyLayer, LayerEncoder, Scene, layers_of
@@ -55,13 +55,13 @@ class TiledDetail:
         self.name, self.restore = f"{detail.name}-tiles", detail.restore
         self._detail = detail
 
-    def encode(self, photo: Photo) -> Detail:
+    def encode(self, photo: Photo) -> FeatureMap:
         boxes, maps = zip(*((box, self._detail.encode(tile).feature_map) for box, tile in _tiles(photo)), strict=True)
         lefts, tops, rights, bottoms = np.transpose(boxes)
         across, columns = _nearest_patches(lefts, rights, maps[0].shape[1])
         down, rows = _nearest_patches(tops, bottoms, maps[0].shape[0])
         by_place = np.reshape(maps, (len(set(lefts)), len(set(tops)), *maps[0].shape))
-        return Detail(by_place[across, down[:, None], rows[:, None], columns])
+        return FeatureMap(by_place[across, down[:, None], rows[:, None], columns])
 
 
 class Mirrored(Generic[AnyLayer]):

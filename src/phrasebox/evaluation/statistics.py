@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phrasebox.values.probability import sigmoid
+
 _RESAMPLES = 2000
 
 
@@ -63,7 +65,7 @@ def fit_weights(
     weights = np.ones(len(truth)) if weights is None else weights / weights.mean()
     fitted = np.zeros(len(prior))
     for _ in range(50):
-        probabilities = 0.5 + 0.5 * np.tanh(inputs @ fitted / 2)
+        probabilities = sigmoid(inputs @ fitted)
         gradient = inputs.T @ (weights * (probabilities - truth)) + fitted - prior
         curvature = (inputs.T * weights * probabilities * (1 - probabilities)) @ inputs + np.eye(len(prior))
         fitted -= np.linalg.solve(curvature, gradient)

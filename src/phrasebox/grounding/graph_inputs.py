@@ -92,7 +92,4 @@ def parts_of(query: Query) -> Iterator[tuple[list[int], Query]]:
             for link in query.relations
             if link.subject in numbers and link.object in numbers
         )
-        yield (
-            indices,
-            replace(query, passages=passages, entities=entities, relations=relations, main=None),
-        )
+        yield (indices, replace(query, passages=passages, entities=entities, relations=relations, main=None))

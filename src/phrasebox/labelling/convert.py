@@ -20,7 +20,7 @@ from phrasebox.labelling.exports import Output
 from phrasebox.labelling.journal import JOURNAL_FILE, open_journal
 from phrasebox.labelling.replacing import digest_of
 from phrasebox.labelling.selection import least_certain, with_only, without_changed
-from phrasebox.language.private import FACE, PLATE, private_things
+from phrasebox.language.name_forms import FACE, PLATE, private_things
 from phrasebox.loading import load
 from phrasebox.model import Model
 from phrasebox.progress import LeftOut, log, progress

@@ -1,25 +1,31 @@
-"""`phrasebox label`, from its arguments to its output."""
+"""`phrasebox label`, from its arguments to its output, and whether it may resume a run."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from phrasebox.datasets.labels import Labels
 from phrasebox.datasets.photos import run_folder
 from phrasebox.errors import PhraseboxError, require_extra
-from phrasebox.files import write_lines
+from phrasebox.files import read_bytes, write_lines
 from phrasebox.labelling.exports import Output
 from phrasebox.labelling.journal import Journal, open_journal
-from phrasebox.labelling.resuming import check_resumable
 from phrasebox.labelling.rows import Input, Row
-from phrasebox.labelling.worker import LabelSettings, Worker
+from phrasebox.labelling.worker import VERSION_KEY, LabelSettings, Worker
 from phrasebox.language.checks import check_caption
+from phrasebox.loading import DEFAULT_MODEL, fingerprint
 from phrasebox.model import check_options
 from phrasebox.progress import counted, log, progress
+from phrasebox.runtime.folder import SETTINGS_FILE
+from phrasebox.upgrade import RETIRED_FINGERPRINT, warn_of_retired_model
 
 FAILURES_FILE = "failed.jsonl"
 _NAMES_SHOWN = 20
+_FIRST_VERSION = "0.1.0"
 
 
 def check_request(captions: Sequence[str], settings: LabelSettings, ray: str | None) -> None:
@@ -110,3 +116,31 @@ def _log_counts(labels: Labels) -> None:
     elif unfound := [name for name, count in boxes.items() if not count]:
         more = f" and {len(unfound) - _NAMES_SHOWN:,} more" if len(unfound) > _NAMES_SHOWN else ""
         log.warning(f"No box was found for {', '.join(map(repr, unfound[:_NAMES_SHOWN]))}{more}: {advice}")
+
+
+def check_resumable(settings: LabelSettings, before: dict[str, Any], folder: Path) -> None:
+    """Other settings than `before` are refused, but an upgrade does not end a run."""
+    model, version = before.get("model"), before.get(VERSION_KEY)
+    now = settings.identity()
+    if model == RETIRED_FINGERPRINT and now["model"] == fingerprint(DEFAULT_MODEL):
+        warn_of_retired_model()
+        now["model"] = model
+    if version == _FIRST_VERSION != now[VERSION_KEY] and model == _first_fingerprint(Path(settings.model)):
+        now["model"] = model
+    changed = [key for key, value in now.items() if value != before.get(key)]
+    if refused := [key for key in changed if key != VERSION_KEY]:
+        raise PhraseboxError(
+            f"{folder}: holds results that differ in {', '.join(refused)}; repeat that run's command, "
+            "choose another --out, or start again with --overwrite"
+        )
+    if changed:
+        log.warning(
+            f"{folder}: its results so far are from phrasebox {version}, and this version may find other boxes; "
+            "--overwrite labels them all again"
+        )
+
+
+def _first_fingerprint(model: Path) -> str:
+    """As the first version took it, without an aligned model's tokenizer and labels."""
+    files = sorted([*model.glob(SETTINGS_FILE), *model.glob(f"*/{SETTINGS_FILE}")])
+    return hashlib.sha256(b"".join(map(read_bytes, files))).hexdigest()[:16]

@@ -11,19 +11,11 @@ from functools import lru_cache, partial
 from itertools import groupby
 
 from phrasebox.errors import on_item_fault
-from phrasebox.language import lexicon
+from phrasebox.language import lexicon, name_forms
 from phrasebox.language.checks import check_class
 from phrasebox.language.entities import is_colour, noun_type, one_of
 from phrasebox.language.inflection import singular
-from phrasebox.language.name_forms import (
-    LINKS,
-    Vocabulary,
-    check_single,
-    plain_forms,
-    remark_in,
-    respelled,
-    taken_apart,
-)
+from phrasebox.language.name_forms import LINKS, Vocabulary
 from phrasebox.language.parser import found_entities, read_query
 from phrasebox.language.places import is_only_place
 from phrasebox.language.words import COMMA, STOP, join_words, split_words
@@ -53,16 +45,18 @@ def class_query(entities: Sequence[Entity]) -> Query:
     uses, placed = Counter(entity.prompt for entity in entities), []
     for entity, span in zip(entities, spans, strict=True):
         is_ambiguous = entity.prompt and uses[entity.prompt] > 1 and not entity.constraints
-        remark = remark_in(entity.category.name) if is_ambiguous else ""
+        remark = name_forms.remark_in(entity.category.name) if is_ambiguous else ""
         placed.append(replace(entity, span=span, prompt=f"{remark} {entity.prompt}".lstrip()))
     return Query(caption, tuple(placed), main=0)
 
 
 def read_class(category: ObjectClass, vocabulary: Vocabulary, is_only_class: bool) -> Entity:
     check_class(category)
-    check_single(category.name, is_only_class)
+    name_forms.check_single(category.name, is_only_class)
     readings = [reading for name in (category.name, *category.synonyms) for reading in _readings(name)]
-    readings += [replace(one, prompt=apart) for one in readings if (apart := taken_apart(one.prompt, vocabulary))]
+    readings += [
+        replace(one, prompt=apart) for one in readings if (apart := name_forms.taken_apart(one.prompt, vocabulary))
+    ]
     return replace(readings[0], category=category, synonyms=tuple(readings[1:]))
 
 
@@ -95,8 +89,8 @@ def read_literally(name: str) -> Entity:
 
 @lru_cache(maxsize=8192)
 def _readings(name: str) -> tuple[Entity, ...]:
-    entities = (_read(text, _is_surely_link) for text in plain_forms(name))
-    return tuple(replace(entity, prompt=respelled(entity.prompt)) for entity in entities)
+    entities = (_read(text, _is_surely_link) for text in name_forms.plain_forms(name))
+    return tuple(replace(entity, prompt=name_forms.respelled(entity.prompt)) for entity in entities)
 
 
 def _read(text: str, is_link: IsLink) -> Entity:

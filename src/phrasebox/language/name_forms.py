@@ -1,4 +1,4 @@
-"""The forms in which people and data sets write a class's name, such as "NO-Hardhat" and "glass_(drink_container)"."""
+"""The forms in which people write a class's name, such as "NO-Hardhat", "glass_(drink_container)" and "car reg"."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from phrasebox.errors import PhraseboxError
 from phrasebox.language import lexicon
 from phrasebox.language.entities import noun_type
+from phrasebox.language.inflection import singular
 
 _DENYING = lexicon.NOT | lexicon.WITHOUT | {"missing", "except", "excluding"}
 LINKS = lexicon.HAVING | lexicon.TOUCHING | lexicon.ABOVE | lexicon.BELOW | _DENYING
@@ -16,6 +17,10 @@ LINKS -= {"wear", "hold", "carry", "ride", "use", "eat", "contain", "sporting"} 
 _SAME_THING = 0.6  # Of cosines. COCO's names reach 0.63 and more when run together, and false splits up to 0.57.
 _LIST_MARK = re.compile(r"\w\s+\.\s+\w|\w\s*[;|\n]\s*\w|\w\s+\+\s+\w|[a-z]{3}\.\s+[a-z]+.*\.\s*$")
 _QUALIFIER = re.compile(r"\(([^()]*)\)")
+FACE, PLATE = "face", "license plate"
+_FILLERS = lexicon.DETERMINERS | set("s of all every any visible".split())
+_ANYBODY = lexicon.EVERYONE | set("human person people".split())
+_OF_A_PLATE = set("license licence number registration reg rego tag plate vehicle front rear back".split())
 
 
 class Vocabulary(Protocol):
@@ -101,3 +106,28 @@ def taken_apart(prompt: str, vocabulary: Vocabulary) -> str | None:
     joined, *apart = vocabulary.embed([prompt, *choices])
     cosines = (np.array(apart) * joined).sum(axis=1)
     return choices[cosines.argmax()] if cosines.max() > _SAME_THING else None
+
+
+def private_things(text: str) -> list[str]:
+    """What to look for in order to hide it: FACE for "people's faces", PLATE for "car reg", and else the text."""
+    words = _words(text)
+    people = {word for word in words if word in _ANYBODY or noun_type(word) == "people"}
+    if words - people == {FACE}:
+        return [FACE]
+    if words == {"plate"}:
+        return [PLATE, text]
+    vehicles = {word for word in words if noun_type(word) == "vehicles"} | (words & {"vehicle"})
+    if words - vehicles <= _OF_A_PLATE and words - vehicles - {"front", "rear", "back"} and len(words) > 1:
+        return [PLATE]
+    return [text]
+
+
+def is_any_private_thing(text: str) -> bool:
+    """True for "a face" and "the number plate", but not for "the girl's face", which picks one."""
+    words = _words(text)
+    return words - _ANYBODY == {FACE} or private_things(text) == [PLATE]
+
+
+def _words(text: str) -> set[str]:
+    apart = re.sub(r"(?<=license|licence)(?=plate)|(?<=number)(?=plate)", " ", text.lower())
+    return {singular(word) for word in re.findall(r"[^\W_]+", apart) if word not in _FILLERS}

@@ -1,12 +1,13 @@
 """From a text to a query. Its phrases come from the phrase finder, the caller or a class's name; the rest is shared."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
+from itertools import pairwise
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.language import lexicon
-from phrasebox.language.checks import MAX_PHRASES, MAX_RELATIONS, MAX_SPANNED, check_caption, check_count
+from phrasebox.language.checks import MAX_PHRASES, MAX_RELATIONS, MAX_SPANNED, check_caption, check_count, check_english
 from phrasebox.language.constraints import (
     Negation,
     as_constraint,
@@ -15,10 +16,8 @@ from phrasebox.language.constraints import (
     link_of,
     negated_constraint,
 )
-from phrasebox.language.english import check_english
 from phrasebox.language.entities import describe, with_prompt
 from phrasebox.language.inflection import is_its_own_plural
-from phrasebox.language.passages import find_passages
 from phrasebox.language.places import loose_words, read_place
 from phrasebox.language.relations import find_relations
 from phrasebox.language.words import STOP, ends_with, sentences, split_words, words_in
@@ -27,6 +26,7 @@ from phrasebox.values.query import Constraint, Entity, Link, Quantifier, Query, 
 
 FindPhrases = Callable[[tuple[str, ...]], list[tuple[range, str | None]]]
 """From a sentence's words to the words of each phrase, and its type if that is known."""
+_DESCRIBING = lexicon.PREPOSITIONS | lexicon.CONJUNCTIONS | lexicon.ARTICLES | lexicon.PLACING | lexicon.PLACE_FILLERS
 
 
 def parse_text(caption: str, find: FindPhrases, is_known: Callable[[str], bool] | None = None) -> Query:
@@ -138,3 +138,37 @@ def _nearest_asked_for(texts: Sequence[str], entities: Sequence[Entity], negated
     at = negated.words.start
     nearest = sorted(starts, key=lambda index: (starts[index] > at, abs(starts[index] - at)))[:1]
     return [index for index in nearest if STOP not in texts[min(at, starts[index]) : max(at, starts[index])]]
+
+
+def find_passages(texts: Sequence[str], entities: Sequence[Entity], negations: Iterable[range]) -> tuple[range, ...]:
+    """Sentences, without a request's own words. These are cut further:
+
+    - A sentence that only lists things is cut into its items, so that their order cannot matter.
+    - A negation stands alone, or the words about a helmet would draw the rider towards one.
+    """
+    in_phrase = {index for entity in entities for index in entity.words}
+    joined = {index for entity in entities for index in entity.words[1:]}
+    cuts = {edge for negation in negations for edge in (negation.start, negation.stop)} - joined
+    stops = [index for index, text in enumerate(texts) if text == STOP and index not in in_phrase]
+    passages: list[range] = []
+    for before, stop in pairwise([-1, *stops, len(texts)]):
+        sentence = _without_request(texts, range(before + 1, stop), in_phrase)
+        is_list = all(index in in_phrase or texts[index] in lexicon.CONJUNCTIONS for index in sentence)
+        words = [index for index in sentence if index in in_phrase or not is_list]
+        for index in words:
+            if index == words[0] or index in cuts or (is_list and index not in joined):
+                passages.append(range(index, index + 1))
+            else:
+                passages[-1] = range(passages[-1].start, index + 1)
+    return tuple(passage for passage in passages if not in_phrase.isdisjoint(passage))
+
+
+def _without_request(texts: Sequence[str], sentence: range, in_phrase: Set[int]) -> range:
+    """Of "can you find the cat for me", "the cat"."""
+    named = [index for index in sentence if index in in_phrase]
+    if not named:
+        return range(0)
+    opening, ending = texts[sentence.start : named[0]], texts[named[-1] + 1 : sentence.stop]
+    is_request = not _DESCRIBING.issuperset(opening)
+    has_ending = not lexicon.PLACING.isdisjoint(ending) or (not is_request and lexicon.PICTURE.isdisjoint(ending))
+    return range(named[0] if is_request else sentence.start, sentence.stop if has_ending else named[-1] + 1)

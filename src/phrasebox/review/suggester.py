@@ -17,8 +17,7 @@ from phrasebox.review.classes import as_object_class
 from phrasebox.review.project import Project
 from phrasebox.review.records import ClassRecord, PhotoRecord, Suggestion, inside, same_things
 from phrasebox.values.boxes import Box, iou
-from phrasebox.values.classes import MAX_CLASSES, ObjectClass
-from phrasebox.values.examples import MAX_EXAMPLES
+from phrasebox.values.classes import MAX_CLASSES, MAX_EXAMPLES, ObjectClass
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import Photo
 from phrasebox.values.scene import Scene

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -13,6 +14,17 @@ Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 Arrays = dict[str, np.ndarray]
 _PHOTOS = 8  # As many as `label` works on at once.
+
+
+def once(open_it: Callable[[], Value]) -> Callable[[], Value]:
+    """Opens something at the first call. A second thread waits for that one, where `cache` would open another."""
+    opened, lock = cache(open_it), threading.Lock()
+
+    def get() -> Value:
+        with lock:
+            return opened()
+
+    return get
 
 
 class Memo(Generic[Key, Value]):

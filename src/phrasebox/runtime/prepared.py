@@ -11,6 +11,7 @@ from phrasebox.files import ASSETS, cache_folder
 from phrasebox.progress import progress
 from phrasebox.runtime.checksums import is_intact, write_checksums
 from phrasebox.runtime.hub import HubModel
+from phrasebox.runtime.session import Compute, Session
 
 # Raise it when the same graph and weights would be prepared differently.
 _RECIPE_VERSION = 1
@@ -63,6 +64,9 @@ class Pretrained:
                 "set PHRASEBOX_CACHE to another"
             ) from None
         return folder
+
+    def session(self, compute: Compute) -> Session:
+        return Session(self.folder() / GRAPH_FILE, compute)
 
     def _asset(self, suffix: str) -> Path:
         return ASSETS / "graphs" / f"{self.graph}.{suffix}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from phrasebox.language.entities import one_of
-from phrasebox.language.private import is_any_private_thing, private_things
+from phrasebox.language.name_forms import is_any_private_thing, private_things
 from phrasebox.scoring.zero_shot import ZeroShotScorer
 from phrasebox.solving.scorer import MIN_SCORE, ScorerWrapper
 from phrasebox.values.boxes import area

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -80,26 +80,20 @@ class StoredRegions(Regions):
         return TextMatch(self.stored_average[None, :-2], self.stored_average[-2:-1], self.stored_average[-1:])
 
 
-class RegionBatch(Protocol):
-    """The stored regions of P photos."""
-
-    def presence(self, vectors: np.ndarray) -> np.ndarray:
-        """(Q, P): the zero-shot probability that each photo has the thing of each of (Q, E) text vectors."""
-
-    def best_products(self, vector: np.ndarray) -> np.ndarray:
-        """(P,): the largest product of an (E,) vector and one of each photo's embeddings."""
-
-
 @dataclass(frozen=True)
 class ExactRegions:
+    """The stored regions of P photos."""
+
     entries: np.ndarray
     product: Product
 
     def presence(self, vectors: np.ndarray) -> np.ndarray:
+        """(Q, P): the zero-shot probability that each photo has the thing of each of (Q, E) text vectors."""
         logits = (self._cosines(vectors) + self.entries["logit_shift"]) * self.entries["logit_scale"]
         return PHRASE_PRESENT.probabilities(logits.max(axis=2, initial=_FAINTEST_LOGIT))
 
     def best_products(self, vector: np.ndarray) -> np.ndarray:
+        """(P,): the largest product of an (E,) vector and one of each photo's embeddings."""
         return self._cosines(vector[None])[0].max(axis=1)
 
     def _cosines(self, vectors: np.ndarray) -> np.ndarray:
@@ -127,7 +121,7 @@ class RegionCoder:
 
 
 class CodedRegions:
-    """An approximate `RegionBatch`, from a `RegionCoder`'s arrays."""
+    """As `ExactRegions`, but approximate, from a `RegionCoder`'s arrays."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._index = faiss_on_one_thread().deserialize_index(arrays["regions"])

@@ -10,7 +10,7 @@ from phrasebox.encoders.owlvit_spec import INSTANCE_RIGHT, PHRASE_BOX_RIGHT, PHR
 from phrasebox.encoders.regions import Regions
 from phrasebox.encoders.source import RegionSource
 from phrasebox.language import lexicon
-from phrasebox.language.private import FACE, PLATE
+from phrasebox.language.name_forms import FACE, PLATE
 from phrasebox.scoring.prompts import ensemble_vectors, in_each_colour, noun_vectors
 from phrasebox.solving.scorer import MIN_SCORE, Scorer
 from phrasebox.values.instances import Instances

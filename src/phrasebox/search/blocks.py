@@ -13,7 +13,7 @@ from safetensors.numpy import load, save
 
 from phrasebox.encoders import siglip
 from phrasebox.runtime.session import Product
-from phrasebox.scoring.stored import CodedRegions, ExactRegions, RegionBatch, RegionCoder, faiss_on_one_thread
+from phrasebox.scoring.stored import CodedRegions, ExactRegions, RegionCoder, faiss_on_one_thread
 from phrasebox.search.store import Store
 
 FEWEST_PHOTOS = 128
@@ -26,7 +26,7 @@ class Block(NamedTuple):
     ids: np.ndarray
     image_cosines: Callable[[np.ndarray], np.ndarray]
     """(photos,), for a (768,) text embedding of SigLIP 2."""
-    regions: RegionBatch
+    regions: ExactRegions | CodedRegions
 
 
 def has_faiss() -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.search.changes import differs
+from phrasebox.search.listing import differs
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import Photo, open_photo
 

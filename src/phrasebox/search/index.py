@@ -1,10 +1,11 @@
-"""`open_index`, and the search in it."""
+"""`open_index`, and the search in it: a first stage over all photos, then a check of those that it ranks first."""
 
+import heapq
 import math
 import os
 import threading
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -13,18 +14,16 @@ import numpy as np
 
 from phrasebox.encoders import siglip
 from phrasebox.errors import PhraseboxError
-from phrasebox.language.english import NotEnglish
+from phrasebox.language.checks import NotEnglish
 from phrasebox.loading import DEFAULT_MODEL, load
 from phrasebox.model import Model, check_options
-from phrasebox.progress import counted
+from phrasebox.progress import counted, progress
 from phrasebox.runtime.session import Compute, Product
 from phrasebox.search.blocks import Block, exact_block, has_faiss, in_runs, open_shard
-from phrasebox.search.changes import is_outdated
 from phrasebox.search.hits import Hit, Hits
+from phrasebox.search.listing import is_outdated
 from phrasebox.search.parsing import affirmed_text, check_text, detail, read_search
-from phrasebox.search.ranking import best_photos
-from phrasebox.search.settings import checked_speed, photo_folder
-from phrasebox.search.store import Store, open_store
+from phrasebox.search.store import Store, checked_speed, open_store, photo_folder
 from phrasebox.search.targets import ClassTarget, Target, TextTarget
 from phrasebox.search.weights import Weights
 from phrasebox.solving.claims import wanted_groups
@@ -33,6 +32,8 @@ from phrasebox.values.probability import sigmoid
 from phrasebox.values.query import Query
 
 DEFAULT_TOP = 20
+_CHECKED_PER_HIT = 5
+_ROUNDING = 1e-3  # A bound and a logit come from sums in different orders.
 
 
 class Index:
@@ -181,3 +182,34 @@ def open_index(
         speed = checked_speed(store)
     loaded = model if isinstance(model, Model) else load(model, speed=speed, device=device, threads=threads)
     return Index(Path(index).absolute(), loaded, compute)
+
+
+def best_photos(
+    target: Target,
+    blocks: Iterable[Block],
+    store: Store,
+    top: int | None,
+    least_logit: float,
+    exhaustive: bool,
+    is_current: Callable[[int], bool],
+) -> list[tuple[float, int]]:
+    """The logit and id of each, best first. An exhaustive search checks every photo that its bound does not rule out.
+
+    `is_current` is asked of a photo's id before that gets a place.
+    """
+    scored = [(block.ids, *target.first_stage(block)) for block in blocks]
+    ids, priority, bound = map(np.concatenate, zip(*scored, strict=True))
+    order = np.argsort(-priority, kind="stable")
+    checks_left = len(ids) if exhaustive or top is None else max(target.shortlist, _CHECKED_PER_HIT * top)
+    best: list[tuple[float, int]] = []  # A heap. Its ids are negated, so that the earlier photo wins a tie.
+    cutoff, order = least_logit, order[bound[order] + _ROUNDING >= least_logit]
+    for place in progress(order, "Checking", unit="photo") if top is None else order:
+        if bound[place] + _ROUNDING < cutoff:
+            continue
+        photo_id = int(ids[place])
+        if (logit := target.logit(store.entries([photo_id])[0], cutoff)) >= cutoff and is_current(photo_id):
+            (heapq.heappushpop if len(best) == top else heapq.heappush)(best, (logit, -photo_id))
+            cutoff = best[0][0] if len(best) == top else cutoff
+        if not (checks_left := checks_left - 1):
+            break
+    return [(logit, -negated_id) for logit, negated_id in sorted(best, reverse=True)]

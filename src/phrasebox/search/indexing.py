@@ -16,8 +16,7 @@ from phrasebox.progress import counted, log, progress
 from phrasebox.runtime.session import Compute
 from phrasebox.search import blocks
 from phrasebox.search.listing import take_photos, with_a_photo
-from phrasebox.search.settings import checked_speed, settings_for
-from phrasebox.search.store import DATABASE_FILE, SHARD_PHOTOS, Store, open_store
+from phrasebox.search.store import DATABASE_FILE, SHARD_PHOTOS, Store, checked_speed, open_store, settings_for
 from phrasebox.search.worker import IndexSettings, Pending, Worker, index_on_ray
 from phrasebox.sqlite import DamagedDatabase, ForeignDatabase, NewerDatabase, stored_version
 

@@ -1,18 +1,22 @@
-"""Bring an index's list of photos in step with an input, unless that input is another collection."""
+"""Which photos have changed, and bringing an index's list in step with an input that is the same collection."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from phrasebox.datasets.frames import has_changed
 from phrasebox.datasets.walk import Patterns, is_bin_or_thumbnails
 from phrasebox.errors import PhraseboxError
 from phrasebox.labelling.rows import Input, Row
 from phrasebox.progress import counted, log
-from phrasebox.search.changes import differs, stamp_of
-from phrasebox.search.settings import photo_places
-from phrasebox.search.store import Store
+from phrasebox.runtime.checksums import sha256_of
+from phrasebox.search.store import File, Store, photo_places
 from phrasebox.values.photo import read_header
+
+# There, ctime is the time of a file's creation, and a tool that keeps a photo's size and time leaves no trace.
+_STAMPS_CAN_MISS_A_CHANGE = os.name == "nt"
 
 
 def with_a_photo(source: Input) -> Input:
@@ -99,3 +103,23 @@ def _find(row: Row, source: Input) -> Path:
 
 def _no_photos(source: Input) -> PhraseboxError:
     return PhraseboxError(f"the input names no photo that is in {source.photos.path}")
+
+
+def stamp_of(path: Path) -> tuple[int, int]:
+    """The size, and the sum of two times. A tool can set mtime back, but that itself moves ctime."""
+    status = path.stat()
+    return status.st_size, (status.st_mtime_ns + status.st_ctime_ns) % 2**63
+
+
+def differs(path: Path, digest: str | None) -> bool:
+    """`digest` is a `Photo.image_digest`, or up to version 0.2 that of the whole file."""
+    return has_changed(path, digest) and sha256_of(path) != digest
+
+
+def is_outdated(path: Path, known: File) -> bool:
+    """One that is gone is not: its entry is all that is left of it."""
+    try:
+        is_touched = _STAMPS_CAN_MISS_A_CHANGE or stamp_of(path) != (known.size, known.modified)
+        return is_touched and differs(path, known.digest)
+    except OSError:
+        return False

@@ -8,15 +8,18 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from phrasebox.encoders import siglip
-from phrasebox.errors import PhraseboxError
+from phrasebox.encoders.siglip import SIGLIP
+from phrasebox.encoders.source import SPEEDS
+from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import reading
+from phrasebox.runtime.hub import OWLVIT
 from phrasebox.scoring import stored
 from phrasebox.sqlite import Schema, opened
 
@@ -36,6 +39,8 @@ CREATE TABLE IF NOT EXISTS photos (
 CREATE TABLE IF NOT EXISTS entries (id INTEGER PRIMARY KEY, crc32 INTEGER, content BLOB);
 CREATE TABLE IF NOT EXISTS shards (id INTEGER PRIMARY KEY, crc32 INTEGER, content BLOB);
 """
+# Vectors of the same weights can be compared, whichever device or arithmetic made them.
+ENCODERS = {"gist": SIGLIP.pinned_name, "regions": OWLVIT.pinned_name}
 
 
 class File(NamedTuple):
@@ -168,3 +173,37 @@ class Store:
 
 def _is_sound(crc32: object, content: object) -> bool:
     return isinstance(content, bytes) and zlib.crc32(content) == crc32
+
+
+def settings_for(index: Path, photos: Path, speed: str) -> dict[str, Any]:
+    places = [str(photos.resolve())]
+    with suppress(ValueError):  # On Windows, no relative path leads to another drive.
+        places.insert(0, Path(os.path.relpath(photos.resolve(), index.resolve())).as_posix())
+    return {"encoders": ENCODERS, "speed": speed, "photos": places}
+
+
+def checked_speed(store: Store) -> str:
+    """The speed at which the index was made. One that is empty, or from other encoders, is refused."""
+    if not (settings := store.settings()):
+        raise PhraseboxError(f"{store.folder}: holds no photos; run `phrasebox index` on them")
+    with reading(store.folder):
+        if settings["encoders"] != ENCODERS:
+            raise PhraseboxError(
+                f"made with other encoders ({', '.join(settings['encoders'].values())}); "
+                "`phrasebox index --overwrite` makes it again"
+            )
+        check_choice("speed", settings["speed"], SPEEDS)
+    return settings["speed"]
+
+
+def photo_places(store: Store) -> list[Path]:
+    """Where the photos lay as seen from the index, in case both were moved; and where they were."""
+    with reading(store.folder):
+        return [(store.folder.resolve() / place).resolve() for place in store.settings()["photos"]]
+
+
+def photo_folder(store: Store) -> Path:
+    places = photo_places(store)
+    with reading(store.folder):
+        first = next((store.name(ids[0]) for ids in map(store.ids, store.shard_numbers()) if ids), "")
+        return next((place for place in places if os.path.exists(place / first)), places[0])  # noqa: PTH110

@@ -1,12 +1,14 @@
 """What is searched for: a text or a class. Each has a first-stage score for every photo, and a true one for a few."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from phrasebox.model import Model
-from phrasebox.scoring.few_shot.nearest import Exemplars
+from phrasebox.scoring.few_shot.features import unit
+from phrasebox.scoring.few_shot.nearest import NearestExampleScorer, embeddings_of
 from phrasebox.scoring.prompts import first_stage_vector
 from phrasebox.scoring.stored import StoredRegions
 from phrasebox.search.blocks import Block
@@ -17,7 +19,7 @@ from phrasebox.solving.match import relation_scores
 from phrasebox.solving.results import DECIMALS, build_result
 from phrasebox.solving.scorer import Scorer
 from phrasebox.solving.solve import solve
-from phrasebox.values.classes import ObjectClass
+from phrasebox.values.classes import ObjectClass, examples_of
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.probability import log_odds
 from phrasebox.values.query import Query
@@ -100,8 +102,9 @@ class ClassTarget:
         self.threshold = model.few_shot.threshold(category, None)
         self._scorer: Callable[[Scene], Scorer]
         if category.examples:
-            exemplars = Exemplars(category, model.encoder, model.encode, self.threshold)
-            self._vector, self._scorer = exemplars.mean, exemplars.scorer
+            like, unlike = (embeddings_of(some, model.encoder, model.encode) for some in examples_of(category))
+            self._vector = unit(like.mean(axis=0))
+            self._scorer = partial(NearestExampleScorer, like, unlike, self.threshold)
         else:
             self._vector, self._scorer = model.class_vectors([category])[0], model.class_scorer
 

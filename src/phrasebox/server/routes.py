@@ -22,10 +22,7 @@ from phrasebox.values.photo import Photo, photo_from_bytes
 from phrasebox.values.scene import Scene
 
 PREVIEW_SIDE = 1600
-_PROBLEMS = {
-    404: "The scene is unknown, or has left the cache.",
-    422: "The photo, the caption or an option is bad.",
-}
+_PROBLEMS = {404: "The scene is unknown, or has left the cache.", 422: "The photo, the caption or an option is bad."}
 _BLANK: dict[str, Any] = {"examples": [""]}  # Or /docs makes up a value for the field, and sends that.
 ImageFile = Annotated[UploadFile, File(description="JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF or BMP.")]
 

@@ -8,7 +8,7 @@ import numpy as np
 from phrasebox.evaluation.average_precision import Matches
 from phrasebox.evaluation.statistics import fit_weights
 from phrasebox.scoring.few_shot.blend import NAME_ALONE, Blend, Calibration
-from phrasebox.scoring.few_shot.classes import TaughtClass
+from phrasebox.scoring.few_shot.head import TaughtClass
 from phrasebox.teaching.labelled import LabelledPhoto
 from phrasebox.teaching.lesson import ClassReport
 from phrasebox.values.classes import THRESHOLD, ObjectClass

@@ -14,12 +14,11 @@ from phrasebox.model import Model
 from phrasebox.outputs import check_ours
 from phrasebox.progress import log
 from phrasebox.runtime.folder import CARD_FILE, SETTINGS_FILE, locked_folder
-from phrasebox.scoring.few_shot.classes import TaughtClass, TaughtClasses
 from phrasebox.scoring.few_shot.folder import TaughtFolder, holds_only_taught, is_taught, open_taught, write_taught
+from phrasebox.scoring.few_shot.head import TaughtClass, TaughtClasses
 from phrasebox.teaching.choosing import settle
-from phrasebox.teaching.features import FeatureExtractor
 from phrasebox.teaching.labelled import Data, Labelled, LabelledPhoto, PathLike, joined, read_labelled
-from phrasebox.teaching.learning import learn
+from phrasebox.teaching.learning import FeatureExtractor, learn
 from phrasebox.teaching.lesson import ClassReport, Lesson, card
 from phrasebox.teaching.memory import Recalled, recall, remember, warn_of_absent
 from phrasebox.values.classes import ObjectClass, checked_classes

@@ -14,8 +14,7 @@ from phrasebox.datasets.example import Dataset, Example
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.errors import PhraseboxError
 from phrasebox.progress import Skipped, counted, log
-from phrasebox.values.classes import ObjectClass, checked_classes
-from phrasebox.values.examples import box_inside
+from phrasebox.values.classes import ObjectClass, box_inside, checked_classes
 from phrasebox.values.photo import Photo, PhotoSource, open_photo
 from phrasebox.values.scene import Scene, layers_of
 

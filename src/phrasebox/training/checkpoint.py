@@ -19,6 +19,7 @@ from phrasebox.outputs import check_ours, is_free
 from phrasebox.progress import log
 from phrasebox.runtime.folder import (
     HEADS_FOLDER,
+    MODEL_PARTS,
     PROPOSALS_FOLDER,
     SETTINGS_FILE,
     WEIGHTS_FILE,
@@ -27,7 +28,6 @@ from phrasebox.runtime.folder import (
     write_model_folder,
 )
 from phrasebox.scoring.few_shot.folder import KIND as TAUGHT_FOLDER
-from phrasebox.scoring.few_shot.folder import MODEL_PARTS
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 METRICS_FILE = "metrics.jsonl"

@@ -8,13 +8,12 @@ import numpy as np
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.scoring.few_shot.blend import NAME_ALONE, Blend
-from phrasebox.scoring.few_shot.classes import TaughtClass, TaughtClasses
 from phrasebox.scoring.few_shot.features import View, Viewer, describe, inner
 from phrasebox.scoring.few_shot.fitting import Fit, discriminants
+from phrasebox.scoring.few_shot.head import TaughtClass, TaughtClasses
 from phrasebox.scoring.few_shot.samples import FIT, MISS, Samples, Things, space_of
 from phrasebox.values.boxes import area, intersection
-from phrasebox.values.classes import ObjectClass, examples_of
-from phrasebox.values.examples import ExampleBox
+from phrasebox.values.classes import ExampleBox, ObjectClass, examples_of
 from phrasebox.values.scene import Scene, scene_of
 
 _RIDGE = 0.3

@@ -1,6 +1,6 @@
-"""The features of a region for few-shot learning: OWL-ViT's own, and DINOv2's patches pooled over its box."""
+"""A region's features for few-shot learning, from OWL-ViT and DINOv2, and the space in which a kernel compares them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,13 @@ Multiply = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """The (Q, R) inner products of the rows of (Q, E) and (R, E): `inner`, or a `Product` of the runtime."""
 _MARGINS = (-0.2, 0, 0.3)  # Of a box's side: for its core, for itself, and for it with its surroundings.
 _BOXES_AT_ONCE = 512  # Bounds the memory that a large map of tiles takes.
+WEIGHTS = {"embedding": 1.0, "feature": 1.0, "core": 1.5, "contrast": 0.7, "size": 0.3}
+"""Each feature's part in the squared distance of two regions."""
+_AXES = 160
+_WHITENING = 10  # Axes whose variance is over so many times the mean are evened out.
+
+Features = Mapping[str, np.ndarray]
+"""(R, D) for each name of WEIGHTS."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,3 +98,35 @@ def pooled(patches: np.ndarray, boxes_xyxy: np.ndarray, multiply: Multiply) -> n
         weights = coverage(top, bottom, rows)[:, :, None] * coverage(left, right, columns)[:, None]
         means.append(multiply(weights.reshape(len(left), -1), channels))
     return np.concatenate(means)
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    means: Mapping[str, np.ndarray]
+    axes: Mapping[str, np.ndarray]
+    """(K, D) for each feature. They are scaled so that the mean squared length of a point is 1."""
+
+    @classmethod
+    def fit(cls, sample: Features) -> "Space":
+        means, axes = {}, {}
+        for name, weight in WEIGHTS.items():
+            means[name] = sample[name].mean(axis=0)
+            centred = sample[name] - means[name]
+            variances, vectors = np.linalg.eigh(centred.T @ centred / len(centred))
+            variances = np.maximum(variances, 1e-8)
+            scales = (variances + _WHITENING * variances.mean())[-_AXES:] ** -0.5
+            scales *= np.sqrt(weight / sum(WEIGHTS.values()) / (variances[-_AXES:] * scales**2).sum())
+            axes[name] = np.ascontiguousarray((vectors[:, -_AXES:] * scales).T)
+        return cls(means, axes)
+
+    def points(self, features: Features, multiply: Multiply) -> np.ndarray:
+        """(R, K) float32. The embedding's coordinates come first."""
+        return np.hstack([multiply(features[name] - self.means[name], self.axes[name]) for name in WEIGHTS])
+
+
+def kernel(points: np.ndarray, centres: np.ndarray, multiply: Multiply) -> np.ndarray:
+    """(R, M): the Gaussian kernel."""
+    exponents = multiply(points, centres)
+    exponents -= np.einsum("rk,rk->r", points, points)[:, None] / 2
+    exponents -= np.einsum("mk,mk->m", centres, centres) / 2
+    return np.exp(exponents, out=exponents)

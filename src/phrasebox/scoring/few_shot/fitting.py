@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phrasebox.scoring.few_shot.features import inner
+from phrasebox.scoring.few_shot.features import Space, inner, kernel
 from phrasebox.scoring.few_shot.head import Head
 from phrasebox.scoring.few_shot.samples import Samples
-from phrasebox.scoring.few_shot.space import Space, kernel
 
 _CENTRES = (1000, 3000)
 _CENTRES_PER_VIEW = 25

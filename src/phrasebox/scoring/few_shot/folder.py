@@ -20,22 +20,9 @@ from safetensors.numpy import load, save
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_bytes, read_json, reading, write_bytes, write_json
 from phrasebox.runtime import hub
-from phrasebox.runtime.folder import (
-    CARD_FILE,
-    CLASSES_FOLDER,
-    GRAPH_FILE,
-    HEADS_FOLDER,
-    LABELS_FILE,
-    PROPOSALS_FOLDER,
-    SETTINGS_FILE,
-    TOKENIZER_FILE,
-    WEIGHTS_FILE,
-    read_checked,
-    stored_header,
-)
+from phrasebox.runtime.folder import CARD_FILE, MODEL_PARTS, SETTINGS_FILE, read_checked, stored_header
 from phrasebox.scoring.few_shot.blend import Blend, Calibration
-from phrasebox.scoring.few_shot.classes import TaughtClass, TaughtClasses
-from phrasebox.scoring.few_shot.head import Head
+from phrasebox.scoring.few_shot.head import Head, TaughtClass, TaughtClasses
 from phrasebox.values.classes import ObjectClass, checked_classes
 
 KIND = "taught"
@@ -46,11 +33,6 @@ _PART = re.compile(r"(heads|photos|base)-[0-9a-f]{12}(\.safetensors|\.json|\.par
 _CLASS_KEYS = ("name", "id", "synonyms", "threshold")
 _SUFFIXES = {"heads": "safetensors", "photos": "json"}
 _ENCODERS = (hub.REGIONS, hub.DETAIL)
-MODEL_PARTS = (
-    *(SETTINGS_FILE, WEIGHTS_FILE, GRAPH_FILE, CARD_FILE, TOKENIZER_FILE, LABELS_FILE),
-    *(HEADS_FOLDER, PROPOSALS_FOLDER, CLASSES_FOLDER),
-)
-"""All that belongs to a trained model in its folder, but for what it was taught."""
 
 
 class _Settings(msgspec.Struct):
@@ -98,8 +80,8 @@ def open_taught(path: Path) -> TaughtFolder:
             number, _, name = key.partition(".")
             by_head[int(number)][name] = array
         heads = [Head.from_arrays(by_head[number]) for number in range(len(by_head))]
-        categories = checked_classes(ObjectClass(*map(one.get, _CLASS_KEYS)) for one in settings.classes)
-        classes = [_taught_class(*pair, heads) for pair in zip(categories, settings.classes, strict=True)]
+        categories = checked_classes(ObjectClass(*(one[key] for key in _CLASS_KEYS)) for one in settings.classes)
+        classes = [_taught_class(one, entry, heads) for one, entry in zip(categories, settings.classes, strict=True)]
     base = settings.base
     base_path = path.resolve().parent if base == _PARENT else path / base if _PART.fullmatch(base) else None
     taught = TaughtClasses(classes, heads, settings.tile)
@@ -144,12 +126,7 @@ def write_taught(
         for known in taught.classes
     ]
     settings = {"base": base, "speed": speed, "tile": taught.tile, "classes": classes}
-    header = {
-        "format_version": FORMAT_VERSION,
-        "kind": KIND,
-        "name": name,
-        hub.KEY: hub.encoder_names(_ENCODERS),
-    }
+    header = {"format_version": FORMAT_VERSION, "kind": KIND, "name": name, hub.KEY: hub.encoder_names(_ENCODERS)}
     write_json(path / SETTINGS_FILE, header | {"settings": settings, "sha256": digests})
     write_bytes(path / CARD_FILE, card.encode(errors="backslashreplace"))
     current = {base, *(_filename(role, digest) for role, digest in digests.items())}

@@ -1,15 +1,16 @@
-"""What is learned of some classes: a score for each of them in any region, and a better box for that region."""
+"""A head's scores and better boxes for any region, and the taught classes that such heads score."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
 from phrasebox.encoders.regions import Regions
-from phrasebox.scoring.few_shot.blend import Candidates, likely_rows, name_scores_of
-from phrasebox.scoring.few_shot.features import Multiply, View, describe
-from phrasebox.scoring.few_shot.space import WEIGHTS, Space, kernel
+from phrasebox.scoring.few_shot.blend import NAME_ALONE, Blend, Calibration, Candidates, likely_rows, name_scores_of
+from phrasebox.scoring.few_shot.features import WEIGHTS, Multiply, Space, View, describe, kernel
 from phrasebox.values.boxes import sides_of
+from phrasebox.values.classes import ObjectClass
 from phrasebox.values.instances import Instances
 
 _MAX_OFFSET = 0.45  # So that opposite sides never meet.
@@ -61,3 +62,46 @@ class Head:
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Head":
         space = Space(*({name: arrays[f"{part}.{name}"] for name in WEIGHTS} for part in ("means", "axes")))
         return cls(space, *(arrays[part.name] for part in fields(cls)[1:]))
+
+
+@dataclass(frozen=True)
+class TaughtClass:
+    category: ObjectClass
+    """With its id and its threshold."""
+    head: int | None
+    """None for a class that goes by its name alone."""
+    column: int = 0
+    blend: Blend = NAME_ALONE
+    calibration: Calibration = Calibration()  # noqa: RUF009 (it is a tuple)
+    counter_column: int | None = None
+    """The head's score for the class's counter-examples, if it has any."""
+
+    def instances(self, candidates: Candidates, named: Instances | None) -> Instances:
+        """Best first. `named` is what its name found."""
+        if not named or self.blend != NAME_ALONE:
+            blended = candidates.instances(self.column, self.blend)
+            named = blended.with_scores(self.calibration.probabilities(blended.scores))
+        if self.counter_column is None:
+            return named
+        is_counter_example = candidates.probability_of(self.counter_column, named)
+        return named.with_scores(named.scores * (1 - is_counter_example)).best_first()
+
+
+@dataclass(frozen=True, eq=False)
+class TaughtClasses:
+    classes: Sequence[TaughtClass] = ()
+    heads: Sequence[Head] = ()
+    tile: bool = False
+    """They were learned on tiles, and so are sought on tiles."""
+
+    @cached_property
+    def by_name(self) -> dict[str, TaughtClass]:
+        """In lower case."""
+        return {one.category.name.lower(): one for one in self.classes}
+
+    def get(self, category: ObjectClass) -> TaughtClass | None:
+        return self.by_name.get(category.name.lower())
+
+    def categories(self) -> list[ObjectClass]:
+        """As a list to ask for. They have no thresholds of their own, so that one that is asked for counts."""
+        return [replace(one.category, threshold=None) for one in self.classes]

@@ -10,14 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from phrasebox.encoders.owlvit_spec import TEXT_WIDTH
-from phrasebox.encoders.regions import Regions, regions_of
+from phrasebox.encoders.regions import regions_of
 from phrasebox.encoders.source import RegionSource
-from phrasebox.scoring.few_shot.features import unit
 from phrasebox.scoring.zero_shot import ZeroShotScorer
 from phrasebox.solving.scorer import Scorer
 from phrasebox.values.boxes import iou
-from phrasebox.values.classes import ObjectClass, examples_of
-from phrasebox.values.examples import ExampleBox
+from phrasebox.values.classes import ExampleBox
 from phrasebox.values.instances import Instances
 from phrasebox.values.nms import soft_nms
 from phrasebox.values.photo import Photo
@@ -31,31 +29,24 @@ _FITTING = 0.8  # Of the best IoU with an example's box: the regions that may st
 Encode = Callable[[Photo | Scene], Scene]
 
 
-class Exemplars:
-    """The embeddings of one class's examples and counter-examples."""
-
-    def __init__(self, category: ObjectClass, source: RegionSource, encode: Encode, min_score: float) -> None:
-        self.like, self.unlike = (_embeddings(examples, source, encode) for examples in examples_of(category))
-        self.mean, self.min_score = unit(self.like.mean(axis=0)), min_score
-
-    def scorer(self, scene: Scene) -> Scorer:
-        return _NearestScorer(self, regions_of(scene))
-
-
 @dataclass(frozen=True)
-class _NearestScorer(Scorer):
-    exemplars: Exemplars
-    regions: Regions
+class NearestExampleScorer(Scorer):
+    like: np.ndarray
+    """(N, E): the examples' embeddings, from `embeddings_of`."""
+    unlike: np.ndarray
+    """The counter-examples'. A region that is nearer to one of them counts as unlike."""
+    min_score: float
+    scene: Scene
 
     def instances(self, entities: Sequence[Entity]) -> list[Instances]:
-        """A region that is nearer to a counter-example counts as unlike."""
-        embeddings, shown = self.regions.matcher().embeddings.astype(np.float32), self.exemplars
-        like, unlike = ((embeddings @ vectors.T).max(axis=1, initial=0) for vectors in (shown.like, shown.unlike))
-        found = self.regions.scored(_SAME_CLASS.probabilities(like * (like > unlike)))
-        return [soft_nms(found, shown.min_score)] * len(entities)
+        regions = regions_of(self.scene)
+        embeddings = regions.matcher().embeddings.astype(np.float32)
+        like, unlike = ((embeddings @ vectors.T).max(axis=1, initial=0) for vectors in (self.like, self.unlike))
+        found = regions.scored(_SAME_CLASS.probabilities(like * (like > unlike)))
+        return [soft_nms(found, self.min_score)] * len(entities)
 
 
-def _embeddings(examples: Sequence[ExampleBox], source: RegionSource, encode: Encode) -> np.ndarray:
+def embeddings_of(examples: Sequence[ExampleBox], source: RegionSource, encode: Encode) -> np.ndarray:
     """(len(examples), E). Of the regions that fit a box, the one that is most like a thing stands for it."""
     sources = {example.photo.digest: example.source for example in examples}
     scenes, vectors = {digest: encode(photo) for digest, photo in sources.items()}, []

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from phrasebox.scoring.few_shot.features import View, describe, inner
-from phrasebox.scoring.few_shot.space import WEIGHTS, Space
+from phrasebox.scoring.few_shot.features import WEIGHTS, Space, View, describe, inner
 from phrasebox.values.boxes import iou, mirrored, share_inside, sides_of
 
 MISS, FIT = 0.3, 0.8

@@ -17,11 +17,10 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.progress import log
 from phrasebox.runtime.session import Compute, Product
 from phrasebox.scoring.few_shot.blend import NAME_ALONE
-from phrasebox.scoring.few_shot.classes import TaughtClass, TaughtClasses
 from phrasebox.scoring.few_shot.examples import learn_examples
 from phrasebox.scoring.few_shot.features import Viewer, unit
 from phrasebox.scoring.few_shot.folder import TaughtFolder
-from phrasebox.scoring.few_shot.head import Head
+from phrasebox.scoring.few_shot.head import Head, TaughtClass, TaughtClasses
 from phrasebox.scoring.prompts import noun_vectors
 from phrasebox.solving.constraints import find
 from phrasebox.solving.scorer import Scorer, ScorerWrapper

@@ -8,7 +8,7 @@ import numpy as np
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.labelling.rows import Input
-from phrasebox.language.english import check_english
+from phrasebox.language.checks import check_english
 from phrasebox.language.parser import FindPhrases, parse_text
 from phrasebox.language.pieces import MAX_WORDS
 from phrasebox.language.words import split_words

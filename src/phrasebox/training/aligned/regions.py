@@ -10,6 +10,7 @@ import numpy as np
 
 from phrasebox.datasets.bottom_up import BottomUpFile
 from phrasebox.encoders.labelled import LabelledRegions, label_regions
+from phrasebox.encoders.owlvit_spec import FEATURE_WIDTH
 from phrasebox.encoders.source import RegionSource
 from phrasebox.errors import PhraseboxError
 from phrasebox.language import lexicon
@@ -43,7 +44,7 @@ class RegionSupply:
     def __init__(self, origin: RegionSource | BottomUpFile, labels: Sequence[str], count: int) -> None:
         self.labels, self.count = tuple(labels), count
         self.source = None if isinstance(origin, BottomUpFile) else origin
-        self.feature_width = origin.feature_width if isinstance(origin, BottomUpFile) else 768
+        self.feature_width = origin.feature_width if isinstance(origin, BottomUpFile) else FEATURE_WIDTH
         self.label_queries = self.source.embed(self.labels) if self.source else np.zeros((0, 0), np.float32)
         self._origin = origin
         self._cached = lru_cache(_PHOTOS_CACHED)(self._load)
@@ -84,7 +85,7 @@ def common_nouns(captions: Sequence[str], find: Callable[[], FindPhrases]) -> li
     refused = Skipped("captions")  # They are not reported: each still serves training.
     for caption in captions[:: 1 + len(captions) // _CAPTIONS_READ]:
         with refused.on_fault():
-            counts.update(singular(mention.noun) for mention in parse_text(caption, find()).entities)
+            counts.update(singular(entity.noun) for entity in parse_text(caption, find()).entities)
     nouns = [
         noun for noun, _ in counts.most_common() if noun.isalpha() and noun not in lexicon.COLOURS | lexicon.GROUPS
     ]

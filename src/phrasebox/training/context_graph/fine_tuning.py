@@ -17,7 +17,7 @@ from phrasebox.training.checkpoint import load_weights, stored_run
 from phrasebox.training.context_graph.calibration import nouns_boxed_otherwise, outcomes
 from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
 from phrasebox.training.loop import Schedule
-from phrasebox.upgrade import RETIRED_FINGERPRINT, upgraded_decision, warn_of_retired_model
+from phrasebox.upgrade import RETIRED_DECISION, RETIRED_FINGERPRINT, upgraded_decision, warn_of_retired_model
 
 RECIPE = GraphRecipe(
     schedule=Schedule(0, batch_size=6, learning_rate=6e-4, weight_decay=0, validations=6), epochs=None, first_stage=0
@@ -25,14 +25,6 @@ RECIPE = GraphRecipe(
 _PHOTOS_SEEN = 2000
 _EPOCHS = (3, 20)
 _ENOUGH_TO_CALIBRATE = 300  # Boxed phrases in val.
-_RETIRED_DECISION = {
-    "beta": 0.1,
-    "threshold": 0.45,
-    "presence_slope": 1.1222,
-    "presence_intercept": 0.2591,
-    "score_slope": 0.8358,
-    "score_intercept": -0.0803,
-}
 
 
 @dataclass(frozen=True)
@@ -76,7 +68,7 @@ def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tune
         warn_of_retired_model()
         # The checkpoint goes on with that model's architecture and calibration, without the rescoring head's logits.
         network, tuning.batcher.rescorer, start_fingerprint = ContextGraph(Architecture()), None, RETIRED_FINGERPRINT
-        tuning.decision = Decision(**upgraded_decision(_RETIRED_DECISION | {"familiar": start_decision.familiar}))
+        tuning.decision = Decision(**upgraded_decision(RETIRED_DECISION | {"familiar": start_decision.familiar}))
     uncounted, tuning.decision = tuning.decision, tuning.with_nouns_counted(tuning.decision)
     can_calibrate = before.is_present.sum() >= _ENOUGH_TO_CALIBRATE
     if not can_calibrate:  # The starting gate would go on taking the detector's box, whatever the network learns.

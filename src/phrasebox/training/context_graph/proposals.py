@@ -43,7 +43,7 @@ def trained_resnet_source(
     network_map, store = resnet.ResNetMap(backbone, side, compute), SceneStore()
 
     def maps(path: Path) -> np.ndarray:
-        return store.layer(network_map, open_photo(path)).values
+        return store.layer(network_map, open_photo(path)).feature_map
 
     settings = {"backbone": backbone, "side": side}
     if not (out / SETTINGS_FILE).exists():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from phrasebox import loading
 from phrasebox.datasets.example import Dataset, Example
 from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.encoders.resnet import PROPOSALS
@@ -18,16 +19,6 @@ from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.grounding.context_graph import KIND, Decision
 from phrasebox.grounding.similarity import Similarity
 from phrasebox.language.word_states import WordEncoder
-from phrasebox.loading import (
-    DEFAULT_MODEL,
-    open_finder,
-    open_graph_folder,
-    open_graph_grounder,
-    open_heads,
-    open_model,
-    open_source,
-    scorer_over,
-)
 from phrasebox.networks.context_graph.export import export_context_graph
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.progress import log
@@ -88,9 +79,9 @@ def choose_start(
     if epochs is not None and not 0 < epochs <= 10_000:
         raise PhraseboxError(f"--epochs must be above 0 and at most 10,000, not {epochs}")
     from_scratch = from_scratch or bool(preset)
-    if model == Similarity.name or (from_scratch and model != DEFAULT_MODEL):
+    if model == Similarity.name or (from_scratch and model != loading.DEFAULT_MODEL):
         raise PhraseboxError("--model names a graph model to fine-tune, so it is not similarity, and not from scratch")
-    start = None if from_scratch else open_graph_folder(model)
+    start = None if from_scratch else loading.open_graph_folder(model)
     recipe = PRESETS[preset or "cpu"] if from_scratch else fine_tuning.RECIPE
     return start, recipe if epochs is None else replace(recipe, epochs=epochs)
 
@@ -138,7 +129,7 @@ def _teach_classes(
         if not is_first:
             return []
         log.info("To learn classes alone, `phrasebox teach` is quicker and uses every photo")
-        model = open_model(start.path if start else DEFAULT_MODEL, "balanced", compute)
+        model = loading.open_model(start.path if start else loading.DEFAULT_MODEL, "balanced", compute)
         taught = teach_labelled(joined(list(map(from_dataset, train))), out, model, is_part=True).model
         if not val.classes:
             return []
@@ -174,7 +165,7 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
     """Encode photos and text. For a ResNet, its proposal network is trained first, into a folder inside the model's."""
     usual, other = _sources([examples for part in parts for examples in part], val, job)
     words = WordEncoder(job.compute)
-    find, rng = open_finder(words, job.compute), np.random.default_rng(job.seed)
+    find, rng = loading.open_finder(words, job.compute), np.random.default_rng(job.seed)
     sources = [
         # Every third photo of a large set is encoded small: that saves time, and teaches the network `--speed fast`.
         (examples, other if number % 3 == 2 and len(part) >= _MANY_PHOTOS else usual)
@@ -182,12 +173,12 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
         for number, examples in enumerate(part)
     ]
     train_items = read_photos(sources, find, rng if job.recipe.augment else None)
-    heads = open_heads(job.start, words.encode, job.compute)
-    scorer, rescorer = scorer_over(usual, heads), None
+    heads = loading.open_heads(job.start, words.encode, job.compute)
+    scorer, rescorer = loading.scorer_over(usual, heads), None
     # The paper's own design has none of our input features, and its choice is final, as in the paper.
     is_final = not (job.recipe.architecture.cues and usual.reads_text)
     if job.start:
-        teacher = open_graph_grounder(job.start, usual, words.encode, job.compute)
+        teacher = loading.open_graph_grounder(job.start, usual, words.encode, job.compute)
         train_items, is_final = with_rehearsal(train_items, teacher, scorer, rng), teacher.is_final
         rescorer = heads.rescoring if job.start.settings["architecture"].get("appraised") else None
     val_items = read_photos([(examples, usual) for examples in val], find, None)
@@ -200,7 +191,7 @@ def _sources(train: Photos, val: Photos, job: Job) -> list[RegionSource]:
     speeds = (job.speed, "fast") if len(train) >= _MANY_PHOTOS else (job.speed,)
     sources: list[RegionSource]
     if job.start:
-        sources = [open_source(job.start, speed, job.compute) for speed in speeds]
+        sources = [loading.open_source(job.start, speed, job.compute) for speed in speeds]
     elif job.regions == OWLVIT:
         sources = [OwlVit(speed, job.compute) for speed in speeds]
     else:

@@ -7,11 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from phrasebox.grounding.graph_inputs import HINT_WIDTH
-from phrasebox.networks.context_graph.additions.addition import Addition, Tensors
+from phrasebox.networks.context_graph.additions.addition import Addition
 from phrasebox.networks.context_graph.backbone import per_photo
 from phrasebox.networks.context_graph.proposals import Inputs, Proposals
 from phrasebox.networks.context_graph.settings import Architecture
-from phrasebox.networks.layers import Match
 
 
 class Dropout(Addition):
@@ -53,10 +52,6 @@ class Detector(Addition):
 
     def on_text(self, phrases: Tensor, relations: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
         return phrases + self.queries(8 * inputs.text["queries"].flatten(1)), relations
-
-    def after_pruning(self, pruning: Match, log_probs: Tensor, proposals: Proposals, inputs: Inputs) -> Tensors:
-        """The detector's own (N, M) logits, for the single regions, which are the first proposals."""
-        return {"detector_logits": proposals.regions.logits[..., 0]}
 
 
 class Hints(Addition):
