@@ -112,7 +112,7 @@ def likely(things: Instances) -> Instances:
     return things[things.scores >= _LIKELY_SCORE][:_MAX_LIKELY]
 
 
-def log_odds_at(boxes_xyxy: np.ndarray, entity: Entity, scorer: Scorer) -> np.ndarray:
+def _log_odds_at(boxes_xyxy: np.ndarray, entity: Entity, scorer: Scorer) -> np.ndarray:
     """(N,): that each box shows such a thing, by the scorer's candidate that fits the box best."""
     found = scorer.candidates(entity).or_whole_photo()
     overlaps = iou(boxes_xyxy[:, None], found.boxes_xyxy)
@@ -128,7 +128,7 @@ def _objects(constraint: Constraint, scorer: Scorer) -> Instances:
         return likely(things)
     # A truck scores well for "car", but better for "truck"; and a blue car scores better for "car" than for "red car".
     own, bare, any_noun = (
-        log_odds_at(things.boxes_xyxy, replace(thing, prompt=prompt), scorer)
+        _log_odds_at(things.boxes_xyxy, replace(thing, prompt=prompt), scorer)
         for prompt in (thing.prompt, singular(thing.noun), "object")
     )
     lead_of_others = np.maximum(bare, any_noun) - own

@@ -1,17 +1,17 @@
 """Entities that may not share a box: competing classes, and two phrases that a caption tells apart."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from phrasebox.language import lexicon
-from phrasebox.solving.constraints import log_odds_at
 from phrasebox.solving.results import Estimate
 from phrasebox.solving.scorer import Scorer
 from phrasebox.values.boxes import iou
 from phrasebox.values.instances import Instances
-from phrasebox.values.nms import NEAR_DUPLICATE, SAME_BOX, nms_indices
+from phrasebox.values.nms import NEAR_DUPLICATE, SAME_BOX, SAME_THING, nms_indices
 from phrasebox.values.query import Entity, Quantifier, Query
 
 # A pizza may fill its plate's box, but no person fills another's.
@@ -81,4 +81,8 @@ def loser_of(pair: tuple[int, int], estimates: Sequence[Estimate], query: Query,
     first_xyxy, second_xyxy = (estimates[index].candidates.boxes_xyxy[:1] for index in pair)
     if iou(first_xyxy, second_xyxy) < SAME_BOX:
         return None
-    return pair[0] if log_odds_at(first_xyxy, first, scorer) < log_odds_at(first_xyxy, second, scorer) else pair[1]
+    as_classes = scorer.instances([replace(entity, quantifier=Quantifier.EVERY) for entity in (first, second)])
+    first_fit, second_fit = (
+        found.scores[iou(first_xyxy, found.boxes_xyxy) > SAME_THING].max(initial=0) for found in as_classes
+    )
+    return pair[0] if first_fit < second_fit else pair[1]
