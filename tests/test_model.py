@@ -259,7 +259,7 @@ def test_a_photo_of_any_shape_is_drawn_at_a_legible_size(model, coffee, size):
 
 
 def test_damaged_settings_are_refused_or_give_a_sound_result(model, coffee, tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "OwlVit", lambda *_: model._source)  # Only to save opening it in each round.
+    monkeypatch.setattr(loading, "OwlVit", lambda *_: model.encoder)  # Only to save opening it in each round.
     folder = shutil.copytree(loading.SHIPPED / "graph", tmp_path / "model")
 
     def use():

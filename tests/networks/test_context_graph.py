@@ -235,7 +235,9 @@ def test_released_weights_give_in_torch_what_their_own_graph_gives(path):
     rescored = {"appraisals": torch.randn(4, 63), "appraised_presence": torch.randn(4)}
     text |= rescored if network.architecture.appraised else {}
     expected = network([photo], text, [0], [0], False, [text["appraisals"]] if "appraisals" in text else [])
-    for name, found in folder.runner(Compute())(**as_arrays(photo, text)).items():
+    outputs = folder.runner(Compute())(**as_arrays(photo, text))
+    del outputs["detector_logits"]  # Released graphs have it. It involves no weight, and nothing reads it.
+    for name, found in outputs.items():
         np.testing.assert_allclose(found, expected[name], atol=1e-3, err_msg=name)
 
 

@@ -130,7 +130,7 @@ def test_bad_classes(model, coffee, classes, cause):
 
 
 def test_ground_many_equals_single_calls_and_outlives_bad_pairs(model, coffee, monkeypatch):
-    path, source = EXAMPLES / "coffee.jpg", model._source
+    path, source = EXAMPLES / "coffee.jpg", model.encoder
     encode, calls = source.encode, []
     monkeypatch.setattr(source, "encode", lambda photo: calls.append(photo) or encode(photo))
     pairs = [(path, "a cup"), (path, ""), (path, "a spoon"), ("missing.jpg", "a cup"), (coffee, "a saucer")]

@@ -188,7 +188,7 @@ def test_a_model_is_replaced_only_on_demand_and_by_one_at_a_time(cli, similarity
     assert {path: path.read_bytes() for path in out.iterdir()} == before
     few = write_coco(tmp_path / "few", (0, 1), [CROSS])
     assert cli("teach", few, "--out", out, "--model", "similarity", "--overwrite").returncode == 0
-    assert [known.kind.name for known in open_taught(out).taught.classes] == [CROSS]
+    assert [known.category.name for known in open_taught(out).taught.classes] == [CROSS]
     with pytest.raises(PhraseboxError, match="would be lost"):  # It was loaded before the last lesson.
         phrasebox.teach(data, out=out, model=earlier)
 
