@@ -13,7 +13,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from behaviour import all_cases, by_kind, judged
+from behaviour import all_cases, by_kind, outcomes
 
 import phrasebox
 from phrasebox.datasets.formats import read_dataset
@@ -49,10 +49,10 @@ RULES = {
     "Small things count less in an order": Rule("solving.places._SMALL", 0, PLACED),
     "Phrases that are told apart share no box": Rule("solving.solve.told_apart_pairs", lambda query: [], ("two",)),
     "A negation's subject is a whole thing": Rule(
-        "solving.constraints._probability_whole", lambda *_: 1, ("exclusion", "lacks")
+        "solving.constraints._probability_whole", lambda *_: 1, ("exclusion", "negation")
     ),
-    "Hair as proof of no helmet": Rule("language.lexicon.COVERS", {}, ("lacks",)),
-    "The ensemble of templates": Rule("scoring.prompts._TEMPLATES", ("{}",), ("exclusion", "lacks")),
+    "Hair as proof of no helmet": Rule("language.lexicon.COVERS", {}, ("negation",)),
+    "The ensemble of templates": Rule("scoring.prompts._TEMPLATES", ("{}",), ("exclusion", "negation")),
     "Colours compete, in `similarity`": Rule("scoring.zero_shot._COLOUR_PENALTY", 0, ("colour in",), "similarity"),
 }
 
@@ -68,9 +68,9 @@ def without_rules(model: phrasebox.Model) -> phrasebox.Model:
 def changes(rule: Rule, samples: Path, cases: list) -> dict[str, Figure]:
     model, off = phrasebox.load(rule.model), patch(f"phrasebox.{rule.target}", rule.off)
     cases = [case for case in cases if case.kind.startswith(rule.kinds)]
-    right = np.fromiter(judged(model, cases), int)
+    right = np.fromiter(outcomes(model, cases), int)
     with off:
-        figures = by_kind(cases, np.fromiter(judged(model, cases), int) - right)
+        figures = by_kind(cases, np.fromiter(outcomes(model, cases), int) - right)
     if "RefCOCO" in rule.kinds:
         dataset = read_dataset(samples / "refcoco/refcoco", "val")
         usual = run_model(model, dataset, end_to_end=False)

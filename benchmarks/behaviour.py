@@ -67,7 +67,7 @@ def safety_photos(samples: Path, tuning: bool) -> list[Boxed]:
     return read_boxed(folder / f"annotations/{'train50' if tuning else 'val'}.json", folder / "images")[0]
 
 
-def judged(model: phrasebox.Model, cases: Sequence[Case]) -> Iterator[bool]:
+def outcomes(model: phrasebox.Model, cases: Sequence[Case]) -> Iterator[bool]:
     for picture, group in itertools.groupby(cases, lambda case: case.picture):
         scene = model.encode(picture.source, cache=True)
         for case in group:
@@ -120,7 +120,7 @@ def main() -> None:
         phrasebox.load(arguments.model),
         all_cases(arguments.samples, arguments.tuning, arguments.share, arguments.any_crops),
     )
-    right = list(judged(model, cases))
+    right = list(outcomes(model, cases))
     print("| Kind | Cases | Right |\n|---|---|---|")
     for kind, figure in by_kind(cases, right).items():
         print(f"| {kind} | {figure.count} | {figure} |")

@@ -75,7 +75,7 @@ def condition_cases(dataset: Dataset) -> tuple[list[Path], list[Case]]:
         both = centres[first].keys() & centres[second].keys()
         if first < second:
             found["A and B"][f"{one(first)} and {one(second)}"] = both
-        if len(both) >= max(_LEAST_ANSWERS, len(centres[first]) / 4):  # Or the denial would hardly matter.
+        if len(both) >= max(_LEAST_ANSWERS, len(centres[first]) / 4):  # Or the negation would hardly matter.
             found["A but no B"][f"{one(first)} but no {second}"] = centres[first].keys() - both
         found["A left of B"][f"{one(first)} to the left of {one(second)}"] = {
             photo for photo in both if min(centres[first][photo]) < max(centres[second][photo])

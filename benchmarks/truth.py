@@ -20,7 +20,7 @@ PARTS = {
     "verbs": relations.verbs,
     "other-photos": relations.other_photos,
     "apart-photos": relations.apart_photos,
-    "rivals": relations.among_rivals,
+    "distractors": relations.among_distractors,
     "detect": detection.people_and_counts,
     "general": detection.general_words,
     "left-out": detection.left_out,

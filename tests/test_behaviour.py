@@ -30,8 +30,8 @@ FLOORS = {
     "two things, one box": (52.4, 42),
     "names with a link word": (50, 40),
     "ordinals in photos": (100, 83),
-    "lacks, no wearer boxed": (87.5, 82),
-    "lacks, found": (33.3, 25),
+    "negation, no wearer boxed": (87.5, 82),
+    "negation, found": (33.3, 25),
     "colour picks the wearer": (93.3, 83),
     "colour in classes": (76.7, 66),
     "names with and": (98, 97),
@@ -63,7 +63,7 @@ def figures(model, samples):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(behaviour, "recognisable", recorded_crops)
         cases = behaviour.all_cases(samples, share=0.15)
-    return behaviour.by_kind(cases, list(behaviour.judged(model, cases)))
+    return behaviour.by_kind(cases, list(behaviour.outcomes(model, cases)))
 
 
 def test_every_kind_has_a_floor(figures):

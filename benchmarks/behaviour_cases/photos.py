@@ -155,8 +155,8 @@ def lacks(photos: list[Boxed], rng: np.random.Generator) -> Iterator[Case]:
             for wording in pick(rng, wordings.LACKS, 4):
                 (thing,) = pick(rng, spellings, 1)
                 text = wording.format(thing=thing, Thing=thing.title())
-                yield Case("lacks, no wearer boxed", photo.picture, text, _avoids(worn_xyxy), is_class=True)
-                yield from (Case("lacks, found", photo.picture, text, _covers(box), True) for box in bare_xyxy)
+                yield Case("negation, no wearer boxed", photo.picture, text, _avoids(worn_xyxy), is_class=True)
+                yield from (Case("negation, found", photo.picture, text, _covers(box), True) for box in bare_xyxy)
 
 
 def is_on(found_xyxy: np.ndarray, worn_xyxy: np.ndarray) -> np.ndarray:

@@ -156,7 +156,7 @@ def apart_photos(photos: Photos) -> Rows:
     yield "A sentence scores higher where it is true than where the two things lie apart", share(wins)
 
 
-def among_rivals(photos: Photos) -> Rows:
+def among_distractors(photos: Photos) -> Rows:
     """The same weights, with no hand-set rule, given each caption with its relations and without them."""
     model = without_rules(load(photos.model_name, threads=1))
     gains = []
@@ -177,4 +177,4 @@ def among_rivals(photos: Photos) -> Rows:
                 for index, truth_xyxy in contested.items():
                     first, second = (iou(np.array(result.phrases[index].box), truth_xyxy) >= 0.5 for result in results)
                     gains.append((int(first) - int(second), example.photo_id))
-    yield "Phrases with a rival of their type: paired gain from relations", share(gains)
+    yield "Phrases with a distractor of their type: paired gain from relations", share(gains)

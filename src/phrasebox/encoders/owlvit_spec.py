@@ -23,7 +23,8 @@ BY_SPEED = {
     "fast": Speed(((12, 8), (11, 9), (10, 10)), int8=True),
 }
 
-# From scripts/calibrate_zero_shot.py. Each turns a logit into the probability that...
+# scripts/calibrate_zero_shot.py fits these. Blurring's threshold and stored class heads depend on the third.
+# Each turns a logit into the probability that...
 PHRASE_PRESENT = Platt(1.457, 5.2562)  # a caption's phrase is in the photo, from its best region's logit;
 PHRASE_BOX_RIGHT = Platt(0.426, 2.1572)  # that region is the phrase's box;
 INSTANCE_RIGHT = Platt(1.89, 2.51)  # a region that NMS keeps is an instance of a class.
