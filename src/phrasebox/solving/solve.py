@@ -41,7 +41,10 @@ class Prior(NamedTuple):
 def solve(
     query: Query, scorer: Scorer, thresholds: Sequence[float], prior: Prior | None = None, top_k: int = 1
 ) -> list[Estimate]:
-    """`thresholds` has each entity's least presence, which for a class is also the least score of an instance."""
+    """The prior answers first. What it leaves open is found, constrained and selected, and then told apart.
+
+    `thresholds` has each entity's least presence, which for a class is also the least score of an instance.
+    """
     asked, pairs, estimates = dict(enumerate(query.entities)), told_apart_pairs(query), {}
     if prior and query.entities:
         asked = {index: rest for index, entity in asked.items() if (rest := _beyond_prior(entity))}
