@@ -14,6 +14,8 @@ from tests.support.helpers import EXAMPLES, THREE_PLACES, example, pasted, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+# Parallel workers have a core each. With more threads they would spin against each other.
+THREADS = 1 if "PYTEST_XDIST_WORKER" in os.environ else None
 
 MARKER_OF_FIXTURE = {
     "model": "weights",
@@ -77,12 +79,12 @@ def no_unmarked_weights(request):
 
 @pytest.fixture(scope="session")
 def model():
-    return phrasebox.load()
+    return phrasebox.load(threads=THREADS)
 
 
 @pytest.fixture(scope="session")
 def similarity():
-    return phrasebox.load("similarity")
+    return phrasebox.load("similarity", threads=THREADS)
 
 
 @pytest.fixture(scope="session", params=["model", "similarity"])
