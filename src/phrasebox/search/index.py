@@ -28,6 +28,7 @@ from phrasebox.search.targets import ClassTarget, Target, TextTarget
 from phrasebox.search.weights import Weights
 from phrasebox.solving.claims import wanted_groups
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.grounding import DECIMALS
 from phrasebox.values.probability import sigmoid
 from phrasebox.values.query import Query
 
@@ -92,7 +93,7 @@ class Index:
 
             best = best_photos(target, self._blocks(store), store, top, least_logit, exhaustive, is_current)
             for logit, photo_id in best:
-                name, score = store.name(photo_id), round(float(sigmoid(logit)), 4)
+                name, score = store.name(photo_id), round(float(sigmoid(logit)), DECIMALS)
                 grounding, known = target.grounding(store.entries([photo_id])[0], score), store.file(name)
                 hits.append(Hit(name, folder / name, score, grounding, known.digest if known else None))
         notes = [note if hits else "No photo fits. A lower threshold shows those that come nearest."]

@@ -16,11 +16,11 @@ from phrasebox.search.weights import Weights
 from phrasebox.solving.claims import Claim, claims, clarity, unwanted, wanted_groups
 from phrasebox.solving.constraints import find
 from phrasebox.solving.match import relation_scores
-from phrasebox.solving.results import DECIMALS, build_result
+from phrasebox.solving.results import build_result
 from phrasebox.solving.scorer import Scorer
 from phrasebox.solving.solve import solve
 from phrasebox.values.classes import ObjectClass, examples_of
-from phrasebox.values.grounding import Grounding
+from phrasebox.values.grounding import DECIMALS, Grounding
 from phrasebox.values.probability import log_odds
 from phrasebox.values.query import Query
 from phrasebox.values.scene import Scene, scene_without_pixels

@@ -6,13 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from phrasebox.values.boxes import enclosing
-from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, as_scored_boxes
+from phrasebox.values.grounding import DECIMALS, Grounding, Phrase, ScoredBox, as_scored_boxes
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Query
 from phrasebox.values.scene import Scene, layers_of
-
-DECIMALS = 4
-"""Of every probability in a result."""
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ import numpy as np
 from phrasebox.language import lexicon
 from phrasebox.solving.constraints import UNMET, Constrained, find, given_presence, pair_probabilities, referents
 from phrasebox.solving.exclusion import loser_of, one_class_each, told_apart_pairs
-from phrasebox.solving.results import DECIMALS, Estimate
+from phrasebox.solving.results import Estimate
 from phrasebox.solving.scorer import Scorer
 from phrasebox.solving.spatial import SIDES
 from phrasebox.values.boxes import iou
+from phrasebox.values.grounding import DECIMALS
 from phrasebox.values.instances import Instances
 from phrasebox.values.nms import NEAR_DUPLICATE, SAME_THING, nms
 from phrasebox.values.query import Entity, Quantifier, Query

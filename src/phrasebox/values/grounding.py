@@ -19,6 +19,8 @@ from phrasebox.values.photo import Photo
 from phrasebox.values.query import Relation, Span
 
 FORMAT_VERSION = 1
+DECIMALS = 4
+"""Of every probability in a result."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,9 @@ class ScoredBox:
 
 
 def as_scored_boxes(instances: Instances) -> tuple[ScoredBox, ...]:
-    """Instances in pixels as a result holds them: to a tenth of a pixel, and scores to four places."""
+    """Instances in pixels as a result holds them: to a tenth of a pixel, with rounded scores."""
     pairs = zip(instances.boxes_xyxy.round(1), instances.scores, strict=True)
-    return tuple(ScoredBox(as_box(box), round(float(score), 4)) for box, score in pairs)
+    return tuple(ScoredBox(as_box(box), round(float(score), DECIMALS)) for box, score in pairs)
 
 
 def as_instances(boxes: Sequence[ScoredBox]) -> Instances:
