@@ -19,7 +19,7 @@ from transformers import AutoModel, AutoTokenizer, OwlViTForObjectDetection, Sam
 from phrasebox.encoders.dinov2 import DINOV2
 from phrasebox.encoders.owlvit import tower_inputs
 from phrasebox.encoders.sam import SAM
-from phrasebox.encoders.siglip import SIGLIP, patches_of
+from phrasebox.encoders.siglip import patches_of
 from phrasebox.errors import check_choice
 from phrasebox.files import ASSETS
 from phrasebox.networks.export import export_graph
@@ -28,10 +28,12 @@ from phrasebox.networks.pretrained import (
     OwlImageTower,
     OwlTextTower,
     SiglipImageTower,
+    SiglipPooling,
     SiglipTextTower,
     WordTower,
 )
 from phrasebox.networks.sam import SamImageTower, SamMaskDecoder
+from phrasebox.runtime.hub import SIGLIP
 from phrasebox.values.photo import open_photo
 
 GRAPHS = ASSETS / "graphs"
@@ -108,12 +110,13 @@ def siglip() -> None:
     hub = AutoModel.from_pretrained(SIGLIP.name).requires_grad_(False)
     tokens = AutoTokenizer.from_pretrained(SIGLIP.name)(TEXTS, padding="max_length", max_length=64).input_ids
     words = hub.text_model.embeddings.token_embedding(torch.tensor(tokens)).numpy()
-    for name, tower, input_name, inputs in (
-        ("siglip-image", SiglipImageTower(hub), "patches", [patches_of(photo.decode()) for photo in PHOTOS]),
-        ("siglip-text", SiglipTextTower(hub), "words", words),
-    ):
-        write_graph(name, tower, {input_name: torch.tensor(inputs[0])}, ["embedding"])
-        write_peaks(name, tower, "encoder.layers", ([one] for one in inputs))
+    patches = [patches_of(photo.pixels((224, 224))) for photo in PHOTOS]
+    write_graph("siglip-image", SiglipImageTower(hub), {"patches": torch.tensor(patches[0])}, ["logits", "values"])
+    write_peaks("siglip-image", SiglipImageTower(hub), "encoder.layers", ([one] for one in patches))
+    layer = {"logits": torch.zeros(196, 12), "values": torch.zeros(196, 768), "coverage": torch.ones(3, 196)}
+    write_graph("siglip-pooling", SiglipPooling(hub), layer, ["embeddings"], coverage="B", embeddings="B")
+    write_graph("siglip-text", SiglipTextTower(hub), {"words": torch.tensor(words[0])}, ["embedding"])
+    write_peaks("siglip-text", SiglipTextTower(hub), "encoder.layers", ([one] for one in words))
 
 
 if __name__ == "__main__":

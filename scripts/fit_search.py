@@ -22,7 +22,7 @@ from phrasebox.datasets.formats import read_dataset
 from phrasebox.encoders.siglip import CAPTION_FITS, SentenceTower
 from phrasebox.runtime.session import Compute
 from phrasebox.search import weights
-from phrasebox.search.parsing import affirmed_text, detail, read_search
+from phrasebox.search.parsing import detail, read_search, text_to_embed
 from phrasebox.search.store import open_store
 from phrasebox.search.targets import scene_of_entry
 from phrasebox.solving.claims import Claim, claims, wanted_groups
@@ -55,7 +55,7 @@ def checked(index: Path, cases: list[Case], nearest: int | None = None) -> list[
         query = read_search(case.text, model)
         if detail(query, model) == math.inf:
             continue
-        siglip_logits = CAPTION_FITS.logits(embeddings @ sentences.encode([affirmed_text(query)])[0])
+        siglip_logits = CAPTION_FITS.logits(embeddings @ sentences.encode([text_to_embed(query)])[0])
         chosen = np.argsort(-siglip_logits)[:nearest]
         features = np.zeros((len(chosen), len(_NAMES)))
         features[:, 0], features[:, 1], features[:, 2] = 1, len(wanted_groups(query)), siglip_logits[chosen]

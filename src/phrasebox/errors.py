@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 _EXTRAS = {
     "train": ("torch", "transformers", "accelerate", "matplotlib"),
+    "ocr": ("rapidocr", "rapidfuzz"),
     "ray": ("ray", "pyarrow"),
     "serve": ("fastapi", "fastapi_offline", "python_multipart", "uvicorn"),
 }
@@ -35,6 +36,14 @@ def check_choice(what: str, value: object, choices: Collection[str]) -> None:
         raise PhraseboxError(f"unknown {what} {value!r}: choose from {', '.join(choices)}")
 
 
+def has_extra(extra: str) -> bool:
+    return all(map(find_spec, _EXTRAS[extra]))
+
+
+def how_to_install(extra: str, job: str) -> str:
+    return f"{job} needs the {extra} extra: in phrasebox's folder, run pip install '.[{extra}]'"
+
+
 def require_extra(extra: str, job: str) -> None:
-    if not all(map(find_spec, _EXTRAS[extra])):
-        raise SetupError(f"{job} needs the {extra} extra: in phrasebox's folder, run pip install '.[{extra}]'")
+    if not has_extra(extra):
+        raise SetupError(how_to_install(extra, job))

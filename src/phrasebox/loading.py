@@ -12,8 +12,10 @@ from pathlib import Path
 import msgspec
 
 from phrasebox.encoders.dinov2 import Dinov2
+from phrasebox.encoders.ocr import TextReader
 from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.encoders.regions import Regions, regions_of
+from phrasebox.encoders.siglip import ImageTower, SentenceTower
 from phrasebox.encoders.source import SPEEDS, RegionSource
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import ASSETS, read_bytes, read_json, reading
@@ -39,10 +41,11 @@ from phrasebox.scoring.class_head import ClassHead
 from phrasebox.scoring.few_shot.folder import TaughtFolder, find_taught
 from phrasebox.scoring.few_shot.scorer import FewShot
 from phrasebox.scoring.heads import Heads, HeadsScorer
+from phrasebox.scoring.verification import Embeddings, Siglip
 from phrasebox.scoring.zero_shot import ZeroShotScorer
 from phrasebox.upgrade import RETIRED_MODEL, upgraded_decision, warn_of_retired_model
 from phrasebox.values.classes import ObjectClass
-from phrasebox.values.scene import Scene
+from phrasebox.values.scene import Scene, layers_of
 
 SHIPPED = ASSETS / "models"
 DEFAULT_MODEL = "graph"
@@ -81,20 +84,32 @@ def open_model(model: PathLike, speed: str, compute: Compute, phrases: PathLike 
         finder()
     if few_shot.base == Similarity.name:
         source = OwlVit(speed, compute)
-        scorer = _of_scenes(partial(ZeroShotScorer, source))
-        opened = Model(name=Similarity.name, encoder=source, scorer=scorer, finder=finder, grounder=Similarity())
+        opened = Model(
+            name=Similarity.name,
+            encoder=source,
+            scorer=lambda scene: ZeroShotScorer(source, regions_of(scene)),
+            finder=finder,
+            grounder=Similarity(),
+        )
     else:
         folder = ModelFolder.open(_model_path(few_shot.base), context_graph.KIND, aligned.KIND)
-        opened = _trained(folder, open_source(folder, speed, compute), compute, finder, words)
+        opened = _trained(folder, speed, compute, finder, words)
     name = taught.name if taught else opened.name
-    return replace(opened, name=name, few_shot=few_shot, segmenter=segmenter_opener(speed, compute))
+    return replace(
+        opened, name=name, few_shot=few_shot, segmenter=segmenter_opener(speed, compute), reader=TextReader(compute)
+    )
 
 
 def _trained(
-    folder: ModelFolder, source: RegionSource, compute: Compute, finder: _OpenFinder, words: Callable[[], WordEncoder]
+    folder: ModelFolder, speed: str, compute: Compute, finder: _OpenFinder, words: Callable[[], WordEncoder]
 ) -> Model:
-    heads = open_heads(folder, lambda texts: words().encode(texts), compute)
-    model = Model(name=folder.name, encoder=source, scorer=_of_scenes(scorer_over(source, heads)), finder=finder)
+    source, heads = (
+        open_source(folder, speed, compute),
+        open_heads(folder, lambda texts: words().encode(texts), compute),
+    )
+    siglip = None if speed == "fast" else Siglip(ImageTower(compute), SentenceTower(compute))
+    model = Model(name=folder.name, encoder=source, scorer=scorer_of_scenes(source, heads, siglip), finder=finder)
+    model.verifies_nouns = speed == "accurate"
     model.familiar_nouns = lambda: heads.rescoring.nouns
     if folder.kind == aligned.KIND:
         model.grounder = aligned.AlignedGrounder.open(folder, source, compute)
@@ -104,13 +119,22 @@ def _trained(
     return model
 
 
-def _of_scenes(scorer: Callable[[Regions], ZeroShotScorer]) -> Callable[[Scene], ZeroShotScorer]:
-    return lambda scene: scorer(regions_of(scene))
+def scorer_of_scenes(source: RegionSource, heads: Heads, siglip: Siglip | None) -> Callable[[Scene], ZeroShotScorer]:
+    def scorer(scene: Scene) -> ZeroShotScorer:
+        layers = layers_of(scene)  # Those of an index's photo have no pixels.
+        embeddings = Embeddings(siglip, layers) if siglip and layers.photo else None
+        return scorer_over(source, heads, embeddings)(regions_of(scene))
+
+    return scorer
 
 
-def scorer_over(source: RegionSource, heads: Heads) -> Callable[[Regions], ZeroShotScorer]:
+def scorer_over(
+    source: RegionSource, heads: Heads, embeddings: Embeddings | None = None
+) -> Callable[[Regions], ZeroShotScorer]:
     """A ResNet's regions have no embeddings for the heads to read."""
-    return partial(HeadsScorer, heads, source) if source.reads_text else partial(ZeroShotScorer, source)
+    if not source.reads_text:
+        return partial(ZeroShotScorer, source)
+    return partial(HeadsScorer, heads, source, embeddings=embeddings)
 
 
 def open_graph_grounder(
@@ -147,9 +171,9 @@ def open_source(folder: ModelFolder, speed: str, compute: Compute) -> RegionSour
 
 
 def open_heads(folder: ModelFolder | None, words: EncodeWords, compute: Compute) -> Heads:
-    """A model that has none of its own uses the shipped ones."""
-    owner = folder.path if folder and (folder.path / HEADS_FOLDER).is_dir() else SHIPPED / DEFAULT_MODEL
-    return Heads(owner / HEADS_FOLDER, words, compute)
+    """A model uses the shipped ones where it has none of its own."""
+    shipped = SHIPPED / DEFAULT_MODEL / HEADS_FOLDER
+    return Heads(folder.path / HEADS_FOLDER if folder else shipped, words, compute, shipped)
 
 
 def open_finder(words: WordEncoder, compute: Compute) -> FindPhrases:

@@ -11,20 +11,24 @@ from numpy.typing import ArrayLike
 
 from phrasebox import masking
 from phrasebox.encoders.ahead import encode_ahead
+from phrasebox.encoders.ocr import TextReader
 from phrasebox.encoders.source import RegionSource
 from phrasebox.encoders.store import SceneStore
 from phrasebox.encoders.tiles import tiled
-from phrasebox.errors import PhraseboxError
+from phrasebox.errors import PhraseboxError, has_extra, how_to_install
 from phrasebox.grounding.grounder import Grounder
 from phrasebox.language import lexicon
 from phrasebox.language.class_names import class_query, in_words, read_class, read_few_shot_class
+from phrasebox.language.descriptions import with_nouns_described
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import parse_spans, parse_text
+from phrasebox.progress import warn_once
 from phrasebox.runtime.session import Compute
 from phrasebox.scoring.class_head import ClassHead, ClassHeadScorer
 from phrasebox.scoring.few_shot.features import Viewer
 from phrasebox.scoring.few_shot.scorer import FewShot, FewShotScorer
 from phrasebox.scoring.high_recall import HighRecallScorer, phrases_for_all
+from phrasebox.scoring.writing import WritingScorer
 from phrasebox.scoring.zero_shot import over_regions
 from phrasebox.solving.match import match_score, relation_scores
 from phrasebox.solving.results import build_result
@@ -59,6 +63,9 @@ class Model:
     """Gives `solve` its prior for a caption."""
     familiar_nouns: Callable[[], Collection[str]] = lambda: lexicon.COMMON_NOUNS
     """Those on which its Scorer is most reliable."""
+    verifies_nouns: bool = False
+    """A caption's nouns are put to the Scorer as descriptions too."""
+    reader: TextReader = field(default_factory=lambda: TextReader(Compute()))
     few_shot: FewShot = field(default_factory=FewShot)
     class_head: ClassHead = field(default_factory=ClassHead)
     segmenter: masking.OpenSegmenter = field(default_factory=lambda: masking.segmenter_opener("balanced", Compute()))
@@ -127,8 +134,10 @@ class Model:
     def ground_query(
         self, scene: Scene, query: Query, threshold: float | None, top_k: int | None = None, high_recall: bool = False
     ) -> Grounding:
-        scorer, grounder, reads_text = self.scorer(scene), self.grounder, self.encoder.reads_text
-        prior = Prior(partial(grounder.estimate, over_regions(scorer)), grounder.is_final) if grounder else None
+        query = with_nouns_described(query) if self.verifies_nouns else query
+        by_name, grounder, reads_text = self.scorer(scene), self.grounder, self.encoder.reads_text
+        scorer = self._with_writing(by_name, scene, query)
+        prior = Prior(partial(grounder.estimate, over_regions(by_name)), grounder.is_final) if grounder else None
         thresholds = [self.threshold if threshold is None else threshold] * len(query.entities)
         estimates = solve(query, scorer, thresholds, prior, top_k or 1)
         if high_recall and reads_text and (phrases := phrases_for_all(query)):
@@ -139,8 +148,23 @@ class Model:
         relations = relation_scores(query, estimates, scorer)
         match = match_score(query, estimates, relations, scorer if reads_text else None)
         return build_result(
-            self.name, scene, query, estimates, relation_scores=relations, match=match, with_candidates=bool(top_k)
+            self.name,
+            scene,
+            query,
+            estimates,
+            relation_scores=relations,
+            match=match,
+            unchecked=scorer.unchecked,
+            with_candidates=bool(top_k),
         )
+
+    def _with_writing(self, scorer: Scorer, scene: Scene, query: Query) -> Scorer:
+        if not any(entity.writing for entity in query.entities) or not layers_of(scene).photo:
+            return scorer
+        if not has_extra("ocr"):
+            warn_once(how_to_install("ocr", "Reading the writing in a photo"))
+            return scorer
+        return WritingScorer(scorer, lambda: layers_of(scene).get(self.reader))
 
     def detect(
         self,
@@ -165,13 +189,13 @@ class Model:
         check_options(threshold)
         query, scene = self.read_classes(classes), self.encode(photo)
         tile = tile or high_recall or (self.few_shot.needs_tiles(query.entities) and layers_of(scene).photo is not None)
-        scorer = self.class_scorer(scene, tile)
+        scorer = self._with_writing(self.class_scorer(scene, tile), scene, query)
         thresholds = [self.few_shot.threshold(entity.category, threshold) for entity in query.entities]
         if high_recall:
             by_name = over_regions(self.scorer(tiled(scene, self.encoder)))
             scorer = HighRecallScorer(scorer, by_name, threshold, self.class_head.names)
             thresholds = np.where(list(map(scorer.takes, query.entities)), 0, thresholds).tolist()
-        result = build_result(self.name, scene, query, solve(query, scorer, thresholds))
+        result = build_result(self.name, scene, query, solve(query, scorer, thresholds), unchecked=scorer.unchecked)
         if not masks:
             return result
         # A mask's extent beats the detector's box, but a learned box follows the user's own.

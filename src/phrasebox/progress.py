@@ -5,11 +5,13 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 from phrasebox.errors import PhraseboxError, on_item_fault
 
 log = logging.getLogger("phrasebox")
+warn_once = cache(log.warning)
 
 
 def progress(items: Iterable[Any] | None, what: str, *, unit: str, total: int | None = None, initial: int = 0) -> Any:

@@ -1,4 +1,4 @@
-"""What version 0.1 stored, in today's terms. Its class head is in `scoring.class_head`."""
+"""What versions 0.1 and 0.2 stored, in today's terms. The class head of 0.1 is in `scoring.class_head`."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -8,10 +8,12 @@ from phrasebox.grounding import gate
 from phrasebox.progress import log
 
 RETIRED_MODEL, RETIRED_FINGERPRINT = "graph-1", "e26f324ad6005011"
-"""Its default model, which is no longer shipped. Runs record it by the fingerprint, and taught folders by the name."""
+"""The default model of 0.1. Runs record it by the fingerprint, and taught folders by the name."""
+RETIRED_MODELS = {RETIRED_FINGERPRINT: RETIRED_MODEL, "a76947b9803a1ded": "graph-2"}
+"""The default models that are no longer shipped, by their fingerprints."""
 RETIRED_DECISION = {"beta": 0.1, "threshold": 0.45, "presence_slope": 1.1222, "presence_intercept": 0.2591}
 RETIRED_DECISION |= {"score_slope": 0.8358, "score_intercept": -0.0803}
-"""Its calibration, for a checkpoint that was fine-tuning it."""
+"""The calibration of graph-1, for a checkpoint that was fine-tuning it."""
 
 
 def upgraded_decision(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,6 +31,6 @@ def upgraded_decision(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @cache
-def warn_of_retired_model() -> None:
+def warn_of_retired_model(name: str = RETIRED_MODEL) -> None:
     """Once, where the default model takes its place."""
-    log.warning(f"The model {RETIRED_MODEL} is no longer shipped, so this goes on with graph, which finds other boxes")
+    log.warning(f"The model {name} is no longer shipped, so this goes on with graph, which finds other boxes")

@@ -64,7 +64,7 @@ def test_a_gpu_build_that_pip_wrote_over_is_named(tmp_path, monkeypatch):
     (tmp_path / "onnxruntime_gpu-1.22.0.dist-info").mkdir()
     monkeypatch.setattr(onnxruntime, "__file__", str(tmp_path / "onnxruntime/__init__.py"))
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
-    monkeypatch.setattr(session, "_warn_once", (warnings := []).append)
+    monkeypatch.setattr(session, "warn_once", (warnings := []).append)
     assert not Compute.choose("cpu").on_gpu and not warnings
     assert not Compute.choose("auto").on_gpu and "replaced onnxruntime-gpu" in warnings[0]
     with pytest.raises(PhraseboxError, match="force-reinstall"):

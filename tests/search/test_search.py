@@ -18,7 +18,7 @@ import phrasebox
 from phrasebox.datasets.photos import is_drawing
 from phrasebox.labelling.rows import open_input
 from phrasebox.search.indexing import add_shards, index_photos
-from phrasebox.search.parsing import affirmed_text, read_search
+from phrasebox.search.parsing import read_search, text_to_embed
 from phrasebox.search.search_words import plain_text
 from phrasebox.search.store import SHARD_PHOTOS, open_store
 from phrasebox.search.worker import IndexSettings
@@ -131,7 +131,7 @@ def test_a_place_is_a_part_of_the_photo(index):
 def test_a_text_is_read_as_a_claim_about_the_whole_photo(model, text, wanted, negated, affirmed):
     query = read_search(text, model)
     assert [[(one.prompt, one.count_range) for one in group] for group in wanted_groups(query)] == wanted
-    assert ([one.prompt for one in unwanted(query)], affirmed_text(query)) == (negated, affirmed)
+    assert ([one.prompt for one in unwanted(query)], text_to_embed(query)) == (negated, affirmed)
 
 
 WORDS = "a no two 3 3+ 0 or to and but -cat dogs photos of at least more than over only not without one in it ,".split()

@@ -10,6 +10,7 @@ from phrasebox.cli import one_photo, options
 from phrasebox.cli.one_photo import BOX_HEADING, Images, box_cell, photo_path
 from phrasebox.cli.terminal import printable, table
 from phrasebox.encoders.dinov2 import Dinov2
+from phrasebox.encoders.siglip import ImageTower, SentenceTower
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import cache_folder
 from phrasebox.language.checks import check_caption
@@ -74,14 +75,13 @@ def ground(
 @options.flag("--teach", help="Also the model that examples and `teach` need.")
 def download(model: str, speed: str, device: str, masks: bool, search: bool, teach: bool) -> None:
     """Prepare a model ahead of time, so that it runs offline."""
-    load(model, speed=speed, device=device).ground(photo_path("example:cat"), "a cat", threshold=0, masks=masks)
+    loaded = load(model, speed=speed, device=device)
+    loaded.ground(photo_path("example:cat"), "a sleeping cat", threshold=0, masks=masks)
     if teach or taught_classes(model):
         Dinov2(speed, Compute.choose(device)).encode(open_photo(photo_path("example:cat")))
     if search:
-        from phrasebox.encoders import siglip
-
-        for tower in (siglip.ImageTower, siglip.SentenceTower):
-            tower(Compute.choose(device))
+        ImageTower(Compute.choose(device)).embed_image(open_photo(photo_path("example:cat")).decode())
+        SentenceTower(Compute.choose(device)).encode(["a cat"])
     log.info(f"Ready. To use it on another machine, copy {cache_folder() / 'prepared'}")
 
 
@@ -91,13 +91,18 @@ def _describe(result: Grounding) -> str:
     rows = [("phrase", "type", "presence", "score", BOX_HEADING, "instances")]
     for index, phrase in enumerate(result.phrases):
         name = phrase.text + (" *" if index == result.main and len(result.phrases) > 1 else "")
-        found = ("", "absent", "")
+        found = ("", "excluded" if phrase.excluded else "absent", "")
         if phrase.box:
             found = (f"{phrase.score:.2f}", box_cell(phrase.box), str(len(phrase.instances)))
-        rows.append((name, phrase.type, f"{phrase.presence:.2f}", *found))
+        rows.append((name, phrase.type, "" if phrase.excluded else f"{phrase.presence:.2f}", *found))
     relations = [_describe_relation(link, result) for link in result.relations]
     match = [] if result.match is None else [f"match {result.match:.2f}"]
-    return "\n".join([printable(result.caption), table(rows), *relations, *match])
+    return "\n".join([printable(result.caption), table(rows), *relations, *_unchecked(result), *match])
+
+
+def _unchecked(result: Grounding) -> list[str]:
+    words = dict.fromkeys(word for phrase in result.phrases for word in phrase.unchecked)
+    return [printable(f"not checked: {', '.join(words)}")] if words else []
 
 
 def _describe_relation(link: Relation, result: Grounding) -> str:
@@ -193,4 +198,4 @@ def _instance_table(result: Grounding) -> str:
     for phrase in result.phrases:
         found = [(phrase.text, f"{instance.score:.2f}", box_cell(instance.box)) for instance in phrase.instances]
         rows += found or [(phrase.text, "", "absent")]
-    return table(rows)
+    return "\n".join([table(rows), *_unchecked(result)])

@@ -127,7 +127,7 @@ def scored_boxes(phrase: Phrase) -> tuple[ScoredBox, ...]:
 
 def _target(phrase: Phrase) -> Target:
     types = (phrase.type,) if phrase.type in PHRASE_TYPES else ()
-    return phrase_target(phrase.span, scored_boxes(phrase), types, absent=phrase.box is None)
+    return phrase_target(phrase.span, scored_boxes(phrase), types, absent=not (phrase.box or phrase.excluded))
 
 
 def without_stale_mask(one: ScoredBox, image: str, left_out: LeftOut) -> ScoredBox:

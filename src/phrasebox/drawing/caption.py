@@ -7,13 +7,13 @@ from itertools import groupby
 from PIL import Image, ImageDraw
 
 from phrasebox.drawing.style import INK, MUTED, PAPER, colour_of, drawable, font_of
-from phrasebox.values.grounding import Grounding
+from phrasebox.values.grounding import Grounding, Phrase
 
 _PLAIN, _NOTE = -1, -2  # In place of a phrase's index: other words of the caption, and our own.
 
 
 def draw_caption(result: Grounding, width: int, text_size: int) -> Image.Image:
-    """Absent phrases are struck through and marked in words, so that colour is not the only sign."""
+    """Absent and excluded phrases are struck through and marked in words, so that colour is not the only sign."""
     font, margin, line_height = font_of(text_size), text_size, round(1.6 * text_size)
     placed, left, line = [], float(margin), 0
     for word in _words(result):
@@ -46,7 +46,7 @@ def _words(result: Grounding) -> Iterator[list[tuple[str, int]]]:
     # Where spans overlap, the shorter shows.
     for index, phrase in sorted(enumerate(result.phrases), key=lambda pair: -len(pair[1].text)):
         owners[slice(*phrase.span)] = [index] * len(phrase.text)
-    absent_ends = {phrase.span[1] for phrase in result.phrases if not phrase.box}
+    notes = {phrase.span[1]: note for phrase in result.phrases if (note := _note(phrase))}
     for match in re.finditer(r"\s+|\S{1,24}", result.caption):
         if match.group().isspace():
             yield [(" ", owners[match.start()])]
@@ -55,6 +55,12 @@ def _words(result: Grounding) -> Iterator[list[tuple[str, int]]]:
         for owner, run in groupby(range(*match.span()), key=owners.__getitem__):
             positions = list(run)
             word.append((drawable(result.caption[positions[0] : positions[-1] + 1]), owner))
-            if positions[-1] + 1 in absent_ends:
-                word.append((" (absent)", _NOTE))
+            if positions[-1] + 1 in notes:
+                word.append((f" ({notes[positions[-1] + 1]})", _NOTE))
         yield word
+
+
+def _note(phrase: Phrase) -> str:
+    if not phrase.box:
+        return "excluded" if phrase.excluded else "absent"
+    return "partly unchecked" if phrase.unchecked else ""

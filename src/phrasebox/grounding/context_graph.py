@@ -14,14 +14,18 @@ from phrasebox.language.word_states import EncodeWords
 from phrasebox.runtime.folder import Run
 from phrasebox.scoring.zero_shot import ZeroShotScorer
 from phrasebox.solving.results import Estimate
+from phrasebox.solving.scorer import Scorer
 from phrasebox.values.boxes import iou, share_inside
 from phrasebox.values.instances import Instances
-from phrasebox.values.nms import NEAR_DUPLICATE, nms
-from phrasebox.values.probability import sigmoid, softmax
+from phrasebox.values.nms import NEAR_DUPLICATE, SAME_THING, nms
+from phrasebox.values.probability import log_odds, sigmoid, softmax
 from phrasebox.values.query import Query
 
 KIND = "graph"
 _MIN_MEMBER_SHARE = 0.45
+_DESCRIPTION_WEIGHT = (
+    2  # Chosen on RefCOCO+ val. It is over 1 since the network is sure even of words that it cannot see.
+)
 _MIN_INSIDE = 0.7  # The share of a member's box that lies in its group's.
 Outputs = Mapping[str, np.ndarray]
 """The network's, by the names that `networks.context_graph.export` gives them."""
@@ -60,14 +64,24 @@ class GraphGrounder:
         for indices, part in parts_of(query):
             photo = scorer.graph_inputs(part.entities)
             outputs = self.run(**photo, **text_inputs([part], self.words, scorer.source.embed))
-            estimates |= dict(zip(indices, decide(outputs, part, self.decision, top_k), strict=True))
+            estimates |= dict(
+                zip(indices, decide(outputs, part, scorer, self.decision, top_k, self.is_final), strict=True)
+            )
         return [estimates[index] for index in range(len(query.entities))]
 
 
-def decide(outputs: Outputs, query: Query, decision: Decision, top_k: int) -> list[Estimate]:
+def decide(
+    outputs: Outputs, query: Query, scorer: Scorer, decision: Decision, top_k: int, is_final: bool = False
+) -> list[Estimate]:
     """From the network's outputs for one caption to an estimate for each phrase."""
-    estimates = []
-    for index, choice in enumerate(choose_candidates(outputs, query, decision.beta)):
+    outputs, estimates = outputs if is_final else with_votes(outputs, query, scorer), []
+    if "presence_logits" in outputs:
+        presences = list(map(decision.presence, outputs["presence_logits"]))
+    else:  # The paper's design on a source that reads no text has no evidence of absence.
+        presences = [1.0] * len(query.entities) if is_final else scorer.presence(query.entities)
+    for index, (choice, presence) in enumerate(
+        zip(choose_candidates(outputs, query, decision.beta), presences, strict=True)
+    ):
         phrase = outputs_of_phrase(outputs, index)
         scores = sigmoid(decision.score_slope * phrase["right_logits"] + decision.score_intercept)
         candidates = Instances(phrase["boxes"], scores)
@@ -75,11 +89,31 @@ def decide(outputs: Outputs, query: Query, decision: Decision, top_k: int) -> li
         if _takes_detectors_box(query, index, phrase, choice, decision):
             detected_xyxy = phrase["proposal_boxes"][:1]
             best = Instances(detected_xyxy, scores[iou(detected_xyxy, candidates.boxes_xyxy).argmax()][None])
-        # A source that reads no text gives no evidence of absence.
-        presence = decision.presence(phrase["presence_logits"]) if "presence_logits" in phrase else 1.0
         instances = _instances(best, phrase, query.entities[index].count)
         estimates.append(Estimate(presence, _ranked(best, candidates, phrase, top_k), instances))
     return estimates
+
+
+def with_votes(outputs: Outputs, query: Query, scorer: Scorer) -> Outputs:
+    """Box voting: each candidate gets the summed probability, and the mean box, of those on the same thing.
+
+    Without it, a thing with three good candidates loses to one with a single fair one. A candidate's
+    probability is first multiplied by the odds that it fits the phrase's descriptions.
+    """
+    boxes_xyxy, logits = outputs["boxes"], outputs["node_logits"] + np.log(sigmoid(outputs["right_logits"]))
+    for row, candidates_xyxy, entity in zip(logits, boxes_xyxy, query.entities, strict=True):
+        for description in entity.descriptions:
+            odds = log_odds(scorer.described(description, candidates_xyxy))
+            row += _DESCRIPTION_WEIGHT * (odds - odds.max())
+    votes = (iou(boxes_xyxy[:, :, None], boxes_xyxy[:, None]) > SAME_THING) | np.eye(logits.shape[1], dtype=bool)
+    votes = votes * (softmax(logits)[:, None] + 1e-30)
+    totals = votes.sum(axis=2, keepdims=True)
+    return {
+        **outputs,
+        "node_logits": np.log(totals[..., 0]),
+        "boxes": (votes / totals) @ boxes_xyxy,
+        "right_logits": (votes / totals * outputs["right_logits"][:, None]).sum(axis=2),
+    }
 
 
 def choose_candidates(outputs: Outputs, query: Query, beta: float) -> list[int]:

@@ -18,8 +18,8 @@ MIN_PHOTOS = 5
 
 
 def applies_to(entity: Entity) -> bool:
-    """The detector knows nothing of groups or places."""
-    return entity.count == 1 and not entity.place_hints
+    """The detector knows nothing of groups, places, states or actions."""
+    return entity.count == 1 and not entity.place_hints and not any(one.words for one in entity.descriptions)
 
 
 def features(

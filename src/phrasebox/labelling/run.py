@@ -21,7 +21,7 @@ from phrasebox.loading import DEFAULT_MODEL, fingerprint
 from phrasebox.model import check_options
 from phrasebox.progress import counted, log, progress
 from phrasebox.runtime.folder import SETTINGS_FILE
-from phrasebox.upgrade import RETIRED_FINGERPRINT, warn_of_retired_model
+from phrasebox.upgrade import RETIRED_MODELS, warn_of_retired_model
 
 FAILURES_FILE = "failed.jsonl"
 _NAMES_SHOWN = 20
@@ -122,8 +122,8 @@ def check_resumable(settings: LabelSettings, before: dict[str, Any], folder: Pat
     """Other settings than `before` are refused, but an upgrade does not end a run."""
     model, version = before.get("model"), before.get(VERSION_KEY)
     now = settings.identity()
-    if model == RETIRED_FINGERPRINT and now["model"] == fingerprint(DEFAULT_MODEL):
-        warn_of_retired_model()
+    if model in RETIRED_MODELS and now["model"] == fingerprint(DEFAULT_MODEL):
+        warn_of_retired_model(RETIRED_MODELS[model])
         now["model"] = model
     if version == _FIRST_VERSION != now[VERSION_KEY] and model == _first_fingerprint(Path(settings.model)):
         now["model"] = model

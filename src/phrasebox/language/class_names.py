@@ -13,12 +13,14 @@ from itertools import groupby
 from phrasebox.errors import on_item_fault
 from phrasebox.language import lexicon, name_forms
 from phrasebox.language.checks import check_class
+from phrasebox.language.descriptions import class_descriptions
 from phrasebox.language.entities import is_colour, noun_type, one_of
 from phrasebox.language.inflection import singular
 from phrasebox.language.name_forms import LINKS, Vocabulary
 from phrasebox.language.parser import found_entities, read_query
 from phrasebox.language.places import is_only_place
 from phrasebox.language.words import COMMA, STOP, join_words, split_words
+from phrasebox.language.writing import find_writings
 from phrasebox.progress import counted
 from phrasebox.values.classes import ObjectClass, listed
 from phrasebox.values.query import Constraint, Entity, Link, Quantifier, Query
@@ -61,15 +63,26 @@ def read_class(category: ObjectClass, vocabulary: Vocabulary, is_only_class: boo
 
 
 def read_few_shot_class(category: ObjectClass, vocabulary: Vocabulary) -> Entity:
-    """It is known by its looks, so its name need not be readable. Then it has no prompt."""
+    """It is known by its looks, so its name is not checked word by word, nor need it be readable: then it has no prompt."""
     with on_item_fault():
-        return replace(read_class(category, vocabulary, is_only_class=True), is_few_shot=True)
+        readings = read_class(category, vocabulary, is_only_class=True).readings
+        first, *others = (replace(one, descriptions=(), writing="") for one in readings)
+        return replace(first, synonyms=tuple(others), is_few_shot=True)
     return replace(_readings("thing")[0], prompt="", category=category, is_few_shot=True)
 
 
 def in_words(entity: Entity) -> str:
     """How a class is read: "person, without helmet" for "no-helmet"."""
-    readings = (", ".join([one.prompt, *map(_constraint_in_words, one.constraints)]) for one in entity.readings)
+    readings = (
+        ", ".join(
+            [
+                one.prompt,
+                *[f'that says "{one.writing}"'] * bool(one.writing),
+                *map(_constraint_in_words, one.constraints),
+            ]
+        )
+        for one in entity.readings
+    )
     by_name, category = "; or ".join(dict.fromkeys(readings)), entity.category
     if not entity.is_few_shot:
         return by_name
@@ -84,13 +97,18 @@ def read_literally(name: str) -> Entity:
     words = [word.text for word in split_words(name) if word.text != STOP]
     constraints = tuple(one for one in entity.constraints if one.thing.words != entity.words)
     prompt = join_words(words[: entity.words.stop] if constraints else words)
-    return replace(entity, prompt=prompt, constraints=constraints)
+    return replace(entity, prompt=prompt, constraints=constraints, descriptions=())
 
 
 @lru_cache(maxsize=8192)
 def _readings(name: str) -> tuple[Entity, ...]:
-    entities = (_read(text, _is_surely_link) for text in name_forms.plain_forms(name))
-    return tuple(replace(entity, prompt=name_forms.respelled(entity.prompt)) for entity in entities)
+    writings = [one for one in find_writings(name) if one.is_stated]
+    for writing in writings[::-1]:
+        name = name[: writing.span[0]] + name[writing.span[1] :]
+    written = " ".join(writing.text for writing in writings)
+    read = (_read(text, _is_surely_link) for text in name_forms.plain_forms(name))
+    entities = (replace(entity, prompt=name_forms.respelled(entity.prompt), writing=written) for entity in read)
+    return tuple(replace(entity, descriptions=class_descriptions(entity)) for entity in entities)
 
 
 def _read(text: str, is_link: IsLink) -> Entity:

@@ -14,6 +14,7 @@ from phrasebox.values.query import Constraint, Entity, Link, Relation
 _NEGATING_WORD = re.compile(r"(?:no|non|without)-(.+)|(.+?)-?less|(.+)-free|un-?(.+?)t?ed|un-?(.+?e)d")
 _BARE = {"barefoot": "shoe", "barefooted": "shoe", "bareheaded": "hat", "bare-headed": "hat", "bare-chested": "shirt"}
 _GENERAL_WORDS = {*lexicon.HYPONYMS, "object", "item", "thing"} - {"person"}
+_APART = lexicon.AMOUNTS | lexicon.PICTURE | {"shadow", "reflection", "silhouette", "painting", "statue", "model"}
 _LINK_WORDS = 5  # The longest link that a negation reaches over: "sitting to the left of".
 
 
@@ -27,9 +28,11 @@ class Negation:
     """The thing itself is not asked for. In "not on the sofa" it is: only the relation is negated."""
 
 
-def link_of(predicate: Sequence[str], thing: Entity) -> Link | None:
+def link_of(predicate: Sequence[str], thing: Entity, subject: Entity | None = None) -> Link | None:
     """`predicate` holds the words that lead from the subject to the thing."""
     said = set(predicate)
+    if said == {"of"} and subject and _may_be_a_part(subject, thing):
+        return Link.PART
     if predicate and predicate[-1] in ("of", "to") and (sides := said & {"left", "right"}):
         return Link.LEFT if "left" in sides else Link.RIGHT
     if thing.is_worn or said & (lexicon.HAVING | lexicon.WITHOUT):
@@ -39,13 +42,21 @@ def link_of(predicate: Sequence[str], thing: Entity) -> Link | None:
     return Link.TOUCHES if said & lexicon.TOUCHING else None
 
 
+def _may_be_a_part(subject: Entity, whole: Entity) -> bool:
+    """Not in "the owner of the dog", "the shadow of a tree" or "a pile of leaves"."""
+    is_apart = noun_type(subject.noun) in ("people", "animals", "scene") or singular(subject.noun) in _APART
+    return not is_apart and subject.type != "people" and whole.text.split()[0] in lexicon.DETERMINERS
+
+
 def as_constraint(relation: Relation, entities: Sequence[Entity]) -> Constraint:
     """That a relation holds, without any word that negates it. Boxes bear out most verbs by touching."""
     said = [
         "with" if word in lexicon.WITHOUT else word for word in relation.predicate.split() if word not in lexicon.NOT
     ]
     thing = entities[relation.object]
-    return Constraint(link_of(said, thing) or Link.TOUCHES, thing, wanted=True, predicate=" ".join(said))
+    return Constraint(
+        link_of(said, thing, entities[relation.subject]) or Link.TOUCHES, thing, wanted=True, predicate=" ".join(said)
+    )
 
 
 def find_negations(texts: Sequence[str], entities: Sequence[Entity]) -> dict[int, Negation]:

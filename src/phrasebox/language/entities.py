@@ -85,7 +85,8 @@ def _noun(texts: Sequence[str]) -> str:
         is_amount = singular(named[index - 1]) in lexicon.GROUPS or named[0] in _OF_ALL
         if text == "of" and index + 1 < len(named) and is_amount:
             return _noun(named[index + 1 :])
-        if text in ("of", "in", "on", "with", "without", "at") and named[index - 1] not in lexicon.DETERMINERS:
+        goes_on = named[index - 1] in lexicon.DETERMINERS or (text == "with" and named[index - 1] in lexicon.COLOURS)
+        if text in ("of", "in", "on", "with", "without", "at") and not goes_on:
             named = named[:index]
             break
     while len(named) > 1 and named[-1] in ("left", "right", "middle", "'s") and named[-2] not in lexicon.DETERMINERS:

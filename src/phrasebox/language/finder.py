@@ -6,6 +6,7 @@ import numpy as np
 
 from phrasebox.language import lexicon
 from phrasebox.language.entities import noun_type
+from phrasebox.language.inflection import singular
 from phrasebox.language.places import is_only_place
 from phrasebox.language.word_states import WordEncoder, pad_states
 from phrasebox.language.words import COMMA
@@ -16,6 +17,9 @@ from phrasebox.values.query import PHRASE_TYPES
 KIND = "phrases"
 OUTSIDE, FIRST, INSIDE = range(3)
 _MODIFIERS = (lexicon.COLOURS | lexicon.NAMED_COLOURS, lexicon.MATERIALS)
+_BEFORE_A_PHRASE = lexicon.PREPOSITIONS | lexicon.CONJUNCTIONS | lexicon.AUXILIARIES | lexicon.RELATIVE_PRONOUNS
+_NO_PARTS = lexicon.AMOUNTS.union(lexicon.NUMBERS, lexicon.PREPOSITIONS, lexicon.PAST_PARTICIPLES)
+_EDGES = "side corner end edge foot base midst surface bank shore".split()  # After a preposition they only say where.
 _PERSONS = ("man", "woman", "guy", "lady", "girl", "boy", "kid", "person", "dude")
 
 
@@ -64,7 +68,7 @@ def decode_phrases(texts: tuple[str, ...], tag_logits: np.ndarray) -> list[range
     trimmed = [words for words in (_trim(texts, words) for words in phrases) if words]
     trimmed = _with_modifiers_joined(texts, trimmed)
     things = [words for words in trimmed if not is_only_place(texts[words.start : words.stop])]
-    things = [words for words in things if not _is_the_photo(texts, words)]
+    things = [words for words in things if not _is_the_photo(texts, words) and not _is_only_grammar(texts, words)]
     # In "find the second from the left" the place is all that names the thing.
     return (
         things
@@ -81,14 +85,47 @@ def _with_closed_words(texts: tuple[str, ...], tags: list[int]) -> list[int]:
             tags[position] = OUTSIDE  # One thing may be "a hat or a cap", but who is without them lacks two.
         elif text in ("everybody", "everyone") or (text == "who" and position == 0):
             tags[position] = FIRST
+        elif text == "of" and position + 1 < len(texts):
+            _tag_around_of(texts, tags, position)
     return tags
 
 
+def _tag_around_of(texts: tuple[str, ...], tags: list[int], position: int) -> None:
+    """ "The handle of the cup" names two things, and "a drawing of a cup" one. The tagger's data has few of either."""
+    start = position
+    while start > 0 and texts[start - 1] not in _BEFORE_A_PHRASE and texts[start] not in lexicon.DETERMINERS:
+        start -= 1
+    head, has_determiner = singular(texts[position - 1]), texts[start] in lexicon.DETERMINERS
+    if head in lexicon.DEPICTIONS and _opens_with_the_photo(texts[:position]):
+        tags[: position + 2] = [OUTSIDE] * (position + 1) + [FIRST]
+    elif texts[position + 1] in lexicon.DETERMINERS and start < position and (has_determiner or start == 0):
+        is_after_preposition = start > 0 and texts[start - 1] in lexicon.PREPOSITIONS
+        if head in lexicon.PLACING or head in ("inside", "outside"):  # "The top of the cup" is one phrase.
+            is_named = texts[start] == "the" and head not in ("left", "right", *lexicon.ORDINALS)
+            if is_named and not is_after_preposition:
+                tags[start : position + 2] = [FIRST, *[INSIDE] * (position - start + 1)]
+        elif head not in _NO_PARTS and not (head in _EDGES and is_after_preposition):
+            tags[start : position + 2] = [FIRST, *[INSIDE] * (position - start - 1), OUTSIDE, FIRST]
+
+
+def _opens_with_the_photo(texts: tuple[str, ...]) -> bool:
+    """True for "a blurry photo" and "this is a close up", but not for "the photo" or "a man with a photo"."""
+    said = texts[2:] if texts[:2] in (("this", "is"), ("it", "is"), ("here", "is")) else texts
+    is_one_phrase = (_BEFORE_A_PHRASE - {"and", "up", COMMA}).isdisjoint(said) and lexicon.ARTICLES.isdisjoint(said[1:])
+    return is_one_phrase and said[:1] != ("the",) and (said[-1:] != ("up",) or said[-2:-1] == ("close",))
+
+
+def _is_only_grammar(texts: tuple[str, ...], words: range) -> bool:
+    return (lexicon.PREPOSITIONS | lexicon.CONJUNCTIONS | lexicon.AUXILIARIES).issuperset(
+        texts[words.start : words.stop]
+    )
+
+
 def _with_modifiers_joined(texts: tuple[str, ...], phrases: list[range]) -> list[range]:
-    """In "a black and white dog" and "a glass and steel tower", the first colour or material is no thing."""
+    """In "a white with red bus" and "a glass and steel tower", the first colour or material is no thing."""
     joined: list[range] = []
     for words in phrases:
-        if joined and texts[joined[-1].stop : words.start] == ("and",) and len(words) > 1:
+        if joined and texts[joined[-1].stop : words.start] in (("and",), ("with",)) and len(words) > 1:
             first = {texts[index] for index in joined[-1]} - lexicon.DETERMINERS
             # In "a man in black and white shoes" either reading is fair, so the finder's stands.
             is_worn = texts[: joined[-1].start][-1:] in (("in",), ("wearing",))

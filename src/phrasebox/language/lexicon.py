@@ -117,6 +117,35 @@ PLACE_NAMES = tuple(dict.fromkeys(PLACES.values()))
 PLACING = frozenset(PLACES) | frozenset(ORDINALS) | {"last"}
 PICTURE = _set("picture photo photograph image frame screen pic img shot scene")
 PLACE_FILLERS = _set("the far very most side hand corner of from to end row column") | PICTURE
+GRAMMAR = DETERMINERS.union(
+    *(CONJUNCTIONS, RELATIVE_PRONOUNS, AUXILIARIES, FILLERS, PREPOSITIONS, PLACING, PLACE_FILLERS, NOT, WITHOUT),
+    ("except", "excluding", "has", "have"),
+)
+# They say nothing that a photo could show.
+EMPTY_WORDS = _set(
+    """i me you we us here what how if any every only too well again else either itself himself herself themselves even
+    really quite somewhere currently nearby seen shown show shows showing visible pictured depicted displayed appear
+    appears located situated placed positioned present found find locate detect box mark highlight select identify
+    label outline point spot give get tell want need see could would should may might must had missing counting starting
+    going way part number view views close-up closeup"""
+)
+OPINIONS = _set(
+    "adorable amazing beautiful cool cute delicious good gorgeous great interesting lovely nice pretty tasty"
+)
+# A caption that opens with one of these and "of" speaks of the photo itself.
+DEPICTIONS = (PICTURE - {"frame", "screen"}) | _set(
+    "view close-up closeup up snapshot portrait drawing sketch illustration cartoon rendering"
+)
+AMOUNTS = GROUPS | SEVERAL | _set("one ones both each any none most rest half piece slice bit kind type sort variety")
+# Events, times and states: they are true of a photo or not, but have no place in it.
+NO_THINGS = _set(
+    """action activity adventure afternoon air attention autumn break ceremony competition concert conference contest
+    conversation dark darkness dawn day daylight daytime demonstration direction disarray distance dusk evening event
+    festival flight formation fun game gathering golf hockey holiday lesson life match meeting mess mid-air midair moment
+    morning motion move night nighttime occasion parade party performance play pose position practice preparation
+    presentation progress protest race rally rest ride rugby run serve session show size soccer speech speed stunt style
+    summer takeoff task tennis time tournament trick trip turn twilight use vacation walk weather wedding winter work"""
+)
 IDIOMS = tuple("jack in the box|toad in the hole|pigs in|pig in|mother in law|father in law|fly by wire".split("|"))
 # Other spellings, and the ones that the detector knows better.
 SPELLINGS = {

@@ -1,7 +1,7 @@
 """From a text to a query. Its phrases come from the phrase finder, the caller or a class's name; the rest is shared."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import pairwise
 
@@ -16,11 +16,13 @@ from phrasebox.language.constraints import (
     link_of,
     negated_constraint,
 )
+from phrasebox.language.descriptions import with_descriptions
 from phrasebox.language.entities import describe, with_prompt
 from phrasebox.language.inflection import is_its_own_plural
 from phrasebox.language.places import loose_words, read_place
 from phrasebox.language.relations import find_relations
 from phrasebox.language.words import STOP, ends_with, sentences, split_words, words_in
+from phrasebox.language.writing import Writing, find_writings, with_writings, without_writings
 from phrasebox.values.grounding import checked_spans
 from phrasebox.values.query import Constraint, Entity, Link, Quantifier, Query, Relation, Word
 
@@ -32,9 +34,19 @@ _DESCRIBING = lexicon.PREPOSITIONS | lexicon.CONJUNCTIONS | lexicon.ARTICLES | l
 def parse_text(caption: str, find: FindPhrases, is_known: Callable[[str], bool] | None = None) -> Query:
     """`is_known` tells a common English word, and lets more kinds of foreign text be refused."""
     check_caption(caption)
-    words = split_words(caption)
+    writings = find_writings(caption)
+    words = without_writings(split_words(caption), writings)
     check_english(words, is_known)
-    return read_query(caption, words, found_entities(words, find))
+    entities = with_writings(found_entities(words, find), writings, words)
+    return read_query(caption, words, [_with_named_writing(entity, writings) for entity in entities])
+
+
+def _with_named_writing(entity: Entity, writings: Sequence[Writing]) -> Entity:
+    """The phrase of "the word Exit" is all of that."""
+    ends = [one.span[1] for one in writings if one.is_named and one.text == entity.writing]
+    return replace(
+        entity, span=(entity.span[0], min((end for end in ends if end > entity.span[1]), default=entity.span[1]))
+    )
 
 
 def parse_spans(caption: str, spans: Iterable[Sequence[int]]) -> Query:
@@ -43,7 +55,11 @@ def parse_spans(caption: str, spans: Iterable[Sequence[int]]) -> Query:
     pairs = checked_spans(caption, spans)
     check_count("phrases", len(pairs), MAX_PHRASES)
     check_count("characters in its spans", sum(end - start for start, end in pairs), MAX_SPANNED)
-    words = split_words(caption)
+    # Writing that the caller has made a phrase of stays one.
+    writings = [
+        one for one in find_writings(caption) if not any(one.span[0] <= start < one.span[1] for start, _ in pairs)
+    ]
+    words = without_writings(split_words(caption), writings)
     check_english(words)
     entities = []
     for start, end in pairs:
@@ -51,9 +67,11 @@ def parse_spans(caption: str, spans: Iterable[Sequence[int]]) -> Query:
         if not touched:
             raise PhraseboxError(f"span ({start}, {end}) holds no word: {caption[start:end]!r}")
         # A span may cut a word, as "bus" in "minibus" does. The phrase is then the part that was asked for.
-        texts = [word.text for word in split_words(caption[start:end])]
+        first, last = words[touched[0]], words[touched[-1]]
+        is_cut = first.start < start or last.end > end
+        texts = [word.text for word in split_words(caption[start:end])] if is_cut else []
         entities.append(describe((start, end), touched, texts or [words[index].text for index in touched]))
-    return read_query(caption, words, entities)
+    return read_query(caption, words, with_writings(entities, writings, words))
 
 
 def found_entities(words: Sequence[Word], find: FindPhrases) -> list[Entity]:
@@ -86,15 +104,27 @@ def read_query(caption: str, words: tuple[Word, ...], entities: Sequence[Entity]
         entities[index] = with_prompt(entity)
     negated = frozenset(link for link in relations if link.object in negations or entities[link.subject].negated)
     for link in relations:
-        if link not in negated and link_of(link.predicate.split(), entities[link.object]):
+        if link not in negated and link_of(link.predicate.split(), entities[link.object], entities[link.subject]):
             constraints[link.subject].append(as_constraint(link, entities))
     for subject, constraint in _negated_constraints(texts, entities, relations, negations):
         constraints[subject].append(constraint)
     if main is not None and entities[main].negated:  # "Not the dog but the cat."
         main = next((index for index, entity in enumerate(entities) if not entity.negated), main)
     passages = find_passages(texts, entities, (negation.words for negation in negations.values()))
-    constrained = (replace(entity, constraints=tuple(constraints[index])) for index, entity in enumerate(entities))
-    return Query(caption, tuple(constrained), main, relations, negated, words, passages)
+    query = with_descriptions(Query(caption, tuple(entities), main, relations, negated, words, passages))
+    return replace(query, entities=_constrained(query.entities, constraints))
+
+
+def _constrained(entities: Sequence[Entity], constraints: Mapping[int, list[Constraint]]) -> tuple[Entity, ...]:
+    """The thing of a constraint has its descriptions too, as in "all but the sleeping cat"."""
+    described = {entity: entity for entity in entities}
+    return tuple(
+        replace(
+            entity,
+            constraints=tuple(replace(one, thing=described.get(one.thing, one.thing)) for one in constraints[index]),
+        )
+        for index, entity in enumerate(entities)
+    )
 
 
 def _in_context(texts: Sequence[str], entity: Entity, in_phrase: set[int]) -> Entity:

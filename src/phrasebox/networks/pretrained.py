@@ -118,19 +118,32 @@ class OwlTextTower(HubLayers):
 
 
 class SiglipImageTower(HubLayers):
-    def forward(self, patches: Tensor) -> Tensor:
-        """The (1, 768) unit embedding of a photo's (196, 3, 16, 16) uint8 RGB patches, counted row by row."""
+    """Up to the pooling head's attention, which `SiglipPooling` finishes for any part of the photo."""
+
+    def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """From (196, 3, 16, 16) uint8 RGB patches, row by row, to attention logits (196, 12) and values (196, 768)."""
         vision = self.hub.vision_model
-        embed, head = vision.embeddings.patch_embedding, vision.head
+        embed, attention = vision.embeddings.patch_embedding, vision.head.attention
         states = functional.linear(patches.flatten(1).float() / 127.5 - 1, embed.weight.flatten(1), embed.bias)
         states = states + vision.embeddings.position_embedding.weight
         states = vision.post_layernorm(clip_layers(vision.encoder.layers, states, attend_fused))
-        projections = zip(head.attention.in_proj_weight.chunk(3), head.attention.in_proj_bias.chunk(3), strict=True)
-        query, key, value = (
+        projections = zip(attention.in_proj_weight.chunk(3), attention.in_proj_bias.chunk(3), strict=True)
+        query, keys, values = (
             functional.linear(given, *projection)
-            for given, projection in zip((head.probe[0], states, states), projections, strict=True)
+            for given, projection in zip((vision.head.probe[0], states, states), projections, strict=True)
         )
-        pooled = head.attention.out_proj(attend(query, key, value, head.attention.num_heads))
+        logits = (query * keys).reshape(-1, attention.num_heads, attention.head_dim).sum(2) * attention.head_dim**-0.5
+        return logits, values
+
+
+class SiglipPooling(HubLayers):
+    def forward(self, logits: Tensor, values: Tensor, coverage: Tensor) -> Tensor:
+        """(B, 768) unit embeddings. Each attends to the patches in proportion to its row of `coverage` (B, 196)."""
+        head = self.hub.vision_model.head
+        heads, width = head.attention.num_heads, head.attention.head_dim
+        weights = coverage * logits.T.softmax(1)[:, None]
+        pooled = weights @ values.reshape(-1, heads, width).transpose(0, 1) / weights.sum(2, keepdim=True)
+        pooled = head.attention.out_proj(pooled.transpose(0, 1).flatten(1))
         return functional.normalize(pooled + head.mlp(head.layernorm(pooled)), dim=-1)
 
 

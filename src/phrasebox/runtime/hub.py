@@ -106,10 +106,24 @@ DINOV2 = HubModel(
     {"model.safetensors": "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"},
 )
 
+SIGLIP = HubModel(
+    "google/siglip2-base-patch16-224",
+    "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    {
+        "model.safetensors": "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+        "tokenizer.json": "cb9140fae3ac5122c972d37adf83e1248471a38147ad76f8215c8872c6fd8322",
+    },
+)
+
 KEY = "encoders"
 """The key in a folder's settings file under which it names its encoders."""
-REGIONS, WORDS, DETAIL = "regions", "words", "detail"
-_IN_USE = {REGIONS: OWLVIT.pinned_name, WORDS: MINILM.pinned_name, DETAIL: DINOV2.pinned_name}
+REGIONS, WORDS, DETAIL, EMBEDDINGS = "regions", "words", "detail", "embeddings"
+_IN_USE = {
+    REGIONS: OWLVIT.pinned_name,
+    WORDS: MINILM.pinned_name,
+    DETAIL: DINOV2.pinned_name,
+    EMBEDDINGS: SIGLIP.pinned_name,
+}
 # Assumed for a stored folder that names no encoders. Do not update these when an encoder is replaced.
 _UNNAMED = {
     REGIONS: "google/owlvit-base-patch32@cbc355fb364588351c5d51c7f74465e8e7ec6f72",

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from weakref import WeakSet
 
@@ -19,7 +19,7 @@ import onnxruntime
 from onnxruntime.capi import onnxruntime_inference_collection
 
 from phrasebox.errors import PhraseboxError, check_choice
-from phrasebox.progress import log
+from phrasebox.progress import warn_once
 
 _CPU = "CPUExecutionProvider"
 _GPU_PROVIDERS = {"cuda": "CUDAExecutionProvider", "directml": "DmlExecutionProvider"}
@@ -29,7 +29,6 @@ MAX_THREADS = 1024
 RUNTIME_VERSION = onnxruntime.__version__
 # DirectML takes one call at a time, even across sessions, and on any GPU two calls would only contend.
 _GPU_LOCK = threading.Lock()
-_warn_once = cache(log.warning)
 
 # The variable comes too late in a program that imported onnxruntime before phrasebox.
 if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
@@ -61,7 +60,7 @@ class Compute:
             reason = _why_no_gpu(device) or f"it needs a GPU, and {_GPU_PACKAGES[device]} for onnxruntime"
             raise PhraseboxError(f"device {device!r} is not available: {reason}")
         for reason in filter(None, map(_why_no_gpu, _GPU_PROVIDERS if device == "auto" else ())):
-            _warn_once(f"Running on the CPU, because {reason}")
+            warn_once(f"Running on the CPU, because {reason}")
         return cls(_CPU, threads, only_cpu=device == "cpu")
 
     @property

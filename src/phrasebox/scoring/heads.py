@@ -1,7 +1,7 @@
-"""The Scorer with three small trained heads over OWL-ViT: for rescoring, for NMS and for relations."""
+"""The Scorer with small trained heads: over OWL-ViT for rescoring, NMS and relations, and over SigLIP 2 for words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,17 +14,18 @@ from phrasebox.language.word_states import EncodeWords
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder, Run
 from phrasebox.runtime.hub import check_encoders
 from phrasebox.runtime.session import Compute
-from phrasebox.scoring import learned_nms, relation_head, rescoring
+from phrasebox.scoring import learned_nms, relation_head, rescoring, verification
 from phrasebox.scoring.prompts import texts_read
 from phrasebox.scoring.rescoring import Rescored
+from phrasebox.scoring.verification import Embeddings
 from phrasebox.scoring.zero_shot import ZeroShotScorer
 from phrasebox.solving.scorer import MIN_SCORE
 from phrasebox.values.instances import Instances
 from phrasebox.values.nms import soft_nms
 from phrasebox.values.probability import Platt, sigmoid
-from phrasebox.values.query import Constraint, Entity
+from phrasebox.values.query import Constraint, Description, Entity
 
-KINDS = (rescoring.KIND, learned_nms.KIND, relation_head.KIND)
+KINDS = (rescoring.KIND, learned_nms.KIND, relation_head.KIND, verification.KIND)
 _HOPELESS_LOGIT = -5  # Under this no instance of a class comes near MIN_SCORE, so NMS need not run.
 
 
@@ -35,6 +36,8 @@ class Heads:
     folder: Path
     words: EncodeWords
     compute: Compute
+    shipped: Path | None = None
+    """Where the heads lie that `folder` lacks."""
 
     def __post_init__(self) -> None:
         """Those of other encoders are refused at once, and not in the middle of a run."""
@@ -59,16 +62,24 @@ class Heads:
             platt = Platt(*map(float, folder.settings["line"]))
         return folder.runner(self.compute.on_cpu()), platt
 
+    @cached_property
+    def verification(self) -> Run:
+        return self._open(verification.KIND).runner(self.compute.on_cpu())
+
     def _open(self, kind: str) -> ModelFolder:
-        return ModelFolder.open(self.folder / kind, kind)
+        is_own = self.shipped is None or (self.folder / kind).exists()
+        return ModelFolder.open((self.folder if is_own else self.shipped or self.folder) / kind, kind)
 
 
 class HeadsScorer(ZeroShotScorer):
     """Its `candidates` stay the detector's own, on which the margins of negations were chosen."""
 
-    def __init__(self, heads: Heads, source: RegionSource, regions: Regions) -> None:
+    def __init__(
+        self, heads: Heads, source: RegionSource, regions: Regions, embeddings: Embeddings | None = None
+    ) -> None:
+        """Without `embeddings`, descriptions are left unchecked."""
         super().__init__(source, regions)
-        self._heads = heads
+        self._heads, self._embeddings = heads, embeddings
         self._rescored: dict[str, Rescored] = {}
 
     def presence(self, entities: Sequence[Entity]) -> list[float]:
@@ -81,6 +92,17 @@ class HeadsScorer(ZeroShotScorer):
         predicates = relation_head.predicate_vectors([one.predicate for one in constraints], self._heads.words)
         ends_xyxy = (np.array([some.boxes_xyxy for some in end]) for end in (subjects, objects))
         return platt.probabilities(run(predicates=predicates, **relation_head.ends(self.regions, *ends_xyxy))["logits"])
+
+    def described(self, description: Description, boxes_xyxy: np.ndarray) -> np.ndarray:
+        if not self._embeddings:
+            return super().described(description, boxes_xyxy)
+        return verification.probabilities(self._heads.verification, self._embeddings, description, boxes_xyxy)
+
+    def unchecked(self, entity: Entity) -> tuple[str, ...]:
+        return super().unchecked(replace(entity, descriptions=()) if self._embeddings else entity)
+
+    def shows(self, text: str) -> float | None:
+        return self._embeddings.caption_probability(text) if self._embeddings else None
 
     def graph_inputs(self, entities: Sequence[Entity]) -> dict[str, np.ndarray]:
         self.source.embed(texts_read(entities))  # In one run of the text tower, which remembers them.

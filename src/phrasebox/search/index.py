@@ -22,7 +22,7 @@ from phrasebox.runtime.session import Compute, Product
 from phrasebox.search.blocks import Block, exact_block, has_faiss, in_runs, open_shard
 from phrasebox.search.hits import Hit, Hits
 from phrasebox.search.listing import is_outdated
-from phrasebox.search.parsing import affirmed_text, check_text, detail, read_search
+from phrasebox.search.parsing import check_text, detail, read_search, text_to_embed
 from phrasebox.search.store import Store, checked_speed, open_store, photo_folder
 from phrasebox.search.targets import ClassTarget, Target, TextTarget
 from phrasebox.search.weights import Weights
@@ -123,7 +123,7 @@ class Index:
         except NotEnglish:
             query = Query(asked)
             note = "The text is not English, so SigLIP 2 alone has ranked the photos, and the hits have no boxes."
-        text = affirmed_text(query)
+        text = text_to_embed(query)
         embedding = self._sentences.encode([text])[0] if text else np.zeros(siglip.WIDTH, np.float32)
         weights = Weights.of(len(wanted_groups(query)), detail(query, self._model), has_text=bool(text))
         return TextTarget(query, embedding, weights, self._model), note

@@ -9,8 +9,9 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.language import lexicon
 from phrasebox.language.checks import check_caption
 from phrasebox.language.constraints import as_constraint
+from phrasebox.language.descriptions import affirmed_text
 from phrasebox.language.inflection import singular
-from phrasebox.language.words import COMMA, join_words
+from phrasebox.language.words import COMMA
 from phrasebox.model import Model
 from phrasebox.scoring.prompts import bare_noun
 from phrasebox.search.search_words import PICTURES, PlainText, Range, plain_text
@@ -19,12 +20,6 @@ from phrasebox.values.query import Constraint, Entity, Link, Quantifier, Query, 
 
 MAX_CHARACTERS = 1000
 _ENGLISH = lexicon.SURELY_ENGLISH | {"a", "an"}
-_NEGATING = lexicon.NOT | lexicon.WITHOUT | {"except", "excluding"}
-_GRAMMAR = (
-    (lexicon.DETERMINERS | lexicon.CONJUNCTIONS | lexicon.RELATIVE_PRONOUNS | lexicon.AUXILIARIES | lexicon.FILLERS)
-    | (lexicon.PREPOSITIONS | lexicon.PLACING | lexicon.PLACE_FILLERS | _NEGATING)
-    | {"has", "have"}
-)
 
 
 def check_text(text: object) -> None:
@@ -64,7 +59,7 @@ def read_search(text: str, model: Model) -> Query:
 def _things_in(entity: Entity, query: Query) -> Iterator[Span]:
     """The phrase finder may take "people or dogs" for one phrase, as it rightly does "a red or blue car"."""
     start, end = entity.span
-    if _GRAMMAR.issuperset(query.texts(entity.words)):  # It may also take a "no" for one.
+    if lexicon.GRAMMAR.issuperset(query.texts(entity.words)):  # It may also take a "no" for one.
         return
     for before, word, after in (query.words[at - 1 : at + 2] for at in entity.words[1:-1]):
         is_choice = word.text in ("or", "nor") and before.text not in lexicon.ATTRIBUTES
@@ -109,7 +104,8 @@ def detail(query: Query, model: Model) -> float:
     loose = [word.text for at, word in enumerate(query.words) if at not in in_phrase]
     vague = sum(entity.type == "scene" or noun not in familiar for entity, noun in nouns.items())
     modifiers = sum(entity.prompt.count(" ") - noun.count(" ") for entity, noun in nouns.items())
-    unchecked = sum(text.isalnum() and text not in _GRAMMAR for text in loose)
+    unchecked = sum(text.isalnum() and text not in lexicon.GRAMMAR for text in loose)
+    unchecked += sum(bool(entity.writing) for entity in query.entities)
     return 2 * (unchecked + vague + max(0, len(nouns) - 2)) + modifiers
 
 
@@ -126,7 +122,7 @@ def _is_about_the_photo(index: int, constraint: Constraint, query: Query) -> boo
     if constraint.link is Link.IS:
         return singular(thing.noun) != singular(subject.noun) and singular(subject.noun) not in lexicon.HYPONYMS
     gap = _gap(query, query.entities.index(thing))
-    if any(text.isalpha() and text not in _GRAMMAR for text in gap):  # "A man not riding a horse."
+    if any(text.isalpha() and text not in lexicon.GRAMMAR for text in gap):  # "A man not riding a horse."
         return False
     is_added = not {"but", "and"}.isdisjoint(gap) or _is_the_photo(index, query)
     can_have = thing.is_worn or (subject.type != "scene" and thing.type not in ("people", "animals", "vehicles"))
@@ -144,18 +140,8 @@ def _count(entity: Entity, plain: PlainText) -> Range | None:
     return (entity.count, entity.count) if is_stated else None
 
 
-def affirmed_text(query: Query) -> str:
-    """For SigLIP 2, to which "no people" means people. It may be empty."""
-    if not query.words:
-        return query.caption
-    negated: set[int] = set()
-    for index, entity in enumerate(query.entities):
-        if entity.negated:
-            gap = _gap(query, index)
-            first = next((at for at, text in enumerate(gap) if text in _NEGATING), len(gap))
-            while first and gap[first - 1] in _GRAMMAR | lexicon.WEARING:
-                first -= 1
-            negated.update(range(entity.words.start - len(gap) + first, entity.words.stop))
-    if negated:
-        return join_words([word.text for at, word in enumerate(query.words) if at not in negated]).strip(" ,")
-    return query.caption[query.words[0].start :]
+def text_to_embed(query: Query) -> str:
+    """For SigLIP 2: as it was typed, unless it negates something. It may be empty."""
+    if any(entity.negated for entity in query.entities):
+        return affirmed_text(query)
+    return query.caption[query.words[0].start if query.words else 0 :]

@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phrasebox.encoders import siglip
-from phrasebox.encoders.siglip import SIGLIP
 from phrasebox.encoders.source import SPEEDS
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import reading
-from phrasebox.runtime.hub import OWLVIT
+from phrasebox.runtime.hub import OWLVIT, SIGLIP
 from phrasebox.scoring import stored
 from phrasebox.sqlite import Schema, opened
 

@@ -66,7 +66,7 @@ class Worker:
         width, height = self._detector.input_size(photo)
         image = photo.decode(min_size=(width * 15 // 16, height * 15 // 16))
         regions = self._detector.encode(replace(photo, content=image))
-        return self._siglip.encode(image), scene_of(photo, self._detector.name, regions)
+        return self._siglip.embed_image(image), scene_of(photo, self._detector.name, regions)
 
 
 def index_on_ray(photos: Iterator[Pending], settings: IndexSettings, address: str) -> Iterator[Done]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from phrasebox.language import lexicon
 from phrasebox.language.inflection import singular
+from phrasebox.solving.descriptions import probabilities_of
 from phrasebox.solving.places import at_place, in_order
 from phrasebox.solving.scorer import MIN_SCORE, Scorer
-from phrasebox.solving.spatial import SIDES, linked
+from phrasebox.solving.spatial import GEOMETRIC, SIDES, linked
 from phrasebox.values.boxes import iou
 from phrasebox.values.instances import Instances
 from phrasebox.values.nms import MAX_INSTANCES, SAME_BOX, SAME_THING, nms
@@ -55,13 +56,14 @@ def find(entities: Sequence[Entity], scorer: Scorer) -> list[Constrained]:
 
 
 def constrain(entity: Entity, things: Instances, scorer: Scorer) -> Constrained:
-    """A thing has to meet all the constraints of one of the entity's names, whichever name found it."""
+    """A thing has to meet all the constraints and descriptions of one of the entity's names, whichever name found it."""
     by_reading, met = [], []
-    for reading in (one for one in entity.readings if one.constraints):
-        scores = surviving = things.scores
+    for reading in (one for one in entity.readings if one.constraints or one.descriptions):
+        scores = surviving = things.scores * probabilities_of(reading, things, scorer)
         for constraint in sorted(reading.constraints, key=lambda one: one.wanted):
             probabilities = probability_met(constraint, things, scorer)
             may_be_missaid = constraint.wanted and entity.quantifier is Quantifier.THE and entity.count == 1
+            may_be_missaid &= constraint.link is not Link.PART
             scores = scores * np.maximum(probabilities, _MISSAID if may_be_missaid else UNMET)
             surviving = surviving * probabilities + 1e-9
             met.append((constraint, float(surviving.max())))
@@ -90,16 +92,17 @@ def probability_met(constraint: Constraint, subjects: Instances, scorer: Scorer)
 
 
 def pair_probabilities(constraint: Constraint, subjects: Instances, objects: Instances, scorer: Scorer) -> np.ndarray:
-    """(len(subjects), len(objects)): that the link holds. Sides and negated links are a matter of geometry alone."""
-    if constraint.link in SIDES or not constraint.wanted:
-        return linked(constraint, subjects, objects.boxes_xyxy)
+    """(len(subjects), len(objects)): that the link holds. Sides, parts and negated links are a matter of geometry alone."""
+    if constraint.link in GEOMETRIC or not constraint.wanted:
+        return linked(constraint, subjects, objects)
     is_other = iou(subjects.boxes_xyxy[:, None], objects.boxes_xyxy) < SAME_BOX
     return scorer.relations([constraint], [subjects], [objects])[0] * is_other
 
 
 def referents(entity: Entity, scorer: Scorer) -> Instances:
-    """The things that an entity's prompt may refer to, given that there is one."""
-    return given_presence(scorer.instances([replace(entity, quantifier=Quantifier.THE)])[0])
+    """The things that an entity's own words may refer to, given that there is one."""
+    (things,) = scorer.instances([replace(entity, quantifier=Quantifier.THE)])
+    return given_presence(things.with_scores(things.scores * probabilities_of(entity, things, scorer)))
 
 
 def given_presence(things: Instances) -> Instances:
@@ -145,7 +148,7 @@ def _probability_without(constraint: Constraint, subjects: Instances, scorer: Sc
     def best_linked(prompt: str) -> np.ndarray:
         found = scorer.candidates(replace(constraint.thing, prompt=prompt))
         found = nms(found[found.scores > sigmoid(_UNSEEN)], SAME_THING, MAX_INSTANCES)
-        is_linked = linked(constraint, subjects, found.boxes_xyxy)
+        is_linked = linked(constraint, subjects, found)
         return np.where(is_linked, log_odds(found.scores), _UNSEEN).max(axis=1, initial=_UNSEEN)
 
     seen = best_linked(constraint.thing.prompt)
@@ -158,6 +161,6 @@ def _probability_without(constraint: Constraint, subjects: Instances, scorer: Sc
 
 def _probability_whole(entity: Entity, things: Instances, scorer: Scorer) -> np.ndarray:
     """That each is a whole thing. A box on a worker's leg has no helmet, and is still no "worker without a helmet"."""
-    whole = referents(replace(entity, synonyms=()), scorer)
+    whole = referents(replace(entity, synonyms=(), descriptions=()), scorer)
     is_same = iou(things.boxes_xyxy[:, None], whole.boxes_xyxy) > SAME_THING
     return np.minimum(1, 2 * (is_same * whole.scores).max(axis=1))

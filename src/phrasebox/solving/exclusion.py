@@ -24,18 +24,26 @@ def one_class_each(
 ) -> list[Instances]:
     """Class-agnostic NMS: where classes would report the same box, its score becomes 0 for all but the best.
 
+    A described class competes only with others of its sort: "open door" with "closed door", but not with "door".
     Two sorts take no part. A class with constraints, since a worker may be a worker without a helmet too; and one
     whose threshold is 0, which asks for every guess, as average precision does.
     """
-    # In the order of their names, so that the list's own order decides no tie.
-    reported = [
-        (index, row)
-        for index, entity in sorted(enumerate(entities), key=lambda pair: pair[1].category.name)
+    taking_part = {
+        index: entity
+        for index, entity in enumerate(entities)
         if entity.quantifier is Quantifier.EVERY and not entity.is_constrained and thresholds[index] > 0
-        for row in np.flatnonzero(found[index].scores >= thresholds[index])
-    ]
+    }
+    for is_described in (False, True):
+        # In the order of their names, so that the list's own order decides no tie.
+        group = [index for index, one in taking_part.items() if bool(one.descriptions or one.writing) == is_described]
+        found = _one_each(found, sorted(group, key=lambda index: entities[index].category.name), thresholds)
+    return list(found)
+
+
+def _one_each(found: Sequence[Instances], group: Sequence[int], thresholds: Sequence[float]) -> Sequence[Instances]:
+    reported = [(index, row) for index in group for row in np.flatnonzero(found[index].scores >= thresholds[index])]
     if len({index for index, _ in reported}) < 2:
-        return list(found)
+        return found
     joined = Instances.joined([found[index][row : row + 1] for index, row in reported])
     kept = set(nms_indices(joined.boxes_xyxy, joined.scores, NEAR_DUPLICATE, len(joined)).tolist())
     scores = [things.scores.copy() for things in found]
@@ -76,7 +84,7 @@ def loser_of(pair: tuple[int, int], estimates: Sequence[Estimate], query: Query,
     Of two with the same prompt it is always the later, since one cup is no evidence of a second.
     """
     first, second = (query.entities[index] for index in pair)
-    if first.prompt == second.prompt:
+    if (first.prompt, first.writing) == (second.prompt, second.writing):
         return max(pair)
     first_xyxy, second_xyxy = (estimates[index].candidates.boxes_xyxy[:1] for index in pair)
     if iou(first_xyxy, second_xyxy) < SAME_BOX:

@@ -1,16 +1,23 @@
 """Whether a caption's relations hold between the boxes that its phrases got, and whether all of it is true."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from phrasebox.language.constraints import as_constraint
+from phrasebox.language.descriptions import affirmed_text, no_things
 from phrasebox.solving.constraints import probability_met, referents
+from phrasebox.solving.descriptions import probability_described
 from phrasebox.solving.places import count_probabilities
 from phrasebox.solving.results import Estimate
 from phrasebox.solving.scorer import Scorer
+from phrasebox.values.probability import log_odds, sigmoid
 from phrasebox.values.query import Entity, Query
 
+_UNCHECKED = 0.5  # The most that a text gets if a word of it was not checked, which is as likely false as true.
+_LEAST_PART, _SUREST = 1e-3, 0.9999
+_PHRASE_WORDS = 3  # So many carry no doubt.
 _UNCOUNTED = 0.25  # How likely a stated number is to leave some out, as "two men" does the passers-by.
 
 
@@ -26,25 +33,76 @@ def relation_scores(query: Query, estimates: Sequence[Estimate], scorer: Scorer)
     return np.where([link in query.negated_relations for link in query.relations], 1 - holds, holds).tolist()
 
 
+class Evidence(NamedTuple):
+    """All that `match` is computed from. scripts/fit_match.py has an array of each."""
+
+    surprisal: float
+    """The sum of -log p over the caption's parts: its things, actions, relations, numbers and negations."""
+    things: int
+    words: int
+    caption_logit: float
+    """Of the whole caption on the whole photo, by an image-text model. NaN where none was asked."""
+
+
+class Calibration(NamedTuple):
+    """The parts give exp(-surprisal / things ** decay - doubt × words), and the caption's logit shifts its log-odds.
+
+    A plain product would make every long caption unlikely, since some of its parts are true and yet not seen. And
+    each word may be false in a way that no part shows. For a lone phrase, `match` is its presence.
+    """
+
+    decay: float
+    doubt: float
+    caption_slope: float
+    caption_intercept: float
+
+    def logits(self, evidence: Evidence) -> np.ndarray:
+        surprisal, things, words, caption_logit = np.array(evidence, dtype=np.float64)
+        by_parts = np.exp(-surprisal / things**self.decay - self.doubt * np.maximum(words - _PHRASE_WORDS, 0))
+        return log_odds(by_parts.clip(max=_SUREST)) + np.nan_to_num(
+            self.caption_slope * caption_logit + self.caption_intercept
+        )
+
+
+CALIBRATION = Calibration(0.83, 0.04, 0.18, 0.4)
+"""From scripts/fit_match.py."""
+
+
 def match_score(
     query: Query, estimates: Sequence[Estimate], relations: Sequence[float], scorer: Scorer | None
 ) -> float:
-    """The probability that the whole text is true: that of its least likely part.
+    """The probability that the whole text is true. `relations` are from `relation_scores`.
 
-    A product would make every long caption unlikely, since each true part has some doubt. `relations` are from
-    `relation_scores`. Without a scorer, negations and numbers are not checked.
+    Without a scorer, nothing is checked but the things and their relations.
     """
-    entities = query.entities
-    parts = [estimate.presence for entity, estimate in zip(entities, estimates, strict=True) if not entity.negated]
-    parts += [
-        score
-        for link, score in zip(query.relations, relations, strict=True)
-        if not (entities[link.subject].negated or entities[link.object].negated)
-    ]
-    if scorer:
-        parts += _negations(query, estimates, scorer)
-        parts += [_number(entity, scorer) for entity in entities if not entity.negated and (entity.count or 0) > 1]
-    return min(parts, default=1.0)
+    if scorer is None:
+        return min([*relations, *(one.presence for one in estimates if one.presence)], default=1.0)
+    match = float(sigmoid(CALIBRATION.logits(evidence_of(query, estimates, relations, scorer))))
+    return min(match, _UNCHECKED) if any(map(scorer.unchecked, query.entities)) else match
+
+
+def evidence_of(query: Query, estimates: Sequence[Estimate], relations: Sequence[float], scorer: Scorer) -> Evidence:
+    left_out = no_things(query) | {index for index, entity in enumerate(query.entities) if entity.negated}
+    things = [pair for index, pair in enumerate(zip(query.entities, estimates, strict=True)) if index not in left_out]
+    parts = [part for entity, estimate in things for part in _parts(entity, estimate, scorer)]
+    links = zip(query.relations, relations, strict=True)
+    parts += [score for link, score in links if left_out.isdisjoint((link.subject, link.object))]
+    parts += _negations(query, estimates, scorer)
+    descriptions = [one for entity in query.entities for one in entity.descriptions]
+    # A lone phrase has been checked on its own box, and the rest of the photo says nothing more of it.
+    says_more = any(len(things) > 1 or not one.is_attribute for one in descriptions)
+    shown = scorer.shows(affirmed_text(query)) if says_more else None
+    words = sum(map(len, query.passages)) if says_more or len(things) > 1 else 0
+    surprisal = -np.log(np.maximum(parts, _LEAST_PART)).sum()
+    return Evidence(surprisal, max(1, len(things)), words, np.nan if shown is None else float(log_odds(shown)))
+
+
+def _parts(entity: Entity, estimate: Estimate, scorer: Scorer) -> Iterator[float]:
+    yield estimate.presence
+    predicates = [one for one in entity.descriptions if not one.is_attribute]
+    yield probability_described(predicates, estimate.instances.or_whole_photo().boxes_xyxy, scorer).max()
+    if (entity.count or 0) > 1:
+        yield _number(entity, scorer)
 
 
 def _negations(query: Query, estimates: Sequence[Estimate], scorer: Scorer) -> Iterator[float]:

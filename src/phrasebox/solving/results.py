@@ -1,6 +1,6 @@
 """From estimates, in fractions of a photo, to the result that a user gets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from phrasebox.values.boxes import enclosing
 from phrasebox.values.grounding import DECIMALS, Grounding, Phrase, ScoredBox, as_scored_boxes
 from phrasebox.values.instances import Instances
-from phrasebox.values.query import Query
+from phrasebox.values.query import Entity, Query
 from phrasebox.values.scene import Scene, layers_of
 
 
@@ -40,6 +40,7 @@ def build_result(
     *,
     relation_scores: Sequence[float] = (),
     match: float | None = None,
+    unchecked: Callable[[Entity], tuple[str, ...]] = lambda _: (),
     with_candidates: bool = False,
 ) -> Grounding:
     def in_pixels(found: Instances) -> tuple[ScoredBox, ...]:
@@ -60,6 +61,8 @@ def build_result(
                 instances=in_pixels(estimate.instances) if estimate.is_present else (),
                 candidates=candidates if with_candidates else None,
                 class_id=entity.category.id,
+                excluded=entity.negated,
+                unchecked=unchecked(entity),
             )
         )
     relations = tuple(

@@ -9,7 +9,7 @@ import numpy as np
 
 from phrasebox.solving.spatial import linked
 from phrasebox.values.instances import Instances
-from phrasebox.values.query import Constraint, Entity, Quantifier
+from phrasebox.values.query import Constraint, Description, Entity, Quantifier
 
 MIN_SCORE = 0.005
 """No instance of a class with a lower score is reported, but for its best one."""
@@ -43,7 +43,19 @@ class Scorer(Protocol):
     ) -> np.ndarray:
         """(E, K, L): that each of E predicates holds between each of its K subjects and each of its L objects."""
         triples = zip(constraints, subjects, objects, strict=True)
-        return np.where([linked(one, some, others.boxes_xyxy) for one, some, others in triples], _LINKED, _UNLINKED)
+        return np.where([linked(one, some, others) for one, some, others in triples], _LINKED, _UNLINKED)
+
+    def described(self, description: Description, boxes_xyxy: np.ndarray) -> np.ndarray:
+        """(B,): that the thing in each box fits the description. It is 1 where the words are `unchecked`."""
+        return np.ones(len(boxes_xyxy))
+
+    def unchecked(self, entity: Entity) -> tuple[str, ...]:
+        """The words of its descriptions and its writing that this Scorer passes over."""
+        return *(word for one in entity.descriptions for word in one.words), *entity.writing.split()
+
+    def shows(self, text: str) -> float | None:
+        """That the text is the whole photo's caption. None where this Scorer cannot tell."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -74,3 +86,12 @@ class ScorerWrapper(Scorer):
         self, constraints: Sequence[Constraint], subjects: Sequence[Instances], objects: Sequence[Instances]
     ) -> np.ndarray:
         return self.base.relations(constraints, subjects, objects)
+
+    def described(self, description: Description, boxes_xyxy: np.ndarray) -> np.ndarray:
+        return self.base.described(description, boxes_xyxy)
+
+    def unchecked(self, entity: Entity) -> tuple[str, ...]:
+        return self.base.unchecked(entity)
+
+    def shows(self, text: str) -> float | None:
+        return self.base.shows(text)

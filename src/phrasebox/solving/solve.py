@@ -9,10 +9,12 @@ import numpy as np
 
 from phrasebox.language import lexicon
 from phrasebox.solving.constraints import UNMET, Constrained, find, given_presence, pair_probabilities, referents
+from phrasebox.solving.descriptions import probability_of_attributes
 from phrasebox.solving.exclusion import loser_of, one_class_each, told_apart_pairs
+from phrasebox.solving.plurals import MEMBER, select_several
 from phrasebox.solving.results import Estimate
 from phrasebox.solving.scorer import Scorer
-from phrasebox.solving.spatial import SIDES
+from phrasebox.solving.spatial import GEOMETRIC
 from phrasebox.values.boxes import iou
 from phrasebox.values.grounding import DECIMALS
 from phrasebox.values.instances import Instances
@@ -20,14 +22,12 @@ from phrasebox.values.nms import NEAR_DUPLICATE, SAME_THING, nms
 from phrasebox.values.query import Entity, Quantifier, Query
 
 # benchmarks/ablations.py measures what these rules are worth.
-_COUNTED_FROM = 3  # A grounder finds a pair well enough. From this stated number on, the Scorer counts.
 _PRIOR_CANDIDATES = 10
 # One thing is chosen by score × (prior + _PRIOR_FLOOR) ** weight, where the prior's own choice has 1. The prior can so
-# outweigh a score 21 times as high; at the weight for sides only 2.8 times, which is less than a wrong side costs.
-_PRIOR_FLOOR, _PRIOR_WEIGHT, _PRIOR_WEIGHT_ON_SIDES = 0.05, 1.0, 1 / 3
+# outweigh a score 101 times as high; at the weight for sides only 3.2 times, which is less than a wrong side costs.
+_PRIOR_FLOOR, _PRIOR_WEIGHT, _PRIOR_WEIGHT_ON_SIDES = 0.01, 1.0, 1 / 4
 # Presence falls in proportion once the probability that any thing is left, or is at the stated rank, is under these.
 _LEFT, _AT_RANK = 1 / 3, 1 / 20
-_MEMBER, _MEMBER_IF_STATED = 0.5, 0.02  # The least score of one of several things, without and with a stated number.
 
 
 class Prior(NamedTuple):
@@ -62,30 +62,34 @@ def solve(
         elif entity.quantifier is Quantifier.SOME:
             estimates[index] = _select_some(entity, things, query, estimates, scorer)
         else:
-            estimates[index] = _select_the(entity, constrained, estimates.get(index), scorer)
+            estimates[index] = _select_the(
+                entity, constrained, None if entity.writing else estimates.get(index), scorer
+            )
 
     solved = list(estimates.values())
     for pair in pairs:
         if (loser := loser_of(pair, solved, query, scorer)) is not None:
             taken_xyxy = solved[sum(pair) - loser].candidates.boxes_xyxy[0]
             solved[loser] = _select_another(query.entities[loser], taken_xyxy, solved[loser], scorer)
-    return [_decided(*each, top_k) for each in zip(query.entities, solved, thresholds, strict=True)]
+    return [_decided(*each, scorer, top_k) for each in zip(query.entities, solved, thresholds, strict=True)]
 
 
 def _beyond_prior(entity: Entity) -> Entity | None:
     """The entity with the constraints that a grounder cannot judge, or None if the grounder's answer stands.
 
     A grounder says how well a box fits some words, "holding a cup" among them. "Third from the left", "every" and
-    "not a dog" are no matter of degree, and need all the things of the category.
+    "not a dog" are no matter of degree, and need all the things of the category. Nor can it count, or read.
     """
-    exact = tuple(one for one in entity.constraints if not one.wanted or one.link in SIDES or entity.is_all)
-    is_counted = entity.is_all or (entity.count or 0) >= _COUNTED_FROM
-    return replace(entity, constraints=exact) if not entity.negated and (exact or is_counted or entity.place) else None
+    exact = tuple(one for one in entity.constraints if not one.wanted or one.link in GEOMETRIC or entity.is_all)
+    is_beyond = entity.count != 1 or entity.place or entity.writing
+    return replace(entity, constraints=exact) if not entity.negated and (exact or is_beyond) else None
 
 
-def _decided(entity: Entity, estimate: Estimate, threshold: float, top_k: int) -> Estimate:
+def _decided(entity: Entity, estimate: Estimate, threshold: float, scorer: Scorer, top_k: int) -> Estimate:
     """Presence is rounded first, so that the figure in the result explains the decision."""
     presence = 0 if entity.negated else estimate.presence
+    if entity.quantifier is Quantifier.THE:
+        presence *= probability_of_attributes(entity, estimate.instances, scorer)
     is_present = len(estimate.instances) > 0 and round(presence, DECIMALS) >= threshold
     return Estimate(presence, estimate.candidates[:top_k], estimate.instances, is_present)
 
@@ -106,7 +110,7 @@ def _select_some(
                 is_linked = pair_probabilities(constraint, estimate.instances, things, scorer).max(axis=0)
                 things = things.with_scores(things.scores * np.maximum(is_linked, UNMET))
     things, (presence,) = given_presence(things).best_first(), scorer.presence([entity])
-    seen = int((things.scores >= _MEMBER).sum())
+    seen = int((things.scores >= MEMBER).sum())
     chosen = things[
         : int(np.clip(seen, *entity.count_range)) if entity.count_range else min(seen, entity.count or seen)
     ]
@@ -123,11 +127,10 @@ def _select_the(entity: Entity, found: Constrained, prior: Estimate | None, scor
         presence = max(presence, *scorer.presence([entity]))
     presence *= min(1, prod(probability for one, probability in found.met if not one.wanted) / _LEFT)
     if entity.count != 1:
-        members = things[things.scores >= (_MEMBER_IF_STATED if entity.count else _MEMBER)].best_first()
-        return replace(prior, presence=presence).with_instances(members[: entity.count])
+        return select_several(entity, things, replace(prior, presence=presence))
     if entity.place and entity.place.rank > 1:  # There is no fifth of three, and a grounder cannot count.
         return _select_one(things, prior, presence * min(1, found.placed / _AT_RANK), weight=0)
-    is_by_side = not entity.place and any(one.link in SIDES for one in entity.constraints)
+    is_by_side = not entity.place and any(one.link in GEOMETRIC for one in entity.constraints)
     return _select_one(things, prior, presence, _PRIOR_WEIGHT_ON_SIDES if is_by_side else _PRIOR_WEIGHT)
 
 

@@ -41,9 +41,10 @@ _SIGNS_OF_A_RUN = (
     f"{PROPOSALS_FOLDER}/{CHECKPOINT_FILE}",
     f"{PROPOSALS_FOLDER}/{SETTINGS_FILE}",
 )
-_FORMAT_VERSION = 2
-# These follow from how captions are read and photos are sampled, which has changed since version 1.
+_FORMAT_VERSION = 3
+# These follow from how captions are read and photos are sampled, which has changed with each version.
 _DERIVED = {"data", "items", "steps"}
+_IMPLIED = {"appraised": False, "presence": True}  # Of the architecture of a version that did not name them.
 
 
 class Checkpoint:
@@ -97,12 +98,14 @@ class Checkpoint:
     def _read_header(self, header: dict[str, Any]) -> None:
         check_version(header["format_version"], _FORMAT_VERSION)
         stored = header["run"]
-        if header["format_version"] == 1 and "appraised" in self._run.get("architecture", ()):
-            stored["architecture"] = {"appraised": False, **stored.get("architecture", {})}
+        is_older = header["format_version"] < _FORMAT_VERSION
+        if is_older and "appraised" in self._run.get("architecture", ()):
+            implied = {key: value for key, value in _IMPLIED.items() if key in self._run["architecture"]}
+            stored["architecture"] = implied | stored.get("architecture", {})
         if "growth" in stored.get("losses", ()):  # The released name.
             stored["losses"]["giou"] = stored["losses"].pop("growth")
         changed = [key for key in self._run | stored if self._run.get(key) != stored.get(key)]
-        if changed and header["format_version"] == 1 and _DERIVED.issuperset(changed):
+        if changed and is_older and _DERIVED.issuperset(changed):
             log.warning(f"{self._path}: from an older phrasebox, so it cannot be checked that the data is the same")
         elif changed:
             raise PhraseboxError(

@@ -73,6 +73,12 @@ class Phrase:
     """Choices for `box`, best first, whatever the threshold. None unless `top_k` was given."""
     class_id: int | None = None
     """In a result of `detect`, the id of the class that this phrase names."""
+    excluded: bool = False
+    """The text rules it out, as it does the cat in "all but the cat". It has no box, though it may be in the photo."""
+    unchecked: tuple[str, ...] = ()
+    """The words about it that were not checked against the photo."""
+    _is_older: bool = field(default=False, repr=False, compare=False)
+    """It was stored without those two, and is written without: an empty `unchecked` would say that all was checked."""
 
     @property
     def mask(self) -> np.ndarray | None:
@@ -90,6 +96,8 @@ class Phrase:
             "box": list(self.box) if self.box else None,
             "instances": [instance.to_dict() for instance in self.instances],
         }
+        if not self._is_older:
+            fields |= {"excluded": self.excluded, "unchecked": list(self.unchecked)}
         if self.candidates is not None:
             fields["candidates"] = [candidate.to_dict() for candidate in self.candidates]
         if self.class_id is not None:
@@ -211,6 +219,8 @@ class _StoredPhrase(msgspec.Struct):
     instances: list[_StoredBox] | None = None
     candidates: list[_StoredBox] | None = None
     class_id: int | None = None
+    excluded: bool = False
+    unchecked: tuple[str, ...] | None = None
 
     def checked(self, caption: str) -> Phrase:
         (span,) = checked_spans(caption, [self.span])
@@ -221,7 +231,13 @@ class _StoredPhrase(msgspec.Struct):
         instances = tuple(one.checked() for one in stored)
         candidates = None if self.candidates is None else tuple(one.checked() for one in self.candidates)
         presence = checked_score(self.presence, default=bool(box))
-        return Phrase(text, span, self.type or "", presence, score, box, instances, candidates, self.class_id)
+        rest = (
+            self.class_id,
+            self.excluded and not box,
+            self.unchecked or (),
+            self.unchecked is None and not self.excluded,
+        )
+        return Phrase(text, span, self.type or "", presence, score, box, instances, candidates, *rest)
 
 
 class _StoredResult(msgspec.Struct):

@@ -55,6 +55,7 @@ class Link(Enum):
     IS = "being"
     HAS = "having"
     """Each such thing goes with one subject, as a hat does and a bench does not."""
+    PART = "part of"
     TOUCHES = "on or by"
     LEFT = "left of"
     RIGHT = "right of"
@@ -72,6 +73,21 @@ class Constraint:
     wanted: bool
     predicate: str = ""
     """The words that link the two, where the constraint is wanted."""
+
+
+@dataclass(frozen=True)
+class Description:
+    """What is said of an entity in words that neither a detector nor geometry can check."""
+
+    words: tuple[str, ...]
+    """Those words: ("broken",) or ("pouring",)."""
+    text: str
+    """The entity with them: "broken plate", "man pouring wine"."""
+    baseline: str
+    """The entity without them: "plate", "man". Empty where the noun itself is in question."""
+    is_attribute: bool = False
+    """It is within the phrase, so a thing that does not fit is not the phrase's thing."""
+    wanted: bool = True
 
 
 @dataclass(frozen=True)
@@ -97,6 +113,9 @@ class Entity:
     prompt: str = ""
     """The words for one instance, which a Scorer looks for: "brown goat". Empty for a class's unreadable name."""
     constraints: tuple[Constraint, ...] = field(default=(), compare=False)
+    descriptions: tuple[Description, ...] = field(default=(), compare=False)
+    writing: str = ""
+    """What is written on it, as the text has it: "Broadway"."""
 
     # Of a class.
     category: ObjectClass = field(default=_NO_CLASS, compare=False)

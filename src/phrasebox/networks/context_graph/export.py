@@ -36,7 +36,7 @@ def export_context_graph(network: ContextGraph) -> bytes:
     names = ("boxes", "node_logits", CONFIDENCE, "proposal_boxes", "proposal_logits", "instance_logits")
     outputs = dict.fromkeys(names, "N")
     outputs |= {"edge_logits": "E"} if architecture.pruning and architecture.object_graph else {}
-    outputs |= {"presence_logits": "N"} if architecture.query_width else {}
+    outputs |= {"presence_logits": "N"} if "presence" in network.additions else {}
 
     def one_photo(given: dict[str, Tensor]) -> list[Tensor]:
         photo = PhotoTensors(*(given[name].float() for name in PhotoTensors._fields))

@@ -34,7 +34,9 @@ class Architecture:
     cues: bool = True
     """Group proposals, hand-made features, hints of place and number, and guided messages."""
     appraised: bool = False
-    """The rescoring head's logits are inputs, and `presence` only corrects that head's."""
+    """The rescoring head's logits are inputs."""
+    presence: bool = True
+    """It has a presence head. Where it is `appraised`, that head adds to the rescoring head's logit."""
     rival_layers: int = 2
     """Of candidate attention."""
     word_dropout: float = 0.15

@@ -33,8 +33,10 @@ function markedCaption({ caption, phrases }) {
   return [...parts, characters.slice(position).join("")];
 }
 
-function finding({ box, instances, presence }) {
-  if (box) return `${instances.length > 1 ? `${instances.length} ` : ""}found · ${percent(presence)} sure`;
+function finding({ box, instances, presence, excluded, unchecked = [] }) {
+  if (excluded) return "excluded by the text";
+  const sure = unchecked.length ? `not checked: ${unchecked.join(" ")}` : `${percent(presence)} sure`;
+  if (box) return `${instances.length > 1 ? `${instances.length} ` : ""}found · ${sure}`;
   return presence < 0.5 ? `absent · ${percent(1 - presence)} sure` : "below the threshold";
 }
 

@@ -6,7 +6,7 @@ export const fails = ({ score }) => typeof score === "number" && score < HOLDS_F
 
 // The result that the server would give.
 export function atThreshold(result, threshold) {
-  const phrases = result.phrases.map((phrase) => (phrase.presence >= threshold ? phrase : { ...phrase, box: null, instances: [] }));
+  const phrases = result.phrases.map((phrase) => (phrase.presence >= threshold && !phrase.excluded ? phrase : { ...phrase, box: null, instances: [] }));
   const rescored = (link) => ("score" in link && !(phrases[link.subject].box && phrases[link.object].box) ? { ...link, score: null } : link);
   return { ...result, phrases, relations: result.relations.map(rescored) };
 }

@@ -8,7 +8,14 @@ import numpy as np
 
 from phrasebox.evaluation.statistics import balanced_weights, fit_logistic, fit_weights
 from phrasebox.grounding import gate
-from phrasebox.grounding.context_graph import Decision, Outputs, choose_candidates, decide, outputs_of_phrase
+from phrasebox.grounding.context_graph import (
+    Decision,
+    Outputs,
+    choose_candidates,
+    decide,
+    outputs_of_phrase,
+    with_votes,
+)
 from phrasebox.language.inflection import singular
 from phrasebox.solving.results import Estimate
 from phrasebox.solving.scorer import Scorer
@@ -33,7 +40,9 @@ class CaptionOutputs:
 
     def estimates(self, decision: Decision) -> list[Estimate]:
         """As the finished model will give them."""
-        prior = Prior(lambda query, top_k: decide(self.outputs, query, decision, top_k), self.is_final)
+        prior = Prior(
+            lambda query, top_k: decide(self.outputs, query, self.scorer, decision, top_k, self.is_final), self.is_final
+        )
         return solve(self.caption.query, self.scorer, [0] * len(self.caption.query.entities), prior)
 
 
@@ -75,10 +84,11 @@ def _fit_gate(answers: Sequence[CaptionOutputs], beta: float, familiar: Mapping[
     features, is_network_right = [], []
     for answer in answers:
         query = answer.caption.query
-        choices = choose_candidates(answer.outputs, query, beta)
+        outputs = with_votes(answer.outputs, query, answer.scorer)
+        choices = choose_candidates(outputs, query, beta)
         for index, (choice, truth) in enumerate(zip(choices, answer.caption.boxes_xyxy, strict=True)):
             if len(truth) and gate.applies_to(query.entities[index]):
-                phrase = outputs_of_phrase(answer.outputs, index)
+                phrase = outputs_of_phrase(outputs, index)
                 fits = iou(np.stack([phrase["boxes"][choice], phrase["proposal_boxes"][0]]), enclosing(truth)) >= 0.5
                 if fits[0] != fits[1]:
                     features.append(gate.features(query, index, phrase, choice, familiar))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import nn
 
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
@@ -17,7 +18,13 @@ from phrasebox.training.checkpoint import load_weights, stored_run
 from phrasebox.training.context_graph.calibration import nouns_boxed_otherwise, outcomes
 from phrasebox.training.context_graph.task import GraphRecipe, GraphTask
 from phrasebox.training.loop import Schedule
-from phrasebox.upgrade import RETIRED_DECISION, RETIRED_FINGERPRINT, upgraded_decision, warn_of_retired_model
+from phrasebox.upgrade import (
+    RETIRED_DECISION,
+    RETIRED_FINGERPRINT,
+    RETIRED_MODELS,
+    upgraded_decision,
+    warn_of_retired_model,
+)
 
 RECIPE = GraphRecipe(
     schedule=Schedule(0, batch_size=6, learning_rate=6e-4, weight_decay=0, validations=6), epochs=None, first_stage=0
@@ -61,13 +68,17 @@ def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tune
     if recipe.epochs is None:
         recipe = replace(recipe, epochs=float(np.clip(_PHOTOS_SEEN / len(task.train), *_EPOCHS)))
     tuning = _Tuning(task.train, task.val, task.batcher, recipe, task.scorer, task.is_final, decision_of(start))
-    original, network = open_network(start), open_network(start)
+    original, network = (_with_presence_head(open_network(start), seed) for _ in range(2))
     before = tuning.outcomes_of(original)
     start_decision, start_fingerprint = tuning.decision, fingerprint(start.path)
-    if stored_run(out).get("start") == RETIRED_FINGERPRINT and start_fingerprint == fingerprint(DEFAULT_MODEL):
-        warn_of_retired_model()
+    if (begun_from := stored_run(out).get("start")) in RETIRED_MODELS and start_fingerprint == fingerprint(
+        DEFAULT_MODEL
+    ):
+        warn_of_retired_model(RETIRED_MODELS[begun_from])
+        start_fingerprint = begun_from
+    if start_fingerprint == RETIRED_FINGERPRINT == begun_from:
         # The checkpoint goes on with that model's architecture and calibration, without the rescoring head's logits.
-        network, tuning.batcher.rescorer, start_fingerprint = ContextGraph(Architecture()), None, RETIRED_FINGERPRINT
+        network, tuning.batcher.rescorer = ContextGraph(Architecture()), None
         tuning.decision = Decision(**upgraded_decision(RETIRED_DECISION | {"familiar": start_decision.familiar}))
     uncounted, tuning.decision = tuning.decision, tuning.with_nouns_counted(tuning.decision)
     can_calibrate = before.is_present.sum() >= _ENOUGH_TO_CALIBRATE
@@ -104,6 +115,18 @@ class _Tuning(GraphTask):
             ]
         photo_ids, right, is_present = zip(*cases, strict=True)
         return Outcomes(list(photo_ids), np.array(right), np.array(is_present))
+
+
+def _with_presence_head(trained: ContextGraph, seed: int) -> ContextGraph:
+    """To learn from what a user's data says is absent. A new head adds 0 to the rescoring head's logit."""
+    if trained.architecture.presence:
+        return trained
+    torch.manual_seed(seed)
+    network = ContextGraph(replace(trained.architecture, presence=True))
+    network.load_state_dict(trained.state_dict(), strict=False)
+    for parameter in network.get_submodule("additions.presence.out.2").parameters():
+        nn.init.zeros_(parameter)
+    return network.eval()
 
 
 def open_network(folder: ModelFolder) -> ContextGraph:

@@ -1,4 +1,4 @@
-"""Boards of pasted crops, on which the number of things and their boxes are known exactly.
+"""Crops of photos, and boards of pasted ones, on which the number of things and their boxes are known exactly.
 
 The learned NMS trains on crops from one half of the photos, and the behaviour benchmark reports on the other half.
 """
@@ -24,6 +24,7 @@ Crops = dict[str, list[Image.Image]]
 _BACKDROPS = {"dining table", "bed", "couch"}
 _LEAST_SIDE = 70
 _CELL = 200
+_EMPTY_SIDES, _EMPTY_TRIES = (0.3, 0.6), 8
 
 
 def is_tuning(photo: Path) -> bool:
@@ -56,6 +57,17 @@ def lone_crops(photos: Iterable[tuple[Path, tuple[int, int], Mapping[str, Iterab
                     crop = image.convert("RGB").crop(as_box(pixels_xyxy.round()))
                     crops[name].append(crop.resize(tuple(sides.astype(int))))
     return dict(crops)
+
+
+def empty_crop(path: Path, things_xyxy: np.ndarray, rng: np.random.Generator) -> Image.Image | None:
+    """A part of a photo that none of its (N, 4) boxes touches, if a few tries find one: grass, a wall, the sky."""
+    sides = rng.uniform(*_EMPTY_SIDES, (_EMPTY_TRIES, 2))
+    corners = rng.random((_EMPTY_TRIES, 2)) * (1 - sides)
+    tries_xyxy = np.hstack([corners, corners + sides])
+    for box_xyxy in tries_xyxy[~intersection(tries_xyxy[:, None], things_xyxy).any(axis=1)][:1]:
+        image = open_photo(path).decode()
+        return image.crop(as_box((box_xyxy * (image.size * 2)).round()))
+    return None
 
 
 def pasted(crops: Sequence[Image.Image], columns: int, rng: np.random.Generator) -> tuple[Image.Image, list[Box]]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from phrasebox.datasets.example import Example
 from phrasebox.errors import PhraseboxError
@@ -31,25 +31,19 @@ from phrasebox.values.boxes import area
 # An edge's score is shared among K × K pairs, so it may need a weight over 1 to count beside the nodes'.
 BETAS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
 RECIPE = GraphRecipe(
-    Architecture(appraised=True, channel_dropout=0.2),
+    Architecture(appraised=True, presence=False, channel_dropout=0.2),
     schedule=Schedule(0, batch_size=6, learning_rate=1.2e-3, weight_decay=0.1, validations=3),
     epochs=1,
     first_stage=0,
 )
 THRESHOLD = 0.5
-_REFERRING_PASSES = 6
+_REFERRING_PASSES = 3
 _NAMES_PER_PHOTO = 3
 _CARD = """# Context graph grounder
 
 Trained as phrasebox's default model is, on Flickr30k Entities, RefCOCO, RefCOCO+ and COCO. Their terms apply to these
 weights. Use it with `phrasebox ground --model FOLDER`.
 """
-
-
-class _Task(GraphTask):
-    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
-        """`presence` stays the rescoring head's, as in `detect`. Only fine-tuning trains the correction to it."""
-        return {name: loss for name, loss in super().losses(network, items, done, rng).items() if name != "presence"}
 
 
 def _named_objects(photo: Annotated, left_out: Sequence[str]) -> list[Example]:
@@ -101,11 +95,10 @@ def graph_task(samples: Samples, heads: Heads) -> GraphTask:
     def objects(photos: Sequence[Annotated], left_out: Sequence[str]) -> list[Annotated]:
         return [replace(photo, examples=_named_objects(photo, left_out)[:_NAMES_PER_PHOTO]) for photo in photos]
 
-    # Every ninth captioned photo is at `balanced` and is seen twice. The others are at `fast`, where a step is quicker.
-    captioned = samples.captioned
-    fast = [replace(photo, source=samples.fast) for number, photo in enumerate(captioned) if number % 9]
-    train = 2 * read(captioned[::9], rng) + read(fast, rng)
-    train += read(objects(samples.boxed[::27] + samples.boxed[1::9], LEFT_OUT), rng)
+    # Every third captioned photo is at `fast`, so that the network learns those regions too.
+    sources = cycle((samples.balanced, samples.balanced, samples.fast))
+    train = read([replace(photo, source=next(sources)) for photo in samples.captioned], rng)
+    train += read(objects(samples.boxed[::3], LEFT_OUT), rng)
     referring = [
         replace(photo, examples=[_with_wearer(example, find) for example in photo.examples])
         for photo in _referring(samples, "refcoco-more", "train")
@@ -114,20 +107,17 @@ def graph_task(samples: Samples, heads: Heads) -> GraphTask:
     val_photos = [*samples.photos("flickr30k", "val"), *_referring(samples, "refcoco", "val")]
     val = read(val_photos + objects(samples.photos("coco", "train"), ()), None)
     batcher = Batcher(train, val, words, heads.rescoring)
-    return _Task(train, val, batcher, RECIPE, scorer_over(samples.balanced, heads), is_final=False)
+    return GraphTask(train, val, batcher, RECIPE, scorer_over(samples.balanced, heads), is_final=False)
 
 
 def starting_network(start: ModelFolder) -> ContextGraph:
-    """`start` is a model of `--preset cpu`, which has every layer but the one for the rescoring head's logits."""
+    """`start` is a model of `--preset cpu`, or an earlier default model."""
     trained = open_network(start)
-    if replace(trained.architecture, appraised=True, channel_dropout=0.2) != RECIPE.architecture:
+    if replace(trained.architecture, appraised=True, presence=False, channel_dropout=0.2) != RECIPE.architecture:
         raise PhraseboxError(f"{start.path}: not a model of `--preset cpu` on OWL-ViT's regions")
     torch.manual_seed(0)
     network = ContextGraph(RECIPE.architecture)
     network.load_state_dict(trained.state_dict(), strict=False)
-    # With its last layer at 0, the presence head makes no correction to the rescoring head's.
-    for parameter in network.get_submodule("additions.presence.out.2").parameters():
-        nn.init.zeros_(parameter)
     return network
 
 

@@ -1,4 +1,4 @@
-"""What the three heads' training shares."""
+"""What the heads' training shares."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -9,6 +9,7 @@ import numpy as np
 from phrasebox.networks.learned_nms import LearnedNms
 from phrasebox.networks.relation_head import RelationHead
 from phrasebox.networks.rescoring_head import RescoringHead
+from phrasebox.networks.verification_head import VerificationHead
 from phrasebox.training.checkpoint import finish
 
 _CARD = """# {title}
@@ -33,7 +34,7 @@ def matched_ious(logits: np.ndarray, ious: np.ndarray, iou_weight: float) -> np.
 
 def write_head(
     out: Path,
-    network: RescoringHead | LearnedNms | RelationHead,
+    network: RescoringHead | LearnedNms | RelationHead | VerificationHead,
     title: str,
     job: str,
     settings: Mapping[str, Any],

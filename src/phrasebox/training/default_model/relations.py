@@ -17,6 +17,7 @@ from phrasebox.progress import progress
 from phrasebox.runtime.hub import REGIONS, WORDS
 from phrasebox.scoring.relation_head import nearest_regions, predicate_vectors
 from phrasebox.training.checkpoint import round_to_stored
+from phrasebox.training.default_model.boards import pick
 from phrasebox.training.default_model.heads import write_head
 from phrasebox.training.default_model.samples import Annotated, Samples
 from phrasebox.training.loop import Schedule, as_tensors, fit
@@ -35,6 +36,7 @@ _SIDES = {
     (1, -1): ("below", "below", "under", "beneath", "underneath", "lower than"),
 }
 _NEAR = ("next to", "beside", "near", "close to")
+_ON, _SUPPORTS = ("on", "on", "on top of", "sitting on"), ("dining table", "bed", "couch", "bench")
 _OTHER_MEANING = 0.45  # The cosine under which two predicates do not say the same.
 _TOUCHING = 0.85  # A predicate needs contact if this share of its true pairs touch.
 _FALSE_WEIGHT = 0.7  # Some of the false relations are true after all, and only left unsaid.
@@ -115,6 +117,25 @@ def _spatial_triples(photo: Annotated, rng: np.random.Generator) -> Iterator[tup
                 yield Triple(subject, str(rng.choice(predicates)), target), bool(is_clear)
         if (distance := np.abs(shifts).max()) > 3 or (0.5 < distance < 1.3 and rng.random() < 0.3):
             yield Triple(subject, str(rng.choice(_NEAR)), target), bool(distance < 3)
+
+
+def _supported_triples(photo: Annotated, rng: np.random.Generator) -> Iterator[tuple[Triple, bool]]:
+    """One thing on another, and the false reverse. The captions are nearly all about people, and have few of these."""
+    named = [(name, box) for name, boxes in photo.class_boxes().items() for box in boxes if area(box) > 0.004]
+    things, supports = (
+        [box for name, box in named if name != "person" and (name in _SUPPORTS) == is_one] for is_one in (False, True)
+    )
+    pairs = [(thing, support) for thing in things for support in supports if _stands_on(thing, support)]
+    for pair in pick(rng, pairs, 3):
+        (thing, support), predicate = _ends(photo, pair, ["other"] * 2), str(rng.choice(_ON))
+        yield Triple(thing, predicate, support), True
+        yield Triple(support, predicate, thing), False
+
+
+def _stands_on(thing_xyxy: np.ndarray, support_xyxy: np.ndarray) -> bool:
+    """Its foot lies well within the support's box, though the rest may rise above that."""
+    foot_xyxy = np.array([thing_xyxy[0], thing_xyxy[1] / 3 + 2 * thing_xyxy[3] / 3, *thing_xyxy[2:]])
+    return bool(share_inside(foot_xyxy, support_xyxy) > 0.9 and area(thing_xyxy) < 0.8 * area(support_xyxy))
 
 
 def _touches(triple: Triple) -> bool:
@@ -216,7 +237,9 @@ def train_relation_head(samples: Samples, out: Path) -> None:
         [triple for photo in progress(photos, "Relating", unit="photo") for triple in _captioned_triples(photo)]
         for photos in (samples.captioned, samples.photos("flickr30k", "val"))
     )
-    spatial = [case for photo in samples.boxed for case in _spatial_triples(photo, rng)]
+    spatial = [
+        case for photo in samples.boxed for case in (*_spatial_triples(photo, rng), *_supported_triples(photo, rng))
+    ]
     torch.manual_seed(0)
     network = RelationHead()
     schedule = Schedule(samples.scaled(5000), batch_size=96, learning_rate=3e-3, weight_decay=0.1)

@@ -1,7 +1,7 @@
 """Train the rescoring head on true and false prompts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,17 +20,26 @@ from phrasebox.networks.rescoring_head import RescoringHead
 from phrasebox.runtime.hub import REGIONS
 from phrasebox.scoring.prompts import COLOURS, Embed, rescoring_texts
 from phrasebox.scoring.rescoring import Rescorer, photo_inputs
+from phrasebox.training.default_model.boards import empty_crop
 from phrasebox.training.default_model.heads import matched_ious, write_head
-from phrasebox.training.default_model.prompts import RESERVED, CaptionPrompts, ClassPrompts, LabelledPrompt
+from phrasebox.training.default_model.prompts import (
+    RESERVED,
+    CaptionPrompts,
+    ClassPrompts,
+    LabelledPrompt,
+    absent_thing,
+)
 from phrasebox.training.default_model.samples import LEFT_OUT, Annotated, Samples
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.values.boxes import area, iou, share_inside
+from phrasebox.values.photo import open_photo
 
 _CAPTION_NOUNS = 150
 _UNKNOWN_SHARE = 0.35  # Of the prompts in training, those whose noun is hidden from the vocabulary.
 _SYNONYM = 0.92  # The cosine above which a vocabulary noun is hidden with it.
 _PHOTOS_PER_STEP = 8
 _EPOCHS = 2
+_ALWAYS_BOXED = ("animal", "pet", "vehicle", "human", "person")  # COCO has boxes for all, or nearly all, of these.
 
 
 class PromptedPhoto(NamedTuple):
@@ -153,6 +162,21 @@ def _colour_directions(embed: Embed) -> np.ndarray:
     return 8 * (directions - directions.mean(axis=0))
 
 
+def _empty_photos(
+    photos: Sequence[Annotated], classes: ClassPrompts, rng: np.random.Generator
+) -> Iterator[PromptedPhoto]:
+    """Every annotated photo is of something, so without these the head would see an animal in any patch of grass."""
+
+    def prompts(rng: np.random.Generator) -> list[LabelledPrompt]:
+        return classes.draw({}, rng) + [absent_thing(word) for word in _ALWAYS_BOXED]
+
+    for photo in photos:
+        (example,) = photo.examples
+        boxes_xyxy = [box for target in example.targets for box in (*target.boxes_xyxy, *target.crowds_xyxy)]
+        if crop := empty_crop(photo.path, example.fractions(np.reshape(boxes_xyxy, (-1, 4))), rng):
+            yield PromptedPhoto(partial(photo.source.encode, open_photo(crop)), prompts)
+
+
 def train_rescoring_head(samples: Samples, out: Path) -> None:
     rng = np.random.default_rng(0)
     classes, captions = ClassPrompts(samples), CaptionPrompts(samples)
@@ -170,7 +194,8 @@ def train_rescoring_head(samples: Samples, out: Path) -> None:
     )
     task = RescoringTask(
         [PromptedPhoto(photo.regions, prompts) for photo, prompts in captioned]
-        + [PromptedPhoto(photo.regions, partial(classes.draw, photo.class_boxes())) for photo in samples.boxed],
+        + [PromptedPhoto(photo.regions, partial(classes.draw, photo.class_boxes())) for photo in samples.boxed]
+        + list(_empty_photos(samples.boxed[::2], classes, rng)),
         [PromptedPhoto(photo.regions, prompts, absent.absent_phrases(photo.examples)[0]) for photo, prompts in val],
         nouns,
         samples.embed,

@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,16 +13,19 @@ from phrasebox.datasets.example import Example
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.encoders.regions import Regions
+from phrasebox.encoders.siglip import ImageTower, SentenceTower
 from phrasebox.encoders.store import SceneStore, StoredSource
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_json, reading
+from phrasebox.files import read_json, read_json_lines, reading
 from phrasebox.language.parser import parse_spans
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.runtime.session import Compute
+from phrasebox.scoring.verification import Embeddings, Siglip
 from phrasebox.training.splits import spread
 from phrasebox.training.text_vectors import TextVectors
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Query
+from phrasebox.values.scene import Layers
 
 LEFT_OUT = (
     *("traffic light", "suitcase", "wine glass", "remote", "potted plant", "hot dog"),
@@ -36,6 +40,11 @@ _FEWEST_PHOTOS = 12
 
 def with_article(name: str) -> str:
     return f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
+
+
+def _coco_id(photo: Path | None) -> str:
+    """RefCOCO has COCO's photos under longer names."""
+    return photo.stem.rpartition("_")[2] if photo else ""
 
 
 @dataclass(frozen=True)
@@ -78,9 +87,8 @@ class Annotated:
 class Samples:
     def __init__(self, folder: Path, compute: Compute, share: float = 1) -> None:
         self.folder, self.compute, self.share = folder, compute, share
-        self.balanced, self.fast = (
-            StoredSource(OwlVit(speed, compute), SceneStore()) for speed in ("balanced", "fast")
-        )
+        self.store, self.siglip = SceneStore(), Siglip(ImageTower(compute), SentenceTower(compute))
+        self.balanced, self.fast = (StoredSource(OwlVit(speed, compute), self.store) for speed in ("balanced", "fast"))
         self.words, self.embed = WordEncoder(compute), TextVectors(self.balanced)
 
     def scaled(self, count: int) -> int:
@@ -93,11 +101,18 @@ class Samples:
         """`mostly_fast` encodes two photos in three at `--speed fast`, which takes a fifth of the time."""
         dataset = read_dataset(self.folder / name, split, self.folder / images if images else None)
         photos = sorted(dataset.by_photo(), key=lambda examples: str(examples[0].photo))
+        photos = [examples for examples in photos if _coco_id(examples[0].photo) not in self._held_out]
         photos = spread(photos, max(self.scaled(len(photos)), _FEWEST_PHOTOS))
         return [
             Annotated(examples, self.fast if mostly_fast and number % 3 else self.balanced)
             for number, examples in enumerate(photos)
         ]
+
+    @cached_property
+    def _held_out(self) -> set[str]:
+        """The photos of the true and false captions on which `match` is measured."""
+        path = self.folder / "statements/pairs.jsonl"
+        return {_coco_id(Path(pair["image"])) for _, pair in read_json_lines(path)} if path.exists() else set()
 
     @cached_property
     def captioned(self) -> list[Annotated]:
@@ -107,6 +122,21 @@ class Samples:
     def boxed(self) -> list[Annotated]:
         """Photos with every COCO object boxed. The behaviour benchmark's crops come from other photos."""
         return self.photos("coco-more", "train", mostly_fast=True)
+
+    @cached_property
+    def boxed_and_captioned(self) -> list[tuple[Annotated, list[str]]]:
+        """Half of the boxed photos that have captions, with those."""
+        path, captions = self.folder / "coco-more/annotations/captions_train2017.json", defaultdict(list)
+        content = read_json(path)
+        with reading(path):
+            names = {image["id"]: image["file_name"] for image in content["images"]}
+            for annotation in content["annotations"]:
+                captions[names[annotation["image_id"]]].append(annotation["caption"])
+        photos = [replace(photo, source=self.balanced) for photo in self.boxed if photo.path.name in captions]
+        return [(photo, captions[photo.path.name]) for photo in photos[::2]]
+
+    def embeddings(self, path: Path) -> Embeddings:
+        return Embeddings(self.siglip, Layers(open_photo(path), {}, self.store.layer))
 
     @cached_property
     def supercategories(self) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The four stages in order. Each writes a model folder, and a stage whose folder is finished is skipped."""
+"""The five stages in order. Each writes a model folder, and a stage whose folder is finished is skipped."""
 
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from phrasebox.training.default_model.nms import train_learned_nms
 from phrasebox.training.default_model.relations import train_relation_head
 from phrasebox.training.default_model.rescoring import train_rescoring_head
 from phrasebox.training.default_model.samples import Samples
+from phrasebox.training.default_model.verification import train_verification_head
 
 
 def train_default_model(folder: Path, start: str, out: Path, share: float = 1) -> None:
@@ -19,11 +20,13 @@ def train_default_model(folder: Path, start: str, out: Path, share: float = 1) -
     samples = Samples(folder, Compute.choose("cpu"), share)
     with claimed(out):
         heads = Heads(out / HEADS_FOLDER, samples.words.encode, samples.compute)
-        rescoring, nms, relations = (heads.folder / kind for kind in KINDS)
+        rescoring, nms, relations, verification = (heads.folder / kind for kind in KINDS)
         if not (rescoring / SETTINGS_FILE).exists():
             train_rescoring_head(samples, rescoring)
         if not (nms / SETTINGS_FILE).exists():
             train_learned_nms(samples, heads.rescoring, nms)
         if not (relations / SETTINGS_FILE).exists():
             train_relation_head(samples, relations)
+        if not (verification / SETTINGS_FILE).exists():
+            train_verification_head(samples, heads, verification)
         train_graph(network, graph_task(samples, heads), out)

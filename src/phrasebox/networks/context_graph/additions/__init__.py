@@ -20,6 +20,6 @@ def additions_for(architecture: Architecture) -> dict[str, Addition]:
         "candidate_attention": (context.CandidateAttention, architecture.pruning and architecture.rival_layers > 0),
         "instances": (heads.InstanceHead, True),
         "confidence": (heads.ConfidenceHead, True),
-        "presence": (heads.PresenceHead, reads_text),
+        "presence": (heads.PresenceHead, reads_text and architecture.presence),
     }
     return {name: part(architecture) for name, (part, is_used) in parts.items() if is_used}
