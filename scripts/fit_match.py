@@ -17,6 +17,7 @@ from statements import pairs_by_photo
 
 import phrasebox
 from phrasebox.solving import match
+from phrasebox.values.probability import log_odds
 
 _PRIOR_ODDS = 1.15  # The pairs are half false, and users' captions are a little more often true.
 
@@ -28,14 +29,14 @@ def evidence(model: phrasebox.Model, samples: Path) -> list[match.Evidence]:
             scene = model.encode(path, cache=True)
             for caption in (pair[side] for pair in pairs for side in ("true", "false")):
                 model.ground(scene, caption)
-    return [call.args[0] for call in calibration.logits.call_args_list]
+    return [call.args[0] for call in calibration.probabilities.call_args_list]
 
 
 def fit(rows: list[match.Evidence]) -> match.Calibration:
     columns = match.Evidence(*np.transpose(rows))
 
     def loss(numbers: np.ndarray) -> float:
-        logits = match.Calibration(*numbers).logits(columns)
+        logits = log_odds(match.Calibration(*numbers).probabilities(columns).clip(1e-3, 1 - 1e-3))
         return -(_PRIOR_ODDS * log_expit(logits[::2]) + log_expit(-logits[1::2])).mean()
 
     return match.Calibration(*minimize(loss, match.CALIBRATION, method="Nelder-Mead").x.round(3).tolist())

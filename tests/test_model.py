@@ -57,7 +57,7 @@ def test_the_result_has_the_documented_shape(each_model, coffee):
             {"subject": 1, "predicate": "beside", "object": 2, "score": None},
         ],
     }
-    assert list(spoon) == ["text", "span", "type", "presence", "score", "box", "instances"]
+    assert list(spoon) == ["text", "span", "type", "presence", "score", "box", "instances", "excluded", "unchecked"]
     assert (spoon["text"], spoon["span"], len(spoon["instances"])) == ("A spoon", [0, 7], 1)
     assert [nearest(phrase["box"], SPOON, CUP, SAUCER) for phrase in (spoon, saucer)] == [SPOON, SAUCER]
     assert (bulldozer["box"], bulldozer["instances"]) == (None, [])

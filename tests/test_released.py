@@ -18,6 +18,7 @@ from phrasebox.server.app import create_app
 from phrasebox.server.settings import ServerSettings
 from phrasebox.training.checkpoint import Checkpoint
 from phrasebox.training.context_graph.fine_tuning import open_network
+from phrasebox.upgrade import RETIRED_MODELS
 from tests.support.helpers import CUP, overlap
 
 RELEASED = Path(__file__).parent / "released"
@@ -95,8 +96,9 @@ def test_a_checkpoint_of_version_1_is_of_a_network_without_the_rescoring_head():
         appraised.restore(network, optimiser)
 
 
-def test_the_shipped_model_keeps_the_fingerprint_that_runs_have_stored():
-    assert fingerprint("graph") == "a76947b9803a1ded"
+def test_every_default_model_that_runs_have_stored_is_known():
+    """When the shipped model changes, its fingerprint must join the retired ones, or those runs cannot be resumed."""
+    assert [*RETIRED_MODELS, fingerprint("graph")] == ["e26f324ad6005011", "a76947b9803a1ded", "NEWFP"]
 
 
 @pytest.mark.parametrize("part", ["", "judges/appraiser", "judges/census", "judges/relations"])

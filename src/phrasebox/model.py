@@ -18,7 +18,7 @@ from phrasebox.encoders.tiles import tiled
 from phrasebox.errors import PhraseboxError, has_extra, how_to_install
 from phrasebox.grounding.grounder import Grounder
 from phrasebox.language import lexicon
-from phrasebox.language.class_names import class_query, in_words, read_class, read_few_shot_class
+from phrasebox.language.class_names import class_query, in_words, read_class, read_few_shot_class, without_descriptions
 from phrasebox.language.descriptions import with_nouns_described
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import parse_spans, parse_text
@@ -217,14 +217,17 @@ class Model:
             is_known = are_few_shot or self.few_shot.knows(category)
             is_few_shot = is_known or bool(category.counter_examples)
             if entity := self.class_head.read(category):
-                return replace(entity, is_few_shot=is_few_shot)
+                return replace(without_descriptions(entity), is_few_shot=is_few_shot)
             if not is_few_shot:
                 return read_class(category, self.encoder, is_only_class=len(categories) == 1)
             if not (entity := read_few_shot_class(category, self.encoder)).prompt and not is_known:
                 raise PhraseboxError(f"{category.name!r} has counter-examples, but no example and no English name")
             return entity
 
-        return class_query(list(map(read, categories)))
+        def is_learned(category: ObjectClass) -> bool:
+            return are_few_shot or bool(category.examples or self.few_shot.taught.get(category))
+
+        return class_query([without_descriptions(read(one)) if is_learned(one) else read(one) for one in categories])
 
     def class_scorer(self, scene: Scene, tile: bool = False) -> Scorer:
         """`scorer`, inside those that take the classes that the model has learned or is shown."""

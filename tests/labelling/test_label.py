@@ -107,7 +107,7 @@ def test_a_released_run_of_graph_1_goes_on_with_graph_and_says_so(cli, table, re
     said = cli(*command, "--model", "graph-1").stderr
     assert "from phrasebox 0.1.0" in said and "goes on with graph" in said
     spoon, cat = lines(released_run)
-    assert (spoon, cat["model"], len(encodings)) == (done, "graph-2", 1) and cat["phrases"][0]["box"]
+    assert (spoon, cat["model"], len(encodings)) == (done, "graph-3", 1) and cat["phrases"][0]["box"]
     again = cli(*command)
     assert again.returncode == 0 and "0.1.0" not in again.stderr and len(encodings) == 1
 

@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from phrasebox.solving.match import CALIBRATION, Evidence
 from tests.support.made_up import cell
 
 PETS = (("dog", cell(0)), ("dog", cell(1)), ("cat", cell(3)), ("sofa", cell(3, 2)))
@@ -43,3 +46,30 @@ def test_two_things_that_the_text_tells_apart_get_different_boxes(seen):
 def test_two_words_for_one_thing_share_its_box(seen):
     sofa, couch = seen(PETS).ground("[A sofa] stands there. [The couch] is soft.").phrases
     assert sofa.box == couch.box is not None
+
+
+def test_a_word_that_was_not_checked_is_named_and_never_makes_match_high(seen):
+    plain, described = (seen(PETS).ground(text) for text in ("[a cat]", "[a sleeping cat]"))
+    assert (plain.phrases[0].unchecked, described.phrases[0].unchecked) == ((), ("sleeping",))
+    assert described.match <= 0.5 < 0.85 < plain.match
+
+
+def test_a_phrase_that_names_no_thing_does_not_make_the_text_false(seen):
+    assert seen(PETS).ground("[a dog] in [a race]").match == 0.5  # "Race" is unchecked.
+    assert seen(PETS).ground("[a dog] in [a cup]").match < 0.1
+
+
+def test_an_excluded_thing_is_marked_and_an_absent_one_is_not(seen):
+    phrases = seen(PETS).ground("[all dogs] except [the cat]. [A horse].").phrases
+    assert [(one.excluded, bool(one.box)) for one in phrases] == [(False, True), (True, False), (False, False)]
+
+
+@given(st.lists(st.floats(0, 30), min_size=2, max_size=2), st.integers(1, 9), st.integers(0, 40), st.floats(-20, 5))
+def test_match_never_rises_as_a_part_gets_less_likely(surprisals, things, words, logit):
+    low, high = (CALIBRATION.probabilities(Evidence(one, things, words, logit, 1)) for one in sorted(surprisals))
+    assert 0 <= high <= low <= 1
+
+
+def test_the_match_of_a_lone_phrase_is_its_presence(seen):
+    result = seen(PETS).ground("[the cat]")
+    assert result.match == result.phrases[0].presence

@@ -23,9 +23,9 @@ from phrasebox.values.query import Query
 
 KIND = "graph"
 _MIN_MEMBER_SHARE = 0.45
-_DESCRIPTION_WEIGHT = (
-    2  # Chosen on RefCOCO+ val. It is over 1 since the network is sure even of words that it cannot see.
-)
+# The network is sure even of words that it cannot see, so they weigh more than Bayes' rule would have it. The weight is
+# shared among a passage's phrases, since each further one tells the network more. Chosen on the vals.
+_DESCRIPTION_WEIGHT = 4
 _MIN_INSIDE = 0.7  # The share of a member's box that lies in its group's.
 Outputs = Mapping[str, np.ndarray]
 """The network's, by the names that `networks.context_graph.export` gives them."""
@@ -102,9 +102,11 @@ def with_votes(outputs: Outputs, query: Query, scorer: Scorer) -> Outputs:
     """
     boxes_xyxy, logits = outputs["boxes"], outputs["node_logits"] + np.log(sigmoid(outputs["right_logits"]))
     for row, candidates_xyxy, entity in zip(logits, boxes_xyxy, query.entities, strict=True):
+        passage = next(words for words in query.passages if entity.words.start in words)
+        weight = _DESCRIPTION_WEIGHT / sum(other.words.start in passage for other in query.entities)
         for description in entity.descriptions:
             odds = log_odds(scorer.described(description, candidates_xyxy))
-            row += _DESCRIPTION_WEIGHT * (odds - odds.max())
+            row += weight * (odds - odds.max())
     votes = (iou(boxes_xyxy[:, :, None], boxes_xyxy[:, None]) > SAME_THING) | np.eye(logits.shape[1], dtype=bool)
     votes = votes * (softmax(logits)[:, None] + 1e-30)
     totals = votes.sum(axis=2, keepdims=True)

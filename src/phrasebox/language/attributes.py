@@ -6,30 +6,34 @@ from collections.abc import Sequence
 from phrasebox.language import lexicon
 
 _ADJECTIVES = frozenset(
-    """abstract adult african ajar alive amber american ancient angry antique artificial asian asleep awake bad bald bare
-    bent blank blind blond blonde blunt blurry bright brunette bumpy burnt bushy busy calm casual caucasian chinese
-    chubby circular classic clean clear cloudy cold colorful colourful complete cosy cozy crispy curly damp dark dead
-    deep dense dim dirty dry dull dusty elderly electric empty fake fancy fat female filthy flat floral fluffy foamy
-    foggy formal fresh full furry fuzzy ginger glossy golden grassy greasy hairy handheld happy hard healthy heavy high
-    hilly hollow homemade horizontal hot huge icy indian indoor intact japanese juicy leafy lit long loose low lush male
-    massive matte messy mini miniature misty modern moldy mossy mouldy muddy murky muscular naked narrow neat neon new
-    nude oblong occupied old opaque open ornate outdoor oval overweight pale plain plump pointy pregnant rainy raw real
-    rectangular retro ripe rocky rotten rough round rural rustic rusty sad sandy shady shaggy shallow sharp shiny short
-    shut sick silly skinny sleepy slender slim smoky smooth snowy soft solid sparse spiky split spotty square steep
-    sticky stormy straight stripy sunny tabby tall teenage thick thin tidy tight tiny toy translucent transparent
-    triangular unripe upright upside-down urban vacant vertical vintage wavy wet whole wide wild windy wooden woolen
-    woollen woolly young
-    airborne athletic backlit barren choppy crashing curvy decorative inflatable knit matching newborn sheer traditional
-    big large giant little small
-    brighter brightest darker darkest emptier fatter fuller lighter lightest longer longest older oldest thicker thinner
-    younger youngest
-    bitten blown broken cut drawn eaten fallen frozen grown hidden overgrown shorn stuck sunken swollen torn woven worn
-    blooming boiling burning crying dripping falling flashing floating flowing flying glowing hanging jumping kneeling
-    laughing leaning lying melting moving resting shining sitting sleeping smiling smoking sparkling spinning standing
-    steaming
-    aluminium aluminum bamboo brass bronze cardboard cement ceramic clay cloth copper crystal fabric foam fur granite lace
-    metallic paper porcelain rubber straw styrofoam suede tile tin velvet wicker wire""".split()
-) | (lexicon.MATERIALS | lexicon.NAMED_COLOURS - {"orange"})
+    """abstract adult african airborne ajar alive amber american ancient angry antique artificial asian asleep athletic
+    awake backlit bad bald bare barren bent big blank blind blond blonde blunt blurry bright brighter brightest brunette
+    bumpy burnt bushy busy calm casual caucasian chinese choppy chubby circular classic clean clear cloudy cold colorful
+    colourful complete cosy cozy crashing crispy curly curvy damp dark darker darkest dead decorative deep dense dim
+    dirty dry dull dusty elderly electric emptier empty fake fancy fat fatter female filthy flat floral fluffy foamy
+    foggy formal fresh full fuller furry fuzzy giant ginger glossy golden grassy greasy hairy handheld happy hard
+    healthy heavy high hilly hollow homemade horizontal hot huge icy indian indoor inflatable intact japanese juicy knit
+    large leafy lighter lightest lit little long longer longest loose low lush male massive matching matte messy mini
+    miniature misty modern moldy mossy mouldy muddy murky muscular naked narrow neat neon new newborn nude oblong
+    occupied old older oldest opaque open ornate outdoor oval overweight pale plain plump pointy pregnant rainy raw real
+    rectangular retro ripe rocky rotten rough round rural rustic rusty sad sandy shady shaggy shallow sharp sheer shiny
+    short shut sick silly skinny sleepy slender slim small smoky smooth snowy soft solid sparse spiky split spotty
+    square steep sticky stormy straight stripy sunny tabby tall teenage thick thicker thin thinner tidy tight tiny toy
+    traditional translucent transparent triangular unripe upright upside-down urban vacant vertical vintage wavy wet
+    whole wide wild windy wooden woolen woollen woolly young younger youngest""".split()
+)
+# Those that their form does not give away, and those in -ing that never say what a thing is for.
+_PARTICIPLES = frozenset(
+    """bitten blooming blown boiling broken burning crying cut drawn dripping eaten fallen falling flashing floating
+    flowing flying frozen glowing grown hanging hidden jumping kneeling laughing leaning lying melting moving overgrown
+    resting shining shorn sitting sleeping smiling smoking sparkling spinning standing steaming stuck sunken swollen
+    torn worn woven""".split()
+)
+_MATERIALS = frozenset(
+    """aluminium aluminum bamboo brass bronze cardboard cement ceramic clay cloth copper crystal fabric foam fur granite
+    lace metallic paper porcelain rubber straw styrofoam suede tile tin velvet wicker wire""".split()
+)
+_LISTED = _ADJECTIVES.union(_PARTICIPLES, _MATERIALS, lexicon.MATERIALS, lexicon.NAMED_COLOURS - {"orange"})
 _ADJECTIVE_FORM = re.compile(r"[a-z-]{2,}[a-df-z]ed|[a-z]{3,}(?:less|ful|ous)|(?:.+-)(?:eaten|empty|full|open|cut)")
 _SHADES = frozenset("light dark bright pale deep colored coloured".split())
 _NAMES = frozenset(
@@ -61,9 +65,7 @@ def _is_attribute(word: str, phrase_type: str) -> bool:
     """A running dog runs, but a running shoe is for running."""
     if word in lexicon.OPINIONS:
         return False
-    return (
-        word in _ADJECTIVES or bool(_ADJECTIVE_FORM.fullmatch(word)) or (phrase_type in _MOVERS and is_participle(word))
-    )
+    return word in _LISTED or bool(_ADJECTIVE_FORM.fullmatch(word)) or (phrase_type in _MOVERS and is_participle(word))
 
 
 def _is_shade(words: Sequence[str], at: int) -> bool:

@@ -63,12 +63,16 @@ def read_class(category: ObjectClass, vocabulary: Vocabulary, is_only_class: boo
 
 
 def read_few_shot_class(category: ObjectClass, vocabulary: Vocabulary) -> Entity:
-    """It is known by its looks, so its name is not checked word by word, nor need it be readable: then it has no prompt."""
+    """It is known by its looks, so its name need not be readable. Then it has no prompt."""
     with on_item_fault():
-        readings = read_class(category, vocabulary, is_only_class=True).readings
-        first, *others = (replace(one, descriptions=(), writing="") for one in readings)
-        return replace(first, synonyms=tuple(others), is_few_shot=True)
+        return replace(read_class(category, vocabulary, is_only_class=True), is_few_shot=True)
     return replace(_readings("thing")[0], prompt="", category=category, is_few_shot=True)
+
+
+def without_descriptions(entity: Entity) -> Entity:
+    """For a class whose examples show what "broken" means, better than its name can say."""
+    first, *others = (replace(one, descriptions=(), writing="") for one in entity.readings)
+    return replace(first, synonyms=tuple(others))
 
 
 def in_words(entity: Entity) -> str:
@@ -97,7 +101,7 @@ def read_literally(name: str) -> Entity:
     words = [word.text for word in split_words(name) if word.text != STOP]
     constraints = tuple(one for one in entity.constraints if one.thing.words != entity.words)
     prompt = join_words(words[: entity.words.stop] if constraints else words)
-    return replace(entity, prompt=prompt, constraints=constraints, descriptions=())
+    return replace(entity, prompt=prompt, constraints=constraints)
 
 
 @lru_cache(maxsize=8192)

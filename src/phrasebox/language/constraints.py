@@ -14,7 +14,7 @@ from phrasebox.values.query import Constraint, Entity, Link, Relation
 _NEGATING_WORD = re.compile(r"(?:no|non|without)-(.+)|(.+?)-?less|(.+)-free|un-?(.+?)t?ed|un-?(.+?e)d")
 _BARE = {"barefoot": "shoe", "barefooted": "shoe", "bareheaded": "hat", "bare-headed": "hat", "bare-chested": "shirt"}
 _GENERAL_WORDS = {*lexicon.HYPONYMS, "object", "item", "thing"} - {"person"}
-_APART = lexicon.AMOUNTS | lexicon.PICTURE | {"shadow", "reflection", "silhouette", "painting", "statue", "model"}
+_APART = lexicon.AMOUNTS | lexicon.DEPICTIONS | {"shadow", "reflection", "silhouette", "painting", "statue", "model"}
 _LINK_WORDS = 5  # The longest link that a negation reaches over: "sitting to the left of".
 
 

@@ -100,11 +100,13 @@ def _tag_around_of(texts: tuple[str, ...], tags: list[int], position: int) -> No
         tags[: position + 2] = [OUTSIDE] * (position + 1) + [FIRST]
     elif texts[position + 1] in lexicon.DETERMINERS and start < position and (has_determiner or start == 0):
         is_after_preposition = start > 0 and texts[start - 1] in lexicon.PREPOSITIONS
+        # Later in a sentence the tagger keeps the part, as one phrase with its whole. Flickr30k's labels do the same.
+        is_settled = tags[position - 1] != OUTSIDE and any(tag != OUTSIDE for tag in tags[:start])
         if head in lexicon.PLACING or head in ("inside", "outside"):  # "The top of the cup" is one phrase.
             is_named = texts[start] == "the" and head not in ("left", "right", *lexicon.ORDINALS)
             if is_named and not is_after_preposition:
                 tags[start : position + 2] = [FIRST, *[INSIDE] * (position - start + 1)]
-        elif head not in _NO_PARTS and not (head in _EDGES and is_after_preposition):
+        elif head not in _NO_PARTS and not (head in _EDGES and is_after_preposition) and not is_settled:
             tags[start : position + 2] = [FIRST, *[INSIDE] * (position - start - 1), OUTSIDE, FIRST]
 
 

@@ -141,10 +141,11 @@ AMOUNTS = GROUPS | SEVERAL | _set("one ones both each any none most rest half pi
 NO_THINGS = _set(
     """action activity adventure afternoon air attention autumn break ceremony competition concert conference contest
     conversation dark darkness dawn day daylight daytime demonstration direction disarray distance dusk evening event
-    festival flight formation fun game gathering golf hockey holiday lesson life match meeting mess mid-air midair moment
-    morning motion move night nighttime occasion parade party performance play pose position practice preparation
-    presentation progress protest race rally rest ride rugby run serve session show size soccer speech speed stunt style
-    summer takeoff task tennis time tournament trick trip turn twilight use vacation walk weather wedding winter work"""
+    festival flight formation fun game gathering golf hockey holiday lesson life match meeting mess mid-air midair
+    moment morning motion move night nighttime occasion parade party performance play pose position practice
+    preparation presentation progress protest race rally rest ride rugby run serve session show size soccer speech
+    speed stunt style summer takeoff task tennis time tournament trick trip turn twilight use vacation walk weather
+    wedding winter work"""
 )
 IDIOMS = tuple("jack in the box|toad in the hole|pigs in|pig in|mother in law|father in law|fly by wire".split("|"))
 # Other spellings, and the ones that the detector knows better.

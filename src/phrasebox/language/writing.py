@@ -29,6 +29,7 @@ _ENDS = (
 )
 _WRITTEN = rf"(?:{_QUOTED}|(?P<bare>[^\W_].*?)(?={_ENDS}))"
 _NAMES = r"(?:words?|text|letters?|inscription)"
+_VERBS = "says?|saying|reads?|reading|labell?ed|titled|marked(?! with)"
 _RELATIVE = r"(?:(?:that|which)\s+(?:is\s+|are\s+)?)?"
 _BORNE = r"(?:\s+(?:written|printed|painted))?(?:\s+on\s+(?:it|them)\b)?"
 _WITH = r"(?:with|bearing|showing|wearing)\s+(?:the\s+|a\s+)?"
@@ -37,7 +38,7 @@ _CONTROLS = "(?:button|tab|link|menu|checkbox|field|heading|label|sign)s?"
 _OF_A_THING = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"\b{_RELATIVE}(?P<verb>says?|saying|reads?|reading|labell?ed|titled|marked(?! with))(?::\s*|\s+){_WRITTEN}{_BORNE}",
+        rf"\b{_RELATIVE}(?P<verb>{_VERBS})(?::\s*|\s+){_WRITTEN}{_BORNE}",
         rf"\b{_WITH}{_NAMES}:?\s+{_WRITTEN}{_BORNE}",
         rf"\b{_WITH}{_QUOTED}{_BORNE}",
         rf"\b{_WITH}{_NUMBER}{_BORNE}",

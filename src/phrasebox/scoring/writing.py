@@ -16,13 +16,13 @@ from phrasebox.values.nms import SAME_THING, nms
 from phrasebox.values.query import Entity
 
 _LOOK_ALIKES = str.maketrans("01l", "oii")  # OCR mixes these up where no word tells them apart, as on a plate.
-# The probability that the writing is there, if it was read as whole words; within a word, since OCR drops spaces; or not.
+# That the writing is there, if it was read as whole words; within a word, since OCR drops spaces; or not at all.
 _WHOLE, _WITHIN, _UNREAD = 0.98, 0.7, 0.05
 _SHORTEST_WITHIN = 4
 _EVEN_LENGTH = 8  # Writing of so many letters, read with one of them wrong, is as likely there as not.
 _MAX_LINES = 4
 _INSIDE = 0.7
-# A bearer is chosen by score × (the writing's share of its box) ** _TIGHTNESS, or a whole screen would pass for a button.
+# A bearer is chosen by score × (the writing's share of its box) ** _TIGHTNESS, lest a screen pass for a button.
 _TIGHTNESS, _LEAST_BEARER = 0.25, 0.05
 
 

@@ -56,7 +56,7 @@ def find(entities: Sequence[Entity], scorer: Scorer) -> list[Constrained]:
 
 
 def constrain(entity: Entity, things: Instances, scorer: Scorer) -> Constrained:
-    """A thing has to meet all the constraints and descriptions of one of the entity's names, whichever name found it."""
+    """A thing has to meet all that one of the entity's names says, whichever name found it."""
     by_reading, met = [], []
     for reading in (one for one in entity.readings if one.constraints or one.descriptions):
         scores = surviving = things.scores * probabilities_of(reading, things, scorer)
@@ -92,7 +92,7 @@ def probability_met(constraint: Constraint, subjects: Instances, scorer: Scorer)
 
 
 def pair_probabilities(constraint: Constraint, subjects: Instances, objects: Instances, scorer: Scorer) -> np.ndarray:
-    """(len(subjects), len(objects)): that the link holds. Sides, parts and negated links are a matter of geometry alone."""
+    """(len(subjects), len(objects)): that the link holds. Geometry alone decides sides, parts and negations."""
     if constraint.link in GEOMETRIC or not constraint.wanted:
         return linked(constraint, subjects, objects)
     is_other = iou(subjects.boxes_xyxy[:, None], objects.boxes_xyxy) < SAME_BOX

@@ -15,8 +15,8 @@ from phrasebox.solving.scorer import Scorer
 from phrasebox.values.probability import log_odds, sigmoid
 from phrasebox.values.query import Entity, Query
 
-_UNCHECKED = 0.5  # The most that a text gets if a word of it was not checked, which is as likely false as true.
-_LEAST_PART, _SUREST = 1e-3, 0.9999
+_UNCHECKED = 0.5  # A word that was not checked is as likely false as true.
+_LEAST_PART = 1e-3
 _PHRASE_WORDS = 3  # So many carry no doubt.
 _UNCOUNTED = 0.25  # How likely a stated number is to leave some out, as "two men" does the passers-by.
 
@@ -42,6 +42,8 @@ class Evidence(NamedTuple):
     words: int
     caption_logit: float
     """Of the whole caption on the whole photo, by an image-text model. NaN where none was asked."""
+    bound: float
+    """A text is no likelier than any of its things, nor than a word that was not checked."""
 
 
 class Calibration(NamedTuple):
@@ -56,12 +58,11 @@ class Calibration(NamedTuple):
     caption_slope: float
     caption_intercept: float
 
-    def logits(self, evidence: Evidence) -> np.ndarray:
-        surprisal, things, words, caption_logit = np.array(evidence, dtype=np.float64)
+    def probabilities(self, evidence: Evidence) -> np.ndarray:
+        surprisal, things, words, caption_logit, bound = np.array(evidence, dtype=np.float64)
         by_parts = np.exp(-surprisal / things**self.decay - self.doubt * np.maximum(words - _PHRASE_WORDS, 0))
-        return log_odds(by_parts.clip(max=_SUREST)) + np.nan_to_num(
-            self.caption_slope * caption_logit + self.caption_intercept
-        )
+        shift = np.nan_to_num(self.caption_slope * caption_logit + self.caption_intercept)
+        return np.minimum(sigmoid(log_odds(by_parts) + shift), bound)
 
 
 CALIBRATION = Calibration(0.83, 0.04, 0.18, 0.4)
@@ -77,8 +78,7 @@ def match_score(
     """
     if scorer is None:
         return min([*relations, *(one.presence for one in estimates if one.presence)], default=1.0)
-    match = float(sigmoid(CALIBRATION.logits(evidence_of(query, estimates, relations, scorer))))
-    return min(match, _UNCHECKED) if any(map(scorer.unchecked, query.entities)) else match
+    return float(CALIBRATION.probabilities(evidence_of(query, estimates, relations, scorer)))
 
 
 def evidence_of(query: Query, estimates: Sequence[Estimate], relations: Sequence[float], scorer: Scorer) -> Evidence:
@@ -94,7 +94,9 @@ def evidence_of(query: Query, estimates: Sequence[Estimate], relations: Sequence
     shown = scorer.shows(affirmed_text(query)) if says_more else None
     words = sum(map(len, query.passages)) if says_more or len(things) > 1 else 0
     surprisal = -np.log(np.maximum(parts, _LEAST_PART)).sum()
-    return Evidence(surprisal, max(1, len(things)), words, np.nan if shown is None else float(log_odds(shown)))
+    bounds = [estimate.presence for _, estimate in things] + [_UNCHECKED] * any(map(scorer.unchecked, query.entities))
+    caption_logit = np.nan if shown is None else float(log_odds(shown))
+    return Evidence(surprisal, max(1, len(things)), words, caption_logit, min(bounds, default=1))
 
 
 def _parts(entity: Entity, estimate: Estimate, scorer: Scorer) -> Iterator[float]:

@@ -24,8 +24,9 @@ from phrasebox.values.query import Entity, Quantifier, Query
 # benchmarks/ablations.py measures what these rules are worth.
 _PRIOR_CANDIDATES = 10
 # One thing is chosen by score × (prior + _PRIOR_FLOOR) ** weight, where the prior's own choice has 1. The prior can so
-# outweigh a score 101 times as high; at the weight for sides only 3.2 times, which is less than a wrong side costs.
-_PRIOR_FLOOR, _PRIOR_WEIGHT, _PRIOR_WEIGHT_ON_SIDES = 0.01, 1.0, 1 / 4
+# outweigh a score 21 times as high. For a place that is 96 times, since it has learned what people mean by "the left
+# one"; for a side or a part only 2.8 times, which is less than a wrong side costs.
+_PRIOR_FLOOR, _PRIOR_WEIGHT, _PRIOR_WEIGHT_ON_PLACES, _PRIOR_WEIGHT_ON_SIDES = 0.05, 1.0, 1.5, 1 / 3
 # Presence falls in proportion once the probability that any thing is left, or is at the stated rank, is under these.
 _LEFT, _AT_RANK = 1 / 3, 1 / 20
 
@@ -130,7 +131,9 @@ def _select_the(entity: Entity, found: Constrained, prior: Estimate | None, scor
         return select_several(entity, things, replace(prior, presence=presence))
     if entity.place and entity.place.rank > 1:  # There is no fifth of three, and a grounder cannot count.
         return _select_one(things, prior, presence * min(1, found.placed / _AT_RANK), weight=0)
-    is_by_side = not entity.place and any(one.link in GEOMETRIC for one in entity.constraints)
+    if entity.place:
+        return _select_one(things, prior, presence, _PRIOR_WEIGHT_ON_PLACES)
+    is_by_side = any(one.link in GEOMETRIC for one in entity.constraints)
     return _select_one(things, prior, presence, _PRIOR_WEIGHT_ON_SIDES if is_by_side else _PRIOR_WEIGHT)
 
 
