@@ -13,15 +13,18 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+import open_vocabulary
 from behaviour import all_cases, by_kind, outcomes
 
 import phrasebox
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.evaluation.predictions import run_model
 from phrasebox.evaluation.scoring import compare, outcomes_of
-from phrasebox.evaluation.statistics import Figure
+from phrasebox.evaluation.statistics import Figure, mean_with_interval
 from phrasebox.grounding.context_graph import GraphGrounder
 from phrasebox.solving.solve import _beyond_prior
+from phrasebox.training.default_model.samples import with_article
+from phrasebox.values.boxes import iou
 
 
 class Rule(NamedTuple):
@@ -29,7 +32,7 @@ class Rule(NamedTuple):
     """In the package."""
     off: object
     kinds: tuple[str, ...]
-    """The starts of the names of the cases' kinds that it bears on, or "RefCOCO"."""
+    """The starts of the names of the cases' kinds that it bears on, "RefCOCO" or "lone names"."""
     model: str = "graph"
 
 
@@ -44,13 +47,20 @@ RULES = {
         "solving.solve._beyond_prior", lambda one: _beyond_prior(replace(one, place=None)), PLACED
     ),
     "Sides by geometry": Rule("solving.solve._beyond_prior", without_sides, ("relations", "RefCOCO")),
-    "Stated numbers by the Scorer": Rule("solving.solve._COUNTED_FROM", np.inf, ("stated counts", "counts")),
-    "The prior's weight on a place": Rule("solving.solve._PRIOR_WEIGHT", 0, PLACED),
+    "Stated numbers by the Scorer": Rule("solving.plurals._COUNTED_FROM", np.inf, ("stated counts", "counts")),
+    "The prior's weight on a place": Rule("solving.solve._PRIOR_WEIGHT_ON_PLACES", 0, PLACED),
     "Small things count less in an order": Rule("solving.places._SMALL", 0, PLACED),
     "Phrases that are told apart share no box": Rule("solving.solve.told_apart_pairs", lambda query: [], ("two",)),
     "A negation's subject is a whole thing": Rule(
         "solving.constraints._probability_whole", lambda *_: 1, ("exclusion", "negation")
     ),
+    "Box voting": Rule("grounding.context_graph.SAME_THING", 1, ("lone names", "RefCOCO")),
+    "The gate": Rule("grounding.gate.applies_to", lambda _: False, ("lone names", "RefCOCO")),
+    "Presence rises where the detector is sure": Rule(
+        "scoring.rescoring._DOUBTFUL_LOGIT", np.inf, ("questions", "look-alikes", "ordinals", "every")
+    ),
+    "A likely thing is enough for a negation": Rule("solving.solve._LEFT", 1, ("exclusion", "negation")),
+    "A likely thing is enough for a rank": Rule("solving.solve._AT_RANK", 1, ("ordinals",)),
     "Hair as proof of no helmet": Rule("language.lexicon.COVERS", {}, ("negation",)),
     "The ensemble of templates": Rule("scoring.prompts._TEMPLATES", ("{}",), ("exclusion", "negation")),
     "Colours compete, in `similarity`": Rule("scoring.zero_shot._COLOUR_PENALTY", 0, ("colour in",), "similarity"),
@@ -65,6 +75,18 @@ def without_rules(model: phrasebox.Model) -> phrasebox.Model:
     return replace(model, grounder=grounder)
 
 
+def lone_names(model: phrasebox.Model, samples: Path) -> tuple[np.ndarray, list[str]]:
+    """Whether each of COCO's classes is boxed rightly by its name, and on which photo."""
+    right, photo_ids = [], []
+    for path, present, _ in open_vocabulary.photos(samples / "coco"):
+        scene = model.encode(path, cache=True)
+        for name, boxes_xyxy in present.items():
+            (phrase,) = model.ground(scene, (text := with_article(name)), spans=[(0, len(text))], threshold=0).phrases
+            right.append(iou(np.divide(phrase.box, (scene.width, scene.height) * 2), boxes_xyxy).max() >= 0.5)
+            photo_ids.append(path.name)
+    return np.array(right, int), photo_ids
+
+
 def changes(rule: Rule, samples: Path, cases: list) -> dict[str, Figure]:
     model, off = phrasebox.load(rule.model), patch(f"phrasebox.{rule.target}", rule.off)
     cases = [case for case in cases if case.kind.startswith(rule.kinds)]
@@ -76,6 +98,10 @@ def changes(rule: Rule, samples: Path, cases: list) -> dict[str, Figure]:
         usual = run_model(model, dataset, end_to_end=False)
         with off:
             figures["RefCOCO"] = compare(outcomes_of(run_model(model, dataset, end_to_end=False)), usual)["gain"]
+    if "lone names" in rule.kinds:
+        usual, photo_ids = lone_names(model, samples)
+        with off:
+            figures["lone names"] = mean_with_interval(lone_names(model, samples)[0] - usual, photo_ids)
     return figures
 
 

@@ -36,7 +36,7 @@ def serve() -> None:
         print(seconds(partial(model.ground, photo or scene, caption)), flush=True)
 
 
-def timed_jobs(sources: list[Path]) -> dict[tuple[Path, str], list[float]]:
+def timed_jobs(sources: list[Path], link: str) -> dict[tuple[Path, str], list[float]]:
     """The checkouts take turns at each job. A process is started afresh before it would see a caption again."""
     times = defaultdict(list)
     for _ in range(RESTARTS):
@@ -45,7 +45,7 @@ def timed_jobs(sources: list[Path]) -> dict[tuple[Path, str], list[float]]:
             for server in servers.values():
                 server.stdout.readline()
             photos = itertools.cycle(photo for path in PHOTOS for photo in (path, None))
-            for number, (photo, (caption, _)) in enumerate(zip(photos, captions(), strict=False)):
+            for number, (photo, (caption, _)) in enumerate(zip(photos, captions(link), strict=False)):
                 for source in sources[:: 1 if number % 4 < 2 else -1]:
                     print(json.dumps([photo, caption]), file=servers[source].stdin, flush=True)
                     taken = float(servers[source].stdout.readline())
@@ -72,14 +72,15 @@ def main() -> None:
     parser.add_argument("--flickr", type=Path)
     arguments = parser.parse_args()
     sources = earlier, today = [arguments.earlier.resolve() / "src", TODAY]
-    times = timed_jobs(sources)
     print(f"{processor()}, {os.cpu_count()} threads\n\n| | Earlier | Today | Today's share of the time |")
     print("|---|---|---|---|")
-    for job in JOBS:
-        ratios = [new / old for old, new in zip(times[earlier, job], times[today, job], strict=True)]
-        low, middle, high = statistics.quantiles(ratios)
-        cells = " | ".join(f"{1000 * statistics.median(times[source, job]):.0f} ms" for source in sources)
-        print(f"| {job} | {cells} | {middle:.2f} (quartiles {low:.2f} and {high:.2f}) |", flush=True)
+    for link, remark in (("beside", ""), ("looks at", ", with a verb to check")):
+        times = timed_jobs(sources, link)
+        for job in JOBS:
+            ratios = [new / old for old, new in zip(times[earlier, job], times[today, job], strict=True)]
+            low, middle, high = statistics.quantiles(ratios)
+            cells = " | ".join(f"{1000 * statistics.median(times[source, job]):.0f} ms" for source in sources)
+            print(f"| {job}{remark} | {cells} | {middle:.2f} (quartiles {low:.2f} and {high:.2f}) |", flush=True)
     if arguments.flickr:
         from labelling import labelled
 

@@ -24,16 +24,19 @@ Key = tuple[str, str]
 """A contender and a job."""
 PHOTOS = [str(path) for path in sorted((ASSETS / "examples").glob("*.jpg"))]
 PEOPLE = "girl boy woman man chef farmer nurse sailor tourist child teacher dancer painter pilot student baker".split()
-COLOURS = "red blue green yellow black white orange purple grey brown pink striped".split()
+COLOURS = "red blue green yellow black white orange purple grey brown pink".split()
 GARMENTS = "hat coat scarf apron jacket shirt vest dress cap belt robe tie suit gown boot sock".split()
 THINGS = "goats cups dogs books kites pears chairs bottles horses lamps boxes ducks spoons cats bags plates".split()
 
 
-def captions() -> Iterator[tuple[str, list[str]]]:
-    """Captions of three phrases. No phrase or noun recurs, so the cache of queries cannot help."""
+def captions(link: str = "beside") -> Iterator[tuple[str, list[str]]]:
+    """Captions of three phrases. No phrase or noun recurs, so the cache of queries cannot help.
+
+    With a verb as their `link`, they need SigLIP 2.
+    """
     phrases = zip(PEOPLE, itertools.cycle(COLOURS), GARMENTS, THINGS)
     listed = [[f"a {who}", f"a {colour} {garment}", f"two {things}"] for who, colour, garment, things in phrases]
-    return (("{} in {} looks at {}".format(*three), three) for three in listed)
+    return ((f"{three[0]} in {three[1]} {link} {three[2]}", three) for three in listed)
 
 
 def seconds(job: Callable[[], object]) -> float:

@@ -19,7 +19,7 @@ import phrasebox
 from phrasebox.solving import match
 from phrasebox.values.probability import log_odds
 
-_PRIOR_ODDS = 1.15  # The pairs are half false, and users' captions are a little more often true.
+_PRIOR_ODDS = 1.45  # The pairs are half false, and users' captions are more often true.
 
 
 def evidence(model: phrasebox.Model, samples: Path) -> list[match.Evidence]:
@@ -33,7 +33,8 @@ def evidence(model: phrasebox.Model, samples: Path) -> list[match.Evidence]:
 
 
 def fit(rows: list[match.Evidence]) -> match.Calibration:
-    columns = match.Evidence(*np.transpose(rows))
+    # With the bound, the fit would leave false things to it, and the other parts would count for too little.
+    columns = match.Evidence(*np.transpose(rows))._replace(bound=np.ones(len(rows)))
 
     def loss(numbers: np.ndarray) -> float:
         logits = log_odds(match.Calibration(*numbers).probabilities(columns).clip(1e-3, 1 - 1e-3))

@@ -61,9 +61,9 @@ def test_a_class_has_a_description_only_where_its_name_is_more_than_a_name(name,
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("[A man] without [a hat] sits on [a bench]", "man sits on a bench"),
-        ("[a cat] that is not sleeping", "cat"),
-        ("[a cat] that is not on [the sofa]", "cat"),
+        ("[A man] without [a hat] sits on [a bench]", "a man sits on a bench"),
+        ("[a cat] that is not sleeping", "a cat"),
+        ("[a cat] that is not on [the sofa]", "a cat"),
     ],
 )
 def test_what_is_negated_is_kept_from_the_image_text_model(text, expected):
@@ -125,6 +125,7 @@ def test_not_every_of_names_a_part(similarity, caption):
     [
         ("A drawing of a cat", ["cat"]),
         ("A close up of a pizza", ["pizza"]),
+        ("give me the coordinates of the zebra", ["zebra"]),
         ("the drawing of a cat", ["drawing", "cat"]),
         ("A white with red striped bus", ["white with red striped bus"]),
     ],

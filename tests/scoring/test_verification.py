@@ -96,7 +96,6 @@ def test_one_thing_on_another(model, coffee):
     assert true > 0.8 > 0.2 > swapped
 
 
-@pytest.mark.xfail(reason="the context graph takes her collar for the helmet")
 def test_a_look_alike_on_the_subject_is_not_its_neighbour(model, astronaut):
     assert overlap(model.ground(astronaut, "a woman next to a helmet").phrases[1].box, HELMET) > 0.5
 

@@ -74,13 +74,10 @@ def class_descriptions(entity: Entity) -> tuple[Description, ...]:
 
 
 def affirmed_text(query: Query, words: range | None = None) -> str:
-    """Its words, or some, without what they negate: to an image-text model "no people" means people.
-
-    It opens with no article, so that a caption and the clause of its subject are often one text, embedded once.
-    """
+    """Its words, or some, without what they negate: to an image-text model "no people" means people."""
     negated = _negated_words(query)
     kept = [query.words[at].text for at in words or range(len(query.words)) if at not in negated]
-    return join_words(kept[len(kept) > 1 and kept[0] in lexicon.ARTICLES :]).strip(" ,.")
+    return join_words(kept).strip(" ,.")
 
 
 def _negated_words(query: Query) -> set[int]:

@@ -18,7 +18,7 @@ KIND = "phrases"
 OUTSIDE, FIRST, INSIDE = range(3)
 _MODIFIERS = (lexicon.COLOURS | lexicon.NAMED_COLOURS, lexicon.MATERIALS)
 _BEFORE_A_PHRASE = lexicon.PREPOSITIONS | lexicon.CONJUNCTIONS | lexicon.AUXILIARIES | lexicon.RELATIVE_PRONOUNS
-_NO_PARTS = lexicon.AMOUNTS.union(lexicon.NUMBERS, lexicon.PREPOSITIONS, lexicon.PAST_PARTICIPLES)
+_NO_PARTS = lexicon.AMOUNTS.union(lexicon.PROPERTIES, lexicon.NUMBERS, lexicon.PREPOSITIONS, lexicon.PAST_PARTICIPLES)
 _EDGES = "side corner end edge foot base midst surface bank shore".split()  # After a preposition they only say where.
 _PERSONS = ("man", "woman", "guy", "lady", "girl", "boy", "kid", "person", "dude")
 

@@ -136,12 +136,18 @@ OPINIONS = _set(
 DEPICTIONS = (PICTURE - {"frame", "screen"}) | _set(
     "view close-up closeup up snapshot portrait drawing sketch illustration cartoon rendering"
 )
+# In "the position of the cup" these ask about the cup, and are no part of it.
+PROPERTIES = _set(
+    """age area bbox boundary bound box brand breed color colour contour coordinate count example extent height identity
+    instance length location make mask name outline pixel place position rectangle region shape size species value
+    whereabouts width"""
+)
 AMOUNTS = GROUPS | SEVERAL | _set("one ones both each any none most rest half piece slice bit kind type sort variety")
 # Events, times and states: they are true of a photo or not, but have no place in it.
 NO_THINGS = _set(
     """action activity adventure afternoon air attention autumn break ceremony competition concert conference contest
     conversation dark darkness dawn day daylight daytime demonstration direction disarray distance dusk evening event
-    festival flight formation fun game gathering golf hockey holiday lesson life match meeting mess mid-air midair
+    festival flight formation fun game gathering golf help hockey holiday lesson life match meeting mess mid-air midair
     moment morning motion move night nighttime occasion parade party performance play pose position practice
     preparation presentation progress protest race rally rest ride rugby run serve session show size soccer speech
     speed stunt style summer takeoff task tennis time tournament trick trip turn twilight use vacation walk weather

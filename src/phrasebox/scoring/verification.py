@@ -7,6 +7,7 @@ import numpy as np
 
 from phrasebox.encoders.siglip import CAPTION_FITS, ImageTower, SentenceTower
 from phrasebox.runtime.folder import Run
+from phrasebox.scoring.prompts import words_of
 from phrasebox.values.boxes import area
 from phrasebox.values.probability import sigmoid
 from phrasebox.values.query import Description
@@ -41,14 +42,18 @@ class Embeddings:
         self._pooled: dict[tuple[float, ...], np.ndarray] = {}
 
     def head_inputs(self, text: str, baseline: str, boxes_xyxy: np.ndarray) -> dict[str, np.ndarray]:
-        texts = self._siglip.sentences.encode([text, baseline or _NO_BASELINE])
+        texts = self._of_texts([text, baseline or _NO_BASELINE])
         pooled = self.of_boxes(np.vstack([_WHOLE_PHOTO_XYXY, boxes_xyxy]))
         areas = area(boxes_xyxy.clip(0, 1)).astype(np.float32)
         return {"text": texts[:1], "baseline": texts[1:], "boxes": pooled[1:], "photo": pooled[:1], "areas": areas}
 
     def caption_probability(self, text: str) -> float:
-        (photo,), (caption,) = self.of_boxes(_WHOLE_PHOTO_XYXY), self._siglip.sentences.encode([text])
+        (photo,), (caption,) = self.of_boxes(_WHOLE_PHOTO_XYXY), self._of_texts([text])
         return float(CAPTION_FITS.probabilities((photo * caption).sum()))
+
+    def _of_texts(self, texts: list[str]) -> np.ndarray:
+        """Without an article, a caption and the description of its subject are often one text, embedded once."""
+        return self._siglip.sentences.encode([" ".join(words_of(text)) for text in texts])
 
     def of_boxes(self, boxes_xyxy: np.ndarray) -> np.ndarray:
         """(B, 768) unit vectors."""

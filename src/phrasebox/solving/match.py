@@ -65,7 +65,7 @@ class Calibration(NamedTuple):
         return np.minimum(sigmoid(log_odds(by_parts) + shift), bound)
 
 
-CALIBRATION = Calibration(0.83, 0.04, 0.18, 0.4)
+CALIBRATION = Calibration(0.711, 0.045, 0.153, 0.962)
 """From scripts/fit_match.py."""
 
 

@@ -143,7 +143,7 @@ def _select_another(entity: Entity, taken_xyxy: np.ndarray, prior: Estimate, sco
     things = things[iou(taken_xyxy, things.boxes_xyxy) < SAME_THING]
     if not len(things):
         return replace(prior, presence=0)
-    return _select_one(things, prior, prior.presence * min(1, float(things.scores.max()) / _LEFT), _PRIOR_WEIGHT)
+    return _select_one(things, prior, prior.presence * float(things.scores.max()), _PRIOR_WEIGHT)
 
 
 def _select_one(things: Instances, prior: Estimate, presence: float, weight: float) -> Estimate:

@@ -32,12 +32,12 @@ from phrasebox.values.boxes import area
 BETAS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
 RECIPE = GraphRecipe(
     Architecture(appraised=True, presence=False, channel_dropout=0.2),
-    schedule=Schedule(0, batch_size=6, learning_rate=1.2e-3, weight_decay=0.1, validations=3),
+    schedule=Schedule(0, batch_size=6, learning_rate=4e-4, weight_decay=0.1, validations=3),
     epochs=1,
     first_stage=0,
 )
 THRESHOLD = 0.5
-_REFERRING_PASSES = 3
+_REFERRING_PASSES = 6
 _NAMES_PER_PHOTO = 3
 _CARD = """# Context graph grounder
 

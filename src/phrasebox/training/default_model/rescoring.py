@@ -1,8 +1,9 @@
 """Train the rescoring head on true and false prompts."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -17,9 +18,11 @@ from phrasebox.evaluation import absent
 from phrasebox.evaluation.statistics import fit_logistic
 from phrasebox.language import lexicon
 from phrasebox.networks.rescoring_head import RescoringHead
+from phrasebox.runtime.folder import ModelFolder
 from phrasebox.runtime.hub import REGIONS
 from phrasebox.scoring.prompts import COLOURS, Embed, rescoring_texts
-from phrasebox.scoring.rescoring import Rescorer, photo_inputs
+from phrasebox.scoring.rescoring import Rescorer, noun_bank, photo_inputs
+from phrasebox.training.checkpoint import load_weights
 from phrasebox.training.default_model.boards import empty_crop
 from phrasebox.training.default_model.heads import matched_ious, write_head
 from phrasebox.training.default_model.prompts import (
@@ -177,12 +180,14 @@ def _empty_photos(
             yield PromptedPhoto(partial(photo.source.encode, open_photo(crop)), prompts)
 
 
-def train_rescoring_head(samples: Samples, out: Path) -> None:
+def train_rescoring_head(samples: Samples, out: Path, start: ModelFolder | None = None) -> None:
+    """From an earlier head, `start`, the run is short and gentle, since thresholds were chosen on that one."""
     rng = np.random.default_rng(0)
     classes, captions = ClassPrompts(samples), CaptionPrompts(samples)
     asked = {*classes.names, *lexicon.HYPONYMS, *(noun for noun, _ in captions.noun_counts.most_common(_CAPTION_NOUNS))}
     others = {*lexicon.EVERYDAY, *(noun for hyponyms in lexicon.HYPONYMS.values() for noun in hyponyms)}
     nouns = tuple(sorted((asked | others).difference(LEFT_OUT, lexicon.ANYTHING)))
+    nouns = noun_bank(start) if start else nouns
 
     def from_captions(photos: Sequence[Annotated]) -> list[tuple[Annotated, list[LabelledPrompt]]]:
         return [(photo, prompts) for photo in photos if (prompts := captions.draw(photo, rng))]
@@ -195,7 +200,7 @@ def train_rescoring_head(samples: Samples, out: Path) -> None:
     task = RescoringTask(
         [PromptedPhoto(photo.regions, prompts) for photo, prompts in captioned]
         + [PromptedPhoto(photo.regions, partial(classes.draw, photo.class_boxes())) for photo in samples.boxed]
-        + list(_empty_photos(samples.boxed[::2], classes, rng)),
+        + 2 * list(_empty_photos(samples.boxed, classes, rng)),
         [PromptedPhoto(photo.regions, prompts, absent.absent_phrases(photo.examples)[0]) for photo, prompts in val],
         nouns,
         samples.embed,
@@ -204,6 +209,10 @@ def train_rescoring_head(samples: Samples, out: Path) -> None:
     # A reserved noun is never a false prompt, so with parameters of its own it would learn that it is always there.
     network = task.new_network(asked - RESERVED)
     schedule = Schedule(round(_EPOCHS * len(task.train) / _PHOTOS_PER_STEP), _PHOTOS_PER_STEP, 3e-3, weight_decay=0.05)
+    if start:
+        load_weights(network, start)
+        network.presence_platt.copy_(torch.tensor([1, 0]))
+        schedule = replace(schedule, steps=math.ceil(schedule.steps / 5), learning_rate=3e-4, validations=1)
     fit(network, task, schedule, out, seed=0, run={"method": out.name})
     network.presence_platt.copy_(torch.tensor(task.presence_platt(network)))
     job = "Rescores each of OWL-ViT's regions for a prompt, and says whether the photo has such a thing."

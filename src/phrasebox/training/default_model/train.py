@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from phrasebox.loading import open_graph_folder
-from phrasebox.runtime.folder import HEADS_FOLDER, SETTINGS_FILE
+from phrasebox.runtime.folder import HEADS_FOLDER, SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.scoring.heads import KINDS, Heads
 from phrasebox.training.checkpoint import claimed
@@ -16,13 +16,15 @@ from phrasebox.training.default_model.verification import train_verification_hea
 
 
 def train_default_model(folder: Path, start: str, out: Path, share: float = 1) -> None:
-    network = starting_network(open_graph_folder(start))  # First, so that a wrong start fails at once.
+    earlier = open_graph_folder(start)
+    network = starting_network(earlier)  # First, so that a wrong start fails at once.
     samples = Samples(folder, Compute.choose("cpu"), share)
     with claimed(out):
         heads = Heads(out / HEADS_FOLDER, samples.words.encode, samples.compute)
         rescoring, nms, relations, verification = (heads.folder / kind for kind in KINDS)
         if not (rescoring / SETTINGS_FILE).exists():
-            train_rescoring_head(samples, rescoring)
+            head = earlier.path / HEADS_FOLDER / rescoring.name
+            train_rescoring_head(samples, rescoring, ModelFolder.open(head, head.name) if head.exists() else None)
         if not (nms / SETTINGS_FILE).exists():
             train_learned_nms(samples, heads.rescoring, nms)
         if not (relations / SETTINGS_FILE).exists():
