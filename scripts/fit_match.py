@@ -19,7 +19,7 @@ import phrasebox
 from phrasebox.solving import match
 from phrasebox.values.probability import log_odds
 
-_PRIOR_ODDS = 1.45  # The pairs are half false, and users' captions are more often true.
+_PRIOR_ODDS = 1.35  # The pairs are half false, and users' captions are more often true.
 
 
 def evidence(model: phrasebox.Model, samples: Path) -> list[match.Evidence]:

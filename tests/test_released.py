@@ -19,7 +19,7 @@ from phrasebox.server.settings import ServerSettings
 from phrasebox.training.checkpoint import Checkpoint
 from phrasebox.training.context_graph.fine_tuning import open_network
 from phrasebox.upgrade import RETIRED_MODELS
-from tests.support.helpers import CUP, overlap
+from tests.support.helpers import CUP, EXAMPLES, overlap
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -67,6 +67,14 @@ def test_a_model_folder_of_version_1_grounds_and_can_be_fine_tuned(coffee):
     assert open_network(open_graph_folder(folder)).architecture.width == 4
 
 
+@pytest.mark.weights
+def test_a_model_of_0_2_has_no_verification_head_and_checks_words_with_the_shipped_one(tmp_path):
+    folder = shutil.copytree(RELEASED / "model-2", tmp_path / "model")
+    shutil.copytree(SHIPPED / "graph/judges", folder / "judges", ignore=shutil.ignore_patterns("verification"))
+    striped, wet = phrasebox.load(folder).ground(EXAMPLES / "cat.jpg", "a striped cat. a wet cat.").phrases
+    assert (striped.presence > 0.8 > 0.5 > wet.presence, wet.unchecked) == (True, ())
+
+
 def test_results_and_a_run_of_version_1_open_whole(cli, tmp_path):
     folder = shutil.copytree(RELEASED / "run-1", tmp_path / "run")
     expected = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
@@ -98,7 +106,7 @@ def test_a_checkpoint_of_version_1_is_of_a_network_without_the_rescoring_head():
 
 def test_every_default_model_that_runs_have_stored_is_known():
     """When the shipped model changes, its fingerprint must join the retired ones, or those runs cannot be resumed."""
-    assert [*RETIRED_MODELS, fingerprint("graph")] == ["e26f324ad6005011", "a76947b9803a1ded", "NEWFP"]
+    assert [*RETIRED_MODELS, fingerprint("graph")] == ["e26f324ad6005011", "a76947b9803a1ded", "5b5594cba3bb8e72"]
 
 
 @pytest.mark.parametrize("part", ["", "judges/appraiser", "judges/census", "judges/relations"])

@@ -1,4 +1,4 @@
-"""Words that the first releases got wrong, on the photos where they did, and a floor for `match`."""
+"""Hard words on real photos, and a floor for `match`."""
 
 from itertools import pairwise
 
@@ -7,7 +7,9 @@ import pytest
 import statements
 from behaviour_cases.coco import read_boxed
 from PIL import Image
+from search_cases import indexed
 
+import phrasebox
 from phrasebox.values.boxes import area
 from tests.support.helpers import overlap
 
@@ -21,7 +23,7 @@ def ground(model, samples):
 
 
 def known_failure(*case, reason):
-    return pytest.param(*case, marks=pytest.mark.xfail(reason=reason))
+    return pytest.param(*case, marks=pytest.mark.xfail(raises=AssertionError, reason=reason))
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,13 @@ def test_match_tells_true_captions_from_false_ones(model, samples):
     """On photos that did not calibrate it."""
     scores = statements.matches(model, statements.pairs_by_photo(samples)[1::12])
     own, wrong = (scores[..., 0] > scores[..., 1]).mean(axis=0)
-    assert own >= 0.8  # FIGURE
+    assert own >= 0.8
     assert scores[:, 0, 0].mean() > 0.55 > 0.2 > scores[:, 1, 0].mean()
     assert own > wrong + 0.1
+
+
+@pytest.mark.xfail(raises=AssertionError, reason="to both encoders, a cat on a couch looks much like a small dog")
+def test_a_cat_is_no_hit_for_a_dog(model, samples, tmp_path):
+    photos, _ = read_boxed(samples / "coco/annotations/instances_train2017.json", samples / "coco/train2017")
+    cats = [one.picture.source for one in photos if "cat" in one.boxes and "dog" not in one.boxes]
+    assert not phrasebox.open_index(indexed(cats, tmp_path), model=model).search("dog")

@@ -4,6 +4,7 @@ import shutil
 import pytest
 from PIL import Image
 
+from phrasebox.runtime.prepared import Pretrained
 from tests.support.helpers import CUP, EXAMPLES, overlap
 
 
@@ -76,3 +77,19 @@ def test_ctrl_c_gets_exit_130_and_no_traceback(cli, monkeypatch):
 def test_a_sentence_without_quotes_gets_a_hint(cli):
     assert "in quotes" in cli("ground", "example:cat", "a", "cat", "--speed", "fast").stderr
     assert cli("ground", "example:cat", "cat", "whiskers", "--speed", "fast").stderr == ""
+
+
+@pytest.mark.weights
+def test_the_table_marks_what_is_excluded_and_what_was_not_checked(cli):
+    lines = cli("ground", "example:coffee", "a chipped cup but not the spoon", "--speed", "fast").stdout.splitlines()
+    assert lines[3].split() == ["the", "spoon", "other", "excluded"]
+    assert lines[-2] == "not checked: chipped"
+
+
+@pytest.mark.weights
+@pytest.mark.parametrize(("speed", "expected"), [("balanced", 3), ("fast", 0)])
+def test_download_prepares_siglip_where_the_speed_uses_it(cli, monkeypatch, speed, expected):
+    prepared, folder = set(), Pretrained.folder
+    monkeypatch.setattr(Pretrained, "folder", lambda self: prepared.add(self.graph) or folder(self))
+    assert cli("download", "--speed", speed).returncode == 0
+    assert sum(graph.startswith("siglip") for graph in prepared) == expected

@@ -22,3 +22,11 @@ def test_a_drawn_label_is_whole_and_inside_the_picture(monkeypatch, name):
     ((text, (left, top, right, bottom), (width, height)),) = drawn
     assert "".join(text.split()) == "".join(name.split()) + "1.00"
     assert 0 <= left < right <= width and 0 <= top < bottom <= height
+
+
+def test_the_caption_tells_an_excluded_phrase_from_an_absent_one(monkeypatch):
+    phrases = [{"span": [0, 3], "box": None}, {"span": [8, 11], "box": None, "excluded": True}]
+    result, drawn = Grounding.from_dict({"width": 40, "height": 30, "caption": "dog not cat", "phrases": phrases}), []
+    monkeypatch.setattr(ImageDraw.ImageDraw, "text", lambda pen, place, text, *_, **__: drawn.append(text))
+    draw_grounding(result, open_photo(np.zeros((30, 40, 3), np.uint8)))
+    assert "".join(drawn) == "dog (absent) not cat (excluded)"

@@ -42,6 +42,11 @@ def test_the_words_that_boxes_cannot_check(text, expected):
     assert words_of(parse_spans(*marked(text))) == expected
 
 
+def test_what_is_excluded_is_described_in_the_subjects_noun():
+    (constraint,) = parse_spans(*marked("[all dogs] but [the wet one]")).entities[0].constraints
+    assert [(one.text, one.baseline) for one in constraint.thing.descriptions] == [("wet dog", "dog")]
+
+
 @pytest.mark.parametrize(
     ("name", "expected"),
     [

@@ -34,6 +34,7 @@ from phrasebox.scoring.prompts import COLOURS
 from phrasebox.training.checkpoint import Checkpoint, finish, load_weights
 from phrasebox.training.context_graph.task import PRESETS
 
+RELEASED = Path(__file__).parents[1] / "released"
 SHIPPED = ASSETS / "models/graph"
 SMALL = Architecture(map_width=12, query_width=8, width=16, edge_width=8, hidden_width=16, proposals=12, candidates=4)
 PAPER = replace(PRESETS["paper"].architecture, map_width=12, query_width=0, width=16, edge_width=16, proposals=12)
@@ -222,7 +223,7 @@ def test_without_its_additions_a_network_is_the_papers():
     torch.testing.assert_close(found, {name: expected[name] for name in found})
 
 
-@pytest.mark.parametrize("path", [SHIPPED, Path(__file__).parents[1] / "released/model-1"], ids=["shipped", "0.1"])
+@pytest.mark.parametrize("path", [SHIPPED, RELEASED / "model-2", RELEASED / "model-1"], ids=["shipped", "0.2", "0.1"])
 @torch.no_grad()
 def test_released_weights_give_in_torch_what_their_own_graph_gives(path):
     """That graph was traced from the released code, so this holds every feature's place and every layer's name."""
@@ -236,7 +237,7 @@ def test_released_weights_give_in_torch_what_their_own_graph_gives(path):
     text |= rescored if network.architecture.appraised else {}
     expected = network([photo], text, [0], [0], False, [text["appraisals"]] if "appraisals" in text else [])
     outputs = folder.runner(Compute())(**as_arrays(photo, text))
-    del outputs["detector_logits"]  # Released graphs have it. It involves no weight, and nothing reads it.
+    outputs.pop("detector_logits", None)  # Released graphs have it. It involves no weight, and nothing reads it.
     for name, found in outputs.items():
         np.testing.assert_allclose(found, expected[name], atol=1e-3, err_msg=name)
 
@@ -278,11 +279,11 @@ def test_a_shipped_head_gives_in_torch_and_exported_anew_what_its_own_graph_give
 
 
 def test_the_parameters_keep_the_order_that_released_checkpoints_number_them_in():
-    """The exporter listed the shipped graph's weights in that order."""
-    folder = ModelFolder.open(SHIPPED, "graph")
-    network, weights = ContextGraph(Architecture(**folder.settings["architecture"])), load_file(SHIPPED / WEIGHTS_FILE)
+    """The exporter listed the released graph's weights in that order."""
+    folder = ModelFolder.open(path := RELEASED / "model-2", "graph")
+    network, weights = ContextGraph(Architecture(**folder.settings["architecture"])), load_file(path / WEIGHTS_FILE)
     load_weights(network, folder)
-    released = [weights[value.name] for value in onnx.load(SHIPPED / GRAPH_FILE).graph.input if value.name in weights]
+    released = [weights[value.name] for value in onnx.load(path / GRAPH_FILE).graph.input if value.name in weights]
     torch.testing.assert_close([parameter.half() for parameter in network.parameters()], released, atol=0, rtol=0)
 
 

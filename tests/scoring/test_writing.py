@@ -10,7 +10,7 @@ from phrasebox import errors
 from phrasebox.encoders.ocr import TextLines
 from phrasebox.progress import warn_once
 from phrasebox.scoring.writing import occurrences
-from tests.support.helpers import overlap
+from tests.support.helpers import example, overlap
 
 BUTTONS = {"Sign in": (60, 300, 260, 360), "Sign up": (340, 300, 540, 360), "Help": (620, 300, 820, 360)}
 
@@ -76,6 +76,20 @@ def test_writing_that_is_not_there_is_absent(model, screenshot):
 def test_a_class_by_its_writing(model, screenshot):
     there, missing = model.detect(screenshot, ["button that says Help", "button that says Quit"]).phrases
     assert (overlap(there.box, BUTTONS["Help"]) > 0.15, missing.box) == (True, None)
+
+
+def test_writing_picks_the_owner_and_what_is_excluded(model):
+    """Two women, each with a badge on her suit."""
+    photo = np.hstack([np.asarray(example("astronaut"))] * 2)
+    pen = ImageDraw.Draw(image := Image.fromarray(photo))
+    for left, name in ((110, "ALICE"), (622, "CAROL")):
+        pen.rectangle((left, 380, left + 150, 430), "white")
+        pen.text((left + 12, 384), name, "black", ImageFont.load_default(36))
+    scene = model.encode(image)
+    for name, is_right in (("Alice", False), ("Carol", True)):
+        owner = model.ground(scene, f"the woman with a badge that says {name}").phrases[0]
+        other = model.ground(scene, f"all women except the woman that is labelled {name}").phrases[0]
+        assert (owner.box[0] > 400, other.box[0] > 400) == (is_right, not is_right)
 
 
 def test_a_narrow_strip_is_read(model):

@@ -269,3 +269,8 @@ def test_masks_are_shown_and_downloaded_when_asked_for(page, model, coffee):
     assert json.loads(downloaded(page, "Download JSON").read_text()) == expected.to_dict()
     page.get_by_label("Masks").uncheck()
     expect(page.locator("#mask-layer canvas")).to_have_count(0)
+
+
+def test_an_excluded_thing_is_not_called_absent(page):
+    upload_coffee(page, "everything except the spoon")
+    expect(page.locator("#phrases li").nth(1)).to_contain_text("excluded")

@@ -1,10 +1,15 @@
 """Relation scores, `match`, and one box for each thing, on made-up photos."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
+from phrasebox import Grounding
+from phrasebox.datasets.formats import read_dataset
 from phrasebox.solving.match import CALIBRATION, Evidence
 from tests.support.made_up import cell
 
@@ -73,3 +78,12 @@ def test_match_never_rises_as_a_part_gets_less_likely(surprisals, things, words,
 def test_the_match_of_a_lone_phrase_is_its_presence(seen):
     result = seen(PETS).ground("[the cat]")
     assert result.match == result.phrases[0].presence
+
+
+def test_an_excluded_thing_is_stored_as_such_and_teaches_no_absence(seen, tmp_path):
+    result = seen(PETS).ground("[all dogs] except [the cat]. [A sleeping horse].")
+    assert Grounding.from_dict(result.to_dict()) == result
+    (tmp_path / "results.jsonl").write_text(json.dumps({"image": "pets.jpg"} | result.to_dict()))
+    Image.new("RGB", (result.width, result.height)).save(tmp_path / "pets.jpg")
+    (example,) = read_dataset(tmp_path / "results.jsonl", None).examples
+    assert [target.absent for target in example.targets] == [False, False, True]

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,11 +92,11 @@ def test_a_model_that_does_worse_is_not_handed_back(cli, photos, tmp_path):
 
 @pytest.mark.weights
 def test_a_run_that_began_from_the_retired_model_is_resumed_and_says_so(cli, photos, tmp_path, monkeypatch):
-    """That model is gone. In its place, the shipped weights without the rescoring head's are trained for a while."""
+    """That model is gone. In its place, graph-2's weights without the rescoring head's are trained for a while."""
     out, save = tmp_path / "model", Checkpoint.save
     command = "train", "graph", write_captions(tmp_path / "data.jsonl", photos), "--epochs", 18, "--out", out
-    shipped = open_network(ModelFolder.open(SHIPPED / "graph", "graph")).state_dict()
-    # The shipped presence head gives 0, since it only corrects. This makes it the detector's best logit + 3.
+    shipped = open_network(ModelFolder.open(Path(__file__).parents[1] / "released/model-2", "graph")).state_dict()
+    # Its presence head gives 0, since it only corrects. This makes it the detector's best logit + 3.
     first, last = (f"additions.presence.out.{layer}" for layer in (0, 2))
     shipped[f"{first}.weight"][0], shipped[f"{first}.bias"][0] = 0, 5
     shipped[f"{first}.weight"][0, 0], shipped[f"{last}.weight"][0, 0], shipped[f"{last}.bias"][0] = 1, 2, -11
@@ -118,6 +119,27 @@ def test_a_run_that_began_from_the_retired_model_is_resumed_and_says_so(cli, pho
     assert "Resuming from step 2" in said
     (phrase,) = phrasebox.load(out).ground(EXAMPLES / "coffee.jpg", "a teacup").phrases
     assert overlap(phrase.box, SAUCER) > 0.7
+
+
+@pytest.mark.weights
+def test_a_run_that_began_from_graph_2_is_resumed_and_says_so(cli, photos, tmp_path, monkeypatch):
+    out, save = tmp_path / "model", Checkpoint.save
+    command = "train", "graph", write_captions(tmp_path / "data.jsonl", photos), "--epochs", 6, "--out", out
+
+    def save_as_released_and_stop(checkpoint, *arguments):
+        del checkpoint._run["architecture"]["presence"]
+        checkpoint._run["start"] = "a76947b9803a1ded"
+        save(checkpoint, *arguments)
+        raise PhraseboxError("stopped")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("phrasebox.training.checkpoint._FORMAT_VERSION", 2)
+        patch.setattr(Checkpoint, "save", save_as_released_and_stop)
+        assert "stopped" in cli(*command, "--model", Path(__file__).parents[1] / "released/model-2").stderr
+    warn_of_retired_model.cache_clear()
+    result = cli(*command)
+    assert (result.returncode, "graph-2 is no longer shipped" in result.stderr) == (0, True)
+    assert "Resuming from step 1" in result.stderr
 
 
 @pytest.mark.weights

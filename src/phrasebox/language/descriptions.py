@@ -22,17 +22,18 @@ _CHECKED = lexicon.GRAMMAR.union(
 
 
 def with_descriptions(query: Query) -> Query:
-    found = defaultdict(list)
+    """Of its entities, and of the things in their constraints, as in "all but the sleeping one"."""
+    predicates = defaultdict(list)
     for index, description in _predicates(query):
-        found[index].append(description)
-    for index in no_things(query):
-        entity = query.entities[index]
-        found[index].append(Description((entity.noun,), affirmed_text(query), entity.prompt))
-    entities = (
-        replace(entity, descriptions=(*attributes_of(entity), *found[index]))
-        for index, entity in enumerate(query.entities)
-    )
-    return replace(query, entities=tuple(entities))
+        predicates[query.entities[index].span].append(description)
+    for entity in (query.entities[index] for index in no_things(query)):
+        predicates[entity.span].append(Description((entity.noun,), affirmed_text(query), entity.prompt))
+
+    def described(entity: Entity) -> Entity:
+        constraints = tuple(replace(one, thing=described(one.thing)) for one in entity.constraints)
+        return replace(entity, constraints=constraints, descriptions=(*attributes_of(entity), *predicates[entity.span]))
+
+    return replace(query, entities=tuple(map(described, query.entities)))
 
 
 def with_nouns_described(query: Query) -> Query:

@@ -1,7 +1,7 @@
 """From a text to a query. Its phrases come from the phrase finder, the caller or a class's name; the rest is shared."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import pairwise
 
@@ -111,20 +111,8 @@ def read_query(caption: str, words: tuple[Word, ...], entities: Sequence[Entity]
     if main is not None and entities[main].negated:  # "Not the dog but the cat."
         main = next((index for index, entity in enumerate(entities) if not entity.negated), main)
     passages = find_passages(texts, entities, (negation.words for negation in negations.values()))
-    query = with_descriptions(Query(caption, tuple(entities), main, relations, negated, words, passages))
-    return replace(query, entities=_constrained(query.entities, constraints))
-
-
-def _constrained(entities: Sequence[Entity], constraints: Mapping[int, list[Constraint]]) -> tuple[Entity, ...]:
-    """The thing of a constraint has its descriptions too, as in "all but the sleeping cat"."""
-    described = {entity: entity for entity in entities}
-    return tuple(
-        replace(
-            entity,
-            constraints=tuple(replace(one, thing=described.get(one.thing, one.thing)) for one in constraints[index]),
-        )
-        for index, entity in enumerate(entities)
-    )
+    constrained = (replace(entity, constraints=tuple(constraints[index])) for index, entity in enumerate(entities))
+    return with_descriptions(Query(caption, tuple(constrained), main, relations, negated, words, passages))
 
 
 def _in_context(texts: Sequence[str], entity: Entity, in_phrase: set[int]) -> Entity:

@@ -11,7 +11,7 @@ from phrasebox.language.inflection import singular
 from phrasebox.solving.descriptions import probabilities_of
 from phrasebox.solving.places import at_place, in_order
 from phrasebox.solving.scorer import MIN_SCORE, Scorer
-from phrasebox.solving.spatial import GEOMETRIC, SIDES, linked
+from phrasebox.solving.spatial import SIDES, is_geometric, linked
 from phrasebox.values.boxes import iou
 from phrasebox.values.instances import Instances
 from phrasebox.values.nms import MAX_INSTANCES, SAME_BOX, SAME_THING, nms
@@ -63,7 +63,7 @@ def constrain(entity: Entity, things: Instances, scorer: Scorer) -> Constrained:
         for constraint in sorted(reading.constraints, key=lambda one: one.wanted):
             probabilities = probability_met(constraint, things, scorer)
             may_be_missaid = constraint.wanted and entity.quantifier is Quantifier.THE and entity.count == 1
-            may_be_missaid &= constraint.link is not Link.PART
+            may_be_missaid &= constraint.link in SIDES or not is_geometric(constraint)
             scores = scores * np.maximum(probabilities, _MISSAID if may_be_missaid else UNMET)
             surviving = surviving * probabilities + 1e-9
             met.append((constraint, float(surviving.max())))
@@ -81,7 +81,7 @@ def constrain(entity: Entity, things: Instances, scorer: Scorer) -> Constrained:
 def probability_met(constraint: Constraint, subjects: Instances, scorer: Scorer) -> np.ndarray:
     """(len(subjects),)."""
     thing = constraint.thing
-    if not (constraint.wanted or thing.place or constraint.link in (Link.IS, *SIDES)):
+    if not (constraint.wanted or thing.place or constraint.link is Link.IS or is_geometric(constraint)):
         return _probability_without(constraint, subjects, scorer)
     objects = _objects(constraint, scorer)
     holds = (pair_probabilities(constraint, subjects, objects, scorer) * objects.scores).max(axis=1)
@@ -93,7 +93,7 @@ def probability_met(constraint: Constraint, subjects: Instances, scorer: Scorer)
 
 def pair_probabilities(constraint: Constraint, subjects: Instances, objects: Instances, scorer: Scorer) -> np.ndarray:
     """(len(subjects), len(objects)): that the link holds. Geometry alone decides sides, parts and negations."""
-    if constraint.link in GEOMETRIC or not constraint.wanted:
+    if is_geometric(constraint) or not constraint.wanted:
         return linked(constraint, subjects, objects)
     is_other = iou(subjects.boxes_xyxy[:, None], objects.boxes_xyxy) < SAME_BOX
     return scorer.relations([constraint], [subjects], [objects])[0] * is_other
@@ -124,6 +124,8 @@ def _log_odds_at(boxes_xyxy: np.ndarray, entity: Entity, scorer: Scorer) -> np.n
 
 def _objects(constraint: Constraint, scorer: Scorer) -> Instances:
     """The things that the constraint names, each with the probability that it is one."""
+    if constraint.thing.writing:  # The scores are those of the writing, which may be nowhere.
+        return scorer.instances([constraint.thing])[0]
     thing, things = constraint.thing, referents(constraint.thing, scorer)
     if thing.place:
         return things[in_order(thing.place, things).argmax(axis=0, keepdims=True)].with_scores(np.ones(1))

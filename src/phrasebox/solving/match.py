@@ -50,7 +50,7 @@ class Calibration(NamedTuple):
     """The parts give exp(-surprisal / things ** decay - doubt × words), and the caption's logit shifts its log-odds.
 
     A plain product would make every long caption unlikely, since some of its parts are true and yet not seen. And
-    each word may be false in a way that no part shows. For a lone phrase, `match` is its presence.
+    each word may be false in a way that no part shows. For a lone noun, `match` is its presence.
     """
 
     decay: float
@@ -65,7 +65,7 @@ class Calibration(NamedTuple):
         return np.minimum(sigmoid(log_odds(by_parts) + shift), bound)
 
 
-CALIBRATION = Calibration(0.711, 0.045, 0.153, 0.962)
+CALIBRATION = Calibration(0.735, 0.049, 0.155, 0.955)
 """From scripts/fit_match.py."""
 
 
@@ -101,8 +101,9 @@ def evidence_of(query: Query, estimates: Sequence[Estimate], relations: Sequence
 
 def _parts(entity: Entity, estimate: Estimate, scorer: Scorer) -> Iterator[float]:
     yield estimate.presence
-    predicates = [one for one in entity.descriptions if not one.is_attribute]
-    yield probability_described(predicates, estimate.instances.or_whole_photo().boxes_xyxy, scorer).max()
+    # An attribute is in `presence` too, but leniently, since a true phrase must not lose its box.
+    descriptions = [one for one in entity.descriptions if one.words]
+    yield probability_described(descriptions, estimate.instances.or_whole_photo().boxes_xyxy, scorer).max()
     if (entity.count or 0) > 1:
         yield _number(entity, scorer)
 

@@ -14,7 +14,7 @@ from phrasebox.solving.exclusion import loser_of, one_class_each, told_apart_pai
 from phrasebox.solving.plurals import MEMBER, select_several
 from phrasebox.solving.results import Estimate
 from phrasebox.solving.scorer import Scorer
-from phrasebox.solving.spatial import GEOMETRIC
+from phrasebox.solving.spatial import is_geometric
 from phrasebox.values.boxes import iou
 from phrasebox.values.grounding import DECIMALS
 from phrasebox.values.instances import Instances
@@ -81,7 +81,7 @@ def _beyond_prior(entity: Entity) -> Entity | None:
     A grounder says how well a box fits some words, "holding a cup" among them. "Third from the left", "every" and
     "not a dog" are no matter of degree, and need all the things of the category. Nor can it count, or read.
     """
-    exact = tuple(one for one in entity.constraints if not one.wanted or one.link in GEOMETRIC or entity.is_all)
+    exact = tuple(one for one in entity.constraints if not one.wanted or is_geometric(one) or entity.is_all)
     is_beyond = entity.count != 1 or entity.place or entity.writing
     return replace(entity, constraints=exact) if not entity.negated and (exact or is_beyond) else None
 
@@ -133,7 +133,7 @@ def _select_the(entity: Entity, found: Constrained, prior: Estimate | None, scor
         return _select_one(things, prior, presence * min(1, found.placed / _AT_RANK), weight=0)
     if entity.place:
         return _select_one(things, prior, presence, _PRIOR_WEIGHT_ON_PLACES)
-    is_by_side = any(one.link in GEOMETRIC for one in entity.constraints)
+    is_by_side = any(is_geometric(one) for one in entity.constraints)
     return _select_one(things, prior, presence, _PRIOR_WEIGHT_ON_SIDES if is_by_side else _PRIOR_WEIGHT)
 
 

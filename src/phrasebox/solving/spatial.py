@@ -11,14 +11,17 @@ from phrasebox.values.query import Constraint, Link
 
 SIDES = {Link.LEFT: (0, 1), Link.RIGHT: (0, -1), Link.ABOVE: (1, 1), Link.BELOW: (1, -1)}
 """The axis, and the way along it from the subject to the other thing."""
-GEOMETRIC = (*SIDES, Link.PART)
-"""The links that boxes alone decide."""
 _PART = 0.9  # The share of a box inside a thing's from which it is that thing, or a part of it.
 # As shares of the subject's box: how far a thing may stick out, and how much of it must lie within that reach.
 _WORN_REACH, _WORN_FIT = 0.05, 0.7
 _NEAR_REACH, _NEAR_FIT = 0.15, 0.15
 _HEAD = 0.4  # The top part of a wearer.
 _TIE = 0.05  # Two subjects whose fits differ by less both get the thing.
+
+
+def is_geometric(constraint: Constraint) -> bool:
+    """Boxes alone decide a side, a part, and who has the shirt that says "Yale"."""
+    return constraint.link in (*SIDES, Link.PART) or bool(constraint.thing.writing)
 
 
 def linked(constraint: Constraint, subjects: Instances, things: Instances) -> np.ndarray:

@@ -31,7 +31,7 @@ _PER_TEXT = 4  # Or "young boy" and "little girl" would be most of the data.
 _FALSE_PER_TRUE = 2
 _PASSES_FOR_IT = 0.3  # The presence from which the detector takes a box for the noun.
 # The odds that what people say of a photo is true. With these, over nine in ten true phrases keep their boxes.
-_PRIOR_ODDS = {Question.DESCRIPTION: 2.5, Question.NOUN: 10}
+_PRIOR_ODDS = {Question.DESCRIPTION: 4, Question.NOUN: 10}
 
 
 class Case(NamedTuple):
