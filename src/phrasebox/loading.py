@@ -107,7 +107,9 @@ def _trained(
         open_source(folder, speed, compute),
         open_heads(folder, lambda texts: words().encode(texts), compute),
     )
-    siglip = None if speed == "fast" else Siglip(ImageTower(compute), SentenceTower(compute))
+    siglip = (
+        None if speed == "fast" else Siglip(ImageTower(compute, in_fp32=speed == "accurate"), SentenceTower(compute))
+    )
     model = Model(name=folder.name, encoder=source, scorer=scorer_of_scenes(source, heads, siglip), finder=finder)
     model.verifies_nouns = speed == "accurate"
     model.familiar_nouns = lambda: heads.rescoring.nouns

@@ -44,9 +44,11 @@ class Patches:
 class ImageTower:
     """Its weights are downloaded and opened when the first photo needs them."""
 
-    def __init__(self, compute: Compute) -> None:
+    def __init__(self, compute: Compute, in_fp32: bool = False) -> None:
         weights = replace(SIGLIP, sha256={"model.safetensors": SIGLIP.sha256["model.safetensors"]})
-        self._pretrained = _pretrained("siglip-image", weights, compute)
+        self._pretrained = (
+            Pretrained("siglip-image", weights) if in_fp32 else _pretrained("siglip-image", weights, compute)
+        )
         self._tower = once(lambda: self._pretrained.session(compute))
         self._pooling = once(lambda: Pretrained("siglip-pooling", weights).session(compute))
 

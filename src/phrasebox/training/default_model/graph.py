@@ -121,8 +121,9 @@ def starting_network(start: ModelFolder) -> ContextGraph:
     return network
 
 
-def train_graph(network: ContextGraph, task: GraphTask, out: Path) -> None:
+def train_graph(network: ContextGraph, task: GraphTask, out: Path, gate: tuple[float, ...] = ()) -> None:
+    """An earlier default model's `gate` is kept. Val has too few lone names to fit one that is as good on them."""
     task.train_network(network, out, 0, {})
     decision = task.with_nouns_counted(Decision(threshold=THRESHOLD, familiar={}))
     decision = calibrate_boxes(task.answers(network, task.val)[0], decision, BETAS)
-    write_graph_model(out, network, decision, task.is_final, _CARD)
+    write_graph_model(out, network, replace(decision, gate=gate or decision.gate), task.is_final, _CARD)

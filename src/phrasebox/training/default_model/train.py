@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from phrasebox.loading import open_graph_folder
+from phrasebox.loading import decision_of, open_graph_folder
 from phrasebox.runtime.folder import HEADS_FOLDER, SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.scoring.heads import KINDS, Heads
@@ -22,8 +22,8 @@ def train_default_model(folder: Path, start: str, out: Path, share: float = 1) -
     with claimed(out):
         heads = Heads(out / HEADS_FOLDER, samples.words.encode, samples.compute)
         rescoring, nms, relations, verification = (heads.folder / kind for kind in KINDS)
+        head = earlier.path / HEADS_FOLDER / rescoring.name  # Only an earlier default model has one.
         if not (rescoring / SETTINGS_FILE).exists():
-            head = earlier.path / HEADS_FOLDER / rescoring.name
             train_rescoring_head(samples, rescoring, ModelFolder.open(head, head.name) if head.exists() else None)
         if not (nms / SETTINGS_FILE).exists():
             train_learned_nms(samples, heads.rescoring, nms)
@@ -31,4 +31,5 @@ def train_default_model(folder: Path, start: str, out: Path, share: float = 1) -
             train_relation_head(samples, relations)
         if not (verification / SETTINGS_FILE).exists():
             train_verification_head(samples, heads, verification)
-        train_graph(network, graph_task(samples, heads), out)
+        gate = decision_of(earlier).gate if head.exists() else ()
+        train_graph(network, graph_task(samples, heads), out, gate)
