@@ -103,15 +103,12 @@ def open_model(model: PathLike, speed: str, compute: Compute, phrases: PathLike 
 def _trained(
     folder: ModelFolder, speed: str, compute: Compute, finder: _OpenFinder, words: Callable[[], WordEncoder]
 ) -> Model:
-    source, heads = (
-        open_source(folder, speed, compute),
-        open_heads(folder, lambda texts: words().encode(texts), compute),
-    )
-    siglip = (
-        None if speed == "fast" else Siglip(ImageTower(compute, in_fp32=speed == "accurate"), SentenceTower(compute))
-    )
-    model = Model(name=folder.name, encoder=source, scorer=scorer_of_scenes(source, heads, siglip), finder=finder)
-    model.verifies_nouns = speed == "accurate"
+    source, is_accurate = open_source(folder, speed, compute), speed == "accurate"
+    heads = open_heads(folder, lambda texts: words().encode(texts), compute)
+    siglip = None if speed == "fast" else Siglip(ImageTower(compute, in_fp32=is_accurate), SentenceTower(compute))
+    scorer = partial(_scorer_of, source=source, heads=heads, siglip=siglip)
+    model = Model(name=folder.name, encoder=source, scorer=scorer, finder=finder)
+    model.verifies_nouns = is_accurate
     model.familiar_nouns = lambda: heads.rescoring.nouns
     if folder.kind == aligned.KIND:
         model.grounder = aligned.AlignedGrounder.open(folder, source, compute)
@@ -121,13 +118,10 @@ def _trained(
     return model
 
 
-def scorer_of_scenes(source: RegionSource, heads: Heads, siglip: Siglip | None) -> Callable[[Scene], ZeroShotScorer]:
-    def scorer(scene: Scene) -> ZeroShotScorer:
-        layers = layers_of(scene)  # Those of an index's photo have no pixels.
-        embeddings = Embeddings(siglip, layers) if siglip and layers.photo else None
-        return scorer_over(source, heads, embeddings)(regions_of(scene))
-
-    return scorer
+def _scorer_of(scene: Scene, source: RegionSource, heads: Heads, siglip: Siglip | None) -> ZeroShotScorer:
+    layers = layers_of(scene)  # Those of an index's photo have no pixels.
+    embeddings = Embeddings(siglip, layers) if siglip and layers.photo else None
+    return scorer_over(source, heads, embeddings)(regions_of(scene))
 
 
 def scorer_over(

@@ -19,7 +19,7 @@ from phrasebox.errors import PhraseboxError, has_extra, how_to_install
 from phrasebox.grounding.grounder import Grounder
 from phrasebox.language import lexicon
 from phrasebox.language.class_names import class_query, in_words, read_class, read_few_shot_class, without_descriptions
-from phrasebox.language.descriptions import with_nouns_described
+from phrasebox.language.descriptions import with_attributes_only_picking, with_nouns_described
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import parse_spans, parse_text
 from phrasebox.progress import warn_once
@@ -135,6 +135,7 @@ class Model:
         self, scene: Scene, query: Query, threshold: float | None, top_k: int | None = None, high_recall: bool = False
     ) -> Grounding:
         query = with_nouns_described(query) if self.verifies_nouns else query
+        query = with_attributes_only_picking(query) if high_recall else query
         by_name, grounder, reads_text = self.scorer(scene), self.grounder, self.encoder.reads_text
         scorer = self._with_writing(by_name, scene, query)
         prior = Prior(partial(grounder.estimate, over_regions(by_name)), grounder.is_final) if grounder else None

@@ -60,6 +60,11 @@ def test_a_description_narrows_a_class_and_leaves_the_plain_class_its_box(model)
     assert (overlap(cat.box, striped.box) > 0.7, sleeping.box) == (True, None)
 
 
+def test_blurring_hides_a_thing_whose_attribute_is_doubted(model):
+    usual, to_hide = (model.ground(EXAMPLES / "cat.jpg", "the wet cat", high_recall=flag) for flag in (False, True))
+    assert (usual.phrases[0].box, bool(to_hide.phrases[0].box)) == (None, True)
+
+
 def test_plain_words_need_no_siglip(model, no_siglip):
     scene = model.encode(EXAMPLES / "coffee.jpg")
     assert model.ground(scene, "a red cup left of the spoon").match > 0.5

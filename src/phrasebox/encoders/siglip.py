@@ -25,6 +25,7 @@ CAPTION_FITS = Platt(112.67, -16.77)
 _PATCH, _GRID = 16, 14
 _TOKENS = 64  # It reads a text from its last position, so a shorter padding ruins it.
 _PAD, _END = 0, 1
+_TABLE = "text_model.embeddings.token_embedding.weight"
 _REMEMBERED = 1024
 
 
@@ -46,9 +47,7 @@ class ImageTower:
 
     def __init__(self, compute: Compute, in_fp32: bool = False) -> None:
         weights = replace(SIGLIP, sha256={"model.safetensors": SIGLIP.sha256["model.safetensors"]})
-        self._pretrained = (
-            Pretrained("siglip-image", weights) if in_fp32 else _pretrained("siglip-image", weights, compute)
-        )
+        self._pretrained = _pretrained("siglip-image", weights, compute.on_gpu or in_fp32)
         self._tower = once(lambda: self._pretrained.session(compute))
         self._pooling = once(lambda: Pretrained("siglip-pooling", weights).session(compute))
 
@@ -101,7 +100,7 @@ class SentenceTower:
 
 
 def _open_sentence_tower(compute: Compute) -> tuple[Session, np.ndarray, Tokenizer]:
-    folder = _pretrained("siglip-text", SIGLIP, compute, "text_model.embeddings.token_embedding.weight").folder()
+    folder = _pretrained("siglip-text", SIGLIP, compute.on_gpu, _TABLE).folder()
     tower, tokenizer = Session(folder / GRAPH_FILE, compute), Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.encode_special_tokens = True  # "<eos>" in a query is five characters.
@@ -121,6 +120,6 @@ def _coverage(boxes_xyxy: np.ndarray) -> np.ndarray:
     return (down[:, :, None] * across[:, None]).reshape(-1, _GRID**2).astype(np.float32)
 
 
-def _pretrained(graph: str, source: HubModel, compute: Compute, table: str | None = None) -> Pretrained:
+def _pretrained(graph: str, source: HubModel, in_fp32: bool, table: str | None = None) -> Pretrained:
     # A few tokens are a thousand times larger than the rest, so one scale for all would leave noise.
-    return Pretrained(graph, source, "fp32" if compute.on_gpu else "int8-rows", table)
+    return Pretrained(graph, source, "fp32" if in_fp32 else "int8-rows", table)

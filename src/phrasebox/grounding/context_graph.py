@@ -64,9 +64,8 @@ class GraphGrounder:
         for indices, part in parts_of(query):
             photo = scorer.graph_inputs(part.entities)
             outputs = self.run(**photo, **text_inputs([part], self.words, scorer.source.embed))
-            estimates |= dict(
-                zip(indices, decide(outputs, part, scorer, self.decision, top_k, self.is_final), strict=True)
-            )
+            decided = decide(outputs, part, scorer, self.decision, top_k, self.is_final)
+            estimates |= dict(zip(indices, decided, strict=True))
         return [estimates[index] for index in range(len(query.entities))]
 
 
@@ -79,9 +78,7 @@ def decide(
         presences = list(map(decision.presence, outputs["presence_logits"]))
     else:  # The paper's design on a source that reads no text has no evidence of absence.
         presences = [1.0] * len(query.entities) if is_final else scorer.presence(query.entities)
-    for index, (choice, presence) in enumerate(
-        zip(choose_candidates(outputs, query, decision.beta), presences, strict=True)
-    ):
+    for index, choice in enumerate(choose_candidates(outputs, query, decision.beta)):
         phrase = outputs_of_phrase(outputs, index)
         scores = sigmoid(decision.score_slope * phrase["right_logits"] + decision.score_intercept)
         candidates = Instances(phrase["boxes"], scores)
@@ -90,7 +87,7 @@ def decide(
             detected_xyxy = phrase["proposal_boxes"][:1]
             best = Instances(detected_xyxy, scores[iou(detected_xyxy, candidates.boxes_xyxy).argmax()][None])
         instances = _instances(best, phrase, query.entities[index].count)
-        estimates.append(Estimate(presence, _ranked(best, candidates, phrase, top_k), instances))
+        estimates.append(Estimate(presences[index], _ranked(best, candidates, phrase, top_k), instances))
     return estimates
 
 

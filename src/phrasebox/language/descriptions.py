@@ -48,6 +48,15 @@ def with_nouns_described(query: Query) -> Query:
     return replace(query, entities=tuple(entities))
 
 
+def with_attributes_only_picking(query: Query) -> Query:
+    """For blurring: "the old man" must be hidden even where he does not look old."""
+    entities = (
+        replace(entity, descriptions=tuple(replace(one, is_attribute=False) for one in entity.descriptions))
+        for entity in query.entities
+    )
+    return replace(query, entities=tuple(entities))
+
+
 def no_things(query: Query) -> set[int]:
     """The indices of phrases such as "a mess" and "the race". Said alone, even these are taken for things."""
     found = {index for index, entity in enumerate(query.entities) if singular(entity.noun) in lexicon.NO_THINGS}

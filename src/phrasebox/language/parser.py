@@ -22,7 +22,7 @@ from phrasebox.language.inflection import is_its_own_plural
 from phrasebox.language.places import loose_words, read_place
 from phrasebox.language.relations import find_relations
 from phrasebox.language.words import STOP, ends_with, sentences, split_words, words_in
-from phrasebox.language.writing import Writing, find_writings, with_writings, without_writings
+from phrasebox.language.writing import find_writings, spanning_writing, with_writings, without_writings
 from phrasebox.values.grounding import checked_spans
 from phrasebox.values.query import Constraint, Entity, Link, Quantifier, Query, Relation, Word
 
@@ -38,15 +38,7 @@ def parse_text(caption: str, find: FindPhrases, is_known: Callable[[str], bool] 
     words = without_writings(split_words(caption), writings)
     check_english(words, is_known)
     entities = with_writings(found_entities(words, find), writings, words)
-    return read_query(caption, words, [_with_named_writing(entity, writings) for entity in entities])
-
-
-def _with_named_writing(entity: Entity, writings: Sequence[Writing]) -> Entity:
-    """The phrase of "the word Exit" is all of that."""
-    ends = [one.span[1] for one in writings if one.is_named and one.text == entity.writing]
-    return replace(
-        entity, span=(entity.span[0], min((end for end in ends if end > entity.span[1]), default=entity.span[1]))
-    )
+    return read_query(caption, words, [spanning_writing(entity, writings) for entity in entities])
 
 
 def parse_spans(caption: str, spans: Iterable[Sequence[int]]) -> Query:

@@ -138,3 +138,10 @@ def with_writings(entities: Sequence[Entity], writings: Sequence[Writing], words
         entity = replace(entity, text=TEXT, noun=TEXT, count=1, type="other") if is_named else entity
         entities[index] = replace(entity, writing=f"{entity.writing} {writing.text}".strip())
     return entities
+
+
+def spanning_writing(entity: Entity, writings: Sequence[Writing]) -> Entity:
+    """The phrase of "the word Exit" is all of that."""
+    start, end = entity.span
+    ends = (one.span[1] for one in writings if one.is_named and one.text == entity.writing and one.span[1] > end)
+    return replace(entity, span=(start, min(ends, default=end)))

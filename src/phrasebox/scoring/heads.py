@@ -67,8 +67,8 @@ class Heads:
         return self._open(verification.KIND).runner(self.compute.on_cpu())
 
     def _open(self, kind: str) -> ModelFolder:
-        is_own = self.shipped is None or (self.folder / kind).exists()
-        return ModelFolder.open((self.folder if is_own else self.shipped or self.folder) / kind, kind)
+        folder = self.shipped if self.shipped and not (self.folder / kind).exists() else self.folder
+        return ModelFolder.open(folder / kind, kind)
 
 
 class HeadsScorer(ZeroShotScorer):

@@ -63,9 +63,8 @@ def solve(
         elif entity.quantifier is Quantifier.SOME:
             estimates[index] = _select_some(entity, things, query, estimates, scorer)
         else:
-            estimates[index] = _select_the(
-                entity, constrained, None if entity.writing else estimates.get(index), scorer
-            )
+            guess = None if entity.writing else estimates.get(index)
+            estimates[index] = _select_the(entity, constrained, guess, scorer)
 
     solved = list(estimates.values())
     for pair in pairs:
