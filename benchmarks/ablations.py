@@ -47,7 +47,9 @@ RULES = {
         "solving.solve._beyond_prior", lambda one: _beyond_prior(replace(one, place=None)), PLACED
     ),
     "Sides by geometry": Rule("solving.solve._beyond_prior", without_sides, ("relations", "RefCOCO")),
-    "Stated numbers by the Scorer": Rule("solving.plurals._COUNTED_FROM", np.inf, ("stated counts", "counts")),
+    "From three things on, the grounder's box plays no part": Rule(
+        "solving.plurals._COUNTED_FROM", np.inf, ("stated counts", "counts")
+    ),
     "The prior's weight on a place": Rule("solving.solve._PRIOR_WEIGHT_ON_PLACES", 0, PLACED),
     "Small things count less in an order": Rule("solving.places._SMALL", 0, PLACED),
     "Phrases that are told apart share no box": Rule("solving.solve.told_apart_pairs", lambda query: [], ("two",)),
