@@ -79,8 +79,8 @@ class ImageTower:
 class SentenceTower:
     """Its weights are downloaded and opened when the first text needs them."""
 
-    def __init__(self, compute: Compute) -> None:
-        self._parts = once(lambda: _open_sentence_tower(compute))
+    def __init__(self, compute: Compute, in_fp32: bool = False) -> None:
+        self._parts = once(lambda: _open_sentence_tower(compute, in_fp32))
         self._memo: Memo[str, np.ndarray] = Memo(lambda texts: map(self._encode_new, texts), _REMEMBERED)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
@@ -99,8 +99,8 @@ class SentenceTower:
         return total / np.sqrt(np.square(total).sum())
 
 
-def _open_sentence_tower(compute: Compute) -> tuple[Session, np.ndarray, Tokenizer]:
-    folder = _pretrained("siglip-text", SIGLIP, compute.on_gpu, _TABLE).folder()
+def _open_sentence_tower(compute: Compute, in_fp32: bool) -> tuple[Session, np.ndarray, Tokenizer]:
+    folder = _pretrained("siglip-text", SIGLIP, compute.on_gpu or in_fp32, _TABLE).folder()
     tower, tokenizer = Session(folder / GRAPH_FILE, compute), Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.encode_special_tokens = True  # "<eos>" in a query is five characters.
