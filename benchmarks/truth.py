@@ -6,11 +6,8 @@ The reported cases are from Flickr30k's `sharp` and coco-more's val; the --tunin
 coco's train. No model was trained on either. All is at the default thresholds.
 """
 
-import argparse
-from pathlib import Path
-
 from truth_cases import detection, phrases, relations
-from truth_cases.photos import Photos
+from truth_cases.photos import report
 
 PARTS = {
     "colours": phrases.colours,
@@ -27,19 +24,5 @@ PARTS = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("samples", type=Path)
-    parser.add_argument("--model", default="graph")
-    parser.add_argument("--tuning", action="store_true")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    arguments = parser.parse_args()
-    photos = Photos(arguments.samples, arguments.model, arguments.tuning)
-    print("| What | Figure |\n|---|---|")
-    for part in arguments.parts:
-        for name, figure in PARTS[part](photos):
-            print(f"| {name} | {figure} |", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    report(PARTS, __doc__)

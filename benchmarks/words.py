@@ -4,15 +4,13 @@ The reported cases are from Flickr30k's `sharp`, coco-more's val and plates/; th
 val, coco's train and every second plate. All is at the default threshold.
 """
 
-import argparse
 import json
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 from behaviour_cases.coco import read_boxed
 from PIL import Image
-from truth_cases.photos import LARGE, Photos, Rows, share
+from truth_cases.photos import LARGE, Photos, Rows, report, share
 
 from phrasebox.evaluation.absent import caption_words
 from phrasebox.language.inflection import plural
@@ -98,20 +96,5 @@ def plates(photos: Photos) -> Rows:
     yield "Another plate's text is absent", share(absent)
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (parts_of_things, plurals, attributes, plates)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("samples", type=Path)
-    parser.add_argument("--model", default="graph")
-    parser.add_argument("--tuning", action="store_true")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    arguments = parser.parse_args()
-    photos = Photos(arguments.samples, arguments.model, arguments.tuning)
-    print("| What | Figure |\n|---|---|")
-    for part in arguments.parts:
-        for name, figure in parts[part](photos):
-            print(f"| {name} | {figure} |", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    report({part.__name__: part for part in (parts_of_things, plurals, attributes, plates)}, __doc__)

@@ -1,6 +1,7 @@
 """The annotated photos, and the figures that every part reports."""
 
-from collections.abc import Iterator, Sequence
+import argparse
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -56,3 +57,18 @@ def calibration(of_true: Sequence[float], of_false: Sequence[float]) -> str:
     """With true and false cases counting the same in all."""
     truth = np.arange(len(of_true) + len(of_false)) < len(of_true)
     return f"{calibration_error(np.array([*of_true, *of_false]), truth, balanced_weights(truth)):.3f}"
+
+
+def report(parts: Mapping[str, Callable[[Photos], Rows]], description: str) -> None:
+    """Prints the rows of the parts that the command line names."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("samples", type=Path)
+    parser.add_argument("--model", default="graph")
+    parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    arguments = parser.parse_args()
+    photos = Photos(arguments.samples, arguments.model, arguments.tuning)
+    print("| What | Figure |\n|---|---|")
+    for part in arguments.parts:
+        for name, figure in parts[part](photos):
+            print(f"| {name} | {figure} |", flush=True)

@@ -237,7 +237,8 @@ def test_released_weights_give_in_torch_what_their_own_graph_gives(path):
     text |= rescored if network.architecture.appraised else {}
     expected = network([photo], text, [0], [0], False, [text["appraisals"]] if "appraisals" in text else [])
     outputs = folder.runner(Compute())(**as_arrays(photo, text))
-    outputs.pop("detector_logits", None)  # Released graphs have it. It involves no weight, and nothing reads it.
+    if path != SHIPPED:
+        del outputs["detector_logits"]  # Released graphs have it. It involves no weight, and nothing reads it.
     for name, found in outputs.items():
         np.testing.assert_allclose(found, expected[name], atol=1e-3, err_msg=name)
 

@@ -77,16 +77,14 @@ def match_score(
     Without a scorer, nothing is checked but the things and their relations.
     """
     if scorer is None:
-        return min([*relations, *(one.presence for one in estimates if one.presence)], default=1.0)
+        things, links = _stated(query, estimates, relations)
+        return min([*links, *(estimate.presence for _, estimate in things)], default=1.0)
     return float(CALIBRATION.probabilities(evidence_of(query, estimates, relations, scorer)))
 
 
 def evidence_of(query: Query, estimates: Sequence[Estimate], relations: Sequence[float], scorer: Scorer) -> Evidence:
-    left_out = no_things(query) | {index for index, entity in enumerate(query.entities) if entity.negated}
-    things = [pair for index, pair in enumerate(zip(query.entities, estimates, strict=True)) if index not in left_out]
-    parts = [part for entity, estimate in things for part in _parts(entity, estimate, scorer)]
-    links = zip(query.relations, relations, strict=True)
-    parts += [score for link, score in links if left_out.isdisjoint((link.subject, link.object))]
+    things, links = _stated(query, estimates, relations)
+    parts = [*(part for entity, estimate in things for part in _parts(entity, estimate, scorer)), *links]
     parts += _negations(query, estimates, scorer)
     descriptions = [one for entity in query.entities for one in entity.descriptions]
     # A lone phrase has been checked on its own box, and the rest of the photo says nothing more of it.
@@ -97,6 +95,16 @@ def evidence_of(query: Query, estimates: Sequence[Estimate], relations: Sequence
     bounds = [estimate.presence for _, estimate in things] + [_UNCHECKED] * any(map(scorer.unchecked, query.entities))
     caption_logit = np.nan if shown is None else float(log_odds(shown))
     return Evidence(surprisal, max(1, len(things)), words, caption_logit, min(bounds, default=1))
+
+
+def _stated(
+    query: Query, estimates: Sequence[Estimate], relations: Sequence[float]
+) -> tuple[list[tuple[Entity, Estimate]], list[float]]:
+    """The things that the text says are there, and the scores of the relations between those."""
+    left_out = no_things(query) | {index for index, entity in enumerate(query.entities) if entity.negated}
+    things = [pair for index, pair in enumerate(zip(query.entities, estimates, strict=True)) if index not in left_out]
+    links = zip(query.relations, relations, strict=True)
+    return things, [score for link, score in links if left_out.isdisjoint((link.subject, link.object))]
 
 
 def _parts(entity: Entity, estimate: Estimate, scorer: Scorer) -> Iterator[float]:

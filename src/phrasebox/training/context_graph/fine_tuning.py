@@ -71,9 +71,8 @@ def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tune
     original, network = (_with_presence_head(open_network(start), seed) for _ in range(2))
     before = tuning.outcomes_of(original)
     start_decision, start_fingerprint = tuning.decision, fingerprint(start.path)
-    if (begun_from := stored_run(out).get("start")) in RETIRED_MODELS and start_fingerprint == fingerprint(
-        DEFAULT_MODEL
-    ):
+    begun_from = stored_run(out).get("start")
+    if begun_from in RETIRED_MODELS and start_fingerprint == fingerprint(DEFAULT_MODEL):
         warn_of_retired_model(RETIRED_MODELS[begun_from])
         start_fingerprint = begun_from
     if start_fingerprint == RETIRED_FINGERPRINT == begun_from:

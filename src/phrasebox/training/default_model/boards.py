@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from phrasebox.encoders.source import RegionSource
-from phrasebox.training.default_model.samples import Samples, with_article
+from phrasebox.training.default_model.samples import Samples, coco_id, with_article
 from phrasebox.values.boxes import Box, as_box, intersection, iou
 from phrasebox.values.photo import open_photo
 from phrasebox.values.probability import sigmoid
@@ -28,8 +28,8 @@ _EMPTY_SIDES, _EMPTY_TRIES = (0.3, 0.6), 8
 
 
 def is_tuning(photo: Path) -> bool:
-    """Whether it is in the half that may be learned from. A name ends in the photo's COCO id, in RefCOCO too."""
-    return zlib.crc32(photo.stem[-12:].encode()) % 2 == 1
+    """Whether it is in the half that may be learned from."""
+    return zlib.crc32(coco_id(photo).encode()) % 2 == 1
 
 
 def pick(rng: np.random.Generator, items: Sequence[Item], count: int) -> list[Item]:

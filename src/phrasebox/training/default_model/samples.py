@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -42,9 +41,9 @@ def with_article(name: str) -> str:
     return f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
 
 
-def _coco_id(photo: Path | None) -> str:
-    """RefCOCO has COCO's photos under longer names."""
-    return photo.stem.rpartition("_")[2] if photo else ""
+def coco_id(photo: Path | None) -> str:
+    """A name ends in the photo's COCO id, in RefCOCO too."""
+    return photo.stem[-12:] if photo else ""
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ class Samples:
         """`mostly_fast` encodes two photos in three at `--speed fast`, which takes a fifth of the time."""
         dataset = read_dataset(self.folder / name, split, self.folder / images if images else None)
         photos = sorted(dataset.by_photo(), key=lambda examples: str(examples[0].photo))
-        photos = [examples for examples in photos if _coco_id(examples[0].photo) not in self._held_out]
+        photos = [examples for examples in photos if coco_id(examples[0].photo) not in self._held_out]
         photos = spread(photos, max(self.scaled(len(photos)), _FEWEST_PHOTOS))
         return [
             Annotated(examples, self.fast if mostly_fast and number % 3 else self.balanced)
@@ -112,7 +111,7 @@ class Samples:
     def _held_out(self) -> set[str]:
         """The photos of the true and false captions on which `match` is measured."""
         path = self.folder / "statements/pairs.jsonl"
-        return {_coco_id(Path(pair["image"])) for _, pair in read_json_lines(path)} if path.exists() else set()
+        return {coco_id(Path(pair["image"])) for _, pair in read_json_lines(path)} if path.exists() else set()
 
     @cached_property
     def captioned(self) -> list[Annotated]:
@@ -124,16 +123,13 @@ class Samples:
         return self.photos("coco-more", "train", mostly_fast=True)
 
     @cached_property
-    def boxed_and_captioned(self) -> list[tuple[Annotated, list[str]]]:
-        """Half of the boxed photos that have captions, with those."""
-        path, captions = self.folder / "coco-more/annotations/captions_train2017.json", defaultdict(list)
-        content = read_json(path)
+    def boxed_and_captioned(self) -> list[Annotated]:
+        """Half of the boxed photos that COCO's captions cover."""
+        content = read_json(path := self.folder / "coco-more/annotations/captions_train2017.json")
         with reading(path):
-            names = {image["id"]: image["file_name"] for image in content["images"]}
-            for annotation in content["annotations"]:
-                captions[names[annotation["image_id"]]].append(annotation["caption"])
-        photos = [replace(photo, source=self.balanced) for photo in self.boxed if photo.path.name in captions]
-        return [(photo, captions[photo.path.name]) for photo in photos[::2]]
+            captioned = {annotation["image_id"] for annotation in content["annotations"]}
+            names = {image["file_name"] for image in content["images"] if image["id"] in captioned}
+        return [replace(photo, source=self.balanced) for photo in self.boxed if photo.path.name in names][::2]
 
     def embeddings(self, path: Path) -> Embeddings:
         return Embeddings(self.siglip, Layers(open_photo(path), {}, self.store.layer))

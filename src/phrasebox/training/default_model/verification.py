@@ -146,7 +146,7 @@ def _nouns(samples: Samples, heads: Heads, captioned: Sequence[Annotated], rng: 
     """The detector's best box for each true and false prompt that it believes."""
     of_classes, of_captions = ClassPrompts(samples), CaptionPrompts(samples)
     prompted: list[tuple[Annotated, list[LabelledPrompt]]] = [(one, of_captions.draw(one, rng)) for one in captioned]
-    prompted += [(photo, of_classes.draw(photo.class_boxes(), rng)) for photo, _ in samples.boxed_and_captioned]
+    prompted += [(photo, of_classes.draw(photo.class_boxes(), rng)) for photo in samples.boxed_and_captioned]
     cases: Cases = defaultdict(list)
     for photo, prompts in progress(prompted, "Detecting", unit="photo"):
         scorer = HeadsScorer(heads, photo.source, photo.regions())
