@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 _EXTRAS = {
     "train": ("torch", "transformers", "accelerate", "matplotlib"),
+    "detectors": ("torch", "transformers", "scipy"),
     "ocr": ("rapidocr", "rapidfuzz"),
     "ray": ("ray", "pyarrow"),
     "serve": ("fastapi", "fastapi_offline", "python_multipart", "uvicorn"),

@@ -11,12 +11,13 @@ from pathlib import Path
 
 import msgspec
 
-from phrasebox.encoders.dinov2 import Dinov2
+from phrasebox.detectors.checkpoint import Checkpoint
+from phrasebox.detectors.interface import CheckedDetector, Detector
 from phrasebox.encoders.ocr import TextReader
-from phrasebox.encoders.owlvit import OwlVit
+from phrasebox.encoders.owlvit import OwlVit, RegionTower
 from phrasebox.encoders.regions import Regions, regions_of
 from phrasebox.encoders.siglip import ImageTower, SentenceTower
-from phrasebox.encoders.source import SPEEDS, RegionSource
+from phrasebox.encoders.source import FURTHER_SPEED, SPEEDS, RegionSource
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.files import ASSETS, read_bytes, read_json, reading
 from phrasebox.grounding import aligned, context_graph
@@ -38,10 +39,12 @@ from phrasebox.runtime.folder import (
 )
 from phrasebox.runtime.session import Compute
 from phrasebox.scoring.class_head import ClassHead
+from phrasebox.scoring.detector import OutsideDetector
 from phrasebox.scoring.few_shot.folder import TaughtFolder, find_taught
 from phrasebox.scoring.few_shot.scorer import FewShot
 from phrasebox.scoring.heads import Heads, HeadsScorer
 from phrasebox.scoring.verification import Embeddings, Siglip
+from phrasebox.scoring.views import Viewer
 from phrasebox.scoring.zero_shot import ZeroShotScorer
 from phrasebox.upgrade import RETIRED_MODEL, upgraded_decision, warn_of_retired_model
 from phrasebox.values.classes import ObjectClass
@@ -60,6 +63,7 @@ def load(
     device: str = "auto",
     threads: int | None = None,
     phrases: PathLike | None = None,
+    detector: PathLike | Detector | None = None,
 ) -> Model:
     """Open a model. The first call on a machine downloads and prepares the pre-trained encoders.
 
@@ -69,13 +73,32 @@ def load(
         device: "auto" (a GPU if ONNX Runtime has one), "cpu", "cuda" or "directml".
         threads: CPU threads for each call. By default, one for each physical core.
         phrases: A folder from `phrasebox train phrases`, in place of the shipped phrase finder.
+        detector: Finds the classes that it knows, in place of OWL-ViT. It is a detector of transformers, by its name
+            on the hub or its folder, or any object with `detect(image, prompts)`, which returns boxes in pixels,
+            their scores, and the index of each one's prompt.
     """
-    return open_model(model, speed, Compute.choose(device, threads), phrases)
+    check_choice("speed", speed, SPEEDS)
+    compute = Compute.choose(device, threads)
+    checked = None if detector is None else CheckedDetector(_open_detector(detector, compute))
+    opened = open_model(model, speed, compute, phrases)
+    if checked and not opened.encoder.reads_text:
+        raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it takes no detector")
+    if folder := opened.few_shot.folder:
+        folder.warn_of_other_settings(speed, checked.name if checked else None)
+    return replace(opened, detector=OutsideDetector(checked, opened.encoder)) if checked else opened
+
+
+def _open_detector(given: PathLike | Detector, compute: Compute) -> Detector:
+    if not isinstance(given, str | os.PathLike):
+        return given
+    checkpoint = Checkpoint.find(given)
+    from phrasebox.detectors.pretrained import open_pretrained
+
+    return open_pretrained(checkpoint, compute)
 
 
 def open_model(model: PathLike, speed: str, compute: Compute, phrases: PathLike | None = None) -> Model:
-    check_choice("speed", speed, SPEEDS)
-    few_shot = FewShot(resolved(model), speed, compute, detail=Dinov2(speed, compute))
+    few_shot = FewShot(resolved(model), speed, compute)
     if taught := taught_folder(model):
         few_shot = few_shot.with_folder(replace(taught, base=resolved(taught.base)))
     words = cache(lambda: WordEncoder(compute))
@@ -94,6 +117,8 @@ def open_model(model: PathLike, speed: str, compute: Compute, phrases: PathLike 
     else:
         folder = ModelFolder.open(_model_path(few_shot.base), context_graph.KIND, aligned.KIND)
         opened = _trained(folder, speed, compute, finder, words)
+    if speed == "accurate":
+        opened.viewer = Viewer(RegionTower(FURTHER_SPEED, compute), is_accurate=True)
     name = taught.name if taught else opened.name
     return replace(
         opened, name=name, few_shot=few_shot, segmenter=segmenter_opener(speed, compute), reader=TextReader(compute)
@@ -114,6 +139,7 @@ def _trained(
         model.grounder = aligned.AlignedGrounder.open(folder, source, compute)
     else:
         model.grounder = grounder = open_graph_grounder(folder, source, words().encode, compute)
+        model.looks_closely = is_accurate and not grounder.is_final
         model.threshold, model.class_head = grounder.decision.threshold, ClassHead.of(folder, compute)
     return model
 

@@ -14,20 +14,30 @@ from phrasebox.encoders.ahead import encode_ahead
 from phrasebox.encoders.ocr import TextReader
 from phrasebox.encoders.source import RegionSource
 from phrasebox.encoders.store import SceneStore
-from phrasebox.encoders.tiles import tiled
+from phrasebox.encoders.views import is_long
 from phrasebox.errors import PhraseboxError, has_extra, how_to_install
+from phrasebox.grounding.closer import estimate_closely
 from phrasebox.grounding.grounder import Grounder
 from phrasebox.language import lexicon
-from phrasebox.language.class_names import class_query, in_words, read_class, read_few_shot_class, without_descriptions
+from phrasebox.language.class_names import (
+    class_query,
+    in_words,
+    read_as_label,
+    read_class,
+    read_few_shot_class,
+    without_descriptions,
+)
 from phrasebox.language.descriptions import with_attributes_only_picking, with_nouns_described
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import parse_spans, parse_text
 from phrasebox.progress import warn_once
 from phrasebox.runtime.session import Compute
-from phrasebox.scoring.class_head import ClassHead, ClassHeadScorer
-from phrasebox.scoring.few_shot.features import Viewer
+from phrasebox.scoring.class_head import ClassHead
+from phrasebox.scoring.detector import OutsideDetector
 from phrasebox.scoring.few_shot.scorer import FewShot, FewShotScorer
-from phrasebox.scoring.high_recall import HighRecallScorer, phrases_for_all
+from phrasebox.scoring.high_recall import phrases_for_all
+from phrasebox.scoring.names import NameFinder
+from phrasebox.scoring.views import Viewer
 from phrasebox.scoring.writing import WritingScorer
 from phrasebox.scoring.zero_shot import over_regions
 from phrasebox.solving.match import match_score, relation_scores
@@ -65,18 +75,35 @@ class Model:
     """Those on which its Scorer is most reliable."""
     verifies_nouns: bool = False
     """A caption's nouns are put to the Scorer as descriptions too."""
+    looks_closely: bool = False
+    """The grounder is also asked about crops around parts and small things."""
     reader: TextReader = field(default_factory=lambda: TextReader(Compute()))
+    viewer: Viewer = field(default_factory=Viewer)
+    detector: OutsideDetector | None = None
     few_shot: FewShot = field(default_factory=FewShot)
     class_head: ClassHead = field(default_factory=ClassHead)
     segmenter: masking.OpenSegmenter = field(default_factory=lambda: masking.segmenter_opener("balanced", Compute()))
 
     def __repr__(self) -> str:
-        return f"<phrasebox.Model {self.name} on {self.encoder.name}>"
+        return f"<phrasebox.Model {self.title} on {self.encoder.name}>"
+
+    @property
+    def title(self) -> str:
+        """For a report."""
+        return f"{self.name} with {self.detector_name}" if self.detector else self.name
+
+    @property
+    def detector_name(self) -> str | None:
+        return self.detector.run.name if self.detector else None
 
     @property
     def classes(self) -> tuple[ObjectClass, ...]:
         """Those that it was taught, with their ids and thresholds."""
         return tuple(one.category for one in self.few_shot.taught.classes)
+
+    @property
+    def names(self) -> NameFinder:
+        return NameFinder(self.encoder, self.scorer, self.viewer, self.class_head, self.detector)
 
     @cached_property
     def _store(self) -> SceneStore:
@@ -136,13 +163,14 @@ class Model:
     ) -> Grounding:
         query = with_nouns_described(query) if self.verifies_nouns else query
         query = with_attributes_only_picking(query) if high_recall else query
-        by_name, grounder, reads_text = self.scorer(scene), self.grounder, self.encoder.reads_text
-        scorer = self._with_writing(by_name, scene, query)
-        prior = Prior(partial(grounder.estimate, over_regions(by_name)), grounder.is_final) if grounder else None
+        whole, reads_text = self.scorer(scene), self.encoder.reads_text
+        # A grounder reads one view at a time, so it is no judge of a photo that only its strips show well.
+        fused = self.names.views(scene).scorer(self.scorer) if is_long(scene.width, scene.height) else whole
+        scorer = self._with_writing(self.names.with_detector(fused, scene), scene, query)
         thresholds = [self.threshold if threshold is None else threshold] * len(query.entities)
-        estimates = solve(query, scorer, thresholds, prior, top_k or 1)
+        estimates = solve(query, scorer, thresholds, self._prior(scene, whole), top_k or 1)
         if high_recall and reads_text and (phrases := phrases_for_all(query)):
-            on_tiles = HighRecallScorer(scorer, over_regions(self.scorer(tiled(scene, self.encoder))))
+            on_tiles = self.names.with_high_recall(scorer, scene)
             for index, entity in phrases.items():
                 if found := on_tiles.all_named(entity):
                     estimates[index] = replace(estimates[index].with_instances(found), is_present=True)
@@ -157,7 +185,17 @@ class Model:
             match=match,
             unchecked=scorer.unchecked,
             with_candidates=bool(top_k),
+            detector=self.detector_name,
         )
+
+    def _prior(self, scene: Scene, whole: Scorer) -> Prior | None:
+        if not (grounder := self.grounder):
+            return None
+        if self.looks_closely and layers_of(scene).photo:
+            return Prior(
+                partial(estimate_closely, grounder, self.scorer, self.viewer.whole(scene, self.encoder), whole)
+            )
+        return Prior(partial(grounder.estimate, over_regions(whole)), grounder.is_final)
 
     def _with_writing(self, scorer: Scorer, scene: Scene, query: Query) -> Scorer:
         if not any(entity.writing for entity in query.entities) or not layers_of(scene).photo:
@@ -193,10 +231,12 @@ class Model:
         scorer = self._with_writing(self.class_scorer(scene, tile), scene, query)
         thresholds = [self.few_shot.threshold(entity.category, threshold) for entity in query.entities]
         if high_recall:
-            by_name = over_regions(self.scorer(tiled(scene, self.encoder)))
-            scorer = HighRecallScorer(scorer, by_name, threshold, self.class_head.names)
+            scorer = self.names.with_high_recall(scorer, scene, threshold)
             thresholds = np.where(list(map(scorer.takes, query.entities)), 0, thresholds).tolist()
-        result = build_result(self.name, scene, query, solve(query, scorer, thresholds), unchecked=scorer.unchecked)
+        estimates = solve(query, scorer, thresholds)
+        result = build_result(
+            self.name, scene, query, estimates, unchecked=scorer.unchecked, detector=self.detector_name
+        )
         if not masks:
             return result
         # A mask's extent beats the detector's box, but a learned box follows the user's own.
@@ -219,6 +259,8 @@ class Model:
             is_few_shot = is_known or bool(category.counter_examples)
             if entity := self.class_head.read(category):
                 return replace(without_descriptions(entity), is_few_shot=is_few_shot)
+            if self.detector and self.detector.has_class(category.name):
+                return replace(read_as_label(category), is_few_shot=is_few_shot)
             if not is_few_shot:
                 return read_class(category, self.encoder, is_only_class=len(categories) == 1)
             if not (entity := read_few_shot_class(category, self.encoder)).prompt and not is_known:
@@ -231,10 +273,8 @@ class Model:
         return class_query([without_descriptions(read(one)) if is_learned(one) else read(one) for one in categories])
 
     def class_scorer(self, scene: Scene, tile: bool = False) -> Scorer:
-        """`scorer`, inside those that take the classes that the model has learned or is shown."""
-        viewer = Viewer(self.encoder, self.few_shot.detail, tile)
-        by_name = ClassHeadScorer(self.scorer(viewer.with_tiles(scene)), self.class_head)
-        return FewShotScorer(by_name, self.few_shot, viewer, scene)
+        """For classes by their names, their lessons and their examples."""
+        return FewShotScorer(self.names.scorer(scene, tile), self.few_shot, self.names, scene, tile)
 
     def segment(self, photo: PhotoSource | Scene, boxes: ArrayLike) -> np.ndarray:
         """(n, height, width) bool: the mask of the thing in each [left, top, right, bottom] on the upright photo."""
@@ -250,8 +290,7 @@ class Model:
 
     def class_vectors(self, classes: Classes) -> np.ndarray:
         """(n, 512) unit vectors among the regions' embeddings, from each class's examples, its lesson or its name."""
-        viewer = Viewer(self.encoder, self.few_shot.detail, tile=False)
-        return self.few_shot.class_vectors(self.read_classes(classes).entities, viewer)
+        return self.few_shot.class_vectors(self.read_classes(classes).entities, self.names)
 
     def ground_many(
         self,

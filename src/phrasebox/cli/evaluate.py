@@ -2,7 +2,7 @@
 
 import json
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -60,15 +60,17 @@ def evaluate(
     from phrasebox.evaluation.job import Job, Subject
     from phrasebox.evaluation.report import is_report, write_report
 
-    if predictions and (loader.model != DEFAULT_MODEL or end_to_end or tile or save_predictions):
+    if predictions and (loader.model != DEFAULT_MODEL or loader.detector or end_to_end or tile or save_predictions):
         raise PhraseboxError(
-            "--predictions is scored as it is: leave out --model, --end-to-end, --tile and --save-predictions"
+            "--predictions is scored as it is: leave out --model, --detector, --end-to-end, --tile and "
+            "--save-predictions"
         )
     baseline_file = Path(baseline) if baseline and Path(baseline).is_file() else None
     if report and save_predictions and report.resolve() == save_predictions.resolve():
         raise PhraseboxError(f"{report}: --report and --save-predictions need a file each")
     check_options(threshold)
-    other: Subject | None = baseline_file or (partial(loader.load, baseline) if baseline else None)
+    plain = replace(loader, detector=None)  # So that `--baseline graph` shows what a detector gains.
+    other: Subject | None = baseline_file or (partial(plain.load, baseline) if baseline else None)
     with ExitStack() as locks:
         for path in filter(None, (report, save_predictions)):
             options.check_output(path, dataset, predictions, baseline_file)

@@ -9,13 +9,12 @@ import click
 from phrasebox.cli import one_photo, options
 from phrasebox.cli.one_photo import BOX_HEADING, Images, box_cell, photo_path
 from phrasebox.cli.terminal import printable, table
-from phrasebox.encoders.dinov2 import Dinov2
 from phrasebox.encoders.siglip import ImageTower, SentenceTower
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import cache_folder
 from phrasebox.language.checks import check_caption
 from phrasebox.language.lexicon import ARTICLES
-from phrasebox.loading import load, taught_classes
+from phrasebox.loading import taught_classes
 from phrasebox.model import Model, check_options
 from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
@@ -67,21 +66,21 @@ def ground(
 
 
 @click.command()
-@options.model
-@options.speed
-@options.device
+@options.loader_of(options.model, options.detector, options.speed, options.device)
 @options.flag("--masks", help="Also the model that makes masks.")
 @options.flag("--search", help="Also the model that `index` and `search` need.")
 @options.flag("--teach", help="Also the model that examples and `teach` need.")
-def download(model: str, speed: str, device: str, masks: bool, search: bool, teach: bool) -> None:
+def download(loader: options.Loader, masks: bool, search: bool, teach: bool) -> None:
     """Prepare a model ahead of time, so that it runs offline."""
-    loaded = load(model, speed=speed, device=device)
-    loaded.ground(photo_path("example:cat"), "a sleeping cat", threshold=0, masks=masks)
-    if teach or taught_classes(model):
-        Dinov2(speed, Compute.choose(device)).encode(open_photo(photo_path("example:cat")))
+    loaded, photo = loader.load(), open_photo(photo_path("example:cat"))
+    scene = loaded.encode(photo)
+    loaded.ground(scene, "a sleeping cat", threshold=0, masks=masks)
+    if loaded.encoder.reads_text:
+        examples = [(scene, (0, 0, photo.width, photo.height))] if teach or loaded.classes else []
+        loaded.detect(scene, [ObjectClass("cat", examples=examples)])
     if search:
-        ImageTower(Compute.choose(device)).embed_image(open_photo(photo_path("example:cat")).decode())
-        SentenceTower(Compute.choose(device)).encode(["a cat"])
+        ImageTower(Compute.choose(loader.device)).embed_image(photo.decode())
+        SentenceTower(Compute.choose(loader.device)).encode(["a cat"])
     log.info(f"Ready. To use it on another machine, copy {cache_folder() / 'prepared'}")
 
 

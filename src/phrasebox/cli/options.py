@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any
@@ -42,11 +42,11 @@ class Loader:
     threads: int | None = None
     model: str = DEFAULT_MODEL
     phrases: Path | None = None
+    detector: str | None = None
 
     def load(self, other: str | Path | None = None) -> Model:
         """Its model, or an `other` one with the same settings."""
-        model = other or self.model
-        return load(model, speed=self.speed, device=self.device, threads=self.threads, phrases=self.phrases)
+        return load(**asdict(self) | {"model": other or self.model})
 
 
 # Whether a path can be read is left to the reader, whose message names the cause.
@@ -59,6 +59,7 @@ flag = partial(click.option, is_flag=True)
 share = partial(click.option, metavar="P", type=float)
 
 model = name("--model", default=DEFAULT_MODEL, help="graph, similarity, or a model's folder.")
+detector = name("--detector", help="A detector of transformers, by hub name or folder, for the classes it knows.")
 speed = name("--speed", default="balanced", help="accurate, balanced or fast: how closely it looks.")
 device = name("--device", default="auto", help="auto, cpu, cuda or directml.")
 threads = count("--threads", type=int, help="CPU threads.  [default: one for each core]")
@@ -71,8 +72,8 @@ ray = click.option(
 )
 phrases = folder("--phrases", help="A phrase finder from `train phrases`.")
 loader_of = partial(group, "loader", Loader)
-loader = loader_of(model, speed, device, threads)
-loader_with_phrases = loader_of(model, speed, device, threads, phrases)
+loader = loader_of(model, detector, speed, device, threads)
+loader_with_phrases = loader_of(model, detector, speed, device, threads, phrases)
 threshold = share("--threshold", help="The least presence that gets a box.  [default: the model's]")
 tile = flag("--tile", help="With classes: also look at tiles, for small things.")
 masks = flag("--masks", help="Add a mask to each instance. The first use downloads 150 MB.")

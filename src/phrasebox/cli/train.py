@@ -202,7 +202,7 @@ def aligned(
 @options.flag("--tile", help="Also look at tiles, for small things. The model then does so by itself.")
 @options.name("--split", default="train", help="The split to learn from, where there are several.")
 @options.photos
-@options.loader_of(_base, options.speed, options.device, options.threads)
+@options.loader_of(_base, options.detector, options.speed, options.device, options.threads)
 def teach(
     datasets: tuple[Path, ...],
     out: Path,

@@ -13,26 +13,26 @@ from phrasebox.encoders.owlvit_text import TextTower
 from phrasebox.encoders.regions import Regions, TextMatch
 from phrasebox.errors import check_choice
 from phrasebox.runtime.hub import OWLVIT
+from phrasebox.runtime.memo import once
 from phrasebox.runtime.prepared import Pretrained
 from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import cxcywh_to_xyxy
 from phrasebox.values.photo import Photo
 
 
-class OwlVit:
-    reads_text = True
+class RegionTower:
+    """OWL-ViT's image half, which opens when the first photo needs it."""
+
     restore = staticmethod(Regions.from_arrays)
 
     def __init__(self, speed: str, compute: Compute) -> None:
         check_choice("speed", speed, BY_SPEED)
         self._grids, int8 = BY_SPEED[speed]
         # GPU providers have no kernel for the integer layers, and are fast without them.
-        int8 = int8 and not compute.on_gpu
-        tower = Pretrained("owlvit-image", OWLVIT, "int8" if int8 else "fp32")
+        self._is_int8 = int8 and not compute.on_gpu
+        tower = Pretrained("owlvit-image", OWLVIT, "int8" if self._is_int8 else "fp32")
         self.name = "-".join([tower.name, *(f"{long}x{short}" for long, short in self._grids)])
-        self._tower = tower.session(compute)
-        text_tower = TextTower(compute, int8)
-        self.embed, self.is_word = text_tower.encode, text_tower.is_word
+        self._tower = once(lambda: tower.session(compute))
 
     def input_size(self, photo: Photo) -> tuple[int, int]:
         shape = abs(math.log(photo.width / photo.height))
@@ -45,7 +45,7 @@ class OwlVit:
     def encode(self, photo: Photo) -> Regions:
         pixels = photo.pixels(self.input_size(photo))
         rows, columns = (side // PATCH for side in pixels.shape[:2])
-        outputs = self._tower.run(**tower_inputs(pixels))
+        outputs = self._tower().run(**tower_inputs(pixels))
         boxes_xyxy = (
             cxcywh_to_xyxy(outputs["boxes_cxcywh"]) * np.float32(CANVAS) / np.array([columns, rows] * 2, np.float32)
         )
@@ -57,6 +57,16 @@ class OwlVit:
                 outputs["embeddings"].astype(np.float16), outputs["logit_shift"], outputs["logit_scale"]
             ),
         )
+
+
+class OwlVit(RegionTower):
+    reads_text = True
+
+    def __init__(self, speed: str, compute: Compute) -> None:
+        super().__init__(speed, compute)
+        self._tower()  # Now, so that it opens beside the model's other networks.
+        text_tower = TextTower(compute, self._is_int8)
+        self.embed, self.is_word = text_tower.encode, text_tower.is_word
 
 
 def tower_inputs(pixels: np.ndarray) -> dict[str, np.ndarray]:

@@ -88,11 +88,6 @@ class Regions:
             {name: part if name == "feature_map" else part[chosen] for name, part in arrays.items()}
         )
 
-    @property
-    def is_tiled(self) -> bool:
-        """They come from several tiles, and so lie on no grid."""
-        return len(self.feature_map) == 1
-
     def features(self) -> np.ndarray:
         """(R, C): each region's own feature."""
         assert self.cells is not None, "this source describes no region in a cell of its own"

@@ -10,6 +10,8 @@ from phrasebox.values.photo import Photo
 from phrasebox.values.scene import LayerEncoder
 
 SPEEDS = ("accurate", "balanced", "fast")
+FURTHER_SPEED = "balanced"
+"""That of all views but the first at `accurate`."""
 
 
 class RegionSource(LayerEncoder[Regions], Protocol):

@@ -48,7 +48,7 @@ def detect_dataset(model: Model, dataset: Dataset, tile: bool = False, masks: bo
         records.append(Record(example.photo_id, _with_best_masked(model, scene, result) if masks else result))
         photos[example.photo_id] = _found(records[-1].result, example)
     thresholds = {one.name.lower(): one.threshold for one in model.classes if one.threshold is not None}
-    return Detections(model.name, photos, records, thresholds)
+    return Detections(model.title, photos, records, thresholds)
 
 
 def _with_best_masked(model: Model, scene: Scene, result: Grounding) -> Grounding:

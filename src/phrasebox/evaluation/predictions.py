@@ -110,7 +110,7 @@ def run_model(model: Model, dataset: Dataset, end_to_end: bool) -> Run:
                 found += [(first.photo_id, phrase.presence) for phrase in phrases]
     protocol = "through the main phrase" if dataset.examples[0].referring else "given spans"
     protocol = "end to end from plain text" if end_to_end and not dataset.examples[0].referring else protocol
-    return Run(model.name, protocol, predictions, model.threshold, *map(tuple, absent))
+    return Run(model.title, protocol, predictions, model.threshold, *map(tuple, absent))
 
 
 def read_run(path: Path, dataset: Dataset) -> Run:

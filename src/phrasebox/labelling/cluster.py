@@ -38,7 +38,9 @@ def answers_on_ray(tasks: Iterator[PendingPhoto], settings: LabelSettings, addre
     """The actors have another working folder, and take one core each unless told otherwise."""
     model = str(found.resolve()) if isinstance(found := resolved(settings.model), Path) else found
     phrases, threads = settings.phrases and settings.phrases.resolve(), settings.threads or 1
-    settings = replace(settings, model=model, phrases=phrases, threads=threads)
+    detector = settings.detector
+    detector = str(Path(detector).resolve()) if detector and Path(detector).is_dir() else detector
+    settings = replace(settings, model=model, detector=detector, phrases=phrases, threads=threads)
     return on_ray(Job(lambda: Worker(settings).label, PendingPhoto, list[DoneRow], threads), tasks, address)
 
 

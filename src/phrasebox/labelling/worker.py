@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets.labels import Record
+from phrasebox.detectors.checkpoint import Checkpoint
 from phrasebox.encoders.source import SPEEDS
 from phrasebox.errors import PhraseboxError, SetupError, check_choice
 from phrasebox.loading import fingerprint, load
@@ -33,6 +34,7 @@ class LabelSettings:
     threshold: float | None
     classes: tuple[ObjectClass, ...]
     tile: bool
+    detector: str | None = None
     masks: bool = False
     high_recall: bool = False
 
@@ -42,6 +44,7 @@ class LabelSettings:
         return {
             VERSION_KEY: __version__,
             "model": fingerprint(self.model),
+            "detector": Checkpoint.find(self.detector).identity() if self.detector else None,
             "speed": self.speed,
             "device": Compute.choose(self.device, self.threads).provider,
             "phrases": self.phrases and fingerprint(self.phrases),
@@ -89,6 +92,7 @@ class Worker:
             device=settings.device,
             threads=self._shares.threads,
             phrases=settings.phrases,
+            detector=settings.detector,
         )
         if settings.classes:
             self._model.explain(settings.classes)  # A fault of the classes is no row's, so it is raised here.

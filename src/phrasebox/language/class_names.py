@@ -36,6 +36,7 @@ _PARTICLE_VERBS = frozenset(
     try tuck two three four walk wrap zip cross flip fold hold pass take turn voice""".split()
 )
 _POSSIBLE_LINKS = lexicon.HAVING | lexicon.TOUCHING | {"without", "under"}
+_PLACEHOLDERS = lexicon.ANYTHING | set("example class label target stuff something other my this that it".split())
 _SIDE_OF = re.compile(r"\b(?:(?:to|on) the )?(left|right) of\b")
 IsLink = Callable[[Sequence[str], Sequence[str], Sequence[str]], bool]
 """Whether the words between a subject's and a thing's relate the two."""
@@ -63,10 +64,30 @@ def read_class(category: ObjectClass, vocabulary: Vocabulary, is_only_class: boo
 
 
 def read_few_shot_class(category: ObjectClass, vocabulary: Vocabulary) -> Entity:
-    """It is known by its looks, so its name need not be readable. Then it has no prompt."""
+    """It is known by its looks, so its name need not be readable, nor say anything. Then it has no prompt."""
     with on_item_fault():
-        return replace(read_class(category, vocabulary, is_only_class=True), is_few_shot=True)
+        entity = read_class(category, vocabulary, is_only_class=True)
+        if not (category.examples and all(map(_says_nothing, entity.readings))):
+            return replace(entity, is_few_shot=True)
     return replace(_readings("thing")[0], prompt="", category=category, is_few_shot=True)
+
+
+def _says_nothing(reading: Entity) -> bool:
+    """As "thing", "my object" and "example 2" do."""
+    words = (word for word in reading.prompt.split() if word.isalpha() and len(word) > 1)
+    return not reading.constraints and _PLACEHOLDERS.issuperset(words)
+
+
+def plain_prompts(name: str, vocabulary: Vocabulary) -> list[str]:
+    """Those that mean just what the name does: "ski" for "skis", but none for "no-helmet"."""
+    entity = read_few_shot_class(ObjectClass(name), vocabulary)
+    return [one.prompt for one in entity.readings if one.prompt and not (one.constraints or one.writing)]
+
+
+def read_as_label(category: ObjectClass) -> Entity:
+    """For a class that a detector has under this very name, in whatever language. "No-helmet" is then no person."""
+    synonyms = tuple(reading for name in category.synonyms for reading in _readings(name))
+    return replace(_readings("thing")[0], prompt=category.name.lower(), category=category, synonyms=synonyms)
 
 
 def without_descriptions(entity: Entity) -> Entity:

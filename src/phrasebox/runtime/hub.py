@@ -44,12 +44,12 @@ class HubModel:
             return Path(hf_hub_download(self.name, filename, revision=self.revision))
         except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
             raise SetupError(
-                f"cannot download {filename} of {self.name} ({_cause(error)}). Run `phrasebox download` once with a "
-                "network, set HF_ENDPOINT to a mirror, or set PHRASEBOX_WEIGHTS to a folder that holds the model"
+                f"cannot download {filename} of {self.name} ({failure_cause(error)}). Run `phrasebox download` once "
+                "with a network, set HF_ENDPOINT to a mirror, or set PHRASEBOX_WEIGHTS to a folder that holds the model"
             ) from None
 
 
-def _cause(error: BaseException) -> str:
+def failure_cause(error: BaseException) -> str:
     """The client reports every failure as a file that is not in its cache, with the real one behind it."""
     import ssl
     import urllib.request

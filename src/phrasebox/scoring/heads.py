@@ -19,9 +19,7 @@ from phrasebox.scoring.prompts import texts_read
 from phrasebox.scoring.rescoring import Rescored
 from phrasebox.scoring.verification import Embeddings
 from phrasebox.scoring.zero_shot import ZeroShotScorer
-from phrasebox.solving.scorer import MIN_SCORE
 from phrasebox.values.instances import Instances
-from phrasebox.values.nms import soft_nms
 from phrasebox.values.probability import Platt, sigmoid
 from phrasebox.values.query import Constraint, Description, Entity
 
@@ -120,9 +118,7 @@ class HeadsScorer(ZeroShotScorer):
         best = Rescored(*(np.max(part, axis=0) for part in zip(*self._rescore(prompts), strict=True)))
         if best.logits.max() <= _HOPELESS_LOGIT:
             return self.regions.scored(sigmoid(best.logits))[best.logits.argmax(0, keepdims=True)]
-        found = self._learned_nms(best, is_said_present=False)
-        # The head learned from one view of each photo. A tile shows a thing again, with a box of another fit.
-        return soft_nms(found, MIN_SCORE) if self.regions.is_tiled else found
+        return self._learned_nms(best, is_said_present=False)
 
     def _instances_if_present(self, prompt: str) -> Instances:
         return self._learned_nms(self._rescore([prompt])[0], is_said_present=True)

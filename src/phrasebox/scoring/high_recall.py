@@ -1,6 +1,6 @@
 """Detection for hiding, where a miss costs far more than a small false box. docs/masks.md has the measurements."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from phrasebox.values.instances import Instances
 from phrasebox.values.nms import nms
 from phrasebox.values.probability import sigmoid
 from phrasebox.values.query import Entity, Quantifier, Query
+from phrasebox.values.views import View
 
 THRESHOLD = 0.2
 _LARGE_AREA = 1 / 75
@@ -25,11 +26,15 @@ _MAX_IOU = 0.3
 class HighRecallScorer(ScorerWrapper):
     """It applies a threshold that falls with a box's area, so `solve` needs none for the classes that it takes."""
 
-    by_name: ZeroShotScorer
+    views: Sequence[View]
+    scorers: Sequence[ZeroShotScorer]
+    """One for each view. A thing that any of them sees is kept."""
     threshold: float | None = None
     """For classes without their own."""
     learned: Collection[str] = ()
     """The lower-cased names of the classes that a class head scores."""
+    is_detected: Callable[[Entity], bool] = lambda _: False
+    """Whether `base` asks another detector. What that finds is hidden too."""
 
     def takes(self, entity: Entity) -> bool:
         """Examples, lessons and constraints have scores of their own, and thresholds to go with those."""
@@ -42,7 +47,11 @@ class HighRecallScorer(ScorerWrapper):
     def all_named(self, entity: Entity) -> Instances:
         """Every thing that any of its prompts names, however many there are."""
         prompts = dict.fromkeys(prompt for one in entity.readings for prompt in private_things(one.prompt))
-        things = self.by_name.regions.scored(sigmoid(np.max(list(map(self.by_name.recall_logits, prompts)), axis=0)))
+        parts = [
+            view.whole_things(one.regions.scored(sigmoid(np.max(list(map(one.recall_logits, prompts)), axis=0))))
+            for view, one in zip(self.views, self.scorers, strict=True)
+        ]
+        things = Instances.joined([*parts, *(self.base.instances([entity]) if self.is_detected(entity) else ())])
         threshold = next(one for one in (entity.category.threshold, self.threshold, THRESHOLD) if one is not None)
         least = threshold * np.minimum(area(things.boxes_xyxy) / _LARGE_AREA, 1)
         return nms(things[things.scores >= np.maximum(least, MIN_SCORE)], _MAX_IOU)

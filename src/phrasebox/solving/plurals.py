@@ -19,9 +19,10 @@ _OUTSIDE = 0.7  # The factor on the score of a thing that lies outside the groun
 _SECOND, _SECOND_IF_NESTED, _STATED = 0.3, 0.8, 0.02
 
 
-def select_several(entity: Entity, things: Instances, prior: Estimate) -> Estimate:
+def select_several(entity: Entity, things: Instances, prior: Estimate, sees_more: bool = False) -> Estimate:
     """The grounder's box stands while the members bear it out, since it also holds those that are too small to see."""
-    is_free = bool(entity.is_all or entity.constraints or entity.writing) or (entity.count or 0) >= _COUNTED_FROM
+    is_free = sees_more or bool(entity.is_all or entity.constraints or entity.writing)
+    is_free |= (entity.count or 0) >= _COUNTED_FROM
     is_inside = is_free | (share_inside(things.boxes_xyxy, prior.candidates.boxes_xyxy[0]) > _INSIDE)
     scores = things.scores * np.where(is_inside, 1, _OUTSIDE)
     order = np.argsort(-scores, kind="stable")

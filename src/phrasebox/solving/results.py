@@ -42,6 +42,7 @@ def build_result(
     match: float | None = None,
     unchecked: Callable[[Entity], tuple[str, ...]] = lambda _: (),
     with_candidates: bool = False,
+    detector: str | None = None,
 ) -> Grounding:
     def in_pixels(found: Instances) -> tuple[ScoredBox, ...]:
         inside = replace(found, boxes_xyxy=found.boxes_xyxy.clip(0, 1))
@@ -71,4 +72,6 @@ def build_result(
     )
     match = round(match, DECIMALS) if phrases and match is not None else None
     size, photo = (scene.width, scene.height), layers_of(scene).photo
-    return Grounding(model, *size, query.caption, query.main, tuple(phrases), relations, photo, match=match)
+    return Grounding(
+        model, *size, query.caption, query.main, tuple(phrases), relations, photo, match=match, detector=detector
+    )

@@ -57,6 +57,10 @@ class Scorer(Protocol):
         """That the text is the whole photo's caption. None where this Scorer cannot tell."""
         return None
 
+    def sees_more(self, entity: Entity) -> bool:
+        """Whether its instances are from more than the regions that a grounder reads, and so have the last word."""
+        return False
+
 
 @dataclass(frozen=True)
 class ScorerWrapper(Scorer):
@@ -95,3 +99,6 @@ class ScorerWrapper(Scorer):
 
     def shows(self, text: str) -> float | None:
         return self.base.shows(text)
+
+    def sees_more(self, entity: Entity) -> bool:
+        return self.base.sees_more(entity)

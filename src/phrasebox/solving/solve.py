@@ -49,7 +49,7 @@ def solve(
     """
     asked, pairs, estimates = dict(enumerate(query.entities)), told_apart_pairs(query), {}
     if prior and query.entities:
-        asked = {index: rest for index, entity in asked.items() if (rest := _beyond_prior(entity))}
+        asked = {index: rest for index, entity in asked.items() if (rest := _beyond_prior(entity, scorer))}
         asked, pairs = ({}, []) if prior.is_final else (asked, pairs)
         count = max(top_k, _PRIOR_CANDIDATES) if asked or pairs else top_k
         estimates = dict(enumerate(prior.estimate(query.affirmed(), count)))
@@ -74,12 +74,14 @@ def solve(
     return [_decided(*each, scorer, top_k) for each in zip(query.entities, solved, thresholds, strict=True)]
 
 
-def _beyond_prior(entity: Entity) -> Entity | None:
+def _beyond_prior(entity: Entity, scorer: Scorer) -> Entity | None:
     """The entity with the constraints that a grounder cannot judge, or None if the grounder's answer stands.
 
     A grounder says how well a box fits some words, "holding a cup" among them. "Third from the left", "every" and
     "not a dog" are no matter of degree, and need all the things of the category. Nor can it count, or read.
     """
+    if scorer.sees_more(entity) and not entity.negated:
+        return entity
     exact = tuple(one for one in entity.constraints if not one.wanted or is_geometric(one) or entity.is_all)
     is_beyond = entity.count != 1 or entity.place or entity.writing
     return replace(entity, constraints=exact) if not entity.negated and (exact or is_beyond) else None
@@ -120,20 +122,21 @@ def _select_some(
 
 def _select_the(entity: Entity, found: Constrained, prior: Estimate | None, scorer: Scorer) -> Estimate:
     things = found.things if entity.place else given_presence(found.things)
+    sees_more = scorer.sees_more(entity)
     if prior is None:
         prior = Estimate(scorer.presence([entity])[0], things.best_first(), things.best_first()[:1])
-    presence = prior.presence
+    presence = scorer.presence([entity])[0] if sees_more else prior.presence
     if entity.prompt in lexicon.HYPONYMS or entity.prompt in lexicon.ANYTHING:  # A dog is evidence of an animal.
         presence = max(presence, *scorer.presence([entity]))
     presence *= min(1, prod(probability for one, probability in found.met if not one.wanted) / _LEFT)
     if entity.count != 1:
-        return select_several(entity, things, replace(prior, presence=presence))
+        return select_several(entity, things, replace(prior, presence=presence), sees_more)
+    weight = _PRIOR_WEIGHT_ON_SIDES if any(map(is_geometric, entity.constraints)) else _PRIOR_WEIGHT
     if entity.place and entity.place.rank > 1:  # There is no fifth of three, and a grounder cannot count.
-        return _select_one(things, prior, presence * min(1, found.placed / _AT_RANK), weight=0)
-    if entity.place:
-        return _select_one(things, prior, presence, _PRIOR_WEIGHT_ON_PLACES)
-    is_by_side = any(is_geometric(one) for one in entity.constraints)
-    return _select_one(things, prior, presence, _PRIOR_WEIGHT_ON_SIDES if is_by_side else _PRIOR_WEIGHT)
+        presence, weight = presence * min(1, found.placed / _AT_RANK), 0
+    elif entity.place:
+        weight = _PRIOR_WEIGHT_ON_PLACES
+    return _select_one(things, prior, presence, weight, sees_more)
 
 
 def _select_another(entity: Entity, taken_xyxy: np.ndarray, prior: Estimate, scorer: Scorer) -> Estimate:
@@ -142,16 +145,17 @@ def _select_another(entity: Entity, taken_xyxy: np.ndarray, prior: Estimate, sco
     things = things[iou(taken_xyxy, things.boxes_xyxy) < SAME_THING]
     if not len(things):
         return replace(prior, presence=0)
-    return _select_one(things, prior, prior.presence * float(things.scores.max()), _PRIOR_WEIGHT)
+    presence = prior.presence * float(things.scores.max())
+    return _select_one(things, prior, presence, _PRIOR_WEIGHT, scorer.sees_more(entity))
 
 
-def _select_one(things: Instances, prior: Estimate, presence: float, weight: float) -> Estimate:
+def _select_one(things: Instances, prior: Estimate, presence: float, weight: float, sees_more: bool) -> Estimate:
     """The best thing, by its own score and by that of the prior's candidate on it."""
     theirs = prior.candidates
     is_same = iou(things.boxes_xyxy[:, None], theirs.boxes_xyxy) > SAME_THING
     prior_scores = (is_same * theirs.scores).max(axis=1) / max(theirs.scores[0], 1e-9)
     scores = (things.scores + 1e-9) * (prior_scores + _PRIOR_FLOOR) ** weight
-    if is_same[scores.argmax(), 0]:  # The prior agrees, and its box is the tighter.
+    if is_same[scores.argmax(), 0] and not sees_more:  # The prior agrees, and its box is the tighter.
         return replace(prior, presence=presence)
     ranked = things.with_scores(scores / scores.sum() * things.scores.sum().clip(max=1)).best_first()
     choices = nms(Instances.joined([ranked, theirs.with_scores(theirs.scores * ranked.scores[0] / 2)]), NEAR_DUPLICATE)

@@ -13,8 +13,15 @@ from phrasebox.teaching.labelled import LabelledPhoto
 from phrasebox.teaching.lesson import ClassReport
 from phrasebox.values.classes import THRESHOLD, ObjectClass
 
-BLENDS = (Blend(0, 1), Blend(0.2, 1), Blend(0.5, 1), Blend(0.5, 0), Blend(0.8, 0))
-_NAME_HEAD_START = 0.02  # In AP. The best of five blends beats a good name by that much through luck alone.
+BLENDS = (
+    *(Blend(name_share, box_share) for name_share in (0, 0.2, 0.5) for box_share in (1, 0.5)),
+    *(Blend(0.2, 0), Blend(0.5, 0), Blend(0.8, 0.5), Blend(0.8, 0)),
+)
+_UNCHECKED_BLEND = Blend(0.2, 0.5)
+# Priors on AP, which fade with the root of the number of photos. The better a name is, the better the detector's own
+# boxes are, and the likelier that moving them only fits these few photos. A name is preferred from an AP of 0.3 on.
+_RISK_OF_MOVING, _TRUST_IN_NAME, _GOOD_NAME = 0.6, 0.1, 0.3
+_FOLDS = 5
 _THRESHOLDS = (0.1, 0.5)
 
 Trials = Mapping[Blend, Matches]
@@ -27,7 +34,8 @@ def settle(
     for column, (category, tried) in enumerate(zip(classes, trials, strict=True)):
         counts = [photo.count(category.name.lower()) for photo in photos]
         is_checked = np.count_nonzero(counts) > 1  # Else it was missing from the fit that was tried on it.
-        blend = choose_blend(tried) if is_checked else BLENDS[NAME_ALONE in tried]
+        unchecked = _UNCHECKED_BLEND if NAME_ALONE in tried else _UNCHECKED_BLEND._replace(name_share=0)
+        blend = choose_blend(tried) if is_checked else unchecked
         matches = tried[blend]
         calibration = _calibration(matches) if is_checked else Calibration()
         probabilities = replace(matches, scores=calibration.probabilities(matches.scores))
@@ -44,21 +52,51 @@ def settle(
             photos=int(np.count_nonzero(counts)),
             threshold=threshold,
             goes_by_name=blend == NAME_ALONE,
-            name_ap=float(_precisions(tried[NAME_ALONE]).mean()) if NAME_ALONE in tried else None,
+            name_ap=_ap(tried[NAME_ALONE]) if NAME_ALONE in tried else None,
             **(_figures(matches, threshold) if is_checked else {}),
         )
+        if report.ap is not None and report.name_ap is not None and not report.goes_by_name:
+            gain, error = held_out_gain(tried)
+            report = replace(
+                report, ap=max(0, min(report.ap, report.name_ap + gain)), is_gain_unclear=gain <= 2 * error
+            )
         yield (
             TaughtClass(taught, None) if blend == NAME_ALONE else TaughtClass(taught, head, column, blend, calibration),
             report,
         )
 
 
-def choose_blend(tried: Trials) -> Blend:
-    return max(tried, key=lambda blend: _precisions(tried[blend]).mean() + _NAME_HEAD_START * (blend == NAME_ALONE))
+def choose_blend(tried: Trials, weights: np.ndarray | None = None) -> Blend:
+    """`weights` says how often each photo counts."""
+    aps, things = {blend: _ap(matches, weights) for blend, matches in tried.items()}, next(iter(tried.values())).things
+    name_ap, photos = aps.get(NAME_ALONE, 0), np.count_nonzero(things if weights is None else things * weights)
+
+    def prior(blend: Blend) -> float:
+        if blend == NAME_ALONE:
+            return _TRUST_IN_NAME * (name_ap - _GOOD_NAME)
+        return -_RISK_OF_MOVING * name_ap * blend.box_share**2
+
+    return max(tried, key=lambda blend: aps[blend] + prior(blend) / np.sqrt(max(photos, 1)))
 
 
-def _precisions(matches: Matches) -> np.ndarray:
-    return np.nan_to_num(matches.precisions(np.ones(len(matches.things))))
+def held_out_gain(tried: Trials) -> tuple[float, float]:
+    """The AP that teaching adds to the name's, and its standard error, by nested cross-validation.
+
+    The best of many blends looks good by luck alone. So each fold scores the one that the other folds choose.
+    """
+    things = tried[NAME_ALONE].things
+    fold_of = np.argsort(np.argsort(things == 0, kind="stable")) % _FOLDS
+    folds = [fold_of == fold for fold in range(min(_FOLDS, np.count_nonzero(things)))]
+    gains = [_ap(tried[choose_blend(tried, ~fold)], fold) - _ap(tried[NAME_ALONE], fold) for fold in folds]
+    return float(np.mean(gains)), float(np.std(gains, ddof=1) / np.sqrt(len(gains))) if len(gains) > 1 else np.inf
+
+
+def _precisions(matches: Matches, weights: np.ndarray | None = None) -> np.ndarray:
+    return np.nan_to_num(matches.precisions(np.ones(len(matches.things)) if weights is None else weights))
+
+
+def _ap(matches: Matches, weights: np.ndarray | None = None) -> float:
+    return float(_precisions(matches, weights).mean())
 
 
 def _calibration(matches: Matches) -> Calibration:

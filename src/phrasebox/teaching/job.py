@@ -123,7 +123,7 @@ def teach_labelled(
     unread = [photo for photo in (*earlier.present, *earlier.away) if photo.digest not in read]
     checkpoint()
     memory = remember([*photos, *unread], out, earlier.last_seen)
-    write_taught(out, taught, None if is_part else few_shot.base, few_shot.speed, memory, text)
+    write_taught(out, taught, None if is_part else few_shot.base, few_shot.speed, model.detector_name, memory, text)
     folder = open_taught(out)
     return Lesson(replace(model, name=folder.name, few_shot=few_shot.with_folder(folder)), len(photos), in_order)
 
@@ -133,7 +133,7 @@ def carry_over(folder: TaughtFolder, out: Path) -> None:
     earlier = recall(folder)
     memory = remember([*earlier.present, *earlier.away], out, earlier.last_seen)
     text = read_text(folder.path / CARD_FILE) if (folder.path / CARD_FILE).is_file() else ""
-    write_taught(out, folder.taught, None, folder.speed, memory, text)
+    write_taught(out, folder.taught, None, folder.speed, folder.detector, memory, text)
 
 
 def _check(labelled: Labelled, needs_every_class: bool = False) -> None:

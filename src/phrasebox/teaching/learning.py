@@ -12,12 +12,13 @@ from phrasebox.evaluation.average_precision import Matches, match_class
 from phrasebox.model import Model
 from phrasebox.progress import Skipped, log, progress
 from phrasebox.runtime.parallel import ahead
-from phrasebox.scoring.few_shot.blend import NAME_ALONE, Blend
-from phrasebox.scoring.few_shot.features import Space, View, Viewer, inner
+from phrasebox.scoring.few_shot.blend import NAME_ALONE, Blend, blended_instances
+from phrasebox.scoring.few_shot.features import Space, ViewLayers, inner
 from phrasebox.scoring.few_shot.fitting import Fit
 from phrasebox.scoring.few_shot.head import Head
 from phrasebox.scoring.few_shot.samples import Samples, Things, sample_view, space_of
-from phrasebox.scoring.few_shot.scorer import find_by_name
+from phrasebox.scoring.names import find_by_name
+from phrasebox.scoring.views import SceneViews
 from phrasebox.teaching.choosing import BLENDS
 from phrasebox.teaching.labelled import LabelledPhoto
 from phrasebox.values.boxes import as_box, iou
@@ -25,6 +26,7 @@ from phrasebox.values.classes import ObjectClass
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Query
 from phrasebox.values.scene import Scene
+from phrasebox.values.views import MIRROR
 
 MOST_MIRRORED = 100
 """With more photos than this, their mirror images are not worth the time."""
@@ -43,7 +45,6 @@ class FeatureExtractor:
     def __init__(self, model: Model, tile: bool, checkpoint: Callable[[], None]) -> None:
         self._model, self._tile, self._is_mirrored = model, tile, False
         self._checkpoint = checkpoint
-        self._viewer = Viewer(model.encoder, model.few_shot.detail, tile)
 
     def encode(self, photos: Sequence[LabelledPhoto]) -> list[LabelledPhoto]:
         """The costly step. Gives the photos that can be read."""
@@ -60,17 +61,24 @@ class FeatureExtractor:
             log.warning(f"The model sees no thing at {share:.0%} of the boxes, and will miss most like them{advice}")
         return readable
 
-    def views(self, photo: LabelledPhoto) -> list[View]:
-        return self._viewer.views(self._scene(photo))
+    def views(self, photo: LabelledPhoto) -> list[ViewLayers]:
+        """Those in which `detect` will look."""
+        return self._model.few_shot.matcher.details.of(self._views(photo))
 
-    def mirror_view(self, photo: LabelledPhoto) -> View | None:
-        return self._viewer.mirror_view(self._scene(photo)) if self._is_mirrored else None
+    def views_to_learn(self, photo: LabelledPhoto) -> list[ViewLayers]:
+        """With the mirror image, which is one more photo to learn from."""
+        views = self._views(photo)
+        chosen = dict.fromkeys([*views.views, *[MIRROR] * self._is_mirrored])
+        return [self._model.few_shot.matcher.details.in_view(views, view) for view in chosen]
 
     def read(self, classes: Sequence[ObjectClass]) -> Query:
         return self._model.read_classes(classes, are_few_shot=True)
 
     def find_by_name(self, photo: LabelledPhoto, query: Query) -> list[Instances | None]:
-        return find_by_name(query.entities, self._model.class_scorer(self._scene(photo), self._tile))
+        return find_by_name(query.entities, self._model.names.scorer(self._scene(photo), self._tile))
+
+    def _views(self, photo: LabelledPhoto) -> SceneViews:
+        return self._model.names.views(self._scene(photo), self._tile)
 
     def _scene(self, photo: LabelledPhoto) -> Scene:
         self._checkpoint()
@@ -78,8 +86,7 @@ class FeatureExtractor:
 
     def _encode(self, photo: LabelledPhoto) -> list[bool]:
         """For each of its boxes, whether a region fits it."""
-        self.mirror_view(photo)
-        regions_xyxy = np.vstack([view.regions.boxes_xyxy for view in self.views(photo)])
+        regions_xyxy = np.vstack([one.view.to_photo(one.regions.boxes_xyxy) for one in self.views_to_learn(photo)])
         return [iou(box, regions_xyxy).max() >= 0.5 for boxes in photo.boxes_xyxy.values() for box in boxes]
 
 
@@ -94,7 +101,9 @@ def learn(extractor: FeatureExtractor, classes: Sequence[ObjectClass], photos: S
     names = [category.name.lower() for category in classes]
     photos = _classes_in_turn(photos, names)
     sample = photos[:_PHOTOS_FOR_SPACE]
-    space = space_of([(view, _things(photo, names)) for photo in sample for view in extractor.views(photo)])
+    space = space_of(
+        [(one, _things(photo, names).in_view(one.view)) for photo in sample for one in extractor.views(photo)]
+    )
     fold_of = dict(zip(photos, _folds(photos, names), strict=True))
     folds: list[list[Samples]] = [[] for _ in range(max(fold_of.values()) + 1)]
     quota = max(_SAMPLES // len(photos), _LEAST_SAMPLES_OF_VIEW)
@@ -109,11 +118,8 @@ def learn(extractor: FeatureExtractor, classes: Sequence[ObjectClass], photos: S
 def _samples(
     extractor: FeatureExtractor, photo: LabelledPhoto, names: Sequence[str], space: Space, quota: int
 ) -> list[Samples]:
-    things = _things(photo, names)
-    shown = [(view, things) for view in extractor.views(photo)]
-    if mirror := extractor.mirror_view(photo):
-        shown.append((mirror, things.mirrored()))
-    return [sample_view(view, there, space, len(names), quota // len(shown)) for view, there in shown]
+    things, each = _things(photo, names), extractor.views_to_learn(photo)
+    return [sample_view(one, things.in_view(one.view), space, len(names), quota // len(each)) for one in each]
 
 
 def _things(photo: LabelledPhoto, names: Sequence[str]) -> Things:
@@ -148,11 +154,11 @@ def _trials(
     found: list[dict[Blend, list[Instances]]] = [{} for _ in classes]
     for photo, head in progress(heads.items(), "Cross-validating", unit="photo"):
         named = extractor.find_by_name(photo, query)
-        candidates = head.candidates(extractor.views(photo), named, inner)
+        by_view = [head.candidates(layers, named, inner) for layers in extractor.views(photo)]
         for column, (by_blend, by_name) in enumerate(zip(found, named, strict=True)):
             for blend in BLENDS:
                 if by_name or not blend.name_share:
-                    by_blend.setdefault(blend, []).append(candidates.instances(column, blend))
+                    by_blend.setdefault(blend, []).append(blended_instances(by_view, column, blend))
             if by_name:
                 by_blend.setdefault(NAME_ALONE, []).append(by_name)
     trials = []

@@ -39,7 +39,7 @@ class ClassReport:
     goes_by_name: bool
     """What was learned did no better than its name, so only its threshold has changed."""
     ap: float | None = None
-    """COCO's average precision, over IoU 0.5 to 0.95."""
+    """COCO's average precision, over IoU 0.5 to 0.95. It gains no more on `name_ap` than held-out photos do."""
     ap50: float | None = None
     name_ap: float | None = None
     """Of its name alone."""
@@ -47,6 +47,8 @@ class ClassReport:
     """At its threshold and IoU 0.5, as are `recall` and `f1`."""
     recall: float | None = None
     f1: float | None = None
+    is_gain_unclear: bool = False
+    """Its gain on its name is under two standard errors, so other photos may not show one."""
 
     @property
     def too_few(self) -> bool:
@@ -69,7 +71,8 @@ def report_rows(classes: Sequence[ClassReport]) -> list[tuple[str, ...]]:
     for one in classes:
         shares = (one.name_ap, one.ap, one.ap50, one.precision, one.recall, one.f1)
         figures = ["-" if share is None else f"{100 * share:.1f}" for share in shares]
-        remarks = ["goes by its name"] * one.goes_by_name + ["too few to tell"] * one.too_few
+        remarks = ["goes by its name"] * one.goes_by_name + ["no clear gain"] * one.is_gain_unclear
+        remarks += ["too few to tell"] * one.too_few
         rows.append(
             (one.name, f"{one.photos:,}", f"{one.boxes:,}", *figures, f"{one.threshold:.2f}", "; ".join(remarks))
         )
@@ -78,8 +81,8 @@ def report_rows(classes: Sequence[ClassReport]) -> list[tuple[str, ...]]:
 
 def report_notes(classes: Sequence[ClassReport], photos: int) -> list[str]:
     notes = [
-        f"Learned from {counted(photos, 'photo')}. The figures are from cross-validation, which also chose the "
-        "thresholds, so they are a little high."
+        f"Learned from {counted(photos, 'photo')}. The figures are from cross-validation. It also chose the "
+        "thresholds, so precision, recall and F1 are a little high."
     ]
     if few := sum(one.too_few for one in classes):
         notes.append(

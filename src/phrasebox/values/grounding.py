@@ -118,6 +118,8 @@ class Grounding:
     _photo: Photo | None = field(default=None, repr=False, compare=False)
     match: float | None = field(default=None, kw_only=True)
     """The probability that the whole text is true of the photo. None from `detect`, and without phrases."""
+    detector: str | None = field(default=None, kw_only=True)
+    """The name of the detector that the model was loaded with, if any."""
 
     def to_dict(self) -> dict[str, Any]:
         """`match` and the relations' scores are left out if all are None, as in a result that was stored without."""
@@ -128,6 +130,7 @@ class Grounding:
         return {
             "format_version": FORMAT_VERSION,
             "model": self.model,
+            **({"detector": self.detector} if self.detector else {}),
             "width": self.width,
             "height": self.height,
             "caption": self.caption,
@@ -245,6 +248,7 @@ class _StoredResult(msgspec.Struct):
     phrases: list[_StoredPhrase]
     relations: tuple[Relation, ...] | None = None
     match: float | None = None
+    detector: str | None = None
 
 
 def read_result(fields: Mapping[str, Any]) -> Grounding:
@@ -264,7 +268,9 @@ def read_result(fields: Mapping[str, Any]) -> Grounding:
         if mask and mask.size != size:
             raise PhraseboxError(f"a mask is {mask.width}×{mask.height}, and the photo {size[0]}×{size[1]}")
     model, main = str(fields.get("model", "")), main and int(main)
-    return Grounding(model, *size, stored.caption, main, phrases, relations, match=stored.match)
+    return Grounding(
+        model, *size, stored.caption, main, phrases, relations, match=stored.match, detector=stored.detector
+    )
 
 
 def checked_spans(caption: str, spans: Iterable[Sequence[int]]) -> list[Span]:

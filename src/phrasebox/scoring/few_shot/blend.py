@@ -9,12 +9,12 @@ import numpy as np
 
 from phrasebox.values.boxes import iou
 from phrasebox.values.instances import Instances
-from phrasebox.values.nms import MAX_INSTANCES, SAME_THING, decay, soft_nms
+from phrasebox.values.nms import MAX_INSTANCES, decay, soft_nms
+from phrasebox.values.views import View, fuse
 
 FAINT = 0.03
 """A region that scores less is no instance, unless it is its class's best."""
-_CLEARLY = (0.3, 0.7)  # Between these scores, the probability of being a counter-example rises from 0 to 1.
-_CANDIDATES = 1500  # Only a tiled photo has more regions.
+_VOTING_IOU = 0.6
 
 
 class Blend(NamedTuple):
@@ -44,8 +44,9 @@ class Calibration(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """The K regions of a photo that may be one of C classes."""
+    """The K regions of one view that may be one of C classes. Boxes are fractions of that view."""
 
+    view: View
     boxes_xyxy: np.ndarray
     refined_xyxy: np.ndarray
     look_scores: np.ndarray
@@ -58,25 +59,28 @@ class Candidates:
         """(K, K), worked out once for all the classes and blends that share these boxes."""
         return decay(self.refined_xyxy[:, None], self.refined_xyxy)
 
+    @cached_property
+    def _is_near(self) -> np.ndarray:
+        return (iou(self.boxes_xyxy[:, None], self.boxes_xyxy) > _VOTING_IOU) | np.eye(len(self.boxes_xyxy), dtype=bool)
+
     def instances(self, column: int, blend: Blend) -> Instances:
-        """Best first, with blended scores. There is at least one."""
         scores = (1 - blend.name_share) * self.look_scores[:, column] + blend.name_share * self.name_scores[:, column]
         boxes_xyxy = self.boxes_xyxy + blend.box_share * (self.refined_xyxy - self.boxes_xyxy)
-        return soft_nms(Instances(boxes_xyxy, scores), FAINT, self._decays)
+        kept = soft_nms(Instances(boxes_xyxy, scores, np.arange(len(scores))), FAINT, self._decays)
+        # Box voting: each becomes the mean of those that nearly have its box, of which the best count by far the most.
+        votes = self._is_near[kept.region_indices] * (np.maximum(scores, 1e-3) ** 4)
+        return Instances(np.einsum("kr,rs->ks", votes / votes.sum(axis=1, keepdims=True), boxes_xyxy), kept.scores)
 
-    def probability_of(self, column: int, found: Instances) -> np.ndarray:
-        """That each of some instances is clearly a thing of this column's."""
-        is_same = iou(found.boxes_xyxy[:, None], self.refined_xyxy) > SAME_THING
-        low, high = _CLEARLY
-        return (((is_same * self.look_scores[:, column]).max(axis=1) - low) / (high - low)).clip(0, 1)
+
+def blended_instances(by_view: Sequence[Candidates], column: int, blend: Blend) -> Instances:
+    """Best first, with blended scores, in fractions of the photo. There is at least one."""
+    return fuse([one.view for one in by_view], [one.instances(column, blend) for one in by_view])
 
 
 def likely_rows(look_scores: np.ndarray, name_scores: np.ndarray) -> np.ndarray:
     """Which of R regions are worth being candidates, from their (R, C) scores."""
     scores = np.maximum(look_scores, name_scores)
-    best = scores.max(axis=1)
-    ranked = np.argsort(-best, kind="stable")[:_CANDIDATES]
-    return np.union1d(ranked[best[ranked] >= FAINT], scores.argmax(axis=0))
+    return np.union1d(np.flatnonzero(scores.max(axis=1) >= FAINT), scores.argmax(axis=0))
 
 
 def name_scores_of(boxes_xyxy: np.ndarray, named: Sequence[Instances | None]) -> np.ndarray:

@@ -1,21 +1,21 @@
 """A region's features for few-shot learning, from OWL-ViT and DINOv2, and the space in which a kernel compares them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from phrasebox.encoders.dinov2 import Dinov2
 from phrasebox.encoders.regions import Regions, regions_of
-from phrasebox.encoders.source import RegionSource
-from phrasebox.encoders.tiles import Mirrored, TiledDetail, tiled
+from phrasebox.encoders.source import FURTHER_SPEED
+from phrasebox.runtime.session import Compute
+from phrasebox.scoring.views import SceneViews
 from phrasebox.values.boxes import sides_of
-from phrasebox.values.scene import Scene, layers_of
+from phrasebox.values.views import WHOLE, View
 
 Multiply = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """The (Q, R) inner products of the rows of (Q, E) and (R, E): `inner`, or a `Product` of the runtime."""
 _MARGINS = (-0.2, 0, 0.3)  # Of a box's side: for its core, for itself, and for it with its surroundings.
-_BOXES_AT_ONCE = 512  # Bounds the memory that a large map of tiles takes.
 WEIGHTS = {"embedding": 1.0, "feature": 1.0, "core": 1.5, "contrast": 0.7, "size": 0.3}
 """Each feature's part in the squared distance of two regions."""
 _AXES = 160
@@ -26,48 +26,44 @@ Features = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class ViewLayers:
+    view: View
     regions: Regions
+    """In fractions of the view."""
     patches: np.ndarray
-    """(rows, columns, C) float16, stretched over the whole photo."""
+    """(rows, columns, C) float16, stretched over the view."""
+
+    def __getitem__(self, chosen: np.ndarray) -> "ViewLayers":
+        return replace(self, regions=self.regions[chosen])
 
 
-@dataclass(frozen=True)
-class Viewer:
-    source: RegionSource
-    detail: Dinov2
-    tile: bool
+class Details:
+    """DINOv2 for each view of a scene."""
 
-    def with_tiles(self, scene: Scene) -> Scene:
-        """The scene whose regions are those of all the views."""
-        return tiled(scene, self.source) if self.tile else scene
+    def __init__(self, speed: str, compute: Compute) -> None:
+        self._first = Dinov2(speed, compute)
+        self._further = Dinov2(FURTHER_SPEED, compute) if speed == "accurate" else self._first
 
-    def views(self, scene: Scene) -> list[View]:
-        """Of the whole photo, and then of its tiles."""
-        layers, whole = layers_of(scene), regions_of(scene)
-        views = [View(whole, layers.get(self.detail).feature_map)]
-        of_tiles = regions_of(self.with_tiles(scene))[len(whole.boxes_xyxy) :]
-        if len(of_tiles.boxes_xyxy):
-            views.append(View(of_tiles, layers.get(TiledDetail(self.detail)).feature_map))
-        return views
+    def of(self, views: SceneViews) -> list[ViewLayers]:
+        return [self.in_view(views, view) for view in views.views]
 
-    def mirror_view(self, scene: Scene) -> View:
-        layers = layers_of(scene)
-        return View(layers.get(Mirrored(self.source)), layers.get(Mirrored(self.detail)).feature_map)
+    def in_view(self, views: SceneViews, view: View) -> ViewLayers:
+        patches = views.layer(self._first if view == WHOLE else self._further, view).feature_map
+        return ViewLayers(view, regions_of(views.scene_in(view)), patches)
 
 
-def describe(view: View, multiply: Multiply) -> dict[str, np.ndarray]:
+def describe(layers: ViewLayers, multiply: Multiply) -> dict[str, np.ndarray]:
     """(R, D) by name. Two are OWL-ViT's, and two DINOv2's: what lies in a box, and how that differs from its rim."""
-    boxes_xyxy = view.regions.boxes_xyxy
+    boxes_xyxy = layers.regions.boxes_xyxy
     outward = np.array([-1, -1, 1, 1], np.float32) * sides_of(boxes_xyxy)
     around_xyxy = np.vstack([boxes_xyxy + np.float32(margin) * outward for margin in _MARGINS])
-    core, whole, wide = np.split(unit(pooled(view.patches.astype(np.float32), around_xyxy, multiply)), 3)
+    core, whole, wide = np.split(unit(pooled(layers.patches.astype(np.float32), around_xyxy, multiply)), 3)
     return {
-        "embedding": unit(view.regions.matcher().embeddings),
-        "feature": unit(view.regions.features()),
+        "embedding": unit(layers.regions.matcher().embeddings),
+        "feature": unit(layers.regions.features()),
         "core": core,
         "contrast": whole - wide,
-        "size": np.log(np.maximum(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], np.float32(1e-3))),
+        "size": np.log(np.maximum((boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]) * layers.view.sides, np.float32(1e-3))),
     }
 
 
@@ -92,12 +88,9 @@ def coverage(starts: np.ndarray, stops: np.ndarray, count: int) -> np.ndarray:
 def pooled(patches: np.ndarray, boxes_xyxy: np.ndarray, multiply: Multiply) -> np.ndarray:
     """(R, C): the mean of a (rows, columns, C) float32 map over each box, which is in fractions of the photo."""
     rows, columns, width = patches.shape
-    channels, means = np.ascontiguousarray(patches.reshape(-1, width).T), []
-    for first in range(0, len(boxes_xyxy), _BOXES_AT_ONCE):
-        left, top, right, bottom = boxes_xyxy[first : first + _BOXES_AT_ONCE].T
-        weights = coverage(top, bottom, rows)[:, :, None] * coverage(left, right, columns)[:, None]
-        means.append(multiply(weights.reshape(len(left), -1), channels))
-    return np.concatenate(means)
+    left, top, right, bottom = boxes_xyxy.T
+    weights = coverage(top, bottom, rows)[:, :, None] * coverage(left, right, columns)[:, None]
+    return multiply(weights.reshape(-1, rows * columns), np.ascontiguousarray(patches.reshape(-1, width).T))
 
 
 @dataclass(frozen=True, eq=False)

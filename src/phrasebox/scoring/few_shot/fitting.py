@@ -109,12 +109,12 @@ def _choose_centres(folds: Sequence[Sequence[Samples]]) -> _Centres:
     return _Centres(points, fold_of[chosen], len(on_things))
 
 
-def discriminants(points: np.ndarray, targets: np.ndarray, shrinkage: float = 1) -> np.ndarray:
+def _discriminants(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """(C, K + 1): Fisher's linear discriminants, bias last, scaled to 0 at the mean region and 1 at a class's mean."""
     mean, shares = points.mean(axis=0), targets**2
     covariance = np.cov(points, rowvar=False)
     gaps = shares.T @ (points - mean) / np.maximum(shares.sum(axis=0), 1e-6)[:, None]
-    ridge = shrinkage * covariance.diagonal().mean() + 1e-9
+    ridge = covariance.diagonal().mean() + 1e-9
     slopes = np.linalg.solve(covariance + ridge * np.eye(len(mean)), gaps.T).T
     slopes /= (slopes * gaps).sum(axis=1, keepdims=True) + 1e-9
     return np.column_stack([slopes, -slopes @ mean]).astype(np.float32)
@@ -123,7 +123,7 @@ def discriminants(points: np.ndarray, targets: np.ndarray, shrinkage: float = 1)
 def _fit_linear(space: Space, parts: Sequence[Samples]) -> np.ndarray:
     axes = space.axes["embedding"]
     points = np.concatenate([part.points[:, : len(axes)] for part in parts], dtype=np.float32)
-    lines = discriminants(points, np.concatenate([part.targets for part in parts], dtype=np.float32))
+    lines = _discriminants(points, np.concatenate([part.targets for part in parts], dtype=np.float32))
     slopes = lines[:, :-1] @ axes
     lines = np.column_stack([slopes, lines[:, -1] - slopes @ space.means["embedding"]])
     # A linear score wanders well above 0 on the background, so the range from the floor to 1 becomes that from 0 to 1.

@@ -19,6 +19,7 @@ from safetensors.numpy import load, save
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_bytes, read_json, reading, write_bytes, write_json
+from phrasebox.progress import log
 from phrasebox.runtime import hub
 from phrasebox.runtime.folder import CARD_FILE, MODEL_PARTS, SETTINGS_FILE, read_checked, stored_header
 from phrasebox.scoring.few_shot.blend import Blend, Calibration
@@ -40,6 +41,7 @@ class _Settings(msgspec.Struct):
     speed: str
     tile: bool
     classes: list[dict[str, Any]]
+    detector: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,15 @@ class TaughtFolder:
     """The JSON of `teaching.memory`."""
     header: Mapping[str, Any]
     """The settings file as it was read. It has the other files' hashes, so equal settings mean an equal model."""
+    detector: str | None = None
+    """The name of the one that scored the classes' names."""
+
+    def warn_of_other_settings(self, speed: str, detector: str | None) -> None:
+        if speed != self.speed:
+            log.warning(f"{self.name} was taught at the speed {self.speed!r}, and its thresholds are for that one")
+        if detector != self.detector:
+            how = f"with the detector {self.detector}" if self.detector else "without a detector"
+            log.warning(f"{self.name} was taught {how}, and its thresholds are for that")
 
 
 def is_taught(path: Path) -> bool:
@@ -85,7 +96,9 @@ def open_taught(path: Path) -> TaughtFolder:
     base = settings.base
     base_path = path.resolve().parent if base == _PARENT else path / base if _PART.fullmatch(base) else None
     taught = TaughtClasses(classes, heads, settings.tile)
-    return TaughtFolder(path.resolve(), header.name, base_path or base, settings.speed, taught, photos, fields)
+    return TaughtFolder(
+        path.resolve(), header.name, base_path or base, settings.speed, taught, photos, fields, settings.detector
+    )
 
 
 def _taught_class(category: ObjectClass, entry: Mapping[str, Any], heads: list[Head]) -> TaughtClass:
@@ -105,7 +118,13 @@ def holds_only_taught(path: Path) -> bool:
 
 
 def write_taught(
-    path: Path, taught: TaughtClasses, base: str | Path | None, speed: str, photos: bytes, card: str
+    path: Path,
+    taught: TaughtClasses,
+    base: str | Path | None,
+    speed: str,
+    detector: str | None,
+    photos: bytes,
+    card: str,
 ) -> None:
     """`base` is a shipped model's name, a folder to be copied into this one, or None for the folder that holds it."""
     name = path.resolve().name if base else path.resolve().parent.name
@@ -126,6 +145,7 @@ def write_taught(
         for known in taught.classes
     ]
     settings = {"base": base, "speed": speed, "tile": taught.tile, "classes": classes}
+    settings |= {"detector": detector} if detector else {}
     header = {"format_version": FORMAT_VERSION, "kind": KIND, "name": name, hub.KEY: hub.encoder_names(_ENCODERS)}
     write_json(path / SETTINGS_FILE, header | {"settings": settings, "sha256": digests})
     write_bytes(path / CARD_FILE, card.encode(errors="backslashreplace"))

@@ -7,11 +7,20 @@ from functools import cached_property
 import numpy as np
 
 from phrasebox.encoders.regions import Regions
-from phrasebox.scoring.few_shot.blend import NAME_ALONE, Blend, Calibration, Candidates, likely_rows, name_scores_of
-from phrasebox.scoring.few_shot.features import WEIGHTS, Multiply, Space, View, describe, kernel
+from phrasebox.scoring.few_shot.blend import (
+    NAME_ALONE,
+    Blend,
+    Calibration,
+    Candidates,
+    blended_instances,
+    likely_rows,
+    name_scores_of,
+)
+from phrasebox.scoring.few_shot.features import WEIGHTS, Multiply, Space, ViewLayers, describe, kernel
 from phrasebox.values.boxes import sides_of
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.instances import Instances
+from phrasebox.values.views import WHOLE
 
 _MAX_OFFSET = 0.45  # So that opposite sides never meet.
 Named = Sequence[Instances | None]
@@ -36,15 +45,14 @@ class Head:
     def class_count(self) -> int:
         return len(self.score_weights)
 
-    def candidates(self, views: Sequence[View], named: Named, multiply: Multiply) -> Candidates:
-        boxes_xyxy = np.vstack([view.regions.boxes_xyxy for view in views])
-        weights = np.vstack([self.offset_weights, self.score_weights])
-        points = (self.space.points(describe(view, multiply), multiply) for view in views)
-        outputs = np.vstack([multiply(kernel(part, self.centres, multiply), weights) for part in points])
-        offsets, look_scores, name_scores = outputs[:, :4], outputs[:, 4:], name_scores_of(boxes_xyxy, named)
+    def candidates(self, layers: ViewLayers, named: Named, multiply: Multiply) -> Candidates:
+        boxes_xyxy, weights = layers.regions.boxes_xyxy, np.vstack([self.offset_weights, self.score_weights])
+        points = self.space.points(describe(layers, multiply), multiply)
+        offsets, look_scores = np.hsplit(multiply(kernel(points, self.centres, multiply), weights), [4])
+        name_scores = name_scores_of(layers.view.to_photo(boxes_xyxy), named)
         rows = likely_rows(look_scores, name_scores)
         refined_xyxy = (boxes_xyxy + offsets.clip(-_MAX_OFFSET, _MAX_OFFSET) * sides_of(boxes_xyxy))[rows].clip(0, 1)
-        return Candidates(boxes_xyxy[rows], refined_xyxy, look_scores[rows], name_scores[rows])
+        return Candidates(layers.view, boxes_xyxy[rows], refined_xyxy, look_scores[rows], name_scores[rows])
 
     def coarse_candidates(self, regions: Regions, named: Named) -> Candidates:
         """From regions that were stored without their photo."""
@@ -52,7 +60,8 @@ class Head:
         look_scores = np.einsum("re,ce->rc", embeddings, self.class_lines[:, :-1]) + self.class_lines[:, -1]
         name_scores = name_scores_of(regions.boxes_xyxy, named)
         rows = likely_rows(look_scores, name_scores)
-        return Candidates(regions.boxes_xyxy[rows], regions.boxes_xyxy[rows], look_scores[rows], name_scores[rows])
+        boxes_xyxy = regions.boxes_xyxy[rows]
+        return Candidates(WHOLE, boxes_xyxy, boxes_xyxy, look_scores[rows], name_scores[rows])
 
     def arrays(self) -> dict[str, np.ndarray]:
         space = {f"{part}.{name}": getattr(self.space, part)[name] for part in ("means", "axes") for name in WEIGHTS}
@@ -73,18 +82,11 @@ class TaughtClass:
     column: int = 0
     blend: Blend = NAME_ALONE
     calibration: Calibration = Calibration()  # noqa: RUF009 (it is a tuple)
-    counter_column: int | None = None
-    """The head's score for the class's counter-examples, if it has any."""
 
-    def instances(self, candidates: Candidates, named: Instances | None) -> Instances:
-        """Best first. `named` is what its name found."""
-        if not named or self.blend != NAME_ALONE:
-            blended = candidates.instances(self.column, self.blend)
-            named = blended.with_scores(self.calibration.probabilities(blended.scores))
-        if self.counter_column is None:
-            return named
-        is_counter_example = candidates.probability_of(self.counter_column, named)
-        return named.with_scores(named.scores * (1 - is_counter_example)).best_first()
+    def instances(self, by_view: Sequence[Candidates]) -> Instances:
+        """Best first."""
+        blended = blended_instances(by_view, self.column, self.blend)
+        return blended.with_scores(self.calibration.probabilities(blended.scores))
 
 
 @dataclass(frozen=True, eq=False)

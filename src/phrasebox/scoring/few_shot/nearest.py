@@ -1,7 +1,6 @@
 """Search by example: the cosine similarity of each stored region to its nearest example.
 
-The head that `detect` learns from examples will not do here. It needs pixels, and it has seen only the examples' own
-photos as background, so in a whole collection it takes many strange things for its class.
+The head that matches examples in `detect` will not do here, since it needs pixels.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from phrasebox.encoders.owlvit_spec import TEXT_WIDTH
-from phrasebox.encoders.regions import regions_of
+from phrasebox.encoders.regions import Regions, regions_of
 from phrasebox.encoders.source import RegionSource
 from phrasebox.scoring.zero_shot import ZeroShotScorer
-from phrasebox.solving.scorer import Scorer
+from phrasebox.solving.scorer import MIN_SCORE, Scorer
 from phrasebox.values.boxes import iou
 from phrasebox.values.classes import ExampleBox
 from phrasebox.values.instances import Instances
@@ -39,11 +38,15 @@ class NearestExampleScorer(Scorer):
     scene: Scene
 
     def instances(self, entities: Sequence[Entity]) -> list[Instances]:
-        regions = regions_of(self.scene)
-        embeddings = regions.matcher().embeddings.astype(np.float32)
-        like, unlike = ((embeddings @ vectors.T).max(axis=1, initial=0) for vectors in (self.like, self.unlike))
-        found = regions.scored(_SAME_CLASS.probabilities(like * (like > unlike)))
-        return [soft_nms(found, self.min_score)] * len(entities)
+        return [nearest_instances(regions_of(self.scene), self.like, self.unlike, self.min_score)] * len(entities)
+
+
+def nearest_instances(
+    regions: Regions, like: np.ndarray, unlike: np.ndarray, min_score: float = MIN_SCORE
+) -> Instances:
+    embeddings = regions.matcher().embeddings.astype(np.float32)
+    like, unlike = ((embeddings @ vectors.T).max(axis=1, initial=0) for vectors in (like, unlike))
+    return soft_nms(regions.scored(_SAME_CLASS.probabilities(like * (like > unlike))), min_score)
 
 
 def embeddings_of(examples: Sequence[ExampleBox], source: RegionSource, encode: Encode) -> np.ndarray:

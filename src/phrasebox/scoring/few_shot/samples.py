@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from phrasebox.scoring.few_shot.features import WEIGHTS, Space, View, describe, inner
-from phrasebox.values.boxes import iou, mirrored, share_inside, sides_of
+from phrasebox.scoring.few_shot.features import WEIGHTS, Space, ViewLayers, describe, inner
+from phrasebox.values.boxes import iou, share_inside, sides_of
+from phrasebox.values.views import View
 
 MISS, FIT = 0.3, 0.8
 """A region's target score rises from 0 to 1 between these IoUs."""
@@ -21,18 +22,21 @@ class Things:
     """The boxed things of one photo."""
 
     boxes_xyxy: np.ndarray
-    """(N, 4), as fractions of the photo."""
+    """(N, 4), as fractions of the photo, or of one view of it."""
     columns: np.ndarray
     """(N,): each one's class, by its place in the head."""
     crowds_xyxy: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     """Areas full of things that have no boxes of their own."""
 
-    def mirrored(self) -> "Things":
-        return Things(mirrored(self.boxes_xyxy), self.columns, mirrored(self.crowds_xyxy))
+    def in_view(self, view: View) -> "Things":
+        """In fractions of the view. One that it cuts is neither a thing nor background, as a crowd is."""
+        is_held = view.holds(self.boxes_xyxy)
+        crowds_xyxy = np.vstack([self.crowds_xyxy, self.boxes_xyxy[~is_held]])
+        return Things(view.from_photo(self.boxes_xyxy[is_held]), self.columns[is_held], view.from_photo(crowds_xyxy))
 
-    def overlaps(self, view: View) -> np.ndarray:
+    def overlaps(self, layers: ViewLayers) -> np.ndarray:
         """(R, N)."""
-        return iou(view.regions.boxes_xyxy[:, None], self.boxes_xyxy).astype(np.float32)
+        return iou(layers.regions.boxes_xyxy[:, None], self.boxes_xyxy).astype(np.float32)
 
     def targets(self, overlaps: np.ndarray, class_count: int) -> np.ndarray:
         """(R, C) float32."""
@@ -57,46 +61,39 @@ class Samples:
     offsets: np.ndarray
     """(B, 4)."""
 
-    @classmethod
-    def of(cls, view: View, things: Things, points: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> "Samples":
-        """From arrays over all the view's regions. One whose weight is 0 is left out."""
-        kept = np.flatnonzero(weights)
-        boxes_xyxy, overlaps = view.regions.boxes_xyxy[kept], things.overlaps(view)[kept]
-        best = overlaps.max(axis=1, initial=0)
-        near = np.random.default_rng(0).permutation(np.flatnonzero(best > NEAR))[:_MOST_NEAR]
-        wanted_xyxy = things.boxes_xyxy[overlaps[near].argmax(axis=1) if len(near) else near]
-        return cls(
-            points[kept].astype(np.float16),
-            targets[kept].astype(np.float16),
-            weights[kept].astype(np.float32),
-            near,
-            best[near] ** 2,
-            ((wanted_xyxy - boxes_xyxy[near]) / sides_of(boxes_xyxy[near])).astype(np.float32),
-        )
 
-
-def sample_view(view: View, things: Things, space: Space, class_count: int, quota: int) -> Samples:
-    """About `quota` of the regions of a photo in which all things are boxed, weighted by their sampling rates."""
-    overlaps = things.overlaps(view)
+def sample_view(layers: ViewLayers, things: Things, space: Space, class_count: int, quota: int) -> Samples:
+    """About `quota` of the regions of a view in which all things are boxed, weighted by their sampling rates."""
+    overlaps = things.overlaps(layers)
     is_near = overlaps.max(axis=1, initial=0) > MISS
-    in_crowd = share_inside(view.regions.boxes_xyxy[:, None], things.crowds_xyxy).max(axis=1, initial=0) > 0.5
+    in_crowd = share_inside(layers.regions.boxes_xyxy[:, None], things.crowds_xyxy).max(axis=1, initial=0) > 0.5
     is_far = ~is_near & ~in_crowd
     near_share = min(1, 2 * quota / 3 / max(is_near.sum(), 1))
     far_share = min(1, (quota - near_share * is_near.sum()) / max(is_far.sum(), 1))
     probabilities = near_share * is_near + far_share * is_far
     kept = np.flatnonzero(np.random.default_rng(len(things.columns)).random(len(probabilities)) < probabilities)
-    view = View(view.regions[kept], view.patches)
-    points = space.points(describe(view, inner), inner)
-    return Samples.of(view, things, points, things.targets(overlaps[kept], class_count), 1 / probabilities[kept])
+
+    boxes_xyxy, overlaps = layers.regions.boxes_xyxy[kept], overlaps[kept]
+    best = overlaps.max(axis=1, initial=0)
+    near = np.random.default_rng(0).permutation(np.flatnonzero(best > NEAR))[:_MOST_NEAR]
+    wanted_xyxy = things.boxes_xyxy[overlaps[near].argmax(axis=1) if len(near) else near]
+    return Samples(
+        points=space.points(describe(layers[kept], inner), inner).astype(np.float16),
+        targets=things.targets(overlaps, class_count).astype(np.float16),
+        weights=(1 / probabilities[kept]).astype(np.float32),
+        box_rows=near,
+        box_weights=best[near] ** 2,
+        offsets=((wanted_xyxy - boxes_xyxy[near]) / sides_of(boxes_xyxy[near])).astype(np.float32),
+    )
 
 
-def space_of(shown: Sequence[tuple[View, Things]]) -> Space:
+def space_of(shown: Sequence[tuple[ViewLayers, Things]]) -> Space:
     """Half of its sample is of the things, whose differences would be lost among those of the background."""
     rng, each, parts = np.random.default_rng(0), -(-_SPACE_SAMPLE // len(shown)), []
-    for view, things in shown:
-        overlaps = things.overlaps(view).max(axis=1, initial=0)
+    for layers, things in shown:
+        overlaps = things.overlaps(layers).max(axis=1, initial=0)
         rows = np.concatenate(
             [rng.permutation(np.flatnonzero(overlaps > 0.4))[:each], rng.permutation(len(overlaps))[:each]]
         )
-        parts.append(describe(View(view.regions[rows], view.patches), inner))
+        parts.append(describe(layers[rows], inner))
     return Space.fit({name: np.vstack([part[name] for part in parts]) for name in WEIGHTS})

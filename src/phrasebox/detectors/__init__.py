@@ -1,0 +1,1 @@
+"""Detectors other than OWL-ViT: those of transformers, and a user's own."""

@@ -1,0 +1,1 @@
+"""Training of the head that matches regions with example boxes."""
