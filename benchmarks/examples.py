@@ -61,7 +61,10 @@ def f1s(each: list[Matches]) -> str:
 
 def own(samples: Path, model: phrasebox.Model) -> None:
     """In the example's own photo, with a name that says nothing. The example is one of the things to find."""
-    sets = {"coco-more": [read_dataset(samples / "coco-more", "val")], "domains": [domain(samples, n, "val") for n in SETS]}
+    sets = {
+        "coco-more": [read_dataset(samples / "coco-more", "val")],
+        "domains": [domain(samples, n, "val") for n in SETS],
+    }
     every = []
     for name, datasets in sets.items():
         each = [
@@ -89,14 +92,21 @@ def trays(samples: Path, model: phrasebox.Model) -> None:
 
 def names(samples: Path, model: phrasebox.Model) -> None:
     """A good name alone, and with an example from the photo before that has the class."""
-    earlier, each = {}, defaultdict(list)
-    for shown, scene in crowded(read_dataset(samples / "coco-more", "val"), model):
+    earlier, each, has_box, data = {}, defaultdict(list), [], read_dataset(samples / "coco-more", "val")
+    ids = {category.name: category.id for category in data.classes}
+    for shown, scene in crowded(data, model):
         if example := earlier.get(name := shown.category.name):
             asked = {"the name": (name, []), "the example": ("thing", [example]), "both": (name, [example])}
             for label, (said, examples) in asked.items():
                 category = phrasebox.ObjectClass(said, examples=examples)
                 each[label].append([found(model, scene, category, shown, threshold) for threshold in (None, 0)])
+        present = {target.class_id for target in shown.photo.targets if target.boxes_xyxy}
+        for example in [example for other, example in earlier.items() if ids[other] not in present][-2:]:
+            absent = model.detect(scene, [phrasebox.ObjectClass("thing", examples=[example])]).phrases[0]
+            has_box.append(bool(absent.instances))
+        earlier.pop(name, None)  # The latest come last.
         earlier[name] = (scene, shown.box_xyxy)
+    print(f"An example of a class that a photo lacks gets a box there in {100 * np.mean(has_box):.1f}%")
     for label, pairs in each.items():
         by_default, ranked = map(list, zip(*pairs, strict=True))
         print(f"From {label}, {f1s(by_default)}, and of their APs {precisions(ranked).mean():.1f}")

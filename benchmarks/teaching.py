@@ -1,6 +1,6 @@
 """What examples and `teach` achieve, and what they cost. Each part can be run alone.
 
-Usage: python benchmarks/teaching.py SAMPLES [--model NAME] [accuracy] [known] [choice] [speed] [scale]
+Usage: python benchmarks/teaching.py SAMPLES [--model NAME] [accuracy] [known] [safety] [choice] [speed] [scale]
 
 SAMPLES holds domains/SET/{images,annotations/{train10,train50,val}.json}, and for `known` and `scale` COCO data in
 coco-more/. Encoded photos go to the scene store, so a second run is quicker.
@@ -132,6 +132,23 @@ def known(samples: Path, model: phrasebox.Model) -> None:
         print(f"{kind.name}, {len(val.examples)} photos: by name {mean_ap(model, of_class):.1f}; taught", *figures)
 
 
+def losses_on_safety(samples: Path, model: phrasebox.Model, draw: int, val_photos: int = 50) -> dict[str, float]:
+    """The AP that each class loses against its name, taught from one fifth of the 50 photos."""
+    data, val = domain(samples, "safety", "train50"), domain(samples, "safety", "val")
+    val, learned = (
+        replace(val, examples=val.examples[:val_photos]),
+        taught(model, data, data.examples[10 * draw :][:10]),
+    )
+    before, after = (precisions(matches(one, val, val.classes)).mean(axis=1) for one in (model, learned))
+    return {kind.name: loss for kind, loss in zip(val.classes, before - after, strict=True) if not np.isnan(loss)}
+
+
+def safety(samples: Path, model: phrasebox.Model) -> None:
+    for draw in range(5):
+        losses = losses_on_safety(samples, model, draw)
+        print(f"AP lost, draw {draw}:", *(f"{name} {loss:.1f};" for name, loss in losses.items()), flush=True)
+
+
 def taught_by_doubt(model: phrasebox.Model, pool: Dataset) -> phrasebox.Model:
     """The least certain five photos are taught, and then five more."""
     learned, chosen = model, []
@@ -220,7 +237,7 @@ def scale(samples: Path, model: phrasebox.Model) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, known, choice, speed, scale)}
+    parts = {part.__name__: part for part in (accuracy, known, safety, choice, speed, scale)}
     parser = argparse.ArgumentParser()
     parser.add_argument("samples", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -221,7 +221,7 @@ class Model:
             photo: A scene, or anything that `encode` takes.
             classes: Nouns, or descriptions such as "worker without a helmet". By default, those that were taught.
             threshold: The least score of an instance, for classes without their own. By default 0.25, or as taught.
-            tile: Also look at up to 25 tiles of a large photo, which finds small things and takes as many times longer.
+            tile: Also look at 4 to 25 tiles, which finds small things and takes as many times longer.
             masks: Adds a `mask` to each instance, and draws in to it the box of a class that goes by its name.
             high_recall: For `blur`. It tiles, knows the names of faces and plates, and keeps small doubtful boxes.
         """

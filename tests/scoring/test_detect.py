@@ -50,7 +50,7 @@ def test_every_instance_is_found_once(model, row_of_cups):
 
 def test_tiles_find_small_things_in_a_large_photo(model):
     places = [(150, 200, 238, 280), (1800, 30, 1888, 110), (950, 400, 1038, 480)]
-    scene = model.encode(pasted(example("coffee").crop((60, 0, 500, 400)), (2000, 560), *places))
+    scene = model.encode(pasted(example("coffee").crop((60, 0, 500, 400)), (2000, 1100), *places))
     whole, tiled = (model.detect(scene, ["cup"], tile=tile).phrases[0].instances for tile in (False, True))
     assert len(whole) < 3
     assert sorted(np.argmax([overlap(instance.box, place) for place in places]) for instance in tiled) == [0, 1, 2]

@@ -9,6 +9,7 @@ from phrasebox import ObjectClass, PhraseboxError
 from phrasebox.datasets.class_lists import read_classes
 from phrasebox.encoders.regions import regions_of
 from phrasebox.scoring.few_shot.features import inner, pooled
+from phrasebox.training.examples.trays import HELD_OUT_SHAPES, draw_tray
 from phrasebox.values.scene import layers_of, scene_without_pixels
 from tests.support.drawn_parts import BLOCK, CROSS, DISC, SIZE, drawn, finds_exactly
 from tests.support.helpers import overlap
@@ -61,6 +62,61 @@ def test_examples_score_stored_regions_that_have_no_pixels(model, shown, other):
     assert max(overlap(best.box, box) for box in boxes[DISC]) > 0.5
     nearest = (regions_of(scene).matcher().embeddings @ model.class_vectors([category])[0]).argmax()
     assert max(overlap(scene.region_boxes[nearest], box) for box in boxes[DISC]) > 0.3
+
+
+def like(model, scene, box, name="thing", on=None, **more):
+    return model.detect(on or scene, [ObjectClass(name, examples=[(scene, box)], **more)]).phrases[0].instances
+
+
+@pytest.mark.parametrize("seed", range(200, 204))
+def test_one_box_counts_a_tray_and_the_next(model, seed):
+    first, second = (draw_tray(seed, layout, HELD_OUT_SHAPES) for layout in (0, 1))
+    scene = model.encode(first.photo)
+    for tray, on in ((first, scene), (second, model.encode(second.photo))):
+        assert len(like(model, scene, first.boxes_xyxy[0], on=on)) == pytest.approx(len(tray.boxes_xyxy), rel=0.1)
+
+
+def test_more_examples_and_a_counter_example_keep_a_trays_count(model):
+    tray = draw_tray(206)
+    scene = model.encode(tray.photo)
+    examples, counter_examples = [(scene, box) for box in tray.boxes_xyxy[:3]], [(scene, tray.others_xyxy[0])]
+    (parts,) = model.detect(scene, [ObjectClass("part", examples=examples, counter_examples=counter_examples)]).phrases
+    assert len(parts.instances) == pytest.approx(len(tray.boxes_xyxy), rel=0.05)
+    assert not any(overlap(one.box, other) > 0.5 for one in parts.instances for other in tray.others_xyxy)
+
+
+def test_an_example_is_in_its_own_photos_result_as_it_was_drawn(model, shown):
+    best = like(model, shown[0], box := shown[1][DISC][0])[0]
+    assert (list(best.box), best.score) == (box, 1)
+
+
+def test_a_name_that_says_nothing_does_not_count(model, shown, other):
+    found = {
+        like(model, shown[0], shown[1][DISC][0], name, other[0]) for name in ("thing", "My Object", "example 2", BLOCK)
+    }
+    assert len(found) == 1
+
+
+def coco(model, samples, number):
+    return model.encode(next(samples.glob(f"coco/*2017/{number:012}.jpg")))
+
+
+def test_an_example_takes_nothing_from_a_good_name(model, samples):
+    scene = model.encode(samples / "faults-2/example-finds-only-itself/tray.jpg")
+    assert [len(like(model, scene, (166, 90, 220, 144), name)) for name in ("thing", "pill")] == [48, 48]
+
+
+@pytest.mark.parametrize(("number", "name", "least"), [(438, "donut", 11), (154, "zebra", 3)])
+def test_one_box_finds_the_others_in_a_photo(model, samples, number, name, least):
+    scene = coco(model, samples, number)
+    by_name = model.detect(scene, [name]).phrases[0].instances
+    found = like(model, scene, by_name[0].box)
+    assert sum(any(overlap(one.box, named.box) > 0.5 for named in by_name) for one in found) >= least
+
+
+def test_a_zebra_is_no_example_of_an_elephant(model, samples):
+    folder = samples / "faults-2/example-boxes-other-things"
+    assert not like(model, model.encode(folder / "shown.jpg"), (1, 20, 442, 399), on=model.encode(folder / "other.jpg"))
 
 
 def test_names_alone_do_not_run_the_second_encoder(model):

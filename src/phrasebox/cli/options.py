@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,7 @@ class Loader:
 
     def load(self, other: str | Path | None = None) -> Model:
         """Its model, or an `other` one with the same settings."""
-        return load(**asdict(self) | {"model": other or self.model})
+        return load(**asdict(replace(self, model=str(other or self.model))))
 
 
 # Whether a path can be read is left to the reader, whose message names the cause.

@@ -37,6 +37,7 @@ _MOST_DRAWN = 100
 @options.file("--draw", help=f"Write a contact sheet of the first {_MOST_DRAWN}.")
 @options.overwrite_picture
 @options.model
+@options.detector
 @options.device
 @options.threads
 def search(

@@ -21,14 +21,14 @@ from phrasebox.values.boxes import cxcywh_to_xyxy
 
 _ZERO_SHOT = modeling_auto.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING_NAMES
 _FIXED_CLASS = modeling_auto.MODEL_FOR_OBJECT_DETECTION_MAPPING_NAMES
-_SAFELY = {"trust_remote_code": False, "local_files_only": True}
+_SAFELY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
 # COCO numbers 91 classes and labels 80. Checkpoints list the others too, such as "hat", and have never seen one.
 _COCO_ENDS, _NOT_IN_COCO = {1: "person", 90: "toothbrush"}, {0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
 
 
 def open_pretrained(checkpoint: Checkpoint, compute: Compute) -> Detector:
     settings = read_json(checkpoint.folder / CONFIG_FILE)
-    kind = str(settings.get("model_type")) if isinstance(settings, dict) else None
+    kind = str(settings.get("model_type") if isinstance(settings, dict) else None)
     if kind not in _ZERO_SHOT and kind not in _FIXED_CLASS:
         raise PhraseboxError(
             f"{checkpoint.name}: transformers has no detector of the type {kind!r}, and no code that comes with a "
@@ -133,7 +133,9 @@ class _ZeroShot(_Pretrained):
     def _token_counts(self, prompts: Sequence[str], most: int) -> list[int]:
         counts = list(map(len, self.processor.tokenizer(list(prompts), add_special_tokens=False)["input_ids"]))
         if max(counts) > most:
-            raise PhraseboxError(f"{self.name} reads {most} tokens, and {prompts[np.argmax(counts)]!r} has more")
+            raise PhraseboxError(
+                f"{self.name} reads {most} tokens, and {prompts[counts.index(max(counts))]!r} has more"
+            )
         return counts
 
 

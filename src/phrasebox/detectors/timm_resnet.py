@@ -1,12 +1,13 @@
 """DETR's checkpoints name a ResNet of timm. transformers has the same network, under other names, so timm is spared."""
 
 import copy
+from typing import Any
 
 from transformers import PreTrainedConfig, ResNetConfig
 
-_BOTTLENECK = {"layer_type": "bottleneck", "hidden_sizes": [256, 512, 1024, 2048]}
-_BASIC = {"layer_type": "basic", "hidden_sizes": [64, 128, 256, 512]}
-_RESNETS = {
+_BOTTLENECK: dict[str, Any] = {"layer_type": "bottleneck", "hidden_sizes": [256, 512, 1024, 2048]}
+_BASIC: dict[str, Any] = {"layer_type": "basic", "hidden_sizes": [64, 128, 256, 512]}
+_RESNETS: dict[str, dict[str, Any]] = {
     "resnet18": _BASIC | {"depths": [2, 2, 2, 2]},
     "resnet34": _BASIC | {"depths": [3, 4, 6, 3]},
     "resnet50": _BOTTLENECK | {"depths": [3, 4, 6, 3]},
@@ -33,5 +34,6 @@ def without_timm(config: PreTrainedConfig) -> PreTrainedConfig | None:
     if backbone.backbone not in _RESNETS or getattr(config, "dilation", False):
         return None
     converted = copy.deepcopy(config)
-    converted.backbone_config = ResNetConfig(**_RESNETS[backbone.backbone], out_indices=list(backbone.out_indices))
+    settings = _RESNETS[backbone.backbone] | {"out_indices": list(backbone.out_indices)}
+    converted.backbone_config = ResNetConfig.from_dict(settings)
     return converted

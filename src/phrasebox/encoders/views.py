@@ -12,14 +12,16 @@ from phrasebox.values.boxes import area
 from phrasebox.values.instances import Instances
 from phrasebox.values.photo import Photo
 from phrasebox.values.scene import AnyLayer, LayerEncoder
-from phrasebox.values.views import WHOLE, View
+from phrasebox.values.views import SMALL_AREA, WHOLE, View
 
 _USUAL_SHAPE, _LONG_SHAPE = 4 / 3, 2  # Of the long side to the short one.
 _OVERLAP = 1 / 3  # Of a tile's side. Two tiles that span a photo then have 60% of it each.
+_STRIP_OVERLAP = 1 / 2
 _CLOSER = 0.6
 _TILE_PIXELS, _MOST_ALONG, _MOST_TILES = 512, 5, 25
 _CROP_PERCENT, _CROP_STARTS = 33, (0, 8, 17, 25, 33, 42, 50, 58, 67)
-_SMALL = 0.1  # Of the photo's side.
+_SQUASHED = replace(WHOLE, weight=0.01)
+_PADDED_PIXELS = 768
 SHARP_SIZE = (2304, 2304)
 """A photo that is decoded at this size or more has enough pixels for any view."""
 
@@ -29,11 +31,21 @@ def is_long(width: int, height: int) -> bool:
 
 
 def whole_and_strips(width: int, height: int) -> list[View]:
-    """A long photo is cut into tiles of the usual shape. The whole of it is squashed, but shows what spans them."""
+    """A long photo is cut into strips of the usual shape, and again into ones twice as long, until one spans it.
+
+    The longer ones are padded, so a thing of any length is seen unsquashed. The whole photo then hardly counts.
+    """
     if not is_long(width, height):
         return [WHOLE]
-    squash = max(width, height) / min(width, height) / _USUAL_SHAPE
-    return [replace(WHOLE, weight=squash**-2), *_grid(width, height, *_usual_size(width, height))]
+    long, short = max(width, height), min(width, height)
+    count, views = _count(long / short / _USUAL_SHAPE, _STRIP_OVERLAP, _MOST_TILES // 2), [_SQUASHED]
+    while count:
+        runs = _runs(count, _STRIP_OVERLAP)
+        padding = max(0, round(((runs[0][1] * long / short / _USUAL_SHAPE) - 100) / 2))
+        windows = [(start, -padding, stop, 100 + padding) for start, stop in runs]
+        views += [View(one if width > height else (one[1], one[0], one[3], one[2])) for one in windows]
+        count //= 2
+    return views
 
 
 def closer_tiles(width: int, height: int) -> list[View]:
@@ -51,10 +63,10 @@ def fine_tiles(width: int, height: int) -> list[View]:
 
 def crops_around(candidates: Instances, count: int) -> list[View]:
     """Up to so many crops, each a third of the photo's side, that together hold the most score of small boxes."""
-    small = candidates[area(candidates.boxes_xyxy) < _SMALL**2]
+    small = candidates[area(candidates.boxes_xyxy) < SMALL_AREA]
     corners = itertools.product(_CROP_STARTS, repeat=2)
     crops = [View((left, top, left + _CROP_PERCENT, top + _CROP_PERCENT)) for left, top in corners]
-    held, chosen = np.array([crop.holds(small.boxes_xyxy) * small.scores for crop in crops]), []
+    held, chosen = np.array([crop.holds(small.boxes_xyxy) * small.scores for crop in crops]), list[View]()
     while len(chosen) < count and held.any():
         chosen.append(crops[best := held.sum(axis=1).argmax()])
         held *= held[best] == 0
@@ -72,32 +84,43 @@ def crop_around(box_xyxy: np.ndarray, width: int, height: int, margin: float, le
 
 
 def _usual_size(width: int, height: int) -> tuple[float, float]:
-    """That of the photo, or of a strip of a long one."""
+    """That of the photo, or of a part of a long one that has the usual shape."""
     longest = _USUAL_SHAPE * min(width, height) if is_long(width, height) else max(width, height)
     return min(width, longest), min(height, longest)
 
 
-def _tile_share(count: int) -> float:
+def _tile_share(count: int, overlap: float = _OVERLAP) -> float:
     """Of a side that so many overlapping tiles span."""
-    return 1 / (count - (count - 1) * _OVERLAP)
+    return 1 / (count - (count - 1) * overlap)
+
+
+def _count(span: float, overlap: float, most: int) -> int:
+    """Of the tiles along a side that is `span` times as long as they should be."""
+    return int(np.clip(round((span - overlap) / (1 - overlap)), 1, most))
+
+
+def _runs(count: int, overlap: float) -> list[tuple[int, int]]:
+    """Where each of so many tiles starts and stops along a side, in percent."""
+    side = round(100 * _tile_share(count, overlap))
+    return [(start, start + side) for start in np.linspace(0, 100 - side, count).round().astype(int).tolist()]
 
 
 def _grid(width: int, height: int, tile_width: float, tile_height: float) -> list[View]:
     """Tiles of about this size in pixels, or longer ones where that would make too many."""
-    spans = (width / tile_width, height / tile_height)
-    counts = [max(1, round((span - _OVERLAP) / (1 - _OVERLAP))) for span in spans]
-    runs = []
-    for count in (min(count, _MOST_TILES // min(counts)) for count in counts):
-        side = round(100 * _tile_share(count))
-        runs.append([(start, start + side) for start in np.linspace(0, 100 - side, count).round().astype(int).tolist()])
+    counts = [_count(span, _OVERLAP, _MOST_TILES) for span in (width / tile_width, height / tile_height)]
+    runs = [_runs(min(count, _MOST_TILES // min(counts)), _OVERLAP) for count in counts]
     return [View((left, top, right, bottom)) for (left, right), (top, bottom) in itertools.product(*runs)]
 
 
 def image_of(view: View, image: Image.Image) -> Image.Image:
-    """It has at least one pixel."""
-    corners = view.window_xyxy.astype(np.float64).round(2) * (image.size * 2)
+    """It has at least one pixel. What lies outside the photo is grey."""
+    corners = np.multiply(np.clip(view.window_percent, 0, 100), image.size * 2) / 100
     left, top, right, bottom = np.append(np.floor(corners[:2]), np.ceil(corners[2:])).astype(int).tolist()
     part = image.crop((left, top, right, bottom))
+    if min(view.window_percent) < 0:
+        size = view.sides * image.size
+        padded_width, padded_height = np.ceil(size * _PADDED_PIXELS / size.max()).astype(int).tolist()
+        part = ImageOps.pad(part, (padded_width, padded_height), color="grey")
     return ImageOps.mirror(part) if view.is_mirrored else part
 
 

@@ -15,10 +15,9 @@ from phrasebox.solving.scorer import Scorer
 from phrasebox.values.boxes import area, share_inside
 from phrasebox.values.query import Entity, Link, Query
 from phrasebox.values.scene import Scene
-from phrasebox.values.views import MIRROR, WHOLE, View, fuse
+from phrasebox.values.views import MIRROR, SMALL_AREA, WHOLE, View, fuse
 
 _CANDIDATES = 10
-_SMALL = 0.1  # Of the photo's side.
 _MOST_PHRASES = 3  # Of one text, the smallest first. Each costs up to two crops.
 # A crop's side as a multiple of its box's, and at least as a share of the photo's.
 _AROUND_OWNER, _AROUND_THING = (1.15, 0.3), (2, 0.5)
@@ -57,7 +56,7 @@ def _hard_to_see(query: Query, boxes_xyxy: np.ndarray) -> list[int]:
     return [
         index
         for index in np.argsort(areas, kind="stable").tolist()
-        if (_is_part(entities[index]) or areas[index] < _SMALL**2)
+        if (_is_part(entities[index]) or areas[index] < SMALL_AREA)
         and not (entities[index].negated or entities[index].place)
     ][:_MOST_PHRASES]
 

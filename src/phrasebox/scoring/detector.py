@@ -1,5 +1,6 @@
 """The Scorer over another detector, which takes the classes that it knows and leaves the others to OWL-ViT."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -62,7 +63,7 @@ class OutsideDetector:
 
 
 def _key(name: str) -> str:
-    return "".join(name.lower().replace("_", " ").split())
+    return re.sub(r"[\s_-]", "", name.lower())
 
 
 def _one_box_each(found: Instances) -> Instances:

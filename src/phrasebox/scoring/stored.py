@@ -12,8 +12,8 @@ from phrasebox.encoders.regions import Regions, TextMatch, regions_of
 from phrasebox.language import lexicon
 from phrasebox.runtime.session import Product
 from phrasebox.scoring.prompts import Embed, noun_vectors
+from phrasebox.scoring.views import SceneViews
 from phrasebox.values.nms import NEAR_DUPLICATE, nms_indices
-from phrasebox.values.scene import Scene
 
 REGIONS = 56
 FIELDS = [
@@ -46,9 +46,9 @@ class RegionPacker:
         all_nouns = sorted({*nouns, *lexicon.COMMON_NOUNS, *itertools.chain(*lexicon.NOUNS.values())})
         self._vectors, self._product = noun_vectors(all_nouns, embed), product
 
-    def pack(self, scene: Scene) -> tuple[np.ndarray, ...]:
+    def pack(self, views: SceneViews) -> tuple[np.ndarray, ...]:
         """The values of FIELDS, with the likeliest region first."""
-        regions = regions_of(scene)
+        regions = _best_seen(views)
         matcher = regions.matcher()
         logits = matcher.logits_of(self._product(self._vectors, matcher.embeddings))
         objectness = (logits - _RUNNER_UP * (logits.max(axis=1, keepdims=True) - logits)).max(axis=0)
@@ -59,6 +59,18 @@ class RegionPacker:
         steps = np.rint(matcher.embeddings[kept] / EMBEDDING_STEP).clip(-127, 127)
         average = np.hstack([part.mean(axis=0, dtype=np.float32) for part in matcher.arrays().values()])
         return regions.boxes_xyxy[kept], matcher.logit_shift[kept], matcher.logit_scale[kept], steps, average
+
+
+def _best_seen(views: SceneViews) -> Regions:
+    """The regions of all the views, in fractions of the photo. Each view gives those that no other sees far better."""
+    parts = []
+    for view in views.views:
+        regions = regions_of(views.scene_in(view))
+        boxes_xyxy = view.to_photo(regions.boxes_xyxy).clip(0, 1)
+        is_kept = 2 * view.weights(boxes_xyxy) > np.max([other.weights(boxes_xyxy) for other in views.views], axis=0)
+        parts.append([part[is_kept] for part in (boxes_xyxy, *regions.matcher().arrays().values())])
+    boxes_xyxy, *text_match = map(np.concatenate, zip(*parts, strict=True))
+    return Regions(boxes_xyxy, _NO_MAP, text_match=TextMatch(*text_match))
 
 
 @dataclass(frozen=True, eq=False)

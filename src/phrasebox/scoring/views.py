@@ -51,7 +51,7 @@ def _crops(scene: Scene, source: RegionSource) -> list[View]:
     return geometry.crops_around(nms(things, SAME_THING, MAX_INSTANCES), _CROPS)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SceneViews:
     """Each view is encoded when it is first needed, as one more layer of the scene."""
 

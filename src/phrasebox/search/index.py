@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from phrasebox.detectors.interface import Detector
 from phrasebox.encoders import siglip
 from phrasebox.errors import PhraseboxError
 from phrasebox.language.checks import NotEnglish
@@ -94,7 +95,10 @@ class Index:
             best = best_photos(target, self._blocks(store), store, top, least_logit, exhaustive, is_current)
             for logit, photo_id in best:
                 name, score = store.name(photo_id), round(float(sigmoid(logit)), DECIMALS)
-                grounding, known = target.grounding(store.entries([photo_id])[0], score), store.file(name)
+                grounding, known = (
+                    target.grounding(store.entries([photo_id])[0], score, folder / name),
+                    store.file(name),
+                )
                 hits.append(Hit(name, folder / name, score, grounding, known.digest if known else None))
         notes = [note if hits else "No photo fits. A lower threshold shows those that come nearest."]
         if outdated:
@@ -167,6 +171,7 @@ def open_index(
     model: str | os.PathLike[str] | Model = DEFAULT_MODEL,
     device: str = "auto",
     threads: int | None = None,
+    detector: str | os.PathLike[str] | Detector | None = None,
 ) -> Index:
     """Open what `phrasebox index` made. The first search on a machine downloads SigLIP 2.
 
@@ -175,14 +180,18 @@ def open_index(
         model: What `load` takes, or a model that is loaded already. A taught model adds its classes.
         device: As in `load`.
         threads: As in `load`.
+        detector: As in `load`. It boxes the things of a text's hits, and does not change which photos those are.
     """
     if not isinstance(index, str | os.PathLike):
         raise PhraseboxError(f"an index is the path of a folder, not {type(index).__name__}")
     compute = Compute.choose(device, threads)
     with open_store(Path(index)) as store:
         speed = checked_speed(store)
-    loaded = model if isinstance(model, Model) else load(model, speed=speed, device=device, threads=threads)
-    return Index(Path(index).absolute(), loaded, compute)
+    if not isinstance(model, Model):
+        model = load(model, speed=speed, device=device, threads=threads, detector=detector)
+    elif detector is not None:
+        raise PhraseboxError("a model that is loaded already has its detector: give that to `load`")
+    return Index(Path(index).absolute(), model, compute)
 
 
 def best_photos(

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from phrasebox.errors import on_item_fault
 from phrasebox.model import Model
 from phrasebox.scoring.few_shot.features import unit
 from phrasebox.scoring.few_shot.nearest import NearestExampleScorer, embeddings_of
@@ -21,9 +23,10 @@ from phrasebox.solving.scorer import Scorer
 from phrasebox.solving.solve import solve
 from phrasebox.values.classes import ObjectClass, examples_of
 from phrasebox.values.grounding import DECIMALS, Grounding
+from phrasebox.values.photo import open_photo
 from phrasebox.values.probability import log_odds
 from phrasebox.values.query import Query
-from phrasebox.values.scene import Scene, scene_without_pixels
+from phrasebox.values.scene import Scene, layers_of, scene_of, scene_without_pixels
 
 _FIRST_STAGE_CLAIMS = 4  # Each takes a pass over the whole index.
 _CHECKS = 600  # Of a thing in a photo: about half a second.
@@ -50,7 +53,7 @@ class Target(Protocol):
     def logit(self, entry: np.ndarray, cutoff: float) -> float:
         """Once it is known to be under the cut-off, any figure under that will do."""
 
-    def grounding(self, entry: np.ndarray, score: float) -> Grounding:
+    def grounding(self, entry: np.ndarray, score: float, file: Path) -> Grounding:
         """The boxes that bear a hit out. It always shows its likeliest thing, however faint."""
 
 
@@ -82,14 +85,16 @@ class TextTarget:
                 break
         return float(logit)
 
-    def grounding(self, entry: np.ndarray, score: float) -> Grounding:
+    def grounding(self, entry: np.ndarray, score: float, file: Path) -> Grounding:
         query, scene = self._query, scene_of_entry(entry, self._model)
-        scorer = self._model.scorer(scene)
+        scorer, detector = _with_detector(self._model.scorer(scene), scene, file, self._model)
         likeliest = max(scorer.presence([entity for entity in query.entities if not entity.negated]), default=0)
         thresholds = [1 if entity.negated else min(_SHOWN, round(likeliest, DECIMALS)) for entity in query.entities]
         estimates = solve(query, scorer, thresholds)
         relations = relation_scores(query, estimates, scorer)
-        return build_result(self._model.name, scene, query, estimates, relation_scores=relations, match=score)
+        return build_result(
+            self._model.name, scene, query, estimates, relation_scores=relations, match=score, detector=detector
+        )
 
 
 class ClassTarget:
@@ -115,10 +120,19 @@ class ClassTarget:
         (found,) = find(self._query.entities, self._scorer(scene_of_entry(entry, self._model)))
         return float(log_odds(found.things.scores.max(initial=0)))
 
-    def grounding(self, entry: np.ndarray, score: float) -> Grounding:
+    def grounding(self, entry: np.ndarray, score: float, file: Path) -> Grounding:
         scene = scene_of_entry(entry, self._model)
         estimates = solve(self._query, self._scorer(scene), [min(self.threshold, score)])
         return build_result(self._model.name, scene, self._query, estimates)
+
+
+def _with_detector(scorer: Scorer, scene: Scene, file: Path, model: Model) -> tuple[Scorer, str | None]:
+    """With the detector's name. It needs pixels, so it ranks nothing, and boxes only a hit whose photo is at hand."""
+    with on_item_fault():
+        if model.detector:
+            with_pixels = scene_of(open_photo(file), scene.encoder, layers_of(scene).known[scene.encoder])
+            return model.names.with_detector(scorer, with_pixels), model.detector_name
+    return scorer, None
 
 
 def scene_of_entry(entry: np.ndarray, model: Model) -> Scene:

@@ -16,6 +16,7 @@ from phrasebox.runtime.parallel import share_cores, side_by_side
 from phrasebox.runtime.session import Compute, Product
 from phrasebox.scoring import rescoring
 from phrasebox.scoring.stored import RegionPacker
+from phrasebox.scoring.views import Viewer
 from phrasebox.search.store import ENTRY
 from phrasebox.values.photo import Photo, open_photo
 from phrasebox.values.scene import Scene, scene_of
@@ -57,7 +58,8 @@ class Worker:
         faults: list[PhraseboxError] = []
         with on_item_fault(faults.append):
             embedding, scene = self._encode(photo := open_photo(pending.path))
-            entry = np.array(((photo.width, photo.height), embedding, *self._packer.pack(scene)), ENTRY)
+            regions = self._packer.pack(Viewer().views(scene, self._detector))
+            entry = np.array(((photo.width, photo.height), embedding, *regions), ENTRY)
             return Done(pending.id, entry.tobytes(), photo.image_digest)
         return Done(pending.id, fault=str(faults[0]))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,7 @@ def settle(
 def choose_blend(tried: Trials, weights: np.ndarray | None = None) -> Blend:
     """`weights` says how often each photo counts."""
     aps, things = {blend: _ap(matches, weights) for blend, matches in tried.items()}, next(iter(tried.values())).things
-    name_ap, photos = aps.get(NAME_ALONE, 0), np.count_nonzero(things if weights is None else things * weights)
+    name_ap, photos = aps.get(NAME_ALONE, 0), int(np.count_nonzero(things if weights is None else things * weights))
 
     def prior(blend: Blend) -> float:
         if blend == NAME_ALONE:
@@ -86,7 +87,7 @@ def held_out_gain(tried: Trials) -> tuple[float, float]:
     """
     things = tried[NAME_ALONE].things
     fold_of = np.argsort(np.argsort(things == 0, kind="stable")) % _FOLDS
-    folds = [fold_of == fold for fold in range(min(_FOLDS, np.count_nonzero(things)))]
+    folds = [fold_of == fold for fold in range(min(_FOLDS, int(np.count_nonzero(things))))]
     gains = [_ap(tried[choose_blend(tried, ~fold)], fold) - _ap(tried[NAME_ALONE], fold) for fold in folds]
     return float(np.mean(gains)), float(np.std(gains, ddof=1) / np.sqrt(len(gains))) if len(gains) > 1 else np.inf
 
@@ -113,7 +114,7 @@ def _threshold(matches: Matches) -> float:
     return float(np.clip((right / np.maximum(right + wrong + matches.things.sum(), 1)).max(), *_THRESHOLDS))
 
 
-def _figures(matches: Matches, threshold: float) -> dict[str, float | None]:
+def _figures(matches: Matches, threshold: float) -> dict[str, Any]:
     precisions, things = _precisions(matches), int(matches.things.sum())
     right, wrong = (int(part.sum()) for part in matches.counts(threshold))
     if not things:

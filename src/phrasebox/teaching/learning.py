@@ -36,7 +36,6 @@ MOST_CHECKED = 300
 _PHOTOS_FOR_SPACE = 50
 _SAMPLES = 40_000
 _LEAST_SAMPLES_OF_VIEW = 120
-_RIDGE = 0.3
 
 
 class FeatureExtractor:
@@ -109,7 +108,7 @@ def learn(extractor: FeatureExtractor, classes: Sequence[ObjectClass], photos: S
     quota = max(_SAMPLES // len(photos), _LEAST_SAMPLES_OF_VIEW)
     for photo in progress(photos, "Learning", unit="photo"):
         folds[fold_of[photo]] += _samples(extractor, photo, names, space, quota)
-    fit = Fit(space, folds, _RIDGE)
+    fit = Fit(space, folds)
     heads = [fit.head(without_fold=fold) for fold in range(len(folds))]
     checked = {photo: heads[fold_of[photo]] for photo in photos[:MOST_CHECKED]}
     return Learned(fit.head(), _trials(extractor, classes, checked))

@@ -8,7 +8,10 @@ import numpy as np
 from phrasebox.values.boxes import area, iou, mirrored
 from phrasebox.values.instances import Instances
 
-# All are shares of a view's side.
+SMALL_AREA = 0.01
+"""As a share of the photo. A smaller thing is worth a closer look."""
+
+# Both are shares of a view's side.
 _EDGE = 0.02  # A box this near an inner edge is likely a piece of a thing.
 _WELL_SEEN = 1 / 7  # About three patches. A smaller thing is seen that much less well.
 
@@ -19,7 +22,10 @@ _FAINT = 0.02  # Boxes of further views that score less are not worth the time.
 @dataclass(frozen=True)
 class View:
     window_percent: tuple[int, int, int, int] = (0, 0, 100, 100)
-    """[left, top, right, bottom]. Whole numbers, so that the scene store has few kinds of view."""
+    """[left, top, right, bottom]. Whole numbers, so that the scene store has few kinds of view.
+
+    One that stands out of the photo, by as much on both sides, is padded.
+    """
     is_mirrored: bool = False
     weight: float = field(default=1.0, compare=False)
     """Less than 1 for one that is badly squashed."""
@@ -49,13 +55,13 @@ class View:
 
     def holds(self, boxes_xyxy: np.ndarray) -> np.ndarray:
         """(N,): whether each box, in fractions of the photo, lies clear of the view's inner edges."""
-        is_inner = np.not_equal(self.window_percent, WHOLE.window_percent)
+        is_inner = np.subtract(self.window_percent, WHOLE.window_percent) * [1, 1, -1, -1] > 0
         clearances = (boxes_xyxy - self.window_xyxy) * [1, 1, -1, -1] / np.tile(self.sides, 2)
         return ((clearances >= _EDGE) | ~is_inner).all(axis=1)
 
     def whole_things(self, found: Instances) -> Instances:
         """Those of its own instances that it holds, in fractions of the photo."""
-        boxes_xyxy = self.to_photo(found.boxes_xyxy)
+        boxes_xyxy = self.to_photo(found.boxes_xyxy).clip(0, 1)
         return Instances(boxes_xyxy, found.scores)[self.holds(boxes_xyxy)]
 
     def weights(self, boxes_xyxy: np.ndarray) -> np.ndarray:

@@ -1,70 +1,33 @@
-"""Classes that are shown by a few example boxes, on photos in which nothing else is labelled. Nothing is fitted."""
+"""Classes that are shown by a few example boxes, on photos in which nothing else is labelled.
 
-from collections import defaultdict
+The example head finds their like from the first box on. From the second, a kernel head is fitted too, as in `teach`.
+It learns what sets these very classes apart and how their boxes are drawn, but knows no background but their photos'.
+"""
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from phrasebox.encoders.colours import Colours
 from phrasebox.encoders.regions import regions_of
-from phrasebox.encoders.source import RegionSource
-from phrasebox.errors import PhraseboxError
-from phrasebox.files import ASSETS
-from phrasebox.language import lexicon
-from phrasebox.runtime.folder import ModelFolder, Run
-from phrasebox.runtime.session import Compute, Product
-from phrasebox.scoring.few_shot.features import Details
-from phrasebox.scoring.few_shot.matching import KIND, Descriptors, Shown, descriptors_of, head_inputs, name_scores_at
+from phrasebox.scoring.few_shot.blend import Blend, Calibration, blended_instances
+from phrasebox.scoring.few_shot.head import Head
+from phrasebox.scoring.few_shot.matcher import Matcher
+from phrasebox.scoring.few_shot.matching import Descriptors, Shown, scores_at
 from phrasebox.scoring.few_shot.nearest import nearest_instances
-from phrasebox.scoring.names import NameFinder, find_by_name
-from phrasebox.scoring.prompts import noun_vectors
 from phrasebox.scoring.views import SceneViews
 from phrasebox.solving.scorer import MIN_SCORE
-from phrasebox.values.boxes import iou, sides_of
-from phrasebox.values.classes import ExampleBox, ObjectClass, examples_of
+from phrasebox.values.boxes import iou
 from phrasebox.values.instances import Instances
 from phrasebox.values.nms import SAME_THING
-from phrasebox.values.probability import sigmoid
-from phrasebox.values.query import Entity
-from phrasebox.values.scene import Scene, layers_of, scene_of
-from phrasebox.values.views import fuse
+from phrasebox.values.scene import layers_of
 
-_LEAST_OVERLAP = 0.1
-_UNSURE_EXAMPLES = 1  # The mean offset of n examples counts n / (n + this).
+_BLEND = Blend(name_share=0.2, box_share=0.75)
+_KERNEL_SHARE = 0.5  # Its exponent in a geometric mean with the example head. With n examples it is 1 - 1/n of this.
 _CLEARLY = (0.3, 0.7)  # Between these scores, the probability of being a counter-example rises from 0 to 1.
-
-
-@dataclass(frozen=True, eq=False)
-class Matcher:
-    details: Details
-    compute: Compute
-
-    @cached_property
-    def product(self) -> Product:
-        return Product(self.compute)
-
-    @cached_property
-    def _head(self) -> Run:
-        return ModelFolder.open(ASSETS / "models" / KIND, KIND).runner(self.compute.on_cpu())
-
-    def describe(self, views: SceneViews) -> list[Descriptors]:
-        """For each view, of the regions that it holds."""
-        scene, nouns = views.scene, noun_vectors(lexicon.COMMON_NOUNS, views.source.embed)
-        colours, digest = layers_of(scene).get(Colours()).feature_map, layers_of(scene).pixels().digest
-        each = [
-            descriptors_of(layers, colours, digest, scene.width / scene.height, nouns, self.product)
-            for layers in self.details.of(views)
-        ]
-        return [regions[view.holds(regions.boxes_xyxy)] for view, regions in zip(views.views, each, strict=True)]
-
-    def match(self, regions: Descriptors, shown: Shown, named: Instances | None) -> Instances:
-        if not len(regions):
-            return Instances.of([])
-        candidates, inputs = head_inputs(regions, shown, named, self.product)
-        return candidates.with_scores(sigmoid(self._head(**inputs)["logits"][0])).best_first()
+Named = Mapping[str, Instances | None]
+"""By a class's name, what that name or its lesson finds."""
 
 
 class Boxes(NamedTuple):
@@ -76,15 +39,8 @@ class Boxes(NamedTuple):
     """As they were drawn, in fractions of their photos."""
     name_scores: np.ndarray
 
-    def on_photo(self, digest: str) -> np.ndarray:
-        return np.unique(self.boxes_xyxy[self.regions.photos == digest[:16]], axis=0)
-
-    def offsets(self) -> np.ndarray:
-        """(4,): how far the user's sides lie from the detector's, in widths and heights of its boxes."""
-        seen_xyxy = self.regions.boxes_xyxy
-        offsets = ((self.boxes_xyxy - seen_xyxy) / sides_of(seen_xyxy))[iou(self.boxes_xyxy, seen_xyxy) > SAME_THING]
-        count = min(len(offsets), len(np.unique(self.boxes_xyxy, axis=0)))
-        return offsets.sum(axis=0) / max(len(offsets), 1) * count / (count + _UNSURE_EXAMPLES)
+    def drawn_on(self, digest: str) -> np.ndarray:
+        return np.unique(self.boxes_xyxy[self.regions.photos == digest], axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,118 +51,76 @@ class Examples:
     unlike: Mapping[str, Boxes]
     tile: bool
     """They are too small to be seen without tiles."""
+    head: Head | None = None
+    """With a column for each of `like`."""
 
-    def find(
-        self, entities: Sequence[Entity], named: Sequence[Instances | None], views: SceneViews, matcher: Matcher
-    ) -> list[Instances | None]:
-        """`named` has what each class's name or lesson finds, which stands for a class that is shown nothing."""
+    @property
+    def count(self) -> int:
+        return sum(len(np.unique(boxes.boxes_xyxy, axis=0)) for boxes in self.like.values())
+
+    def find(self, named: Named, views: SceneViews, matcher: Matcher) -> Named:
+        """`named`, with the instances of the classes that are shown in place of their names'."""
         photo = layers_of(views.scene).photo
         by_view = matcher.describe(views) if photo else []
 
-        def like(boxes: Boxes, others: Sequence[Boxes], by_name: Instances | None = None) -> Instances:
-            counter_examples = Descriptors.joined([boxes.regions[:0], *(one.regions for one in others)])
+        def match(boxes: Boxes, others: Sequence[Boxes | None], by_name: Instances | None = None) -> Instances:
+            counter_examples = Descriptors.joined([boxes.regions[:0], *(one.regions for one in others if one)])
             if not photo:
                 return nearest_instances(regions_of(views.scene), boxes.regions.embedding, counter_examples.embedding)
             shown = Shown(boxes.regions, None if by_name is None else boxes.name_scores, counter_examples)
-            each = [matcher.match(regions, shown, by_name) for regions in by_view]
-            found = fuse(
-                views.views,
-                [
-                    replace(one, boxes_xyxy=view.from_photo(one.boxes_xyxy))
-                    for view, one in zip(views.views, each, strict=True)
-                ],
-            )
-            return _as_drawn(found, boxes, by_name, photo.digest)
+            return matcher.match(views.views, by_view, shown, by_name)
 
-        results = []
-        for entity, found in zip(entities, named, strict=True):
-            name = entity.category.name
-            own, counter = self.like.get(name), self.unlike.get(name)
-            if own:
-                others = [boxes for other, boxes in self.like.items() if other != name]
-                found = like(own, [*others, *filter(None, [counter])], found)
-            if counter and found:
-                found = _without(found, like(counter, list(filter(None, [own]))))
-            results.append(found)
-        return results
+        found = {}
+        for name, boxes in self.like.items():
+            others = [*(some for other, some in self.like.items() if other != name), self.unlike.get(name)]
+            found[name] = match(boxes, others, named[name])
+        if self.head and photo:
+            names = [named[name] for name in self.like]
+            candidates = [self.head.candidates(one, names, matcher.product) for one in matcher.details.of(views)]
+            for column, name in enumerate(self.like):
+                by_kernel = blended_instances(candidates, column, _BLEND)
+                found[name] = _with_kernel(found[name], by_kernel, _KERNEL_SHARE * (1 - 1 / self.count))
+        found = {name: _with_boxes_of(things, named[name]) for name, things in found.items()}
+        for name, boxes in self.unlike.items():
+            if things := found.get(name, named[name]):
+                found[name] = _without(things, match(boxes, [self.like.get(name)]))
+        if photo:
+            found |= {name: _with_given(found[name], boxes, photo.digest) for name, boxes in self.like.items()}
+        return {
+            **named,
+            **{name: things[: max(1, (things.scores >= MIN_SCORE).sum())] for name, things in found.items()},
+        }
 
 
-def _as_drawn(found: Instances, examples: Boxes, named: Instances | None, digest: str) -> Instances:
-    """With boxes drawn as the examples are, or as a sure name has them. An example in the photo is one for certain."""
-    found = found[: max(1, (found.scores >= MIN_SCORE).sum())]
-    boxes_xyxy = found.boxes_xyxy
-    if named:
-        fits = (iou(boxes_xyxy[:, None], named.boxes_xyxy) > SAME_THING) * named.scores
-        boxes_xyxy = boxes_xyxy + fits.max(axis=1, keepdims=True) * (named.boxes_xyxy[fits.argmax(axis=1)] - boxes_xyxy)
-    boxes_xyxy = (boxes_xyxy + examples.offsets() * sides_of(boxes_xyxy)).clip(0, 1)
-    given = Instances.of(examples.on_photo(digest))
-    stand_ins_xyxy = np.vstack([given.boxes_xyxy, examples.regions.boxes_xyxy[examples.regions.photos == digest[:16]]])
-    is_new = iou(found.boxes_xyxy[:, None], stand_ins_xyxy).max(axis=1, initial=0) <= SAME_THING
-    return Instances.joined([given, Instances(boxes_xyxy, found.scores)[is_new]])
+def _best_fits(found: Instances, others: Instances) -> Instances:
+    """For each, the best of the others on the same thing. Where there is none, its own box with a score of 0."""
+    fits = (iou(found.boxes_xyxy[:, None], others.boxes_xyxy) > SAME_THING) * others.scores
+    scores = fits.max(axis=1)
+    return Instances(np.where(scores[:, None] > 0, others.boxes_xyxy[fits.argmax(axis=1)], found.boxes_xyxy), scores)
+
+
+def _with_kernel(found: Instances, by_kernel: Instances, share: float) -> Instances:
+    fits = _best_fits(found, by_kernel)
+    probabilities = Calibration().probabilities(fits.scores + 0.02)
+    return fits.with_scores(found.scores ** (1 - share) * probabilities**share).best_first()
+
+
+def _with_boxes_of(found: Instances, named: Instances | None) -> Instances:
+    """A box moves to its name's as far as the name is sure."""
+    if not named:
+        return found
+    fits = _best_fits(found, named)
+    return replace(found, boxes_xyxy=found.boxes_xyxy + fits.scores[:, None] * (fits.boxes_xyxy - found.boxes_xyxy))
 
 
 def _without(found: Instances, unwanted: Instances) -> Instances:
     low, high = _CLEARLY
-    is_unwanted = ((name_scores_at(found.boxes_xyxy, unwanted) - low) / (high - low)).clip(0, 1)
-    return found.with_scores(found.scores * (1 - is_unwanted * (found.scores < 1))).best_first()
+    is_unwanted = ((scores_at(found.boxes_xyxy, unwanted) - low) / (high - low)).clip(0, 1)
+    return found.with_scores(found.scores * (1 - is_unwanted)).best_first()
 
 
-def read_examples(entities: Sequence[Entity], names: NameFinder, matcher: Matcher, tile: bool) -> Examples:
-    by_photo = defaultdict(list)
-    for entity in entities:
-        for is_counter, examples in enumerate(examples_of(entity.category)):
-            for example in examples:
-                by_photo[example.photo.digest].append((entity, is_counter, example))
-    photos = [shown for _, shown in sorted(by_photo.items())]
-    scenes = [_scene(shown[0][2], names.source) for shown in photos]
-    pairs = list(zip(photos, scenes, strict=True))
-    best = [_best_iou(example, names.views(scene, tile)) for shown, scene in pairs for *_, example in shown]
-    needs_tiles = tile or bool(np.median(best) <= SAME_THING or min(best) < _LEAST_OVERLAP)
-
-    parts: tuple[dict[str, list[Boxes]], ...] = (defaultdict(list), defaultdict(list))
-    for shown, scene in pairs:
-        by_view = matcher.describe(names.views(scene, needs_tiles))
-        asked = {entity.category.name: entity for entity, *_ in shown}
-        named = dict(zip(asked, find_by_name(list(asked.values()), names.scorer(scene, tile)), strict=True))
-        for entity, is_counter, example in shown:
-            boxes = _seen(example, entity.category, by_view, named[entity.category.name])
-            parts[is_counter][entity.category.name].append(boxes)
-    like, unlike = ({name: _joined(each) for name, each in sorted(by_class.items())} for by_class in parts)
-    return Examples(like, unlike, needs_tiles)
-
-
-def _scene(example: ExampleBox, source: RegionSource) -> Scene:
-    if isinstance(example.source, Scene) and example.source.encoder == source.name:
-        return example.source
-    return scene_of(example.photo, source.name, source.encode(example.photo))
-
-
-def _fractions(example: ExampleBox) -> np.ndarray:
-    return np.divide(example.box_xyxy, (example.photo.width, example.photo.height) * 2)
-
-
-def _best_iou(example: ExampleBox, views: SceneViews) -> float:
-    return max(
-        iou(view.from_photo(_fractions(example)), regions_of(views.scene_in(view)).boxes_xyxy).max()
-        for view in views.views
-    )
-
-
-def _seen(example: ExampleBox, category: ObjectClass, by_view: Sequence[Descriptors], named: Instances | None) -> Boxes:
-    """By each view in which a region fits it, and in any case by the one that comes nearest."""
-    box_xyxy = _fractions(example)
-    regions = Descriptors.joined([one[np.array([one.standing_for(box_xyxy)])] for one in by_view if len(one)])
-    overlaps = iou(box_xyxy, regions.boxes_xyxy)
-    if overlaps.max() < _LEAST_OVERLAP:
-        raise PhraseboxError(
-            f"{example.photo.name}: the model sees no thing at the box {[round(side) for side in example.box_xyxy]} of "
-            f"{category.name!r}"
-        )
-    regions = regions[overlaps >= min(overlaps.max(), SAME_THING)]
-    name_scores = name_scores_at(regions.boxes_xyxy, named or Instances.of([]))
-    return Boxes(regions, np.tile(box_xyxy, (len(regions), 1)), name_scores)
-
-
-def _joined(parts: Sequence[Boxes]) -> Boxes:
-    regions, boxes_xyxy, name_scores = zip(*parts, strict=True)
-    return Boxes(Descriptors.joined(regions), np.vstack(boxes_xyxy), np.concatenate(name_scores))
+def _with_given(found: Instances, examples: Boxes, digest: str) -> Instances:
+    """An example in this very photo is an instance for certain, as it was drawn."""
+    given = Instances.of(examples.drawn_on(digest))
+    taken = Instances.of(np.vstack([given.boxes_xyxy, examples.regions.boxes_xyxy[examples.regions.photos == digest]]))
+    return Instances.joined([given, found[scores_at(found.boxes_xyxy, taken) == 0]])

@@ -16,7 +16,7 @@ from phrasebox.scoring.few_shot.samples import Samples
 _CENTRES = (1000, 3000)
 _CENTRES_PER_VIEW = 25
 _VIEWS_AT_ONCE = 16
-_OFFSET_RIDGE = 0.5
+_RIDGE, _OFFSET_RIDGE = 0.3, 0.5
 _ON_A_THING = 0.3  # The least target of a region that counts as one of its class.
 _LINEAR_FLOOR = 0.3
 
@@ -54,9 +54,9 @@ class _Centres:
 
 
 class Fit:
-    def __init__(self, space: Space, folds: Sequence[Sequence[Samples]], ridge: float) -> None:
+    def __init__(self, space: Space, folds: Sequence[Sequence[Samples]]) -> None:
         everything = [samples for fold in folds for samples in fold]
-        self._space, self._ridge, self._centres = space, ridge, _choose_centres(folds)
+        self._space, self._centres = space, _choose_centres(folds)
         self._class_lines = _fit_linear(space, everything)
         centres, on_things = self._centres.points, self._centres.on_things
         self._penalty = kernel(centres, centres, inner).astype(np.float64)
@@ -74,7 +74,7 @@ class Fit:
             [sums for fold, sums in enumerate(by_fold) if fold != without_fold]
             for by_fold in (self._scores, self._offsets)
         )
-        score_weights = _solve(scores, self._ridge * self._penalty, used)
+        score_weights = _solve(scores, _RIDGE * self._penalty, used)
         offset_weights = _solve(offsets, _OFFSET_RIDGE * self._penalty[:count, :count], used[:count])
         offset_weights = np.pad(offset_weights, ((0, 0), (0, len(used) - count)))
         centres = self._centres.points

@@ -51,7 +51,7 @@ class Descriptors:
     own: np.ndarray
     """(N, OWN_FEATURES - 2): all but what its class's name says of it."""
 
-    def __getitem__(self, chosen: np.ndarray) -> "Descriptors":
+    def __getitem__(self, chosen: slice | np.ndarray) -> "Descriptors":
         return Descriptors(*(getattr(self, part.name)[chosen] for part in fields(self)))
 
     def __len__(self) -> int:
@@ -83,10 +83,10 @@ def descriptors_of(
         matcher.logit_shift * matcher.logit_scale / 2,
     ]
     centred = {name: unit(part - part.mean(axis=0)) for name, part in features.items()}
-    inner_xyxy = boxes_xyxy + np.float32([0.1, 0.1, -0.1, -0.1]) * sides_of(boxes_xyxy)
+    inner_xyxy = boxes_xyxy + np.array([0.1, 0.1, -0.1, -0.1], np.float32) * sides_of(boxes_xyxy)
     return Descriptors(
         boxes_xyxy=boxes_xyxy,
-        photos=np.full(len(boxes_xyxy), digest[:16]),
+        photos=np.full(len(boxes_xyxy), digest),
         embedding=features["embedding"],
         centred_embedding=centred["embedding"],
         centred_feature=centred["feature"],
@@ -95,7 +95,7 @@ def descriptors_of(
         contrast=unit(features["contrast"]),
         nouns=np.sqrt(softmax(logits.T)),
         colour=pooled(colours.astype(np.float32), inner_xyxy, multiply),
-        log_sides=features["size"] + np.float32([0.5, -0.5]) * np.float32(np.log(shape)),
+        log_sides=features["size"] + np.log([shape, 1 / shape], dtype=np.float32) / 2,
         objectness=objectness,
         own=np.column_stack(own).astype(np.float32),
     )
@@ -112,16 +112,16 @@ class Shown:
     """Other classes' examples count too."""
 
 
-def name_scores_at(boxes_xyxy: np.ndarray, named: Instances) -> np.ndarray:
+def scores_at(boxes_xyxy: np.ndarray, found: Instances) -> np.ndarray:
     """(N,): the score of the best instance on each box."""
-    return ((iou(boxes_xyxy[:, None], named.boxes_xyxy) > SAME_THING) * named.scores).max(axis=1, initial=0)
+    return ((iou(boxes_xyxy[:, None], found.boxes_xyxy) > SAME_THING) * found.scores).max(axis=1, initial=0)
 
 
 def head_inputs(
     regions: Descriptors, shown: Shown, named: Instances | None, multiply: Multiply
 ) -> tuple[Instances, dict[str, np.ndarray]]:
     """The K candidates among a view's regions, and the head's inputs for them as a batch of one."""
-    name_scores = name_scores_at(regions.boxes_xyxy, named or Instances.of([]))
+    name_scores = scores_at(regions.boxes_xyxy, named or Instances.of([]))
     cosines = multiply(regions.centred_embedding, shown.examples.centred_embedding).max(axis=1)
     priorities = cosines + 0.05 * regions.objectness + name_scores / 2
     rows = nms_indices(regions.boxes_xyxy, priorities, SAME_THING, len(regions))

@@ -14,10 +14,12 @@ from cachetools import LRUCache
 from phrasebox.encoders.regions import regions_of
 from phrasebox.errors import PhraseboxError
 from phrasebox.runtime.session import Compute
-from phrasebox.scoring.few_shot.examples import Examples, Matcher, read_examples
+from phrasebox.scoring.few_shot.examples import Examples
 from phrasebox.scoring.few_shot.features import Details, unit
 from phrasebox.scoring.few_shot.folder import TaughtFolder
 from phrasebox.scoring.few_shot.head import Head, TaughtClass, TaughtClasses
+from phrasebox.scoring.few_shot.matcher import Matcher
+from phrasebox.scoring.few_shot.showing import read_examples
 from phrasebox.scoring.names import NameFinder, find_by_name
 from phrasebox.scoring.prompts import noun_vectors
 from phrasebox.solving.scorer import ScorerWrapper
@@ -116,7 +118,8 @@ class FewShotScorer(ScorerWrapper):
         found = self._with_lessons(entities, find_by_name(entities, self.base))
         if examples := self.few_shot.examples(entities, self.names, self.tile):
             views = self.names.views(self.scene, examples.tile and layers_of(self.scene).photo is not None)
-            found = examples.find(entities, found, views, self.few_shot.matcher)
+            named = {entity.category.name: things for entity, things in zip(entities, found, strict=True)}
+            found = list(examples.find(named, views, self.few_shot.matcher).values())
         return [things for things in found if things is not None]
 
     def _with_lessons(self, entities: Sequence[Entity], found: Sequence[Instances | None]) -> list[Instances | None]:

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from phrasebox.model import Model
-from phrasebox.scoring.few_shot.features import inner
-from phrasebox.scoring.few_shot.matching import Descriptors, Shown, head_inputs, name_scores_at
+from phrasebox.scoring.few_shot.features import inner, unit
+from phrasebox.scoring.few_shot.matching import Descriptors, Shown, head_inputs, scores_at
 from phrasebox.scoring.names import find_by_name
 from phrasebox.training.default_model.heads import matched_ious
 from phrasebox.training.examples.trays import Tray
@@ -73,21 +74,31 @@ class Episodes:
                 self._showing[name].append(photo)
 
     def draw(self, each: int) -> Iterator[Episode]:
-        """So many to be found in each photo. Half have their examples in it, and one in six a class that it lacks."""
+        """So many to be found in each photo. Four in ten have their examples in it, and three a class that it lacks."""
         rng = self._rng
         for photo in self._photos:
             counts = np.sqrt([len(boxes) for boxes in photo.boxes_xyxy.values()])
             for _ in range(each):
-                name, kind = rng.choice(list(photo.boxes_xyxy), p=counts / counts.sum()), rng.random()
-                if kind > 5 / 6:
-                    name = rng.choice(list(self._pick(self._showing[name]).boxes_xyxy))
+                name, kind = str(rng.choice(list(photo.boxes_xyxy), p=counts / counts.sum())), rng.random()
+                if kind > 0.7 and (absent := [one for one in self._look_alikes[name] if one not in photo.boxes_xyxy]):
+                    name = absent[min(rng.geometric(0.25), len(absent)) - 1]
                 elsewhere = [other for other in self._showing[name] if other is not photo]
                 count = rng.choice([1, 1, 1, 1, 2, 3, 3, 6])
-                sources = [self._pick(elsewhere) for _ in range(count)] if kind > 0.5 and elsewhere else [photo] * count
-                yield self._episode(str(name), photo, sources)
+                sources = [self._pick(elsewhere) for _ in range(count)] if kind > 0.4 and elsewhere else [photo] * count
+                yield self._episode(name, photo, sources)
+
+    @cached_property
+    def _look_alikes(self) -> dict[str, list[str]]:
+        """For each class, all classes by the cosine of their mean embeddings, nearest first."""
+        names = list(self._showing)
+        each = ([one.examples(name, 1, self._rng).centred_embedding for one in self._showing[name]] for name in names)
+        means = unit(np.array([np.vstack(vectors).mean(axis=0) for vectors in each]))
+        return {
+            name: [names[index] for index in np.argsort(-row)] for name, row in zip(names, means @ means.T, strict=True)
+        }
 
     def _pick(self, photos: Sequence[Boxed]) -> Boxed:
-        return photos[self._rng.integers(len(photos))]
+        return photos[int(self._rng.integers(len(photos)))]
 
     def _episode(self, name: str, photo: Boxed, sources: Sequence[Boxed]) -> Episode:
         rng, distinct = self._rng, list(dict.fromkeys(sources))
@@ -96,13 +107,13 @@ class Episodes:
         if rng.random() < 0.35:
             for source in distinct if photo in distinct else [*distinct, *map(self._pick, self._others_than(photo))]:
                 others = [other for other in source.boxes_xyxy if other != name and rng.random() < 0.8]
-                counter_examples += [source.examples(other, rng.integers(1, 3), rng) for other in others]
+                counter_examples += [source.examples(other, int(rng.integers(1, 3)), rng) for other in others]
         named, name_scores = None, None
         if (kind := rng.random()) < 0.55:
             said = name.partition(":")[0] if kind < 0.42 else str(rng.choice(_VAGUE_NAMES))
             named, *on_sources = self._find(said, [photo, *distinct])
             name_scores = np.concatenate(
-                [name_scores_at(one.boxes_xyxy, found) for one, found in zip(examples, on_sources, strict=True)]
+                [scores_at(one.boxes_xyxy, found) for one, found in zip(examples, on_sources, strict=True)]
             )
         shown = Shown(Descriptors.joined(examples), name_scores, Descriptors.joined(counter_examples))
         candidates, inputs = head_inputs(photo.regions, shown, named, inner)

@@ -12,7 +12,13 @@ HELD_OUT_SHAPES = ("gear", "bracket", "pentagon", "arrow", "frame", "egg")
 """For measuring: no training tray has one."""
 _SIZES = ((640, 480), (800, 600), (1024, 768), (1280, 960), (900, 900), (1280, 720))
 _SPRITE = 128
-_POLYGONS = {"triangle": ([1], 3), "square": ([1], 4), "pentagon": ([1], 5), "nut": ([1], 6), "star": ([1, 0.45], 5)}
+_POLYGONS: dict[str, tuple[list[float], int]] = {
+    "triangle": ([1], 3),
+    "square": ([1], 4),
+    "pentagon": ([1], 5),
+    "nut": ([1], 6),
+    "star": ([1, 0.45], 5),
+}
 _POLYGONS |= {"gear": ([1, 1, 0.75, 0.75], 9), "frame": ([1], 4)}
 _OUTLINES = {
     "cross": "48 6 80 6 80 48 122 48 122 80 80 80 80 122 48 122 48 80 6 80 6 48 48 48",
