@@ -120,7 +120,7 @@ def test_grounding_dino(tmp_path, size):
         (expected,) = processor.post_process_grounded_object_detection(
             type(outputs)(logits=logits, pred_boxes=outputs.pred_boxes), inputs.input_ids, 0, 0, [size[::-1]]
         )
-        assert {text for text in expected["text_labels"]} == {PROMPTS[index]}
+        assert set(expected["text_labels"]) == {PROMPTS[index]}
         assert_among((expected["boxes"], expected["scores"]), (boxes_xyxy[indices == index], scores[indices == index]))
     # A list that is too long for one text is read in several.
     longer = opened(tmp_path).detect(image, ["cat", "red cup", "cat", "red cup", *PROMPTS])

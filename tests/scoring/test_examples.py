@@ -97,6 +97,13 @@ def test_a_name_that_says_nothing_does_not_count(model, shown, other):
     assert len(found) == 1
 
 
+def test_examples_that_no_region_fits_still_give_a_result(model, shown):
+    scene, (left, top, right, _) = shown[0], shown[1][DISC][0]
+    strips = [(left - 30, top + offset, right + 40, top + offset + 22) for offset in (0, 35)]
+    (found,) = model.detect(scene, [ObjectClass("band", examples=[(scene, box) for box in strips])]).phrases
+    assert [one.box for one in found.instances[:2]] == strips
+
+
 def coco(model, samples, number):
     return model.encode(next(samples.glob(f"coco/*2017/{number:012}.jpg")))
 

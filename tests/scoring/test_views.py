@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 import phrasebox
+from phrasebox import ObjectClass
 from phrasebox.search.index import open_index
 from phrasebox.values.scene import layers_of
 from tests.conftest import THREADS
@@ -61,6 +62,16 @@ def test_an_index_boxes_a_thing_in_a_long_photo(cli, tmp_path):
     assert cli("index", tmp_path / "photos", "--out", tmp_path / "index").returncode == 0
     (hit,) = open_index(tmp_path / "index").search("a cup", threshold=0)
     assert overlap(hit.grounding.phrases[0].box, np.multiply(CUP, [2 / 3, 0.75] * 2) + [2000, 0] * 2) > 0.6
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 700), (900, 2), (41, 20)])
+def test_every_job_takes_a_photo_of_any_shape(fast, size):
+    scene = fast.encode(example("coffee").resize(size))
+    whole = ObjectClass("part", examples=[(scene, (0, 0, *size))]) if min(size) > 3 else "part"
+    results = [fast.detect(scene, ["cup", whole], threshold=0, tile=True)]
+    results += [fast.ground(scene, caption, threshold=0) for caption in ("it is", "two cups but no cat on the left")]
+    boxes = np.array([one.box for result in results for phrase in result.phrases for one in phrase.instances])
+    assert (boxes >= 0).all() and (boxes <= size * 2).all()
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,8 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_json
 from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import cxcywh_to_xyxy
+from phrasebox.values.instances import Instances
+from phrasebox.values.nms import NEAR_DUPLICATE, nms
 
 _ZERO_SHOT = modeling_auto.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING_NAMES
 _FIXED_CLASS = modeling_auto.MODEL_FOR_OBJECT_DETECTION_MAPPING_NAMES
@@ -140,14 +142,18 @@ class _ZeroShot(_Pretrained):
 
 
 class _Owl(_ZeroShot):
-    """Its processor gives a box to its best prompt alone. Here each prompt has every box, whatever is beside it."""
+    """Its processor gives a box to its best prompt alone. Here each prompt has every box, whatever is beside it.
+
+    Unlike the DETRs, it boxes one thing several times, and so needs NMS.
+    """
 
     def detect(self, image: Image.Image, prompts: Sequence[str]) -> Detections:
         length = self.network.config.text_config.max_position_embeddings
         self._token_counts(prompts, length - 2)
         outputs = self._run(images=image, text=[list(prompts)], padding="max_length", max_length=length)
         each = [self._decoded(replace(outputs, logits=logits), image) for logits in outputs.logits.split(1, dim=-1)]
-        return _joined([(boxes_xyxy, scores) for boxes_xyxy, scores, _ in each])
+        kept = [nms(Instances(boxes_xyxy, scores), NEAR_DUPLICATE) for boxes_xyxy, scores, _ in each]
+        return _joined([(found.boxes_xyxy, found.scores) for found in kept])
 
 
 class _GroundingDino(_ZeroShot):

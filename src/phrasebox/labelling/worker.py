@@ -85,7 +85,8 @@ class DoneRow:
 
 class Worker:
     def __init__(self, settings: LabelSettings, photo_count: int | None = None) -> None:
-        self._settings, self._shares = settings, share_cores(settings.threads, photo_count)
+        # A detector takes one photo at a time, so that photo gets all the cores.
+        self._settings, self._shares = settings, share_cores(settings.threads, 1 if settings.detector else photo_count)
         self._model = load(
             settings.model,
             speed=settings.speed,

@@ -58,7 +58,7 @@ class OutsideDetector:
         """It has its own way with sizes and shapes, so it gets the whole photo, and tiles only on demand."""
         asked, image = sorted(set(self.run.classes or prompts)), layers_of(scene).pixels().decode()
         views = [WHOLE, *(fine_tiles(*image.size) if tile else ())]
-        by_view = [map(_one_box_each, self.run(image_of(view, image), asked)) for view in views]
+        by_view = [map(_worth_reporting, self.run(image_of(view, image), asked)) for view in views]
         return {prompt: fuse(views, found) for prompt, *found in zip(asked, *by_view, strict=True)}
 
 
@@ -66,9 +66,8 @@ def _key(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.lower())
 
 
-def _one_box_each(found: Instances) -> Instances:
-    found = found.best_first()
-    return nms(found[: max(1, (found.scores >= MIN_SCORE).sum())], NEAR_DUPLICATE)
+def _worth_reporting(found: Instances) -> Instances:
+    return found.best_first()[: max(1, (found.scores >= MIN_SCORE).sum())]
 
 
 @dataclass(frozen=True)
@@ -118,4 +117,4 @@ class DetectorScorer(ScorerWrapper):
         unknown = [replace(one, synonyms=(), quantifier=Quantifier.EVERY) for one in prompts if not prompts[one]]
         parts = [self._found[prompt] for prompt in dict.fromkeys(prompts.values()) if prompt]
         parts += self.base.instances(unknown)
-        return parts[0] if len(parts) == 1 else _one_box_each(Instances.joined(parts))
+        return parts[0] if len(parts) == 1 else nms(Instances.joined(parts), NEAR_DUPLICATE)

@@ -13,7 +13,7 @@ from phrasebox.values.photo import Photo
 
 
 class Layer(Protocol):
-    """One encoder's view of a photo."""
+    """What one encoder makes of a photo."""
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All that it holds, as it is stored."""

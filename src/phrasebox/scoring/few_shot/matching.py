@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from phrasebox.language import lexicon
 from phrasebox.scoring.few_shot.features import Multiply, ViewLayers, describe, pooled, unit
 from phrasebox.values.boxes import area, iou, share_inside, sides_of
 from phrasebox.values.instances import Instances
@@ -17,7 +18,7 @@ from phrasebox.values.probability import log_odds, softmax
 
 KIND = "examples"
 """The head's folder among the shipped models."""
-OWN_FEATURES, PAIR_FEATURES = 7, 15
+OWN_FEATURES, PAIR_FEATURES = 8, 17
 EXAMPLE_FEATURES = PAIR_FEATURES + OWN_FEATURES + 2
 _NEAREST = 4  # Of the examples, and of the counter-examples, a candidate is compared with so many.
 _LEAST_CANDIDATES, _PROMISING = 48, 0.45  # There are more where the centred embeddings have this cosine.
@@ -75,7 +76,9 @@ def descriptors_of(
     boxes_xyxy = layers.view.to_photo(layers.regions.boxes_xyxy)
     logits = matcher.logits_of(multiply(noun_vectors, features["embedding"]))
     objectness, is_same = logits.max(axis=0), iou(boxes_xyxy[:, None], boxes_xyxy) > SAME_THING
+    nouns = _noun_probabilities(logits)
     own = [
+        2 * nouns.max(axis=1) - 1,
         objectness / 2 + 2,
         np.where(is_same, objectness - objectness[:, None], 0).max(axis=1) / 2,
         np.log1p(is_same.sum(axis=1)) - 1,
@@ -93,12 +96,18 @@ def descriptors_of(
         core=features["core"],
         centred_core=centred["core"],
         contrast=unit(features["contrast"]),
-        nouns=np.sqrt(softmax(logits.T)),
+        nouns=np.sqrt(nouns),
         colour=pooled(colours.astype(np.float32), inner_xyxy, multiply),
         log_sides=features["size"] + np.log([shape, 1 / shape], dtype=np.float32) / 2,
         objectness=objectness,
         own=np.column_stack(own).astype(np.float32),
     )
+
+
+def _noun_probabilities(logits: np.ndarray) -> np.ndarray:
+    """(R, nouns), from the (nouns, R) logits of the common nouns. Men, women and children are one noun here."""
+    probabilities, is_person = softmax(logits.T), np.isin(lexicon.COMMON_NOUNS, lexicon.HYPONYMS["person"])
+    return np.column_stack([probabilities[:, ~is_person], probabilities[:, is_person].sum(axis=1)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,9 +177,10 @@ def _with_nearest(
 
 
 def _pair_features(first: Descriptors, second: Descriptors, multiply: Multiply) -> np.ndarray:
-    """(N, M, PAIR_FEATURES): seven log distances, five gaps in size, shape and colour, and three overlaps."""
+    """(N, M, PAIR_FEATURES): seven log distances, two divergences, five gaps in shape and colour, three overlaps."""
     names = ("embedding", "centred_embedding", "centred_feature", "core", "centred_core", "contrast", "nouns")
     distances = [np.log(1.02 - multiply(getattr(first, name), getattr(second, name))) + 1 for name in names]
+    divergences = [_divergences(first, second, multiply), _divergences(second, first, multiply).T]
     sizes, shapes = ((one.log_sides @ mix for one in (first, second)) for mix in ([0.5, 0.5], [1, -1]))
     (size, other_size), (shape, other_shape) = sizes, shapes
     colour_gaps = first.colour[:, None] - second.colour
@@ -191,4 +201,12 @@ def _pair_features(first: Descriptors, second: Descriptors, multiply: Multiply) 
     scaled_gaps = [
         np.log1p(gap / unit_gap) - 1 for gap, unit_gap in zip(gaps, (0.1, 0.1, 0.1, 0.03, 0.01), strict=True)
     ]
-    return np.dstack([*distances, *scaled_gaps, *(2 * one * is_same_photo for one in overlaps)]).astype(np.float32)
+    return np.dstack([*distances, *divergences, *scaled_gaps, *(2 * one * is_same_photo for one in overlaps)]).astype(
+        np.float32
+    )
+
+
+def _divergences(first: Descriptors, second: Descriptors, multiply: Multiply) -> np.ndarray:
+    """(N, M): Kullback-Leibler's, of their probabilities over nouns, scaled to about ±1."""
+    probabilities, logs, other_logs = first.nouns**2, *(2 * np.log(one.nouns + 1e-3) for one in (first, second))
+    return ((probabilities * logs).sum(axis=1, keepdims=True) - multiply(probabilities, other_logs)) / 2 - 1

@@ -74,17 +74,22 @@ class Episodes:
                 self._showing[name].append(photo)
 
     def draw(self, each: int) -> Iterator[Episode]:
-        """So many to be found in each photo. Four in ten have their examples in it, and three a class that it lacks."""
+        """So many for each photo. Nearly half have their examples in it, and a quarter a class that it lacks."""
         rng = self._rng
         for photo in self._photos:
             counts = np.sqrt([len(boxes) for boxes in photo.boxes_xyxy.values()])
+            # From photo to photo, a rare class counts for more, or the head would learn little but people.
+            rarities = counts / [len(self._showing[name]) for name in photo.boxes_xyxy]
             for _ in range(each):
-                name, kind = str(rng.choice(list(photo.boxes_xyxy), p=counts / counts.sum())), rng.random()
-                if kind > 0.7 and (absent := [one for one in self._look_alikes[name] if one not in photo.boxes_xyxy]):
-                    name = absent[min(rng.geometric(0.25), len(absent)) - 1]
+                odds = rarities if (kind := rng.random()) > 0.45 else counts
+                name = str(rng.choice(list(photo.boxes_xyxy), p=odds / odds.sum()))
+                if kind > 0.75 and (absent := [one for one in self._look_alikes[name] if one not in photo.boxes_xyxy]):
+                    name = absent[min(rng.geometric(0.35), len(absent)) - 1]
                 elsewhere = [other for other in self._showing[name] if other is not photo]
                 count = rng.choice([1, 1, 1, 1, 2, 3, 3, 6])
-                sources = [self._pick(elsewhere) for _ in range(count)] if kind > 0.4 and elsewhere else [photo] * count
+                sources = (
+                    [self._pick(elsewhere) for _ in range(count)] if kind > 0.45 and elsewhere else [photo] * count
+                )
                 yield self._episode(name, photo, sources)
 
     @cached_property
@@ -110,7 +115,7 @@ class Episodes:
                 counter_examples += [source.examples(other, int(rng.integers(1, 3)), rng) for other in others]
         named, name_scores = None, None
         if (kind := rng.random()) < 0.55:
-            said = name.partition(":")[0] if kind < 0.42 else str(rng.choice(_VAGUE_NAMES))
+            said = name.partition(":")[0] if kind < 0.45 else str(rng.choice(_VAGUE_NAMES))
             named, *on_sources = self._find(said, [photo, *distinct])
             name_scores = np.concatenate(
                 [scores_at(one.boxes_xyxy, found) for one, found in zip(examples, on_sources, strict=True)]
@@ -129,6 +134,6 @@ class Episodes:
 
     def _find(self, said: str, photos: Sequence[Boxed]) -> list[Instances]:
         """The scores are rescaled at random, since other models and detectors have other calibrations."""
-        entities, (slope, shift) = self._model.read_classes([said]).entities, self._rng.uniform((0.8, 0), (1.3, 1.5))
+        entities, (slope, shift) = self._model.read_classes([said]).entities, self._rng.uniform((0.8, -0.6), (1.2, 0.6))
         each = (find_by_name(entities, self._model.scorer(photo.scene))[0] or Instances.of([]) for photo in photos)
         return [found.with_scores(sigmoid(slope * log_odds(found.scores) + shift)) for found in each]

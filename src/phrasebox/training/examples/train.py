@@ -24,7 +24,7 @@ from phrasebox.training.splits import spread
 _PHOTOS, _TRAYS, _STEPS = 1320, 240, 14000
 _FIRST_TRAY = 1000  # Lower seeds are for measuring.
 _PHOTOS_AT_ONCE = 440  # Each takes 6 MB.
-_EPISODES_PER_PHOTO, _EPISODES_PER_TRAY, _EPISODES_PER_ITEM = 12, 9, 4
+_EPISODES_PER_PHOTO, _EPISODES_PER_TRAY, _EPISODES_PER_ITEM = 14, 10, 4
 _CARD = """# Example head
 
 Says of each region whether it is a thing like some example boxes. It sees only similarities of OWL-ViT's and DINOv2's
