@@ -38,7 +38,7 @@ def whole_and_strips(width: int, height: int) -> list[View]:
     if not is_long(width, height):
         return [WHOLE]
     long, short = max(width, height), min(width, height)
-    count, views = _count(long / short / _USUAL_SHAPE, _STRIP_OVERLAP, _MOST_TILES // 2), [_SQUASHED]
+    count, views = min(round(_count(long / short / _USUAL_SHAPE, _STRIP_OVERLAP)), _MOST_TILES // 2), [_SQUASHED]
     while count:
         runs = _runs(count, _STRIP_OVERLAP)
         padding = max(0, round(((runs[0][1] * long / short / _USUAL_SHAPE) - 100) / 2))
@@ -94,9 +94,9 @@ def _tile_share(count: int, overlap: float = _OVERLAP) -> float:
     return 1 / (count - (count - 1) * overlap)
 
 
-def _count(span: float, overlap: float, most: int) -> int:
-    """Of the tiles along a side that is `span` times as long as they should be."""
-    return int(np.clip(round((span - overlap) / (1 - overlap)), 1, most))
+def _count(span: float, overlap: float) -> float:
+    """Of the tiles along a side that is `span` times as long as one."""
+    return min(max((span - overlap) / (1 - overlap), 1), _MOST_TILES)
 
 
 def _runs(count: int, overlap: float) -> list[tuple[int, int]]:
@@ -106,8 +106,8 @@ def _runs(count: int, overlap: float) -> list[tuple[int, int]]:
 
 
 def _grid(width: int, height: int, tile_width: float, tile_height: float) -> list[View]:
-    """Tiles of about this size in pixels, or longer ones where that would make too many."""
-    counts = [_count(span, _OVERLAP, _MOST_TILES) for span in (width / tile_width, height / tile_height)]
+    """Tiles of at most about this size in pixels, or longer ones where that would make too many."""
+    counts = [int(np.ceil(_count(span, _OVERLAP) - 0.1)) for span in (width / tile_width, height / tile_height)]
     runs = [_runs(min(count, _MOST_TILES // min(counts)), _OVERLAP) for count in counts]
     return [View((left, top, right, bottom)) for (left, right), (top, bottom) in itertools.product(*runs)]
 

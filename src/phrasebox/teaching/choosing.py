@@ -20,8 +20,8 @@ BLENDS = (
 )
 _UNCHECKED_BLEND = Blend(0.2, 0.5)
 # Priors on AP, which fade with the root of the number of photos. The better a name is, the better the detector's own
-# boxes are, and the likelier that moving them only fits these few photos. A name is preferred from an AP of 0.3 on.
-_RISK_OF_MOVING, _TRUST_IN_NAME, _GOOD_NAME = 0.6, 0.1, 0.3
+# boxes are, and the likelier that moving them only fits these few photos. A name is preferred from an AP of 0.2 on.
+_RISK_OF_MOVING, _TRUST_IN_NAME, _GOOD_NAME = 0.7, 0.3, 0.2
 _FOLDS = 5
 _THRESHOLDS = (0.1, 0.5)
 

@@ -5,7 +5,7 @@ It learns what sets these very classes apart and how their boxes are drawn, but 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +19,14 @@ from phrasebox.scoring.few_shot.nearest import nearest_instances
 from phrasebox.scoring.views import SceneViews
 from phrasebox.solving.scorer import MIN_SCORE
 from phrasebox.values.boxes import iou
+from phrasebox.values.classes import THRESHOLD
 from phrasebox.values.instances import Instances
 from phrasebox.values.nms import SAME_THING
 from phrasebox.values.scene import layers_of
 
 _BLEND = Blend(name_share=0.2, box_share=0.75)
 _KERNEL_SHARE = 0.5  # Its exponent in a geometric mean with the example head. With n examples it is 1 - 1/n of this.
+_LIFT = 5  # A name raises a score by no more than this factor.
 _CLEARLY = (0.3, 0.7)  # Between these scores, the probability of being a counter-example rises from 0 to 1.
 Named = Mapping[str, Instances | None]
 """By a class's name, what that name or its lesson finds."""
@@ -80,7 +82,7 @@ class Examples:
             for column, name in enumerate(self.like):
                 by_kernel = blended_instances(candidates, column, _BLEND)
                 found[name] = _with_kernel(found[name], by_kernel, _KERNEL_SHARE * (1 - 1 / self.count))
-        found = {name: _with_boxes_of(things, named[name]) for name, things in found.items()}
+        found = {name: _with_name(things, named[name]) for name, things in found.items()}
         for name, boxes in self.unlike.items():
             if things := found.get(name, named[name]):
                 found[name] = _without(things, match(boxes, [self.like.get(name)]))
@@ -93,8 +95,13 @@ class Examples:
 
 
 def _best_fits(found: Instances, others: Instances) -> Instances:
-    """For each, the best of the others on the same thing. Where there is none, its own box with a score of 0."""
-    fits = (iou(found.boxes_xyxy[:, None], others.boxes_xyxy) > SAME_THING) * others.scores
+    """For each, the best of the others on the same thing. Where there is none, its own box with a score of 0.
+
+    Each of the others goes to one alone, so that no duplicate comes of it.
+    """
+    overlaps = iou(found.boxes_xyxy[:, None], others.boxes_xyxy)
+    claims = (overlaps > SAME_THING) * (overlaps + found.scores[:, None])
+    fits = (claims > 0) * (np.arange(len(found))[:, None] == claims.argmax(axis=0)) * others.scores
     scores = fits.max(axis=1)
     return Instances(np.where(scores[:, None] > 0, others.boxes_xyxy[fits.argmax(axis=1)], found.boxes_xyxy), scores)
 
@@ -105,12 +112,17 @@ def _with_kernel(found: Instances, by_kernel: Instances, share: float) -> Instan
     return fits.with_scores(found.scores ** (1 - share) * probabilities**share).best_first()
 
 
-def _with_boxes_of(found: Instances, named: Instances | None) -> Instances:
-    """A box moves to its name's as far as the name is sure."""
+def _with_name(found: Instances, named: Instances | None) -> Instances:
+    """What the name finds stays over the usual threshold, unless its looks rule it out, but ranks by its looks.
+
+    A box moves to the name's as far as the name is sure.
+    """
     if not named:
         return found
     fits = _best_fits(found, named)
-    return replace(found, boxes_xyxy=found.boxes_xyxy + fits.scores[:, None] * (fits.boxes_xyxy - found.boxes_xyxy))
+    boxes_xyxy = found.boxes_xyxy + fits.scores[:, None] * (fits.boxes_xyxy - found.boxes_xyxy)
+    floors = np.min([fits.scores, _LIFT * found.scores, THRESHOLD + found.scores / 10], axis=0)
+    return Instances(boxes_xyxy, np.maximum(found.scores, floors)).best_first()
 
 
 def _without(found: Instances, unwanted: Instances) -> Instances:
