@@ -117,7 +117,7 @@ def open_model(model: PathLike, speed: str, compute: Compute, phrases: PathLike 
     else:
         folder = ModelFolder.open(_model_path(few_shot.base), context_graph.KIND, aligned.KIND)
         opened = _trained(folder, speed, compute, finder, words)
-    if speed == "accurate":
+    if speed == "accurate" and not opened.class_head.names:  # A stored class head was fitted to the first view alone.
         opened.viewer = Viewer(RegionTower(FURTHER_SPEED, compute), is_accurate=True)
     name = taught.name if taught else opened.name
     return replace(

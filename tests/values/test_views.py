@@ -70,6 +70,12 @@ def test_a_tile_says_nothing_of_a_thing_that_it_cuts():
     np.testing.assert_allclose([*fused.scores, *fused.boxes_xyxy.ravel()], [0.8, *car])
 
 
+def test_two_views_that_box_a_thing_differently_give_one_instance():
+    tight, loose = [0.2, 0.2, 0.5, 0.5], [0.2, 0.2, 0.7, 0.5]
+    fused = fuse([WHOLE, MIRROR], [Instances.of(tight, [0.9]), Instances.of(MIRROR.from_photo(np.array(loose)), [0.8])])
+    assert fused.scores == pytest.approx([0.45, 0.4 * (1 - 0.6)])
+
+
 def test_the_closer_view_decides_on_a_tiny_thing():
     tile, box = View((0, 0, 25, 25)), np.array([[0.1, 0.1, 0.11, 0.11]])
     fused = fuse([WHOLE, tile], [Instances.of([]), Instances.of(tile.from_photo(box), [1])])

@@ -70,7 +70,9 @@ def settle(
 def choose_blend(tried: Trials, weights: np.ndarray | None = None) -> Blend:
     """`weights` says how often each photo counts."""
     aps, things = {blend: _ap(matches, weights) for blend, matches in tried.items()}, next(iter(tried.values())).things
-    name_ap, photos = aps.get(NAME_ALONE, 0), int(np.count_nonzero(things if weights is None else things * weights))
+    photos, name_ap = int(np.count_nonzero(things if weights is None else things * weights)), 0.0
+    if by_name := tried.get(NAME_ALONE):  # Things that it ranks well but hardly sees are no sign of a good name.
+        name_ap = _ap(replace(by_name, right=by_name.right & (by_name.scores >= THRESHOLD)), weights)
 
     def prior(blend: Blend) -> float:
         if blend == NAME_ALONE:

@@ -7,6 +7,7 @@ import numpy as np
 
 from phrasebox.values.boxes import area, iou, mirrored
 from phrasebox.values.instances import Instances
+from phrasebox.values.nms import SAME_THING
 
 SMALL_AREA = 0.01
 """As a share of the photo. A smaller thing is worth a closer look."""
@@ -97,4 +98,10 @@ def fuse(views: Sequence[View], found: Sequence[Instances]) -> Instances:
         of_views[view_of[members]] = own_weights[members]
         boxes.append(np.average(every.boxes_xyxy[members], axis=0, weights=votes + 1e-30))
         scores.append(votes.sum() / of_views.sum())
-    return Instances.of(boxes, scores).best_first()
+    return _linear_soft_nms(Instances.of(boxes, scores).best_first())
+
+
+def _linear_soft_nms(ranked: Instances) -> Instances:
+    """Two views may box one thing too differently to be fused. Then the worse box loses its IoU with the better."""
+    overlaps = np.tril(iou(ranked.boxes_xyxy[:, None], ranked.boxes_xyxy), -1).max(axis=1, initial=0)
+    return ranked.with_scores(ranked.scores * np.where(overlaps > SAME_THING, 1 - overlaps, 1)).best_first()

@@ -59,16 +59,14 @@ class Candidates:
         """(K, K), worked out once for all the classes and blends that share these boxes."""
         return decay(self.refined_xyxy[:, None], self.refined_xyxy)
 
-    @cached_property
-    def _is_near(self) -> np.ndarray:
-        return (iou(self.boxes_xyxy[:, None], self.boxes_xyxy) > _VOTING_IOU) | np.eye(len(self.boxes_xyxy), dtype=bool)
-
     def instances(self, column: int, blend: Blend) -> Instances:
         scores = (1 - blend.name_share) * self.look_scores[:, column] + blend.name_share * self.name_scores[:, column]
         boxes_xyxy = self.boxes_xyxy + blend.box_share * (self.refined_xyxy - self.boxes_xyxy)
         kept = soft_nms(Instances(boxes_xyxy, scores, np.arange(len(scores))), FAINT, self._decays)
         # Box voting: each becomes the mean of those that nearly have its box, of which the best count by far the most.
-        votes = self._is_near[kept.region_indices] * (np.maximum(scores, 1e-3) ** 4)
+        is_near = iou(kept.boxes_xyxy[:, None], boxes_xyxy) > _VOTING_IOU
+        is_near[np.arange(len(kept)), kept.region_indices] = True
+        votes = is_near * np.maximum(scores, 1e-3) ** 6
         return Instances(np.einsum("kr,rs->ks", votes / votes.sum(axis=1, keepdims=True), boxes_xyxy), kept.scores)
 
 

@@ -16,7 +16,7 @@ from phrasebox.scoring.few_shot.samples import Samples
 _CENTRES = (1000, 3000)
 _CENTRES_PER_VIEW = 25
 _VIEWS_AT_ONCE = 16
-_RIDGE, _OFFSET_RIDGE = 0.3, 0.5
+_RIDGE, _OFFSET_RIDGE = 0.3, 0.25
 _ON_A_THING = 0.3  # The least target of a region that counts as one of its class.
 _LINEAR_FLOOR = 0.3
 
