@@ -185,7 +185,9 @@ def test_a_runs_boxes_stay_with_their_classes_synonyms_thresholds_and_examples(p
         assert classes_of(client) == [("A1", "cat", 0.01, 0), ("B2", "", 0.05, 1)]
         assert suggested(client, 1) == record(client, 1)["suggestions"]  # The photo that was replaced.
         before = suggested(client, 3)
-        assert len(before) == sum(len(phrase["instances"]) for phrase in lines[2]["phrases"]) > 0
+        (line,) = (line for line in lines if line["image"] == record(client, 3)["name"])
+        boxes = [one["box"] for phrase in line["phrases"] for one in phrase["instances"]]
+        assert boxes and sorted(one["box"] for one in before) == sorted(boxes)
         add_class(client, "zebra")
         assert suggested(client, 3) == before
         for threshold, revision in ((1, 0), (0.01, 1)):
