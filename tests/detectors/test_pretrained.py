@@ -3,6 +3,8 @@
 import json
 import shutil
 import string
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -174,6 +176,12 @@ def test_the_commands_take_a_detector_and_a_run_keeps_to_it(cli, tmp_path):
     )
     row = json.loads((tmp_path / "out.jsonl").read_text())
     assert (row["detector"], row["phrases"]) == ("tiny", json.loads(printed.stdout)["phrases"])
+    # In a process of its own, since Ray reads its environment on import. The folder is named from the working one.
+    on_ray = [sys.executable, "-m", "phrasebox", *map(str, label), "ray.jsonl", "--detector", "tiny", "--ray"]
+    subprocess.run(on_ray, cwd=tmp_path, check=True)
+    from_ray = json.loads((tmp_path / "ray.jsonl").read_text())
+    assert from_ray["detector"] == "tiny"
+    assert from_ray["phrases"][0]["presence"] == pytest.approx(row["phrases"][0]["presence"], abs=2e-4)
     assert "differ in detector" in cli(*label, tmp_path / "out.jsonl").stderr
     (detector / "config.json").write_text((detector / "config.json").read_text().replace("aeroplane", "boat"))
     assert "differ in detector" in cli(*label, tmp_path / "out.jsonl", "--detector", detector).stderr

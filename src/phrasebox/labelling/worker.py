@@ -65,7 +65,8 @@ class LabelSettings:
 class PendingRow:
     key: str
     image: str
-    caption: str
+    caption: str | None
+    """None in a run with classes."""
     spans: list[Span] | None
 
 
@@ -120,7 +121,7 @@ class Worker:
             if settings.classes:
                 result = self._model.detect(scene, settings.classes, tile=settings.tile, **shared)
             else:
-                result = self._model.ground(scene, row.caption, spans=row.spans, **shared)
+                result = self._model.ground(scene, row.caption or "", spans=row.spans, **shared)
         except SetupError:
             raise  # No fault of the row's, and every other row would meet it too.
         except PhraseboxError as error:
