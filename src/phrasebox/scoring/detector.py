@@ -11,7 +11,7 @@ from phrasebox.encoders.views import fine_tiles, image_of
 from phrasebox.language import lexicon
 from phrasebox.language.class_names import plain_prompts
 from phrasebox.language.name_forms import Vocabulary
-from phrasebox.solving.scorer import MIN_SCORE, ScorerWrapper
+from phrasebox.solving.scorer import ScorerWrapper, worth_reporting
 from phrasebox.values.classes import THRESHOLD
 from phrasebox.values.instances import Instances
 from phrasebox.values.nms import NEAR_DUPLICATE, nms
@@ -58,16 +58,14 @@ class OutsideDetector:
         """It has its own way with sizes and shapes, so it gets the whole photo, and tiles only on demand."""
         asked, image = sorted(set(self.run.classes or prompts)), layers_of(scene).pixels().decode()
         views = [WHOLE, *(fine_tiles(*image.size) if tile else ())]
-        by_view = [map(_worth_reporting, self.run(image_of(view, image), asked)) for view in views]
+        by_view = [
+            [worth_reporting(one.best_first()) for one in self.run(image_of(view, image), asked)] for view in views
+        ]
         return {prompt: fuse(views, found) for prompt, *found in zip(asked, *by_view, strict=True)}
 
 
 def _key(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.lower())
-
-
-def _worth_reporting(found: Instances) -> Instances:
-    return found.best_first()[: max(1, (found.scores >= MIN_SCORE).sum())]
 
 
 @dataclass(frozen=True)

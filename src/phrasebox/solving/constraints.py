@@ -10,7 +10,7 @@ from phrasebox.language import lexicon
 from phrasebox.language.inflection import singular
 from phrasebox.solving.descriptions import probabilities_of
 from phrasebox.solving.places import at_place, in_order
-from phrasebox.solving.scorer import MIN_SCORE, Scorer
+from phrasebox.solving.scorer import Scorer, worth_reporting
 from phrasebox.solving.spatial import SIDES, is_geometric, linked
 from phrasebox.values.boxes import iou
 from phrasebox.values.instances import Instances
@@ -48,7 +48,7 @@ def find(entities: Sequence[Entity], scorer: Scorer) -> list[Constrained]:
             found.append(Constrained(things))
         elif entity.quantifier is Quantifier.EVERY:
             things = constrain(entity, things, scorer).things.best_first() if len(things) else things
-            found.append(Constrained(things[: max(1, (things.scores >= MIN_SCORE).sum())]))
+            found.append(Constrained(worth_reporting(things)))
         else:
             things = given_presence(things)
             found.append(constrain(entity, likely(things) if entity.quantifier is Quantifier.SOME else things, scorer))

@@ -16,6 +16,11 @@ MIN_SCORE = 0.005
 _UNLINKED, _LINKED = 0.1, 0.9  # The probability of a relation that only its boxes' geometry speaks for.
 
 
+def worth_reporting(ranked: Instances) -> Instances:
+    """Of instances that are best first, those with MIN_SCORE or more, and the best in any case."""
+    return ranked[: max(1, (ranked.scores >= MIN_SCORE).sum())]
+
+
 class Scorer(Protocol):
     """For one scene. Scores are probabilities, and boxes are fractions of the photo.
 

@@ -22,7 +22,7 @@ _UNCHECKED_BLEND = Blend(0.2, 0.5)
 # Priors on AP, which fade with the root of the number of photos. The better a name is, the better the detector's own
 # boxes are, and the likelier that moving them only fits these few photos. A name is preferred from an AP of 0.2 on.
 _RISK_OF_MOVING, _TRUST_IN_NAME, _GOOD_NAME = 0.7, 0.3, 0.2
-_FOLDS = 5
+FOLDS = 5
 _THRESHOLDS = (0.1, 0.5)
 
 Trials = Mapping[Blend, Matches]
@@ -88,8 +88,8 @@ def held_out_gain(tried: Trials) -> tuple[float, float]:
     The best of many blends looks good by luck alone. So each fold scores the one that the other folds choose.
     """
     things = tried[NAME_ALONE].things
-    fold_of = np.argsort(np.argsort(things == 0, kind="stable")) % _FOLDS
-    folds = [fold_of == fold for fold in range(min(_FOLDS, int(np.count_nonzero(things))))]
+    fold_of = np.argsort(np.argsort(things == 0, kind="stable")) % FOLDS
+    folds = [fold_of == fold for fold in range(min(FOLDS, int(np.count_nonzero(things))))]
     gains = [_ap(tried[choose_blend(tried, ~fold)], fold) - _ap(tried[NAME_ALONE], fold) for fold in folds]
     return float(np.mean(gains)), float(np.std(gains, ddof=1) / np.sqrt(len(gains))) if len(gains) > 1 else np.inf
 

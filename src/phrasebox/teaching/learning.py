@@ -19,7 +19,7 @@ from phrasebox.scoring.few_shot.head import Head
 from phrasebox.scoring.few_shot.samples import Samples, Things, sample_view, space_of
 from phrasebox.scoring.names import find_by_name
 from phrasebox.scoring.views import SceneViews
-from phrasebox.teaching.choosing import BLENDS
+from phrasebox.teaching.choosing import BLENDS, FOLDS
 from phrasebox.teaching.labelled import LabelledPhoto
 from phrasebox.values.boxes import as_box, iou
 from phrasebox.values.classes import ObjectClass
@@ -31,7 +31,6 @@ from phrasebox.values.views import MIRROR
 MOST_MIRRORED = 100
 """With more photos than this, their mirror images are not worth the time."""
 _MANY_UNSEEN = 0.25
-FOLDS = 5
 MOST_CHECKED = 300
 _PHOTOS_FOR_SPACE = 50
 _SAMPLES = 40_000

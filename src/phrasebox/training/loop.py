@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -123,6 +123,15 @@ def by_length(items: Iterable[Item], length: Callable[[Item], int], size: int) -
     """Batches of items of like length, which spares most of the padding. The longest of each is its last."""
     ordered = sorted(items, key=length)
     return [ordered[first : first + size] for first in range(0, len(ordered), size)]
+
+
+def padded_batch(rows: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Stacked as float32, and padded with zeros to the shapes of the last row, which is the longest."""
+    arrays = {name: np.zeros((len(rows), *part.shape), np.float32) for name, part in rows[-1].items()}
+    for number, row in enumerate(rows):
+        for name, part in row.items():
+            arrays[name][number][tuple(map(slice, part.shape))] = part
+    return arrays
 
 
 def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:

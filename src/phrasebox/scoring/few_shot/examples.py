@@ -17,7 +17,7 @@ from phrasebox.scoring.few_shot.matcher import Matcher
 from phrasebox.scoring.few_shot.matching import Descriptors, Shown, scores_at
 from phrasebox.scoring.few_shot.nearest import nearest_instances
 from phrasebox.scoring.views import SceneViews
-from phrasebox.solving.scorer import MIN_SCORE
+from phrasebox.solving.scorer import worth_reporting
 from phrasebox.values.boxes import iou
 from phrasebox.values.classes import THRESHOLD
 from phrasebox.values.instances import Instances
@@ -88,10 +88,7 @@ class Examples:
                 found[name] = _without(things, match(boxes, [self.like.get(name)]))
         if photo:
             found |= {name: _with_given(found[name], boxes, photo.digest) for name, boxes in self.like.items()}
-        return {
-            **named,
-            **{name: things[: max(1, (things.scores >= MIN_SCORE).sum())] for name, things in found.items()},
-        }
+        return {**named, **{name: worth_reporting(things) for name, things in found.items()}}
 
 
 def _best_fits(found: Instances, others: Instances) -> Instances:

@@ -19,7 +19,7 @@ from phrasebox.training.default_model.boards import training_boards
 from phrasebox.training.default_model.heads import matched_ious, write_head
 from phrasebox.training.default_model.prompts import ClassPrompts
 from phrasebox.training.default_model.samples import Annotated, Samples
-from phrasebox.training.loop import Schedule, as_tensors, by_length, fit
+from phrasebox.training.loop import Schedule, as_tensors, by_length, fit, padded_batch
 from phrasebox.values.boxes import area, iou
 from phrasebox.values.photo import open_photo
 
@@ -67,11 +67,8 @@ class NmsTask:
 
 def _run(network: nn.Module, batch: Sequence[NmsCase]) -> tuple[Tensor, Tensor]:
     """The summed loss, and whether each case keeps just its true things. The last case has the most boxes."""
-    arrays = {name: np.zeros((len(batch), *part.shape[1:]), np.float32) for name, part in batch[-1].inputs.items()}
-    for row, case in enumerate(batch):
-        for name, (part,) in case.inputs.items():
-            arrays[name][row][tuple(map(slice, part.shape))] = part
-    inputs = as_tensors(arrays, network)
+    rows = [{name: part for name, (part,) in case.inputs.items()} for case in batch]
+    inputs = as_tensors(padded_batch(rows), network)
     logits, mask = network(inputs["box_cues"], inputs["pair_cues"], inputs["mask"]), inputs["mask"]
     is_kept = np.zeros(logits.shape, bool)
     for kept, row, case in zip(is_kept, logits.numpy(force=True), batch, strict=True):

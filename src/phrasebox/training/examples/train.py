@@ -18,7 +18,7 @@ from phrasebox.scoring.few_shot.matching import KIND
 from phrasebox.training.checkpoint import claimed, finish
 from phrasebox.training.examples.episodes import Boxed, Episode, Episodes
 from phrasebox.training.examples.trays import draw_tray
-from phrasebox.training.loop import Schedule, as_tensors, by_length, fit
+from phrasebox.training.loop import Schedule, as_tensors, by_length, fit, padded_batch
 from phrasebox.training.splits import spread
 
 _PHOTOS, _TRAYS, _STEPS = 1320, 240, 14000
@@ -54,11 +54,7 @@ class ExampleTask:
 def _loss(network: nn.Module, batch: Sequence[Episode]) -> Tensor:
     """The last episode has the most candidates."""
     rows = [one.inputs | {"labels": one.labels, "weights": one.inputs["mask"] * one.weight} for one in batch]
-    arrays = {name: np.zeros((len(rows), *part.shape), np.float32) for name, part in rows[-1].items()}
-    for number, row in enumerate(rows):
-        for name, part in row.items():
-            arrays[name][number][tuple(map(slice, part.shape))] = part
-    inputs = as_tensors(arrays, network)
+    inputs = as_tensors(padded_batch(rows), network)
     labels, weights = inputs.pop("labels"), inputs.pop("weights")
     return binary_cross_entropy_with_logits(network(**inputs), labels, weights, reduction="sum") / len(batch)
 
