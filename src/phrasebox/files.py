@@ -19,6 +19,7 @@ import numpy as np
 from phrasebox.errors import PhraseboxError
 
 ASSETS = Path(__file__).parent / "assets"
+EXAMPLE = "example:"
 _UTF8 = "utf-8-sig"
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -26,6 +27,11 @@ Stored = TypeVar("Stored")
 # NumPy reads a file's header with `ast`, which raises SystemError in some Python 3.11 and 3.12 releases when two
 # threads are in it at once (CPython issue 106905).
 _OPENING = threading.Lock()
+
+
+def example_photos() -> dict[str, Path]:
+    """The photos that ship, by names such as "example:cat"."""
+    return {EXAMPLE + path.stem: path for path in sorted((ASSETS / "examples").glob("*.jpg"))}
 
 
 def cache_folder() -> Path:

@@ -121,7 +121,7 @@ def test_a_project_is_open_once_and_only_on_its_own_photos(photos, tmp_path):
     assert "holds others" in refusal(others, folder)
     assert "something other than a project" in refusal(photos, others)
     with closing(sqlite3.connect(folder / "review.sqlite")) as database:
-        database.execute("PRAGMA user_version = 3")
+        database.execute("PRAGMA user_version = 99")
     assert "needs a newer phrasebox" in refusal(photos, folder)
     (folder / "review.sqlite").write_bytes(b"not a database" * 100)
     assert "damaged" in refusal(photos, folder)

@@ -4,8 +4,8 @@ import zipfile
 
 import pytest
 
-from tests.support.browsing import PHONE, downloaded, expect, needs_chromium, visit
-from tests.support.hands import Hand, on_each_device, places, stored
+from tests.support.browsing import PHONE, downloaded, expect, needs_chromium, on_each_device, visit
+from tests.support.hands import Hand, places, stored
 from tests.support.helpers import overlap
 from tests.support.reviewing import SIZE, add_class, board, decide, record, review_truly, reviewed, write_photos
 

@@ -10,8 +10,8 @@ from PIL import Image
 
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.teaching import job
-from tests.support.browsing import DESKTOP, PHONE, expect, needs_chromium, visit
-from tests.support.hands import Hand, on_each_device, places, stored
+from tests.support.browsing import DESKTOP, expect, needs_chromium, on_each_device, visit
+from tests.support.hands import Hand, places, stored
 from tests.support.reviewing import (
     CLASS_IDS,
     add_class,
@@ -72,7 +72,9 @@ def test_a_double_click_or_tap_is_one_action(browser, client, device):
         hand.press_twice("Delete")
         assert (len(stored(page, client)), states(client)[0]) == (1, (1, False))
         expect(suggestions_in(page)).to_have_count(1)
-        hand.press_twice("Undo")  # This one is meant to be pressed again and again.
+        hand.press_twice("Undo")
+        expect(suggestions_in(page)).to_have_count(2)
+        hand.press_twice("Undo")
         expect(suggestions_in(page)).to_have_count(3)
         hand.press_twice("Accept all")
         expect(page.locator("#photo-name")).to_have_text("02.jpg")
@@ -176,7 +178,7 @@ def test_one_action_confirms_a_data_set_and_its_export_has_its_boxes_and_splits(
         hand.press("Export" if device is DESKTOP else "Teach")
         hand.press("Mark as reviewed")
         expect(page.locator("#counts")).to_have_text("4 of 4 reviewed")
-        if device is PHONE:
+        if device is not DESKTOP:
             expect(page.locator("#lesson-note")).to_have_text("Taught on 3 photos.", timeout=120_000)
             return
         folder = export(page, client, "yolo", suggestions=True)
@@ -190,7 +192,7 @@ def test_a_thing_that_was_boxed_is_not_suggested_as_another_class(browser, clien
     jack, (left, top, right, bottom) = add_class(client, "型"), board(1)[1]["cat"][0]
     with visit(browser, client.base_url.join("#1")) as page:
         expect(suggestions_in(page)).to_have_count(3)
-        page.keyboard.press("3")
+        page.keyboard.type("3d")
         Hand(page).drag(left + 8, top + 8, right - 8, bottom - 8)
         expect(suggestions_in(page)).to_have_count(2)
         stored(page, client)
@@ -314,10 +316,10 @@ def test_a_replaced_photo_is_named_can_be_started_again_and_gets_its_boxes_back(
             page.evaluate(notice)
             expect(page.locator("#replaced")).to_contain_text("replaced or turned")
             expect(page.locator("#done")).to_be_disabled()
-            hand.press("Go on with the new photo")
+            hand.press_twice("Go on with the new photo")
             expect(page.locator("#hint")).to_have_text("Drag to draw a box")
             assert page.locator("#photo").get_attribute("src") != first_pixels
-            hand.press("Old boxes")
+            hand.press_twice("Old boxes")
             hand.drag(300, 300, 400, 400)
             assert places(stored(page, client)) == [BOX, [300, 300, 400, 400]]
             shutil.copy(photos / "01.jpg", mine)

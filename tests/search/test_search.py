@@ -281,3 +281,35 @@ def test_a_taught_class_is_searched_by_its_name_in_an_index_made_before_the_less
     (phrase,) = hit.grounding.phrases
     assert (hit.image, hit.grounding.model, phrase.text) == ("parts.png", "model", CROSS)
     assert max(overlap(phrase.instances[0].box, box) for box in boxes[CROSS]) > 0.5
+
+
+def test_a_whole_photo_finds_its_like_however_it_is_given(index, model, tmp_path):
+    example("cat").transpose(Image.Transpose.FLIP_LEFT_RIGHT).crop((40, 20, 420, 290)).save(path := tmp_path / "q.png")
+    hits = index.search(path, threshold=0)
+    assert (images(hits)[0], set(images(hits)[:3])) == ("cat.jpg", WITH_CAT)
+    assert "astronaut.jpg" not in images(index.search(path))
+    for same in (path.read_bytes(), Image.open(path), np.asarray(Image.open(path)), model.encode(path)):
+        assert [hit.score for hit in index.search(same, threshold=0)] == [hit.score for hit in hits]
+    assert hits[0].grounding.phrases == () and hits[0].draw().size
+
+
+def test_a_string_is_never_opened_and_a_files_name_is_never_read_as_words(index):
+    for name in (str(EXAMPLES / "cat.jpg"), "my cat.JPG"):
+        with pytest.raises(phrasebox.PhraseboxError, match=r"file's name.*pathlib\.Path"):
+            index.search(name)
+
+
+def test_the_command_searches_by_a_photo(folder, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    index = folder / "photos.index"
+    for name in ("a cat.jpg", "cat", "scan.bin"):
+        shutil.copy(EXAMPLES / "coffee.jpg", name)
+    for query, first in (("a cat.jpg", "coffee.jpg"), ("scan.bin", "coffee.jpg"), ("example:cat", "cat.jpg")):
+        assert cli("search", index, query, "--draw", "hits.png").stdout.splitlines()[1].split()[1] == first
+    assert json.loads(cli("search", index, "cat", "--json").stdout)[0]["image"] in WITH_CAT
+    assert "gone.jpg" in (result := cli("search", index, "gone.jpg")).stderr and result.returncode == 2
+    assert cli("search", index, "a cat.jpg", "--draw", "a cat.jpg", "--overwrite").returncode == 2
+    assert Path("a cat.jpg").read_bytes() == (EXAMPLES / "coffee.jpg").read_bytes()
+    Path("like.jsonl").write_text(cli("search", index, "a cat.jpg", "--all").stdout)
+    Path("classes.txt").write_text("cup")
+    assert cli("label", "like.jsonl", "--classes", "classes.txt", "--out", "labels.jsonl").returncode == 0

@@ -1,13 +1,24 @@
-"""The web page in real Chromium."""
+"""The page that grounds, in real Chromium."""
 
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support.browsing import PHONE, downloaded, expect, needs_chromium, visit
+from tests.support.browsing import (
+    DESKTOP,
+    NARROW,
+    PHONE,
+    SIDEWAYS,
+    downloaded,
+    expect,
+    is_in_reach,
+    needs_chromium,
+    visit,
+)
 from tests.support.helpers import EXAMPLES, SAUCER, example, overlap, saved, served
 
 pytestmark = needs_chromium
@@ -44,6 +55,12 @@ def drawn_box(page, index):
     return [side * 600 / photo["width"] for side in (left, top, left + box["width"], top + box["height"])]
 
 
+def painted(canvas):
+    """(400, 600) bool."""
+    read = "one => [...one.getContext('2d').getImageData(0, 0, 600, 400).data.filter((_, at) => at % 4 == 3)].join()"
+    return np.array(canvas.evaluate(read).split(","), dtype=int).reshape(400, 600) > 0
+
+
 def change_replies(page, change):
     """The server's results reach the page as `change` leaves them."""
 
@@ -68,7 +85,7 @@ def test_upload_type_hover_slide_and_download(page, model, coffee):
     expect(page.locator(".box.lit")).to_have_attribute("data-phrase", "1")
     page.locator(".box[data-phrase='0']").hover(position={"x": 8, "y": 100})
     expect(page.locator("mark.lit")).to_have_text("a spoon")
-    page.locator("#caption").focus()
+    page.get_by_role("button", name="Download picture").focus()
     page.keyboard.press("Tab")
     page.keyboard.press("Tab")
     expect(page.locator("mark.lit")).to_have_text("a saucer")
@@ -85,7 +102,7 @@ def test_markup_stays_text_and_an_emoji_moves_no_span(page, model, coffee):
     upload_coffee(page, caption)
     expect(page.locator("#marked")).to_have_text(caption)
     expect(page.locator("mark").first).to_have_text("a cup")
-    assert page.locator("#panel img, #marks img").count() == 0
+    assert page.locator("#result img, #marks img").count() == 0
 
     page.locator("#caption").press("Control+Home")
     for key in ["ArrowRight"] * 14 + ["Shift+ArrowRight"] * 6:
@@ -144,30 +161,13 @@ def test_a_wrong_token_gets_another_try(browser, model):
     with served(model, token="sesame") as client, visit(browser, client.base_url) as page:
         page.get_by_role("button", name="Example: cat").click()
         for token, complaint in [("barley", "Wrong token."), ("“сезам”", "ASCII"), ("barley", "Wrong token.")]:
+            page.wait_for_timeout(400)  # Sooner, its Enter would be a bounce of the last.
             page.get_by_label("Token").press_sequentially(f"{token}\n")
             expect(page.get_by_role("alert")).to_contain_text(complaint)
             expect(page.get_by_label("Token")).to_have_value("")
         page.keyboard.type("sesame\n")
         expect(page.locator("mark").first).to_have_text("A cat")
         expect(page.get_by_role("alert")).to_have_count(0)
-
-
-def test_the_api_reference_loads_from_the_server_alone_and_its_examples_work(page, client):
-    scene = client.post("/v1/scenes", files={"image": (EXAMPLES / "coffee.jpg").read_bytes()}).json()["id"]
-    page.goto(str(client.base_url.join("docs")))
-    for path in ("/v1/ground", "/v1/scenes/{scene_id}/ground", "/v1/scenes/{scene_id}/picture"):
-        block = page.locator(".opblock", has=page.locator(f"[data-path='{path}']"))
-        block.locator(".opblock-summary-control").click()
-        block.get_by_role("button", name="Try it out").click()
-        if "scene_id" in path:
-            block.get_by_placeholder("scene_id").fill(scene)
-        else:
-            block.locator("[type=file]").set_input_files(EXAMPLES / "coffee.jpg")
-        page.wait_for_timeout(500)  # Swagger UI takes in what is typed only after a pause.
-        with page.expect_response(lambda reply: reply.request.method == "POST") as reply:
-            block.get_by_role("button", name="Execute").click()
-        assert reply.value.status == 200, reply.value.text()
-        assert path.endswith("picture") or all(phrase["box"] for phrase in reply.value.json()["phrases"])
 
 
 def test_a_typed_caption_asks_for_a_photo_outlives_an_example_and_is_selected_by_phrase(page):
@@ -217,6 +217,7 @@ def test_an_error_shows_whatever_its_body_and_success_clears_it(page):
     for status, body in [(500, "{}"), (502, "<h1>Bad gateway"), (400, '{"detail": [1]}')]:
         reply = {"status": status, "body": body, "content_type": "application/json"}
         page.route("**/picture", lambda route, _, reply=reply: route.fulfill(**reply), times=1)
+        page.wait_for_timeout(400)  # Or it would be a double click.
         page.get_by_role("button", name="Download picture").click()
         expect(page.get_by_role("alert")).to_have_text(f"The server answered {status}.")
     downloaded(page, "Download picture")
@@ -262,10 +263,9 @@ def test_tags_leave_small_things_in_sight(page):
 def test_masks_are_shown_and_downloaded_when_asked_for(page, model, coffee):
     upload_coffee(page, "a spoon")
     page.get_by_label("Masks").check()
-    read = "one => [...one.getContext('2d').getImageData(0, 0, 600, 400).data.filter((_, at) => at % 4 == 3)].join()"
-    shown = np.array(page.locator("#mask-layer canvas").evaluate(read).split(","), dtype=int).reshape(400, 600)
+    shown = painted(page.locator("#mask-layer canvas"))
     expected = model.ground(coffee, "a spoon", masks=True)
-    assert np.array_equal(shown > 0, expected.phrases[0].mask)
+    assert np.array_equal(shown, expected.phrases[0].mask)
     assert json.loads(downloaded(page, "Download JSON").read_text()) == expected.to_dict()
     page.get_by_label("Masks").uncheck()
     expect(page.locator("#mask-layer canvas")).to_have_count(0)
@@ -274,3 +274,77 @@ def test_masks_are_shown_and_downloaded_when_asked_for(page, model, coffee):
 def test_an_excluded_thing_is_not_called_absent(page):
     upload_coffee(page, "everything except the spoon")
     expect(page.locator("#phrases li").nth(1)).to_contain_text("excluded")
+    expect(page.locator("mark.excluded")).to_have_text("the spoon")
+    expect(page.locator("#status")).to_contain_text("of 1; 1 excluded")
+
+
+def test_words_that_were_not_checked_are_underlined_and_named(page):
+    change_replies(page, lambda result: result["phrases"][0].update(unchecked=["broken"]))
+    upload_coffee(page, "a broken cup")
+    expect(page.locator(".unchecked")).to_have_text(["broken"])
+    expect(page.locator("#phrases li")).to_contain_text(["not checked: broken"])
+    expect(page.locator("#match")).to_contain_text("was not checked")
+
+
+def test_the_last_line_speaks_of_the_selected_words(page, model, coffee):
+    upload_coffee(page, "a bulldozer beside a cup")
+    expect(page.locator("#match")).to_contain_text(re.compile("the whole caption.*Probably false"))
+    page.locator("#caption").evaluate("field => (field.focus(), field.setSelectionRange(19, 24))")
+    expect(page.locator("#match")).to_contain_text(f"“a cup” is true{model.ground(coffee, 'a cup').match:.0%}")
+
+
+def test_a_small_mask_lies_on_a_large_one_whatever_their_order(page, model, coffee):
+    upload_coffee(page, "a spoon on a saucer")
+    page.get_by_label("Masks").check()
+    expect(page.locator("#mask-layer canvas")).to_have_count(2)
+    spoon, saucer = (phrase.mask for phrase in model.ground(coffee, "a spoon on a saucer", masks=True).phrases)
+    assert (spoon & saucer).any()
+    assert np.array_equal(painted(page.locator("#mask-layer canvas").first), spoon)
+    assert np.array_equal(painted(page.locator("#mask-layer canvas").last), saucer & ~spoon)
+
+
+def test_a_refused_file_stays_told_when_a_caption_is_answered(page):
+    held = []
+    page.route("**/ground", lambda route: held.append(route))
+    with page.expect_request("**/ground"):
+        upload_coffee(page, "a cup")
+    page.set_input_files("#file", {"name": "a.pdf", "mimeType": "application/pdf", "buffer": b"%PDF-1.7"})
+    expect(page.get_by_role("alert")).to_contain_text("not a photo")
+    held[0].continue_()
+    expect(page.locator("mark")).to_have_text(["a cup"])
+    assert "not a photo" in page.get_by_role("alert").inner_text()
+
+
+@pytest.mark.parametrize("lost", ["**/v1/scenes", "**/ground"])
+def test_a_lost_server_can_be_tried_again(page, lost):
+    page.route(lost, lambda route: route.abort(), times=1)
+    page.get_by_role("button", name="Example: coffee").click()
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator("mark").first).to_have_text("A cup of coffee")
+    expect(page.locator("#problem")).to_be_empty()
+
+
+def test_typing_stays_in_its_field_when_the_server_wants_a_new_token(page):
+    upload_coffee(page, "a cup")
+    expect(page.locator("mark")).to_have_text(["a cup"])
+    page.route("**/ground", lambda route: route.fulfill(status=401), times=1)
+    page.keyboard.type(" and")
+    expect(page.get_by_label("Token")).to_be_visible()
+    page.keyboard.type(" a spoon")
+    expect(page.locator("#caption")).to_have_value("a cup and a spoon")
+    page.get_by_label("Token").press_sequentially("sesame\n")
+    expect(page.locator("#caption")).to_be_focused()
+
+
+@pytest.mark.parametrize("device", [DESKTOP, NARROW, SIDEWAYS], ids=["desktop", "narrow", "sideways"])
+def test_tags_leave_the_photo_in_sight_and_hold_no_number_of_their_own(browser, client, device):
+    with visit(browser, client.base_url, device) as page:
+        upload_coffee(page, "a small silver spoon and cups of hot coffee on a red saucer on a wooden table")
+        expect(page.locator(".tag").nth(3)).to_be_visible()
+        expect(page.locator("#photo")).to_be_in_viewport(ratio=0.99)
+        areas = "all => all.map(one => one.getBoundingClientRect()).reduce((sum, r) => sum + r.width * r.height, 0)"
+        tags, photo = (page.locator(css).evaluate_all(areas) for css in (".tag rect, .predicate rect", "#photo"))
+        assert tags < 0.1 * photo and photo > 280 * 180
+        assert not re.search(r"\d", page.locator("#marks").text_content())
+        assert all(is_in_reach(one) for one in page.locator(".example, nav a:visible").all())

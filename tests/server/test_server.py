@@ -22,6 +22,7 @@ class Instant:
 
     def __init__(self, model, scene):
         self.name, self.threshold, self._model, self._scene = model.name, model.threshold, model, scene
+        self.classes = ()
         self.open, self.entered = threading.Event(), threading.Event()
         self.open.set()
 
@@ -32,6 +33,9 @@ class Instant:
 
     def ground(self, photo, caption, **options):
         return self._model.ground(self._scene, caption, **options)
+
+    def detect(self, photo, classes, *, masks, tile, **options):
+        return self._model.detect(self._scene, classes, **options)
 
     def segment(self, photo, boxes):
         return self._model.segment(self._scene, boxes)

@@ -1,20 +1,17 @@
 """Shared by the tests of the review page: a person's hand, and what the server has stored of its work."""
 
-import time
-
 import pytest
 
-from tests.support.browsing import DESKTOP, PHONE, expect
+from tests.support.browsing import DESKTOP, expect, press_twice
 from tests.support.reviewing import SIZE, record
-
-on_each_device = pytest.mark.parametrize("device", [DESKTOP, PHONE], ids=["desktop", "phone"])
 
 
 class Hand:
     """A mouse, or on a phone fingers. Points are in pixels of the photo."""
 
     def __init__(self, page, device=DESKTOP):
-        self.page, self._touch = page, device is PHONE and page.context.new_cdp_session(page)
+        self.page, self._touch = page, device is not DESKTOP and page.context.new_cdp_session(page)
+        self._last_pressed = None
 
     def _on_screen(self, points):
         expect(self.page.locator("#photo")).to_be_visible()
@@ -48,25 +45,14 @@ class Hand:
         return self.page.mouse.wheel(0, -280)
 
     def press(self, name):
-        button = self.page.get_by_role("button", name=name, exact=True).last
+        if name == self._last_pressed:
+            self.page.wait_for_timeout(400)  # Or it would be a double click.
+        button, self._last_pressed = self.page.get_by_role("button", name=name, exact=True).last, name
         button.tap() if self._touch else button.click()
 
-    def press_twice(self, name, milliseconds=120):
-        """On one spot, whatever is there by then."""
-        frame = self.page.get_by_role("button", name=name, exact=True).last.bounding_box()
-        x, y = frame["x"] + frame["width"] / 2, frame["y"] + frame["height"] / 2
-        session, start = self._touch or self.page.context.new_cdp_session(self.page), time.time()
-        for count in (1, 2):
-            when = {"timestamp": start + (count - 1) * milliseconds / 1000}  # So a busy machine changes nothing.
-            if self._touch:
-                for kind, points in (("touchStart", [{"x": x, "y": y}]), ("touchEnd", [])):
-                    session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points} | when)
-            else:
-                for kind in ("mousePressed", "mouseReleased"):
-                    press = {"type": kind, "x": x, "y": y, "button": "left", "clickCount": count}
-                    session.send("Input.dispatchMouseEvent", press | when)
-            self.page.wait_for_timeout(2 * milliseconds)
-            expect(self.page.locator("#stage-note")).to_be_empty()
+    def press_twice(self, name):
+        press_twice(self.page, self.page.get_by_role("button", name=name, exact=True).last, by_touch=bool(self._touch))
+        expect(self.page.locator("#stage-note")).to_be_empty()
 
 
 def stored(page, client, photo_id=1):

@@ -134,3 +134,8 @@ def test_a_photo_with_a_long_comment_can_be_saved_as_jpeg():
     notes.add_text("comment", "x" * 100_000)
     photo = open_photo(saved(example("cat"), "PNG", pnginfo=notes))
     assert distance(open_photo(saved(photo.thumbnail(500), "JPEG", quality=95)), example("cat")) < 4
+
+
+@pytest.mark.parametrize(("size", "side"), [((2048, 2048), 2048), ((4032, 3024), 2048), ((1500, 3000), 1600)])
+def test_a_thumbnail_of_a_jpeg_is_about_as_large_as_was_asked_for(size, side):
+    assert 0.93 * side < max(open_photo(saved(Image.new("RGB", size), "JPEG")).thumbnail(side).size) <= side

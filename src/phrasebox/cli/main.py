@@ -42,7 +42,9 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        tqdm.write(printable(record.getMessage()), sys.stderr)  # It steps around a progress bar.
+        # A message that the review page shows too keeps the advice about options apart, as `extra={"option": ...}`.
+        message = "; ".join(filter(None, (record.getMessage(), getattr(record, "option", None))))
+        tqdm.write(printable(message), sys.stderr)  # It steps around a progress bar.
 
 
 def main() -> None:

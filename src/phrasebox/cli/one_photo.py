@@ -11,7 +11,7 @@ from PIL.PngImagePlugin import PngInfo
 from phrasebox.cli import options
 from phrasebox.drawing.style import DRAWN_MARK
 from phrasebox.errors import PhraseboxError, check_choice
-from phrasebox.files import ASSETS, atomic_file, read_bytes
+from phrasebox.files import EXAMPLE, atomic_file, example_photos, read_bytes
 from phrasebox.outputs import check_ours, check_replaceable
 from phrasebox.progress import log
 from phrasebox.values.boxes import Box
@@ -21,15 +21,14 @@ from phrasebox.values.photo import Photo
 BOX_HEADING = "box (left top right bottom)"
 _PICTURE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 _WRITTEN_MARK = b"Written by phrasebox"
-_EXAMPLE = "example:"
 
 
 def photo_path(name: str) -> str:
-    if not name.startswith(_EXAMPLE):
+    if not name.startswith(EXAMPLE):
         return name
-    examples = {path.stem: path for path in sorted((ASSETS / "examples").glob("*.jpg"))}
-    check_choice("example", name.removeprefix(_EXAMPLE), examples)
-    return str(examples[name.removeprefix(_EXAMPLE)])
+    examples = example_photos()
+    check_choice("example", name.removeprefix(EXAMPLE), [one.removeprefix(EXAMPLE) for one in examples])
+    return str(examples[name])
 
 
 @dataclass(frozen=True)

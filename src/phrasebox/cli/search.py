@@ -1,6 +1,8 @@
 """`phrasebox search` and `phrasebox index`."""
 
 import json
+import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +11,10 @@ import click
 from phrasebox.cli import options
 from phrasebox.cli.one_photo import box_cell, check_picture, photo_path, save_picture
 from phrasebox.cli.terminal import table
+from phrasebox.files import EXAMPLE
 from phrasebox.progress import Skipped, log
 from phrasebox.values.classes import ObjectClass
+from phrasebox.values.photo import open_photo
 
 if TYPE_CHECKING:
     from phrasebox.search.hits import Hit
@@ -20,7 +24,7 @@ _MOST_DRAWN = 100
 
 @click.command()
 @click.argument("folder", metavar="INDEX", type=options.PATH)
-@click.argument("text", required=False)
+@click.argument("text", metavar="[TEXT|PHOTO]", required=False)
 @click.option(
     "--example",
     "examples",
@@ -53,7 +57,7 @@ def search(
     overwrite: bool,
     **opening: Any,
 ) -> None:
-    """Find the photos of an index of which a text is true.
+    """Find the photos of an index of which a text is true, or that are like a photo.
 
     TEXT is a sentence such as "two dogs but no people", or a class that the --model was taught. With --example it only
     names the thing, and may be left out.
@@ -63,13 +67,16 @@ def search(
     if every and top:
         raise click.UsageError("Give --top or --all, not both.")
     shown = [(photo_path(one[0]), one[1:]) for one in examples]
-    query = ObjectClass(text or "example", examples=shown) if shown else text
+    photo = photo_path(text) if text and _names_a_file(text) else None
+    if photo and shown:
+        raise click.UsageError("Give a whole PHOTO or --example, not both.")
+    query = ObjectClass(text or "example", examples=shown) if shown else open_photo(photo) if photo else text
     if query is None:
-        raise click.UsageError("Give TEXT or --example.")
+        raise click.UsageError("Give TEXT, a PHOTO or --example.")
     top = None if every else top or DEFAULT_TOP
     check_search(query, top, threshold)
     if draw:
-        check_picture(draw, *(photo for photo, _ in shown), overwrite=overwrite)
+        check_picture(draw, *filter(None, [photo]), *(path for path, _ in shown), overwrite=overwrite)
 
     index = open_index(folder, **opening)
     hits = index.search(query, top=top, threshold=threshold, exhaustive=exhaustive)
@@ -84,9 +91,18 @@ def search(
         _write_sheet(hits[:_MOST_DRAWN], draw)
 
 
+def _names_a_file(text: str) -> bool:
+    """A plain word such as "cat" stays a word, though a file may have that name."""
+    from phrasebox.datasets.photos import is_photo_name
+
+    is_path = bool(re.search(r"[./\\]", text)) and os.path.exists(text)  # noqa: PTH110 (it never raises)
+    return is_path or is_photo_name(text) or text.startswith(EXAMPLE)
+
+
 def _list_line(hit: "Hit") -> str:
     """The whole path, so that the list works wherever it is saved."""
-    return json.dumps({"image": str(hit.path), "caption": hit.grounding.caption, "score": hit.score})
+    caption = {"caption": hit.grounding.caption} if hit.grounding.caption else {}
+    return json.dumps({"image": str(hit.path), **caption, "score": hit.score})
 
 
 def _hit_table(hits: list["Hit"]) -> str:
@@ -95,7 +111,7 @@ def _hit_table(hits: list["Hit"]) -> str:
         found = (phrase for phrase in hit.grounding.phrases if phrase.instances)
         boxes = (f"{phrase.text}: {', '.join(box_cell(one.box) for one in phrase.instances)}" for phrase in found)
         rows.append((f"{hit.score:.2f}", hit.image, "; ".join(boxes)))
-    return table(rows)
+    return table(rows if any(hit.grounding.phrases for hit in hits) else [row[:2] for row in rows])
 
 
 def _write_sheet(hits: list["Hit"], path: Path) -> None:

@@ -59,6 +59,7 @@ def serve(port: int, settings: ServerSettings, index: Path | None, loader: optio
             opened = open_index(index, model=loaded, device=loader.device, threads=loader.threads)
             opened.search("a photo", top=1)  # So that no request waits for a download, or meets a damaged index.
             settings = with_token(settings, listener.getsockname()[1])
+            log.info(f"Search the index at {_address(settings.host, listener.getsockname()[1])}search")
         run(create_app(loaded, settings, opened), settings, listener, loaded.name)
 
 

@@ -24,7 +24,7 @@ from phrasebox.values.grounding import ScoredBox
 
 SPLIT = "IFNULL(split, 'train')"
 """Of a photo in SQL, where the project has splits. One that was added later is for training."""
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DATABASE_FILE = "review.sqlite"
 _SCHEMA = sqlite.Schema("a review project", FORMAT_VERSION, ("settings", "classes", "photos", "boxes", "dismissed"))
 # What a person decides and what a model suggests lie in different tables, so the one cannot overwrite the other.
@@ -98,7 +98,15 @@ INSERT INTO imported_suggestions SELECT photo_id, class_id, x0, y0, x1, y1, scor
     WHERE photo_id IN (SELECT id FROM photos WHERE came_with = 'suggestions');
 UPDATE classes SET is_as_imported = id IN (SELECT class_id FROM imported_suggestions);
 """
-_MIGRATIONS = (_VERSION_1, _VERSION_2)
+_VERSION_3 = """
+-- From the last check of the labels. Without a model_class_id, no label is there and one of class_id may be missing.
+CREATE TABLE disagreements (
+    photo_id INTEGER NOT NULL, class_id INTEGER NOT NULL, x0 REAL, y0 REAL, x1 REAL, y1 REAL,
+    score REAL NOT NULL, model_class_id INTEGER, is_open INTEGER NOT NULL
+);
+CREATE INDEX disagreements_by_photo ON disagreements (photo_id);
+"""
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 
 
 class _Review(NamedTuple):

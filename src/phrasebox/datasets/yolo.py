@@ -147,9 +147,8 @@ def write(labels: Labels, out: Path) -> None:
     settings = folders | {"names": {index: name for name, index in indices.items()}}
     (out / "data.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
     if lacking := [split for split in ("train", "val") if split not in folders]:
-        log.warning(
-            f"data.yaml has no {lacking[-1]} split, which Ultralytics needs to train; --val-share 0.2 makes one"
-        )
+        message = f"data.yaml has no {lacking[-1]} split, which Ultralytics needs to train"
+        log.warning(message, extra={"option": "--val-share 0.2 makes one"})
     if labels.has_masks:
         masks = [one.compact_mask for photo in photos.values() for _, one in photo.instances]
         if boxes := masks.count(None):

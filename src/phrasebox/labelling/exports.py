@@ -97,8 +97,10 @@ class Output:
                 FORMATS[self.format].write(labels, staged)
         if self.format in _TRAINER_FILES and not self.is_folder:
             _warn_of_turned_photos(labels)
-        if losses := [f"{what} ({found})" for what in FORMATS[self.format].losses if (found := _found(labels, what))]:
-            log.warning(f"{self.format} has no place for {', '.join(losses)}")
+        if losses := {what: found for what in FORMATS[self.format].losses if (found := _found(labels, what))}:
+            listed = ", ".join(f"{what} ({found})" for what, found in losses.items())
+            option = "--split takes one alone" if "splits" in losses else None
+            log.warning(f"{self.format} has no place for {listed}", extra={"option": option})
 
 
 def _warn_of_turned_photos(labels: Labels) -> None:
@@ -116,7 +118,7 @@ def _found(labels: Labels, what: str) -> str:
     """How much of it the labels hold, in words. Empty if they hold none."""
     if what == "splits":
         splits = sorted(set(labels.splits.values()) - {UNSPLIT})
-        return f"{', '.join(splits)} are joined; --split takes one alone" if len(splits) > 1 else ""
+        return f"{', '.join(splits)} are joined" if len(splits) > 1 else ""
     if what == "crowds":
         count = sum(map(len, labels.crowds.values()))
         return f"{counted(count, 'box', 'boxes')} with iscrowd or difficult, which coco and voc keep" if count else ""

@@ -62,7 +62,7 @@ def with_val_share(labels: Labels, share: float) -> Labels:
             has_box.add(photo_of[record.image])
     photos = sorted(first_names.values(), key=lambda name: hashlib.sha256(name.encode(errors="replace")).digest())
     if len(photos) < 2:
-        raise PhraseboxError("--val-share needs two photos, one for train and one for val")
+        raise PhraseboxError("a validation split needs two photos, one for train and one for val")
     boxed, empty = ([photo for photo in photos if (photo in has_box) == wanted] for wanted in (True, False))
     count = _part(share, len(photos))
     boxed_count = min(max(_part(share, len(boxed)), count - len(empty)), count)

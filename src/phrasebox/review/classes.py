@@ -72,6 +72,7 @@ class Classes:
             self._database.run("DELETE FROM classes WHERE id = ?", class_id)
             for table in ("suggestions", "imported_suggestions", "dismissed", "crowds", "given_examples"):
                 self._database.run(f"DELETE FROM {table} WHERE class_id = ?", class_id)
+            self._database.run("DELETE FROM disagreements WHERE ? IN (class_id, model_class_id)", class_id)
             self._database.outdate_suggestions()
 
     def _get(self, class_id: int) -> ClassRecord:

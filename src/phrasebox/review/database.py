@@ -1,5 +1,6 @@
 """One project's database, shared by the threads of one process."""
 
+import re
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
@@ -11,12 +12,20 @@ from phrasebox.datasets.project import DATABASE_FILE, connect
 from phrasebox.review.records import Unknown
 from phrasebox.sqlite import naming_faults
 
+_NUMBER = re.compile(rb"\d+")
+
+
+def _natural_key(name: bytes) -> bytes:
+    """Sorts frame2 before frame10, and "a" before "B"."""
+    return _NUMBER.sub(lambda number: number[0].zfill(20), name.lower())
+
 
 class Database:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with naming_faults(folder / DATABASE_FILE):
             self._connection = connect(folder, to_write=True)
+        self._connection.create_function("natural_key", 1, _natural_key, deterministic=True)
         self._lock, self._depth = threading.RLock(), 0
         self.on_outdated: Callable[[], None] = lambda: None
 

@@ -59,7 +59,7 @@ def check_exportable(project: Project, options: ExportOptions) -> None:
 def export(suggester: Suggester, options: ExportOptions, steps: Steps) -> Export:
     """Each export gets a new folder, which appears only once it is whole."""
     project = suggester.project
-    number = max(_exports(project), default=0) + 1
+    number = max(export_folders(project), default=0) + 1
     folder, staged = project.folder / _FOLDER / f"{number}-{options.format}", project.folder / _FOLDER / ".partial"
     shutil.rmtree(staged, ignore_errors=True)
     try:
@@ -77,12 +77,13 @@ def export(suggester: Suggester, options: ExportOptions, steps: Steps) -> Export
 
 def zipped(project: Project, number: int) -> Iterator[bytes]:
     """An export as a ZIP file, in pieces. It is never held whole, in memory or on the disk."""
-    if not (folder := _exports(project).get(number)):
+    if not (folder := export_folders(project).get(number)):
         raise Unknown(f"no export has the number {number}")
     return _zip_pieces(folder)
 
 
-def _exports(project: Project) -> dict[int, Path]:
+def export_folders(project: Project) -> dict[int, Path]:
+    """By their numbers."""
     named = ((re.match(r"\d+(?=-)", path.name), path) for path in (project.folder / _FOLDER).glob("*"))
     return {int(number.group()): path for number, path in named if number and path.is_dir()}
 

@@ -1,4 +1,4 @@
-"""Teaching and exporting: long jobs that run one at a time, and that the page asks after."""
+"""Teaching, checking labels and exporting: long jobs that run one at a time, and that the page asks after."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +9,8 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.progress import log
 from phrasebox.review.records import Conflict, printable
 
-JobKind = Literal["teach", "export"]
+JobKind = Literal["teach", "check", "export"]
+_NAMES: dict[JobKind, str] = {"teach": "teaching", "check": "a check of the labels", "export": "an export"}
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,7 @@ class Jobs:
     def start(self, kind: JobKind, work: Callable[[Steps], Export | None]) -> Job:
         with self._starting:
             if (latest := self.latest) and latest.state == "running":
-                running = "teaching" if latest.kind == "teach" else "an export"
-                raise Conflict(f"{running} is under way; wait for it")
+                raise Conflict(f"{_NAMES[latest.kind]} is under way; wait for it")
             job = Job(latest.number + 1 if latest else 1, kind)
             self._steps = Steps(job)
             self._thread = threading.Thread(target=self._steps.run, args=(work,), name=kind)

@@ -17,7 +17,7 @@ from phrasebox.review.jobs import Steps
 from phrasebox.review.project import Project
 from phrasebox.review.suggester import Suggester, Taught
 from phrasebox.teaching.job import claimed, teach_labelled
-from phrasebox.teaching.labelled import Labelled, from_dataset, joined
+from phrasebox.teaching.labelled import Labelled, from_dataset, has_box, joined
 
 MODEL_FOLDER = "model"
 _CANDIDATES = 8  # So many get new suggestions before teaching counts as done. The rest follow in the background.
@@ -68,7 +68,7 @@ def teach(suggester: Suggester, steps: Steps) -> None:
     with project.database.edit():
         project.database.keep_setting("lesson", json.dumps(asdict(kept)))
     suggester.use_taught(Taught(lesson.model, kept.names))
-    candidates = project.photos.ids(is_done=False, by_usefulness=True)[:_CANDIDATES]
+    candidates = project.photos.ids(is_done=False, order="useful")[:_CANDIDATES]
     for photo_id in steps.through(candidates, "Looking for the most useful photo", "Finishing"):
         suggester.refresh(photo_id)
 
@@ -91,7 +91,7 @@ def _training_set(suggester: Suggester, steps: Steps) -> Dataset:
 
 def _teachable(labelled: Labelled) -> Labelled:
     """With the classes that have a box, and that were looked for on two photos. A new one holds up no other."""
-    boxed = [one for one in labelled.classes if any(photo.count(one.name.lower()) for photo in labelled.photos)]
+    boxed = [one for one in labelled.classes if has_box(one, labelled.photos)]
     if not boxed:
         raise PhraseboxError("the reviewed photos have no box to learn from")
     ready = [one for one in boxed if sum(one.name.lower() in photo.names for photo in labelled.photos) > 1]

@@ -1,9 +1,9 @@
-"""The rows of one photo's decisions and suggestions."""
+"""The rows of one photo's decisions, suggestions and disagreements."""
 
 from collections.abc import Sequence
 
 from phrasebox.review.database import Database
-from phrasebox.review.records import ClassBox, Decisions, KeptBox, Suggestion
+from phrasebox.review.records import ClassBox, Decisions, Disagreement, KeptBox, Suggestion
 
 PLACE = "class_id, x0, y0, x1, y1"
 
@@ -35,6 +35,7 @@ class Marks:
             update = "UPDATE photos SET is_reviewed = ?, newest_class = ?, revision = revision + 1 WHERE id = ?"
             self._database.run(update, decisions.is_reviewed, decisions.newest_class, photo_id)
             self.keep_suggestions(photo_id, self.suggestions(photo_id))
+            self.keep_disagreements(photo_id, self.disagreements(photo_id))
             if decisions.examples != before.examples:
                 self._database.outdate_suggestions()
 
@@ -51,6 +52,16 @@ class Marks:
             decisions = self.decisions(photo_id)
             pairs = zip(suggestions, decisions.leaves_open(suggestions, self.unchecked(decisions)), strict=True)
             self._replace(photo_id, "suggestions", [(one.class_id, *one.box, one.score, open) for one, open in pairs])
+
+    def disagreements(self, photo_id: int, condition: str = "TRUE") -> tuple[Disagreement, ...]:
+        rows = self._rows(photo_id, "disagreements", f"{PLACE}, score, model_class_id", condition)
+        return tuple(Disagreement(*row) for row in rows)
+
+    def keep_disagreements(self, photo_id: int, disagreements: Sequence[Disagreement]) -> None:
+        with self._database.transaction():
+            pairs = zip(disagreements, self.decisions(photo_id).leaves_disputed(disagreements), strict=True)
+            rows = [(one.class_id, *one.box, one.score, one.model_class_id, is_open) for one, is_open in pairs]
+            self._replace(photo_id, "disagreements", rows)
 
     def imported(self, photo_id: int) -> list[Suggestion]:
         """The suggestions that the photo came with."""

@@ -105,6 +105,7 @@ class PhotoFiles:
         update = "UPDATE photos SET image_digest = ?, width = ?, height = ?, came_with = NULL, generation = -1"
         self._database.run(f"{update} WHERE id = ?", digest, *size, photo_id)
         self._marks.keep_imported(photo_id, ())
+        self._marks.keep_disagreements(photo_id, ())
         self._marks.keep_decisions(photo_id, new)
 
     def _note(self, photo_id: int, stamp: str, fault: PhraseboxError | None) -> None:

@@ -15,6 +15,7 @@ from phrasebox.review.records import ClassBox, Conflict, Counts, Decisions, Phot
 
 MAX_BOXES = 10_000
 Confirmed = Literal["imported", "unchecked"]
+Order = Literal["name", "useful", "disagreement"]
 _NEWEST_CLASS = "(SELECT IFNULL(MAX(number), 0) FROM classes)"
 _DONE = f"(is_reviewed AND newest_class >= {_NEWEST_CLASS} AND NOT is_replaced)"
 _TO_DO = f"NOT is_missing AND NOT {_DONE} AND fault IS NULL"
@@ -22,6 +23,16 @@ _TO_CONFIRM: dict[Confirmed, str] = {
     "imported": "came_with IS 'labels' AND NOT is_reviewed AND fault IS NULL",
     "unchecked": f"is_reviewed AND NOT {_DONE} AND fault IS NULL",
 }
+_ORDERS: dict[Order, str] = {
+    "name": "",
+    # Usefulness compares only within one generation of suggestions.
+    "useful": f"{_DONE}, fault NOT NULL, generation DESC, usefulness DESC,",
+    # The expected number of faults in a photo's labels.
+    "disagreement": "(SELECT TOTAL(score) FROM disagreements WHERE photo_id = id AND is_open) DESC,",
+}
+_LABELLED = "(is_reviewed OR came_with IS 'labels') AND fault IS NULL"
+_WORTH_SHOWING = "score >= 0.3"
+_DISPUTED = f"id IN (SELECT photo_id FROM disagreements WHERE is_open AND {_WORTH_SHOWING})"
 
 
 class Photos:
@@ -29,20 +40,13 @@ class Photos:
         self._database, self.folder = database, folder
         self.marks, self.files = Marks(database), PhotoFiles(database, folder)
 
-    def ids(
-        self, class_id: int | None = None, is_done: bool | None = None, *, by_usefulness: bool = False
-    ) -> list[int]:
-        """In the order of their names, or the most useful first. A class counts where it has a box or a suggestion.
-
-        A photo is done if it is reviewed for every class.
-        """
-        # Usefulness compares only within one generation of suggestions.
-        order = f"{_DONE}, fault NOT NULL, generation DESC, usefulness DESC, name" if by_usefulness else "name"
+    def ids(self, class_id: int | None = None, is_done: bool | None = None, order: Order = "name") -> list[int]:
+        """A class counts where it has a box or a suggestion. A photo is done if it is reviewed for every class."""
         return self._database.column(
             f"""SELECT id FROM photos WHERE NOT is_missing AND (?1 IS NULL OR {_DONE} = ?1) AND (?2 IS NULL
                 OR EXISTS (SELECT 1 FROM boxes WHERE class_id = ?2 AND photo_id = id)
                 OR EXISTS (SELECT 1 FROM suggestions WHERE class_id = ?2 AND photo_id = id AND is_open)
-            ) ORDER BY {order}""",
+            ) ORDER BY {_ORDERS[order]} natural_key(name), name""",
             is_done,
             class_id,
         )
@@ -50,6 +54,12 @@ class Photos:
     def reviewed_ids(self) -> list[int]:
         """Also those that were reviewed before a class was added, or before their file was replaced."""
         return self._database.column("SELECT id FROM photos WHERE is_reviewed AND NOT is_missing ORDER BY name")
+
+    def labelled(self) -> dict[int, int]:
+        """The photos on which people have boxed every thing, each with the `number` of the newest class for that."""
+        newest = "IIF(is_reviewed, newest_class, ?)"
+        statement = f"SELECT id, {newest} FROM photos WHERE {_LABELLED} AND NOT is_missing ORDER BY name"
+        return dict(self._database.run(statement, self._database.setting("newest_imported_class") or 0))
 
     def reviewed_class_ids(self) -> set[int]:
         """Of the classes that have a box on a reviewed photo."""
@@ -65,7 +75,7 @@ class Photos:
 
     def counts(self) -> Counts:
         conditions = ["is_reviewed AND NOT is_replaced", f"{_TO_DO} AND generation != ?", *_TO_CONFIRM.values()]
-        totals = ", ".join(f"TOTAL({condition})" for condition in conditions)
+        totals = ", ".join(f"TOTAL({condition})" for condition in (*conditions, _LABELLED, _DISPUTED, "revision"))
         statement = f"SELECT COUNT(*), {totals} FROM photos WHERE NOT is_missing"
         return Counts(*map(int, self._database.run(statement, self._database.generation)[0]))
 
@@ -113,6 +123,7 @@ class Photos:
                 decisions=self.marks.decisions(photo_id),
                 suggestions=self.marks.suggestions(photo_id, "is_open"),
                 decided_suggestions=self.marks.suggestions(photo_id, "NOT is_open"),
+                disagreements=self.marks.disagreements(photo_id, _WORTH_SHOWING),
                 is_fresh=bool(is_done) or fault is not None or generation == self._database.generation,
                 set_aside=self.files.set_aside(photo_id),
             )

@@ -33,6 +33,12 @@ class Counts:
     """Those that came with people's labels, and are not reviewed."""
     unchecked: int
     """Those that were reviewed before a class was added."""
+    labelled: int
+    """Those that came with people's labels, or are reviewed."""
+    disputed: int
+    """Those with a disagreement that is worth showing."""
+    revisions: int
+    """Of all photos together. It rises with each edit, from whichever tab."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,16 @@ class Suggestion(ClassBox):
 
 
 @dataclass(frozen=True)
+class Disagreement(ClassBox):
+    """A label that may be wrong, or one that may be missing."""
+
+    score: float
+    """The probability that the labels are at fault."""
+    model_class_id: int | None = None
+    """For a label, the class that the model prefers, or its own if the model sees nothing. None for a missing one."""
+
+
+@dataclass(frozen=True)
 class Decisions:
     """All that a person has said of one photo."""
 
@@ -89,14 +105,22 @@ class Decisions:
         return {ClassBox(one.class_id, one.box) for one in self.boxes if one.is_example}
 
     def leaves_open(self, suggestions: Sequence[Suggestion], unchecked: Collection[int]) -> list[bool]:
-        """For each suggestion, whether the person has yet to decide on it. `unchecked` classes came after the review.
-
-        A thing that a person has boxed is not suggested as something else.
-        """
-        is_same = same_things(suggestions, [*self.boxes, *self.dismissed])
-        is_under = _overlaps(suggestions, self.boxes) > _SAME_THING_OF_OTHER_CLASS
-        pairs = zip(suggestions, np.hstack([is_same, is_under]).sum(axis=1), strict=True)
+        """For each, whether the person has yet to decide on it. `unchecked` classes came after the review."""
+        pairs = zip(suggestions, self._settles(suggestions), strict=True)
         return [not decided and (not self.is_reviewed or one.class_id in unchecked) for one, decided in pairs]
+
+    def leaves_disputed(self, disagreements: Sequence[Disagreement]) -> list[bool]:
+        """For each, whether it still stands. A label is settled once it is changed, or its doubt is dismissed."""
+        untouched = {ClassBox(one.class_id, one.box) for one in self.boxes}.difference(self.dismissed)
+        return [
+            not decided if one.model_class_id is None else ClassBox(one.class_id, one.box) in untouched
+            for one, decided in zip(disagreements, self._settles(disagreements), strict=True)
+        ]
+
+    def _settles(self, proposed: Sequence[ClassBox]) -> np.ndarray:
+        """(len(proposed),) bool. A thing that a person has boxed is not suggested as something else."""
+        is_same = same_things(proposed, [*self.boxes, *self.dismissed])
+        return np.hstack([is_same, overlaps(proposed, self.boxes) > _SAME_THING_OF_OTHER_CLASS]).sum(axis=1) > 0
 
 
 @dataclass(frozen=True)
@@ -127,6 +151,8 @@ class PhotoRecord:
     """Those that `decisions` leave open."""
     decided_suggestions: tuple[Suggestion, ...]
     """The others, which an undo may open again."""
+    disagreements: tuple[Disagreement, ...]
+    """Those that are worth showing, whether or not `decisions` have settled them."""
     is_fresh: bool
     """The suggestions come from the present classes, examples and model."""
     set_aside: SetAside | None
@@ -146,9 +172,10 @@ def inside(box_xyxy: Box, width: int, height: int) -> Box | None:
 def same_things(first: Sequence[ClassBox], second: Sequence[ClassBox]) -> np.ndarray:
     """(len(first), len(second)) bool: the pairs that have one class and nearly one place."""
     same_class = np.equal.outer([one.class_id for one in first], [one.class_id for one in second])
-    return same_class & (_overlaps(first, second) > _SAME_THING)
+    return same_class & (overlaps(first, second) > _SAME_THING)
 
 
-def _overlaps(first: Sequence[ClassBox], second: Sequence[ClassBox]) -> np.ndarray:
+def overlaps(first: Sequence[ClassBox], second: Sequence[ClassBox]) -> np.ndarray:
+    """(len(first), len(second)): the IoU of each pair."""
     first_xyxy, second_xyxy = (np.reshape([one.box for one in part], (-1, 4)) for part in (first, second))
     return iou(first_xyxy[:, None], second_xyxy)

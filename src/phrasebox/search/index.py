@@ -1,6 +1,7 @@
 """`open_index`, and the search in it: a first stage over all photos, then a check of those that it ranks first."""
 
 import heapq
+import io
 import math
 import os
 import threading
@@ -11,7 +12,9 @@ from numbers import Integral
 from pathlib import Path
 
 import numpy as np
+from PIL.Image import Image
 
+from phrasebox.datasets.photos import is_photo_name
 from phrasebox.detectors.interface import Detector
 from phrasebox.encoders import siglip
 from phrasebox.errors import PhraseboxError
@@ -25,15 +28,20 @@ from phrasebox.search.hits import Hit, Hits
 from phrasebox.search.listing import is_outdated
 from phrasebox.search.parsing import check_text, detail, read_search, text_to_embed
 from phrasebox.search.store import Store, checked_speed, open_store, photo_folder
-from phrasebox.search.targets import ClassTarget, Target, TextTarget
+from phrasebox.search.targets import ClassTarget, PhotoTarget, Target, TextTarget
 from phrasebox.search.weights import Weights
 from phrasebox.solving.claims import wanted_groups
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import DECIMALS
+from phrasebox.values.photo import Photo, PhotoSource, open_photo
 from phrasebox.values.probability import sigmoid
 from phrasebox.values.query import Query
+from phrasebox.values.scene import Scene, layers_of
 
+SearchQuery = PhotoSource | Scene | ObjectClass
+"""A string is always words, so that a user's text never opens a file."""
 DEFAULT_TOP = 20
+_QUERY_SIDE = 1024
 _CHECKED_PER_HIT = 5
 _ROUNDING = 1e-3  # A bound and a logit come from sums in different orders.
 
@@ -61,7 +69,7 @@ class Index:
 
     def search(
         self,
-        query: str | ObjectClass,
+        query: SearchQuery,
         *,
         top: int | None = DEFAULT_TOP,
         threshold: float | None = None,
@@ -70,7 +78,8 @@ class Index:
         """The photos that fit, best first. There are none where nothing fits.
 
         Args:
-            query: A text in any of many languages, a class with example boxes, or the name of a taught class.
+            query: A text in any of many languages, a class with example boxes, or the name of a taught class. Or a
+                photo, to find those like it: a scene, or what `encode` takes, with a path as a `pathlib.Path`.
             top: The most hits to give. None gives every match, and is exhaustive.
             threshold: The least score of a hit. 0 gives the nearest photos, whether they fit or not.
             exhaustive: Check every photo that could be a hit, and not only the few hundred most promising.
@@ -114,13 +123,21 @@ class Index:
             known = store.file(image)
             return photo_folder(store) / image if known and known.digest else None
 
-    def _target(self, asked: str | ObjectClass) -> tuple[Target, str | None]:
+    def first_name(self) -> str | None:
+        """Of any one of its photos."""
+        with open_store(self._folder) as store:
+            return store.first_name()
+
+    def _target(self, asked: SearchQuery) -> tuple[Target, str | None]:
         """With what the user should know of its hits."""
         if isinstance(asked, str):
             name = _plain(asked.strip())
             asked = next((category for category in self._model.classes if _plain(category.name) == name), asked)
         if isinstance(asked, ObjectClass):
             return ClassTarget(asked, self._model), None
+        if not isinstance(asked, str):
+            photo = layers_of(asked).pixels() if isinstance(asked, Scene) else open_photo(asked)
+            return PhotoTarget(self._images.embed_image(photo.thumbnail(_QUERY_SIDE)), self._model), None
         try:
             query = read_search(asked, self._model)
             note = None if wanted_groups(query) else "The text asks for no thing, so the hits have no boxes."
@@ -135,6 +152,10 @@ class Index:
     @cached_property
     def _sentences(self) -> siglip.SentenceTower:
         return siglip.SentenceTower(self._compute)
+
+    @cached_property
+    def _images(self) -> siglip.ImageTower:
+        return siglip.ImageTower(self._compute)
 
     def _blocks(self, store: Store) -> Iterator[Block]:
         built = self._open_shards(store) if has_faiss() else {}
@@ -161,8 +182,15 @@ def check_search(query: object, top: object, threshold: object) -> None:
     check_options(threshold)
     if top is not None and not (isinstance(top, Integral) and int(top) >= 1):
         raise PhraseboxError(f"top must be a whole number from 1, or None for every match, not {top!r}")
-    if not isinstance(query, ObjectClass):
+    if isinstance(query, str):
         check_text(query)
+        if is_photo_name(query):
+            raise PhraseboxError(
+                f"{query!r:.80} is a file's name, not words; to find photos like it, give the photo itself, "
+                "or in Python a pathlib.Path"
+            )
+    elif not isinstance(query, ObjectClass | Scene | Photo | os.PathLike | bytes | io.IOBase | Image | np.ndarray):
+        raise PhraseboxError(f"a query is a photo, a string or an ObjectClass, not {type(query).__name__}")
 
 
 def open_index(

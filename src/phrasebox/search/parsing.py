@@ -22,9 +22,7 @@ MAX_CHARACTERS = 1000
 _ENGLISH = lexicon.SURELY_ENGLISH | {"a", "an"}
 
 
-def check_text(text: object) -> None:
-    if not isinstance(text, str):
-        raise PhraseboxError(f"a query is a string or an ObjectClass, not {type(text).__name__}")
+def check_text(text: str) -> None:
     if not any(character.isalnum() or unicodedata.category(character) == "So" for character in text):
         raise PhraseboxError("the query is empty" if not text.strip() else "the query has no words")
     if len(text) > MAX_CHARACTERS:

@@ -92,6 +92,10 @@ class Store:
         with reading(f"{self.folder}: damaged"):
             return str(json.loads(row[0]))
 
+    def first_name(self) -> str | None:
+        """Of the photos that have an entry."""
+        return next((self.name(ids[0]) for ids in map(self.ids, self.shard_numbers()) if ids), None)
+
     def shard_numbers(self) -> range:
         """Of all that hold a photo, built or not."""
         (last,) = self.database.execute("SELECT COALESCE(MAX(id), -1) FROM photos").fetchone()
@@ -204,5 +208,5 @@ def photo_places(store: Store) -> list[Path]:
 def photo_folder(store: Store) -> Path:
     places = photo_places(store)
     with reading(store.folder):
-        first = next((store.name(ids[0]) for ids in map(store.ids, store.shard_numbers()) if ids), "")
+        first = store.first_name() or ""
         return next((place for place in places if os.path.exists(place / first)), places[0])  # noqa: PTH110

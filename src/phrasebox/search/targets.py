@@ -1,4 +1,4 @@
-"""What is searched for: a text or a class. Each has a first-stage score for every photo, and a true one for a few."""
+"""What is searched for: a text, a class or a photo. Each scores every photo roughly, and a few of them truly."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,7 @@ from phrasebox.scoring.few_shot.nearest import NearestExampleScorer, embeddings_
 from phrasebox.scoring.prompts import first_stage_vector
 from phrasebox.scoring.stored import StoredRegions
 from phrasebox.search.blocks import Block
-from phrasebox.search.weights import Weights
+from phrasebox.search.weights import SAME_SUBJECT, Weights
 from phrasebox.solving.claims import Claim, claims, clarity, unwanted, wanted_groups
 from phrasebox.solving.constraints import find
 from phrasebox.solving.match import relation_scores
@@ -79,7 +79,7 @@ class TextTarget:
         return FirstStage(priority, bound)
 
     def logit(self, entry: np.ndarray, cutoff: float) -> float:
-        logit = self._weights.bound(np.einsum("e,e", entry["image_embedding"].astype(np.float32), self._text_embedding))
+        logit = self._weights.bound(_image_cosine(entry, self._text_embedding))
         for claim in claims(self._query, self._model.scorer(scene_of_entry(entry, self._model))):
             if (logit := logit - self._weights.cost(*claim)) < cutoff:
                 break
@@ -124,6 +124,29 @@ class ClassTarget:
         scene = scene_of_entry(entry, self._model)
         estimates = solve(self._query, self._scorer(scene), [min(self.threshold, score)])
         return build_result(self._model.name, scene, self._query, estimates)
+
+
+class PhotoTarget:
+    """Photos that are like one as a whole, by the cosine of SigLIP 2's embeddings. Hits have no boxes."""
+
+    shortlist, threshold = _CHECKS, TextTarget.threshold
+
+    def __init__(self, embedding: np.ndarray, model: Model) -> None:
+        self._embedding, self._model = embedding, model
+
+    def first_stage(self, block: Block) -> FirstStage:
+        logits = SAME_SUBJECT.logits(block.image_cosines(self._embedding))
+        return FirstStage(logits, logits)
+
+    def logit(self, entry: np.ndarray, cutoff: float) -> float:
+        return float(SAME_SUBJECT.logits(_image_cosine(entry, self._embedding)))
+
+    def grounding(self, entry: np.ndarray, score: float, file: Path) -> Grounding:
+        return build_result(self._model.name, scene_of_entry(entry, self._model), Query(""), [])
+
+
+def _image_cosine(entry: np.ndarray, embedding: np.ndarray) -> np.ndarray:
+    return np.einsum("e,e", entry["image_embedding"].astype(np.float32), embedding)
 
 
 def _with_detector(scorer: Scorer, scene: Scene, file: Path, model: Model) -> tuple[Scorer, str | None]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from phrasebox.encoders.siglip import CAPTION_FITS
 from phrasebox.solving.claims import Claim
+from phrasebox.values.probability import Platt
 
 HALF_DETAIL = 4
 """The detail at which a text's weights are midway between those of a bare list of things and those of a caption."""
@@ -34,6 +35,8 @@ _ONLY_NEGATIONS = 1.0  # The logit before its claims of a text that only negates
 # of SigLIP 2 of -7.5. In the fitting data no absent thing came above -7.9, and no Czech caption that ranked first fell
 # under -5.3.
 _SIGLIP_ALONE = (0.8, 0.5)
+SAME_SUBJECT = Platt(16.5, -12.7)
+"""From the cosine of two photos to the probability that their largest things are of one class. From the same script."""
 
 
 @dataclass(frozen=True)

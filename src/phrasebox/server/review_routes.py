@@ -2,22 +2,23 @@
 
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Path, Query, Response
 from fastapi.responses import StreamingResponse
 
 from phrasebox.errors import SetupError
 from phrasebox.language.checks import MAX_CHARACTERS
-from phrasebox.review import exports, lessons
+from phrasebox.review import disagreements, exports, lessons
 from phrasebox.review.classes import as_object_class
 from phrasebox.review.jobs import Job
+from phrasebox.review.photos import Order
 from phrasebox.review.records import Conflict, PhotoRecord, Unknown, printable
 from phrasebox.review.session import Session
 from phrasebox.server import review_schemas as schemas
 from phrasebox.server.app import guarded_app, refuse
 from phrasebox.server.guard import Lane
-from phrasebox.server.schemas import image_reply, image_route, v1_router
+from phrasebox.server.schemas import Health, image_reply, image_route, v1_router
 from phrasebox.server.settings import ServerSettings
 
 _PROBLEMS = {
@@ -50,10 +51,10 @@ def _routes(session: Session, settings: ServerSettings, edits: Lane, images: Lan
     async def listed(
         class_id: Annotated[int | None, Query(ge=0, le=schemas.MAX_ID)] = None,
         reviewed: bool | None = None,
-        order: Literal["name", "useful"] = "name",
+        order: Order = "name",
     ) -> list[int]:
         """The photos' ids. A class counts where it has a box or a suggestion. Reviewed means for every class."""
-        return await edits.run(lambda: photos.ids(class_id, reviewed, by_usefulness=order == "useful"))
+        return await edits.run(lambda: photos.ids(class_id, reviewed, order))
 
     @router.get("/search")
     async def search(text: Annotated[str, Query(min_length=1, max_length=MAX_CHARACTERS)]) -> list[int]:
@@ -115,6 +116,11 @@ def _routes(session: Session, settings: ServerSettings, edits: Lane, images: Lan
         """Start to learn from the reviewed photos. /v1/project tells how the job goes."""
         return await edits.run(session.teach)
 
+    @router.post("/check", status_code=202)
+    async def check_labels() -> Job:
+        """Start to look for wrong and missing boxes on the labelled photos."""
+        return await edits.run(session.check_labels)
+
     @router.post("/exports", status_code=202)
     async def export(request: schemas.ExportRequest) -> Job:
         """Start to write a new folder in the project's `exports`."""
@@ -154,6 +160,8 @@ def _state_of(session: Session) -> schemas.ProjectState:
         classes=classes,
         lesson=lessons.last_lesson(project),
         job=job,
+        exports={number: printable(folder.name) for number, folder in exports.export_folders(project).items()},
+        is_checked=disagreements.is_checked(project),
         fault=session.ahead.fault,
         has_splits=project.photos.has_splits,
         can_search=session.search is not None,
@@ -169,7 +177,9 @@ def create_review_app(session: Session, settings: ServerSettings) -> FastAPI:
     def lane_of(path: str) -> Lane:
         return images if path.endswith("/image") else searches if path.endswith(("/suggestions", "/search")) else edits
 
-    app = guarded_app(session.suggester.model, settings, lane_of, "review/index.html")
+    app = guarded_app(
+        Health.of(session.suggester.model, has_index=session.search is not None), settings, lane_of, "review/index.html"
+    )
     for kind, status in ((Unknown, 404), (Conflict, 409), (SetupError, 507)):
         app.add_exception_handler(kind, partial(refuse, status=status))
     app.include_router(_routes(session, settings, edits, images, searches))

@@ -72,6 +72,10 @@ class ProjectState:
     classes: list[ClassState]
     lesson: LessonFigures | None
     job: Job | None
+    exports: dict[int, str]
+    """The folders' names, by number."""
+    is_checked: bool
+    """The labels have been checked, so the photos can be sorted by disagreement."""
     fault: str | None
     """What holds up the suggestions."""
     has_splits: bool

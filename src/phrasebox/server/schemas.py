@@ -10,14 +10,19 @@ from fastapi.security import HTTPBearer
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
 
+from phrasebox import __version__
 from phrasebox.language.checks import MAX_CHARACTERS, MAX_PHRASES
-from phrasebox.model import MAX_TOP_K
+from phrasebox.model import MAX_TOP_K, Model
 from phrasebox.server.settings import ServerSettings
 from phrasebox.values import grounding
 from phrasebox.values.boxes import Box
+from phrasebox.values.classes import THRESHOLD
 
 MAX_BOXES = 100
 EXAMPLE_CAPTION = "a spoon on a saucer"
+MASKS = "Adds a mask to each instance."
+BLANK: dict[str, Any] = {"examples": [""]}
+"""For a form's field. Without it, /docs makes up a value and sends that."""
 Span = Annotated[list[StrictInt], Field(min_length=2, max_length=2, description="code points, end excluded")]
 _GUARD_PROBLEMS = {
     400: "The request cannot be parsed, or its Host is not allowed.",
@@ -36,7 +41,7 @@ class GroundRequest(BaseModel, extra="forbid"):
     spans: list[Span] | None = Field(None, max_length=MAX_PHRASES, description="The phrases to ground.")
     threshold: float | None = Field(None, ge=0, le=1, description="The least presence that gets a box.")
     top_k: int | None = Field(None, ge=1, le=MAX_TOP_K, description="Adds ranked candidates to each phrase.")
-    masks: bool = Field(False, description="Adds a mask to each instance.")
+    masks: bool = Field(False, description=MASKS)
 
 
 class SegmentRequest(BaseModel, extra="forbid"):
@@ -89,7 +94,22 @@ class Health(BaseModel):
     status: str
     version: str
     model: str
-    threshold: float
+    threshold: float = Field(description="The default of the routes that ground.")
+    class_threshold: float = Field(description="The default of those that detect, for untaught classes.")
+    is_taught: bool = Field(description="The model detects classes of its own.")
+    has_index: bool
+
+    @classmethod
+    def of(cls, model: Model, has_index: bool = False) -> "Health":
+        return cls(
+            status="ok",
+            version=__version__,
+            model=model.name,
+            threshold=model.threshold,
+            class_threshold=THRESHOLD,
+            is_taught=bool(model.classes),
+            has_index=has_index,
+        )
 
 
 class Problem(BaseModel):

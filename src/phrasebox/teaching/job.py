@@ -1,7 +1,6 @@
 """`phrasebox.teach`, from its arguments to a model's folder."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,7 +16,16 @@ from phrasebox.runtime.folder import CARD_FILE, SETTINGS_FILE, locked_folder
 from phrasebox.scoring.few_shot.folder import TaughtFolder, holds_only_taught, is_taught, open_taught, write_taught
 from phrasebox.scoring.few_shot.head import TaughtClass, TaughtClasses
 from phrasebox.teaching.choosing import settle
-from phrasebox.teaching.labelled import Data, Labelled, LabelledPhoto, PathLike, joined, read_labelled
+from phrasebox.teaching.labelled import (
+    Data,
+    Labelled,
+    LabelledPhoto,
+    PathLike,
+    class_groups,
+    has_box,
+    joined,
+    read_labelled,
+)
 from phrasebox.teaching.learning import FeatureExtractor, learn
 from phrasebox.teaching.lesson import ClassReport, Lesson, card
 from phrasebox.teaching.memory import Recalled, recall, remember, warn_of_absent
@@ -109,7 +117,7 @@ def teach_labelled(
     _check_two_photos(anew, photos)
 
     known, heads, reports = dict(before.by_name), list(before.heads), dict[str, ClassReport]()
-    for classes, theirs in _groups(anew, photos):
+    for classes, theirs in class_groups(anew, photos):
         learned = learn(extractor, classes, theirs)
         for one, report in settle(classes, learned.trials, theirs, len(heads)):
             known[one.category.name.lower()], reports[one.category.name.lower()] = one, report
@@ -137,7 +145,7 @@ def carry_over(folder: TaughtFolder, out: Path) -> None:
 
 
 def _check(labelled: Labelled, needs_every_class: bool = False) -> None:
-    unboxed = [category.name for category in labelled.classes if not _has_box(category, labelled.photos)]
+    unboxed = [category.name for category in labelled.classes if not has_box(category, labelled.photos)]
     if unboxed and needs_every_class:
         raise PhraseboxError(f"the class {unboxed[0]!r} has no box to learn from")
     if len(unboxed) == len(labelled.classes):
@@ -145,16 +153,12 @@ def _check(labelled: Labelled, needs_every_class: bool = False) -> None:
 
 
 def _check_two_photos(classes: Sequence[ObjectClass], photos: Sequence[LabelledPhoto]) -> None:
-    for categories, theirs in _groups(classes, photos):
+    for categories, theirs in class_groups(classes, photos):
         if len(theirs) < 2:
             raise PhraseboxError(
                 f"{categories[0].name!r} is labelled on one photo only, and teaching needs two different ones; "
-                "until there are more, give its boxes to `detect` as examples"
+                "until there are more, use its boxes as examples"
             )
-
-
-def _has_box(category: ObjectClass, photos: Sequence[LabelledPhoto]) -> bool:
-    return any(photo.count(category.name.lower()) for photo in photos)
 
 
 def _with_earlier(given: Labelled, before: TaughtClasses, photos: Sequence[LabelledPhoto]) -> Labelled:
@@ -167,17 +171,6 @@ def _with_earlier(given: Labelled, before: TaughtClasses, photos: Sequence[Label
         for name, known in before.by_name.items()
     ]
     return joined([Labelled(classes, photos), given])
-
-
-def _groups(
-    classes: Sequence[ObjectClass], photos: Sequence[LabelledPhoto]
-) -> list[tuple[list[ObjectClass], tuple[LabelledPhoto, ...]]]:
-    """Classes with the photos in which they were looked for. In any other, a thing may be there without a box."""
-    groups = defaultdict(list)
-    for category in classes:
-        if _has_box(category, photos):
-            groups[tuple(photo for photo in photos if category.name.lower() in photo.names)].append(category)
-    return [(categories, theirs) for theirs, categories in groups.items()]
 
 
 def _warn_of_unlearned(names: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """Photos with the boxes of their things, from data sets or from a caller's own lists."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -102,6 +103,21 @@ def joined(parts: Sequence[Labelled]) -> Labelled:
     for photo in (photo for part in parts for photo in part.photos):
         photos[photo.digest] = _corrected(photos[photo.digest], photo) if photo.digest in photos else photo
     return Labelled(list(classes.values()), list(photos.values()))
+
+
+def has_box(category: ObjectClass, photos: Sequence[LabelledPhoto]) -> bool:
+    return any(photo.count(category.name.lower()) for photo in photos)
+
+
+def class_groups(
+    classes: Sequence[ObjectClass], photos: Sequence[LabelledPhoto]
+) -> list[tuple[list[ObjectClass], tuple[LabelledPhoto, ...]]]:
+    """Classes with the photos in which they were looked for. In any other, a thing may be there without a box."""
+    groups = defaultdict(list)
+    for category in classes:
+        if has_box(category, photos):
+            groups[tuple(photo for photo in photos if category.name.lower() in photo.names)].append(category)
+    return [(categories, theirs) for theirs, categories in groups.items()]
 
 
 def _corrected(earlier: LabelledPhoto, later: LabelledPhoto) -> LabelledPhoto:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from phrasebox.evaluation.average_precision import Matches, match_class
 from phrasebox.model import Model
 from phrasebox.progress import Skipped, log, progress
 from phrasebox.runtime.parallel import ahead
-from phrasebox.scoring.few_shot.blend import NAME_ALONE, Blend, blended_instances
+from phrasebox.scoring.few_shot.blend import NAME_ALONE, Blend, Candidates, blended_instances
 from phrasebox.scoring.few_shot.features import Space, ViewLayers, inner
 from phrasebox.scoring.few_shot.fitting import Fit
-from phrasebox.scoring.few_shot.head import Head
+from phrasebox.scoring.few_shot.head import Head, Named
 from phrasebox.scoring.few_shot.samples import Samples, Things, sample_view, space_of
 from phrasebox.scoring.names import find_by_name
 from phrasebox.scoring.views import SceneViews
@@ -72,8 +72,10 @@ class FeatureExtractor:
     def read(self, classes: Sequence[ObjectClass]) -> Query:
         return self._model.read_classes(classes, are_few_shot=True)
 
-    def find_by_name(self, photo: LabelledPhoto, query: Query) -> list[Instances | None]:
-        return find_by_name(query.entities, self._model.names.scorer(self._scene(photo), self._tile))
+    def candidates(self, photo: LabelledPhoto, query: Query, head: Head) -> tuple[Named, list[Candidates]]:
+        """What each class's name finds, and the head's candidates in each view."""
+        named = find_by_name(query.entities, self._model.names.scorer(self._scene(photo), self._tile))
+        return named, [head.candidates(layers, named, inner) for layers in self.views(photo)]
 
     def _views(self, photo: LabelledPhoto) -> SceneViews:
         return self._model.names.views(self._scene(photo), self._tile)
@@ -93,6 +95,8 @@ class Learned:
     head: Head
     trials: list[dict[Blend, Matches]]
     """For each class: what each blend found in cross-validation. NAME_ALONE is there if its name can be read."""
+    held_out: dict[LabelledPhoto, Head]
+    """For each photo, a head that was fitted without it."""
 
 
 def learn(extractor: FeatureExtractor, classes: Sequence[ObjectClass], photos: Sequence[LabelledPhoto]) -> Learned:
@@ -109,8 +113,8 @@ def learn(extractor: FeatureExtractor, classes: Sequence[ObjectClass], photos: S
         folds[fold_of[photo]] += _samples(extractor, photo, names, space, quota)
     fit = Fit(space, folds)
     heads = [fit.head(without_fold=fold) for fold in range(len(folds))]
-    checked = {photo: heads[fold_of[photo]] for photo in photos[:MOST_CHECKED]}
-    return Learned(fit.head(), _trials(extractor, classes, checked))
+    held_out = {photo: heads[fold_of[photo]] for photo in photos}
+    return Learned(fit.head(), _trials(extractor, classes, dict(islice(held_out.items(), MOST_CHECKED))), held_out)
 
 
 def _samples(
@@ -151,8 +155,7 @@ def _trials(
     query = extractor.read(classes)
     found: list[dict[Blend, list[Instances]]] = [{} for _ in classes]
     for photo, head in progress(heads.items(), "Cross-validating", unit="photo"):
-        named = extractor.find_by_name(photo, query)
-        by_view = [head.candidates(layers, named, inner) for layers in extractor.views(photo)]
+        named, by_view = extractor.candidates(photo, query, head)
         for column, (by_blend, by_name) in enumerate(zip(found, named, strict=True)):
             for blend in BLENDS:
                 if by_name or not blend.name_share:

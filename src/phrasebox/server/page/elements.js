@@ -26,6 +26,16 @@ export function coloured(index, element) {
   return element;
 }
 
+// Lays an element over a box of a photo, in shares of it, so that it needs no redrawing when that is scaled.
+export function placed(element, box, { width, height }) {
+  const [left, top, right, bottom] = box.map((side, axis) => (100 * side) / (axis % 2 ? height : width));
+  Object.assign(element.style, { left: `${left}%`, top: `${top}%`, width: `${right - left}%`, height: `${bottom - top}%` });
+  return element;
+}
+
+// A small photo, without its pixels or boxes yet.
+export const thumbnail = () => html("span", { class: "well" }, html("span", { class: "frame" }, html("img", { alt: "" }), html("span", { class: "boxes" })));
+
 // Ties an element to a phrase: it takes the phrase's colour, and lights up with it.
 export function ofPhrase(index, element) {
   element.dataset.phrase = index;

@@ -1,17 +1,26 @@
-// Calls to the server, for both pages. Addresses are relative, so they also work under a proxy's path prefix.
+// Calls to the server, for every page. Addresses are relative, so they also work under a proxy's path prefix.
 
 import { askForToken, currentToken } from "./token.js";
 
 const RETRIES = 3;
+const listeners = [];
+let wasOffline = false;
 
 // `status` is 0 where no reply came.
 export class Refusal extends Error {
-  constructor(status, detail) {
+  constructor(status, detail, isOffline = false) {
     super(detail);
-    this.status = status;
+    Object.assign(this, { status, isOffline });
+  }
+
+  // The same request may well work later.
+  get isPassing() {
+    return !this.status || this.status >= 500;
   }
 }
 
+// `listener` hears when the server answers again.
+export const onReconnect = (listener) => listeners.push(listener);
 export const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
 
 // Gives the reply's JSON, or else its content as a blob. It waits for a token where the server wants one, and tries
@@ -20,6 +29,10 @@ export async function call(path, { method = "GET", body, seconds = 120 } = {}) {
   for (let retries = 0; ; ) {
     const token = currentToken();
     const [reply, content] = await exchange(path, method, body, token, seconds);
+    if (reply.ok && wasOffline) {
+      wasOffline = false;
+      for (const listener of listeners) listener();
+    }
     if (reply.ok) return content;
     if (reply.status === 401) await askForToken(token);
     else if (reply.status === 503 && retries++ < RETRIES) await pause(1000 * (Number(reply.headers.get("Retry-After")) || 1));
@@ -39,7 +52,8 @@ async function exchange(path, method, body, token, seconds) {
     return [reply, await (hasJson ? reply.json() : reply.blob())];
   } catch {
     if (reply && !reply.ok) return [reply, null];
-    throw new Refusal(0, patience.signal.aborted ? `the server did not answer in ${seconds} seconds` : "the server cannot be reached");
+    if (patience.signal.aborted) throw new Refusal(0, `the server did not answer in ${seconds} seconds`);
+    throw new Refusal(0, "the server cannot be reached", (wasOffline = true));
   } finally {
     clearTimeout(timer);
   }

@@ -2,31 +2,48 @@
 
 import { area, centre, clamp, holds, padded, shared } from "./boxes.js";
 import { ofPhrase, rectangle, svg } from "./elements.js";
-import { fails } from "./threshold.js";
-import { shortened } from "./words.js";
+import { letterAt, percent, shortened } from "./words.js";
 
-const TAG_HEIGHT = 22;
+const [TAG_HEIGHT, CHARACTER_WIDTH] = [22, 7];
 const MAX_TAG_CHARACTERS = 28;
 const HIDDEN_SHARE = 0.15; // A tag that covers more of a thing than this is in its way.
+const MAX_TAGGED_SHARE = 0.08; // Of the photo.
+const HOLDS_FROM = 0.5;
+
+export const fails = ({ score }) => typeof score === "number" && score < HOLDS_FROM;
+export const isClass = (phrase) => "class_id" in phrase;
+
+// Each has a box and the words for its tag. A box around all of a class would mean nothing.
+export function thingsIn({ phrases }) {
+  return phrases.flatMap((phrase, index) => {
+    if (isClass(phrase)) return phrase.instances.map(({ box, score }) => ({ box, index, parts: [], text: `${phrases.length > 1 ? `${phrase.text} ` : ""}${percent(score)}` }));
+    const parts = phrase.instances.length > 1 ? phrase.instances.map(({ box }) => box) : [];
+    return phrase.box ? [{ box: phrase.box, index, parts, text: phrase.text, letter: letterAt(index) }] : [];
+  });
+}
 
 export function drawMarks(canvas, result) {
   canvas.replaceChildren();
   if (!result) return;
   const { width, height } = canvas.getBoundingClientRect();
   const onScreen = (box) => box.map((side, axis) => side * (axis % 2 ? height / result.height : width / result.width));
-  const found = result.phrases.map((phrase, index) => ({ ...phrase, index })).filter((phrase) => phrase.box);
+  const found = thingsIn(result);
+
+  // Where words would bury the photo, a phrase gets its letter in the list, and a class only its colour.
+  const texts = [...found.map(({ text }) => text), ...result.relations.filter(({ score }) => score !== null).map(({ predicate }) => predicate)];
+  const characters = texts.reduce((sum, text) => sum + Math.min(text.length, MAX_TAG_CHARACTERS) + 2, 0);
+  const isCrowded = characters * CHARACTER_WIDTH * TAG_HEIGHT > MAX_TAGGED_SHARE * width * height;
+  canvas.classList.toggle("crowded", isCrowded);
 
   // Large boxes lie under small ones, so that each can be pointed at.
-  for (const { box, instances, index } of [...found].sort((a, b) => area(b.box) - area(a.box))) {
+  for (const { box, parts, index } of [...found].sort((a, b) => area(b.box) - area(a.box))) {
     canvas.append(ofPhrase(index, rectangle(onScreen(box), { class: "box", rx: 2 })));
-    for (const instance of instances.length > 1 ? instances : []) {
-      canvas.append(ofPhrase(index, rectangle(onScreen(instance.box), { class: "instance" })));
-    }
+    canvas.append(...parts.map((part) => ofPhrase(index, rectangle(onScreen(part), { class: "instance" }))));
   }
 
   const arrows = canvas.appendChild(svg("g", {}));
   const taken = [];
-  const things = found.flatMap(({ box, instances }) => [box, ...instances.map((one) => one.box)]).map(onScreen);
+  const things = found.flatMap(({ box, parts }) => [box, ...parts]).map(onScreen);
   const hiding = (place) => things.reduce((sum, thing) => sum + Math.max(0, shared(place, thing) / (area(thing) || 1) - HIDDEN_SHARE), 0);
 
   // Puts a tag at the first of the places where it covers least of the others and of small things, and returns its box.
@@ -47,13 +64,13 @@ export function drawMarks(canvas, result) {
   }
 
   const tags = new Map();
-  for (const { box, text, index } of found) {
+  for (const { box, text, letter, index } of found.filter(({ letter }) => letter || !isCrowded)) {
     const [left, top, right, bottom] = onScreen(box);
     const places = (dx, dy) => [
       ...[top - dy, top + dy, bottom - dy, bottom + dy].flatMap((y) => [[left + dx, y], [right - dx, y]]),
       ...[top + dy, top - dy, bottom + dy].flatMap((y) => [[right + dx, y], [left - dx, y]]),
     ];
-    tags.set(index, addTag(ofPhrase(index, svg("g", { class: "tag" })), `${index + 1} ${text}`, places, 40));
+    tags.set(index, addTag(ofPhrase(index, svg("g", { class: "tag" })), isCrowded ? letter : text, places, 40));
   }
   for (const relation of result.relations) {
     const { subject, predicate, object } = relation;
@@ -62,7 +79,7 @@ export function drawMarks(canvas, result) {
     if (points.length < 2) continue;
     arrows.append(svg("path", { class: `arrow${state}`, d: `M${points.join("L")}M${head(points).join("L")}` }));
     const along = () => [0.5, 0.35, 0.65, 0.2, 0.8].map((share) => points[Math.floor(share * points.length)]);
-    addTag(svg("g", { class: `predicate${state}` }), words, along, 0);
+    if (!isCrowded) addTag(svg("g", { class: `predicate${state}` }), words, along, 0);
   }
 }
 

@@ -3,8 +3,12 @@
 import { byId, html } from "./elements.js";
 
 // The command may print an address with the token after its "#", a part that browsers do not send.
-let token = /^#token=([\w-]+)$/.exec(location.hash)?.[1] ?? "";
-if (token) history.replaceState(null, "", location.pathname);
+const fields = new URLSearchParams(location.hash.slice(1));
+let token = fields.get("token") ?? "";
+fields.delete("token");
+if (token) history.replaceState(null, "", `${location.pathname}${fields.size ? `#${fields}` : ""}`);
+let typedInto = null;
+document.addEventListener("input", ({ target }) => (typedInto = target));
 let asking = null;
 
 export const currentToken = () => token;
@@ -20,7 +24,8 @@ function showForm(complaint) {
   const row = html("div", { class: "row" }, html("label", { for: "token" }, "Token"), field, html("button", {}, "Use it"));
   const form = html("form", { id: "sign-in", class: "notice" }, html("p", {}, "This server needs the token that it was started with."), row, message);
   byId("notices").append(form);
-  field.focus();
+  const owner = document.activeElement;
+  if (owner !== typedInto) field.focus(); // The rest of a caption must not go into the token.
   return new Promise((resolve) => {
     form.onsubmit = (event) => {
       event.preventDefault();
@@ -32,6 +37,7 @@ function showForm(complaint) {
       }
       [token, asking] = [given, null];
       form.remove();
+      if (owner !== document.body) owner.focus();
       resolve();
     };
   });

@@ -6,16 +6,17 @@ import { askForClass } from "./class-dialog.js";
 import { chooseClass, chosenClass } from "./class-list.js";
 import { accepting, changing, drawing, iou, isDone, isSameMark, isSuggestion, removing, reviewed, setAsideBoxes, withExample } from "./decisions.js";
 import { draftOf, startAgain } from "./drafts.js";
-import { editor, select } from "./editor.js";
+import { announce, editor, select } from "./editor.js";
 import { listed } from "./listing.js";
+import { awaitOutcome } from "./outcome.js";
 import { viewport } from "./stage.js";
 
 const NEW_BOX_PIXELS = 100;
 const TWIN_IOU = 0.9;
 
 // `make` gives the new decisions from the present ones.
-function edit(make, selected = editor.selected) {
-  editor.draft?.edit(make(editor.draft.decisions));
+function edit(make, selected = editor.selected, goesOn = false) {
+  editor.draft?.edit(make(editor.draft.decisions), goesOn);
   select(selected);
 }
 
@@ -44,6 +45,7 @@ export async function draw(box) {
   const class_id = isFirst ? await askForClass() : chosenClass();
   if (class_id === null || draft !== editor.draft) return select(null);
   edit((decisions) => drawing(decisions, { class_id, box }, isFirst), { class_id, box });
+  if (isFirst) awaitOutcome(class_id);
 }
 
 export function drawInMiddle() {
@@ -55,11 +57,12 @@ export function drawInMiddle() {
   else draw(box);
 }
 
-export function change(mark, changes) {
+// With `goesOn`, it is undone together with the edit before.
+export function change(mark, changes, goesOn = false) {
   const changed = { ...mark, ...changes };
   if (isSameMark(mark, changed)) return select(mark);
   const present = editor.draft.marks.find((other) => isSameMark(other, mark)) ?? mark;
-  edit((decisions) => changing(decisions, present, changed), changed);
+  edit((decisions) => changing(decisions, present, changed), changed, goesOn);
 }
 
 export function useClass(class_id) {
@@ -68,9 +71,17 @@ export function useClass(class_id) {
   if (selected) change(selected, { class_id });
 }
 
+// The class that the model would give the selected label, if that is another.
+export function preferredClass() {
+  const { draft, selected } = editor;
+  const dispute = selected && draft.disputed.find((one) => isSameMark(one, selected));
+  return dispute && dispute.model_class_id !== dispute.class_id ? dispute.model_class_id : null;
+}
+
 export function accept() {
   const { selected } = editor;
   if (selected && isSuggestion(selected)) edit((decisions) => accepting(decisions, [selected]));
+  else if (preferredClass() !== null) change(selected, { class_id: preferredClass() });
 }
 
 export function remove() {
@@ -78,20 +89,43 @@ export function remove() {
   if (selected) edit((decisions) => removing(decisions, [selected]), null);
 }
 
+export function findMore() {
+  const { selected } = editor;
+  if (!selected) return;
+  if (selected.is_example) select(null);
+  else edit((decisions) => withExample(decisions, selected, true), null);
+  awaitOutcome(selected.class_id);
+}
+
 export function toggleExample() {
   const { selected } = editor;
-  if (selected) edit((decisions) => withExample(decisions, selected, !selected.is_example), null);
+  if (selected) edit((decisions) => withExample(decisions, selected, !selected.is_example));
 }
 
 export function dismissAll() {
-  if (editor.draft?.suggestions.length) edit((decisions) => removing(decisions, editor.draft.suggestions));
+  const doubts = editor.draft ? [...editor.draft.suggestions, ...editor.draft.disputed] : [];
+  if (doubts.length) edit((decisions) => removing(decisions, doubts));
+}
+
+export function toggleDrawing() {
+  editor.isDrawing = !editor.isDrawing;
+  announce();
+}
+
+// A box that was selected stays so where it is moved back, so that the keys go on acting on it.
+function step(way) {
+  const { draft, selected } = editor;
+  if (!draft) return;
+  const before = draft.decisions.boxes;
+  draft[way]();
+  if (selected && !editor.selected) select(draft.decisions.boxes.find((mark) => !before.some((other) => isSameMark(mark, other))) ?? null);
 }
 
 export const reopen = () => edit((decisions) => reviewed(decisions, false));
 export const goOnWithNewPhoto = () => startAgain(editor.id).catch(report);
 export const useSetAside = () => edit((decisions) => ({ ...decisions, boxes: setAsideBoxes(editor.draft.record) }));
-export const undo = () => editor.draft?.undo();
-export const redo = () => editor.draft?.redo();
+export const undo = () => step("undo");
+export const redo = () => step("redo");
 
 // A photo whose suggestions have not come would be marked as holding nothing.
 export function canFinish() {
@@ -100,9 +134,9 @@ export function canFinish() {
   return isDone(draft.decisions) || draft.marks.length > 0 || (draft.record.is_fresh && !isSuggesting);
 }
 
-const isToDo = ({ record, decisions }) => record.is_replaced || !(record.fault || isDone(decisions));
+const isToDo = ({ record, decisions, suggestions, disputed }) => record.is_replaced || (!record.fault && (!isDone(decisions) || suggestions.length + disputed.length > 0));
 
-// Keeps all that is in view, and goes on to the next photo that is not known to be reviewed.
+// Keeps all that is in view, and goes on to the next photo that is not known to be done with.
 export function finish() {
   if (!canFinish()) return;
   const { decisions, suggestions } = editor.draft;

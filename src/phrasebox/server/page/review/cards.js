@@ -1,6 +1,6 @@
 // Small photos with their boxes, in the grid and in the strip under the open photo.
 
-import { html } from "../elements.js";
+import { html, thumbnail } from "../elements.js";
 import { report } from "../notice.js";
 import { isDone } from "./decisions.js";
 import { draftOf, loadDrafts, onDraft } from "./drafts.js";
@@ -29,23 +29,30 @@ export function refreshCards() {
   timer = setTimeout(() => {
     const cards = shownCards();
     loadDrafts(cards.map((card) => Number(card.dataset.photo))).catch((refusal) => refusal.status && report(refusal));
-    cards.reverse().forEach(loadImage);
+    for (const card of cards) loadImage(card);
   }, SCROLL_PAUSE_MS);
 }
 
 function newCard(id) {
-  const frame = html("div", { class: "frame" }, html("img", { alt: "" }), html("div", { class: "marks" }));
-  const card = html("a", { class: "card", href: `#${id}`, "data-photo": id }, html("div", { class: "well" }, frame), html("span", { class: "name" }));
+  const card = html("a", { class: "card", href: `#${id}`, "data-photo": id }, thumbnail(), html("span", { class: "name" }));
   if (draftOf(id)) fill(card, draftOf(id));
   return card;
 }
 
-async function loadImage(card) {
+// One side of a conflict.
+export function versionCard(record, boxes, name) {
+  const card = html("div", { class: "card" }, thumbnail(), html("span", { class: "name" }, name));
+  drawBoxes(card, record, boxes);
+  queueMicrotask(() => loadImage(card, record.id)); // Once it is in the page.
+  return card;
+}
+
+async function loadImage(card, id = Number(card.dataset.photo)) {
   const image = card.querySelector("img");
   if (image.src || card.matches(".loading, .faulty")) return;
   card.classList.add("loading");
   try {
-    const url = await thumbnails.urlOf(Number(card.dataset.photo), () => card.isConnected);
+    const url = await thumbnails.urlOf(id, () => card.isConnected);
     if (url) image.src = url;
   } catch (refusal) {
     card.classList.toggle("faulty", refusal.status === 422); // Any other is tried again with the next refresh.
@@ -53,7 +60,7 @@ async function loadImage(card) {
   card.classList.remove("loading");
 }
 
-function fill(card, { record, decisions, marks }) {
+function fill(card, { record, decisions, marks, disputed }) {
   const isReviewed = isDone(decisions) && !record.is_replaced;
   const state = `${record.file_stamp} ${record.is_replaced}`;
   if (state !== (card.dataset.state ?? state)) {
@@ -68,9 +75,12 @@ function fill(card, { record, decisions, marks }) {
   card.title = record.fault ?? record.name;
   card.ariaLabel = `${record.name}${isReviewed ? ", reviewed" : record.is_replaced ? ", replaced" : ""}`;
   card.querySelector(".name").textContent = record.name;
-  if (!record.width) return;
+  if (record.width) drawBoxes(card, record, marks, disputed);
+}
+
+function drawBoxes(card, record, marks, disputed) {
   card.style.setProperty("--aspect", record.width / record.height);
-  card.querySelector(".marks").replaceChildren(...marks.slice(0, MAX_MARKS).map((mark) => markElement(mark, record)));
+  card.querySelector(".boxes").replaceChildren(...marks.slice(0, MAX_MARKS).map((mark) => markElement(mark, record, disputed)));
 }
 
 onDraft((draft) => {

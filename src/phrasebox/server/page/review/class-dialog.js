@@ -10,7 +10,7 @@ const dialog = byId("class-dialog");
 
 function fill(title, note, { id, name = "", description = "", threshold = null }) {
   const fields = dialog.querySelector("form").elements;
-  [fields.label.value, fields.description.value, fields.threshold.value] = [name, description, threshold ?? ""];
+  [fields.label.value, fields.description.value, fields.threshold.value] = [name, description, threshold === null ? "" : Number((100 * threshold).toPrecision(12))];
   [byId("class-title").textContent, byId("class-note").textContent] = [title, note];
   byId("remove-class").hidden = id === undefined;
 }
@@ -18,7 +18,7 @@ function fill(title, note, { id, name = "", description = "", threshold = null }
 const bodyOf = ({ label, description, threshold }) => ({
   name: label.value,
   description: description.value,
-  threshold: threshold.value === "" ? null : threshold.valueAsNumber,
+  threshold: threshold.value === "" ? null : Number((threshold.valueAsNumber / 100).toPrecision(12)),
 });
 
 export async function addClass(body) {

@@ -2,8 +2,9 @@
 
 import { byId, coloured, html } from "../elements.js";
 import { report } from "../notice.js";
-import { counted, percent } from "../words.js";
+import { counted, namesIn, percent } from "../words.js";
 import { addClass, editClass } from "./class-dialog.js";
+import { focusPhoto } from "./focus.js";
 import { classIndex, onProject, project } from "./project.js";
 
 const list = byId("classes");
@@ -34,13 +35,9 @@ function meter(name, share) {
 }
 
 function row(kind, index) {
-  const choose = (event) => {
-    chooseClass(kind.id);
-    if (event.detail) byId("stage").focus();
-  };
   const choice = html(
     "button",
-    { class: "choice", "data-id": kind.id, title: kind.name, onclick: choose },
+    { class: "choice", "data-id": kind.id, title: kind.name, onclick: () => chooseClass(kind.id) },
     html("span", { class: "number", "aria-hidden": "true" }, index < 9 ? `${index + 1}` : ""),
     html("span", { class: "name" }, kind.name),
     html("span", { class: "quiet" }, kind.boxes.toLocaleString("en")),
@@ -73,13 +70,14 @@ list.onkeydown = (event) => {
 byId("add-class").onsubmit = async (event) => {
   event.preventDefault();
   const field = byId("new-class");
-  const name = field.value;
-  field.value = ""; // At once, since the next name may be typed before the reply comes.
+  const names = namesIn(field.value);
+  field.value = ""; // At once, since keys may be pressed before the reply comes.
+  focusPhoto();
   try {
-    chooseClass(await addClass({ name }));
+    for (; names.length; names.shift()) chooseClass(await addClass({ name: names[0] }));
     report();
   } catch (refusal) {
-    field.value ||= name;
+    field.value ||= names.join(", ");
     report(refusal);
   }
 };

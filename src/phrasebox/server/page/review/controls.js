@@ -10,7 +10,7 @@ import { isDone, isSameMark, isSuggestion, setAsideBoxes, uncheckedClasses } fro
 import { draftOf } from "./drafts.js";
 import { editor, onEditor } from "./editor.js";
 import { listed, onListed } from "./listing.js";
-import { project } from "./project.js";
+import { className, project } from "./project.js";
 import { drawMarks, viewport } from "./stage.js";
 
 const STRIP_CARD_WIDTH = 104;
@@ -28,12 +28,16 @@ function showMarks() {
   const { draft, selected } = editor;
   if (!draft) return byId("boxes").replaceChildren();
   const others = draft.marks.filter((mark) => !inHand?.original || !isSameMark(mark, inHand.original));
-  drawMarks(draft.record, others, inHand?.mark ?? selected);
+  drawMarks(draft, others, inHand?.mark ?? selected);
 }
 
 function hint() {
-  const { decisions, suggestions } = editor.draft;
+  const { decisions, suggestions, disputed } = editor.draft;
   const boxes = counted(decisions.boxes.length, "box", "boxes");
+  const missing = suggestions.filter((mark) => "model_class_id" in mark);
+  const doubts = [disputed.length && `${disputed.length} may be wrong`, missing.length && `${missing.length} may be missing`].filter(Boolean);
+  if (actions.preferredClass() !== null) return `Accept makes it ${className(actions.preferredClass())}`;
+  if (doubts.length) return `${boxes}; ${doubts.join(", ")}`;
   if (isDone(decisions)) return `Reviewed, with ${boxes}`;
   if (decisions.is_reviewed) return `Not yet reviewed for ${uncheckedClasses(decisions).map(({ name }) => name).join(", ")}`;
   if (suggestions.length) return `${decisions.boxes.length ? `${boxes}, ` : ""}${counted(suggestions.length, "suggestion")}`;
@@ -59,12 +63,18 @@ function showBars() {
     undo: draft?.canUndo,
     redo: draft?.canRedo,
     done: actions.canFinish(),
+    accept: selected && (isSuggestion(selected) || actions.preferredClass() !== null),
+    "dismiss-all": suggested || draft?.disputed.length,
+    reopen: isReviewed,
   };
-  const visible = { "box-actions": selected, "photo-actions": !selected, "dismiss-all": suggested, reopen: isReviewed, accept: selected && isSuggestion(selected), replaced: isReplaced, "use-set-aside": hasOldBoxes };
+  // A button that cannot be used keeps its place, so that no other slips under the pointer.
+  const visible = { "box-actions": selected, "photo-actions": !selected, replaced: isReplaced, "use-set-aside": hasOldBoxes, reopen: !hasOldBoxes };
+  byId("draw").ariaPressed = editor.isDrawing;
+  byId("stage").classList.toggle("drawing", editor.isDrawing);
   for (const [name, isEnabled] of Object.entries(enabled)) byId(name).disabled = !isEnabled;
   for (const [name, isVisible] of Object.entries(visible)) byId(name).hidden = !isVisible;
   if (!selected) return;
-  byId("find-more").ariaPressed = Boolean(selected.is_example);
+  byId("example").ariaPressed = Boolean(selected.is_example);
   showClassChoices(selected.class_id);
 }
 
@@ -100,7 +110,9 @@ const buttons = {
   "zoom-out": () => actions.zoom(1 / 1.5),
   accept: actions.accept,
   delete: actions.remove,
-  "find-more": actions.toggleExample,
+  "find-more": actions.findMore,
+  example: actions.toggleExample,
+  draw: actions.toggleDrawing,
   "dismiss-all": actions.dismissAll,
   reopen: actions.reopen,
   "start-again": actions.goOnWithNewPhoto,
@@ -108,12 +120,7 @@ const buttons = {
   done: actions.finish,
   help: () => byId("help-dialog").showModal(),
 };
-for (const [name, action] of Object.entries(buttons)) {
-  byId(name).onclick = (event) => {
-    if (event.detail) byId("stage").focus(); // After a click, Enter is to finish the photo and not to click again.
-    action();
-  };
-}
+for (const [name, action] of Object.entries(buttons)) byId(name).onclick = () => action();
 // The keys that go through the list stay with it, until Escape.
 boxClass.onkeydown = ({ key }) => (key === "Escape" ? byId("stage").focus() : (isChosenByKey = true));
 boxClass.onkeyup = boxClass.onblur = boxClass.onpointerdown = () => (isChosenByKey = false);

@@ -17,14 +17,21 @@ const kept = ({ class_id, box }, origin, is_example = false) => ({ class_id, box
 export const uncheckedClasses = ({ is_reviewed, newest_class }) => (is_reviewed ? project.classes.filter(({ number }) => number > newest_class) : []);
 export const isDone = (decisions) => decisions.is_reviewed && !uncheckedClasses(decisions).length;
 
+const isDecided = ({ boxes, dismissed }, mark, alsoTaken = []) =>
+  [...boxes, ...dismissed, ...alsoTaken].some((other) => other.class_id === mark.class_id && iou(other.box, mark.box) > SAME_THING) ||
+  boxes.some((other) => iou(other.box, mark.box) > SAME_THING_OF_OTHER_CLASS);
+
 export function stillOpen(decisions, suggestions) {
-  const { boxes, dismissed, is_reviewed } = decisions;
-  const [decided, unchecked] = [[...boxes, ...dismissed], uncheckedClasses(decisions).map(({ id }) => id)];
-  const isDecided = (mark) =>
-    decided.some((other) => other.class_id === mark.class_id && iou(other.box, mark.box) > SAME_THING) ||
-    boxes.some((other) => iou(other.box, mark.box) > SAME_THING_OF_OTHER_CLASS);
-  return suggestions.filter((mark) => (!is_reviewed || unchecked.includes(mark.class_id)) && !isDecided(mark));
+  const unchecked = uncheckedClasses(decisions).map(({ id }) => id);
+  return suggestions.filter((mark) => (!decisions.is_reviewed || unchecked.includes(mark.class_id)) && !isDecided(decisions, mark));
 }
+
+// What a check of the labels found: boxes that may be missing, which are suggested even on a reviewed photo, and
+// labels that may be wrong.
+export const missingBoxes = (decisions, disagreements, suggested) =>
+  disagreements.filter((one) => one.model_class_id === null && !isDecided(decisions, one, suggested));
+export const disputedLabels = ({ boxes, dismissed }, disagreements) =>
+  disagreements.filter((one) => one.model_class_id !== null && boxes.some((mark) => isSameMark(mark, one)) && !dismissed.some((mark) => isSameMark(mark, one)));
 
 // A duplicate of an existing box is not added, since it would be invisible.
 function adding(decisions, boxes) {

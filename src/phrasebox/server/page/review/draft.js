@@ -1,6 +1,6 @@
 // One photo in the page: its decisions, their history, and saving them.
 
-import { stillOpen } from "./decisions.js";
+import { disputedLabels, missingBoxes, stillOpen } from "./decisions.js";
 import { api } from "./project.js";
 
 const RETRY_MS = 2000;
@@ -16,6 +16,8 @@ export class Draft {
   #isHeld = false;
   #newer = null; // What came while it was held.
   refusal = null; // Why the last save failed.
+  theirs = null; // In a conflict, the record that the other tab has saved.
+  isOverwritten = false; // Another tab has replaced the boxes that were edited here.
 
   constructor(record, onChange) {
     this.#onChange = onChange;
@@ -35,15 +37,21 @@ export class Draft {
   }
 
   get suggestions() {
-    return stillOpen(this.decisions, [...this.record.suggestions, ...this.record.decided_suggestions]);
+    const open = stillOpen(this.decisions, [...this.record.suggestions, ...this.record.decided_suggestions]);
+    return [...open, ...missingBoxes(this.decisions, this.record.disagreements, open)];
+  }
+
+  get disputed() {
+    return disputedLabels(this.decisions, this.record.disagreements);
   }
 
   get marks() {
     return [...this.decisions.boxes, ...this.suggestions];
   }
 
-  edit(decisions) {
-    this.#past.push(this.decisions);
+  // With `goesOn` it is one step of the history with the edit before.
+  edit(decisions, goesOn = false) {
+    if (!goesOn || !this.canUndo) this.#past.push(this.decisions);
     this.#future = [];
     this.#show(decisions);
   }
@@ -58,10 +66,13 @@ export class Draft {
 
   // Takes in what the server has now. What another tab has saved never replaces an edit that is not saved.
   receive(record) {
-    const isNewer = record.revision > this.record.revision && this.isSaved;
-    if (isNewer && this.#isHeld && record.file_stamp === this.record.file_stamp) this.#newer = record;
+    const [isNewer, isSameFile] = [record.revision > this.record.revision, record.file_stamp === this.record.file_stamp && !this.record.is_replaced];
+    const overwrites = this.canUndo && isSameFile && JSON.stringify(record.decisions.boxes) !== JSON.stringify(this.record.decisions.boxes);
+    if (record.revision === this.record.revision) this.record = record;
+    else if (isNewer && !this.isSaved) this.theirs = this.refusal?.status === 409 ? record : null;
+    else if (isNewer && (overwrites || (this.isOverwritten && isSameFile))) this.#giveWay(record, true);
+    else if (isNewer && this.#isHeld && isSameFile) this.#newer = record;
     else if (isNewer) this.#adopt(record);
-    else if (record.revision === this.record.revision) this.record = record;
     this.#onChange(this);
   }
 
@@ -75,14 +86,12 @@ export class Draft {
   }
 
   // After a conflict. Either way, Undo brings back the version that lost.
-  async settle(keepsMine) {
-    const [record] = await api("records", { method: "POST", body: { ids: [this.record.id] } });
+  settle(keepsMine) {
     const mine = this.decisions;
-    this.#adopt(record);
-    this.refusal = null;
-    if (keepsMine) return this.edit(mine);
-    this.#past.push(mine);
-    this.#onChange(this);
+    this.#giveWay(this.theirs, false);
+    if (!keepsMine) return this.#onChange(this);
+    this.#past.pop();
+    this.edit(mine);
   }
 
   // Settles when all is saved, or a save has failed.
@@ -101,7 +110,7 @@ export class Draft {
         this.record = await api(`photos/${this.record.id}`, { method: "PUT", body });
         [this.#saved, this.#sent] = [this.#sent, null];
       }
-      this.refusal = null;
+      this.refusal = this.theirs = null;
     } catch (refusal) {
       this.refusal = refusal;
       const isFinal = [409, 413, 422].includes(refusal.status);
@@ -114,6 +123,13 @@ export class Draft {
     this.record = record;
     this.decisions = this.#saved = record.decisions;
     [this.#past, this.#future] = [[], []];
+    [this.refusal, this.theirs, this.isOverwritten] = [null, null, false];
+  }
+
+  #giveWay(record, isOverwritten) {
+    const mine = this.isOverwritten ? this.#past[0] : this.decisions;
+    this.#adopt(record);
+    [this.#past, this.isOverwritten] = [[mine], isOverwritten];
   }
 
   #step(from, to) {
@@ -123,7 +139,7 @@ export class Draft {
   }
 
   #show(decisions) {
-    this.decisions = decisions;
+    [this.decisions, this.isOverwritten] = [decisions, false];
     this.save();
     this.#onChange(this);
   }

@@ -5,6 +5,7 @@ import { forgetImages } from "./images.js";
 import { api } from "./project.js";
 
 const MAX_UNTOUCHED = 2000;
+const MAX_WATCHED = 20;
 const MAX_AT_ONCE = 200;
 const SECONDS_FOR_MODEL = 120;
 const drafts = new Map();
@@ -14,6 +15,7 @@ const listeners = [];
 export const onDraft = (listener) => listeners.push(listener);
 export const draftOf = (id) => drafts.get(id);
 export const unsavedDrafts = () => [...drafts.values()].filter((draft) => !draft.isSaved);
+export const lastEditedIds = () => [...drafts].filter(([, draft]) => draft.canUndo || !draft.isSaved).map(([id]) => id).slice(-MAX_WATCHED);
 
 function announce(draft) {
   const { id, file_stamp } = draft.record;

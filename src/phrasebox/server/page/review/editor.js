@@ -1,9 +1,9 @@
 // The open photo: which it is, what is selected on it, and keeping its suggestions up to date.
 
 import { turns } from "../http.js";
-import { report } from "../notice.js";
+import { reporter } from "../notice.js";
 import { isSameMark } from "./decisions.js";
-import { draftOf, loadDrafts, loadSuggestions, onDraft } from "./drafts.js";
+import { draftOf, lastEditedIds, loadDrafts, loadSuggestions, onDraft } from "./drafts.js";
 import { previews } from "./images.js";
 import { listed } from "./listing.js";
 import { api, onProject, project } from "./project.js";
@@ -12,6 +12,7 @@ import { clearStage, showPhoto } from "./stage.js";
 const [ENCODED_AHEAD, FETCHED_AHEAD] = [20, 2];
 const RETRY_MS = 2000;
 const photoTurn = turns();
+const report = reporter();
 const listeners = [];
 let openedFile = null; // What `fileOf` gave when the photo was opened.
 let selection = null; // A class and a box. The marks themselves are made anew with each edit.
@@ -21,6 +22,7 @@ export const editor = {
   draft: null, // Null until the photo is in view, so that nothing is decided about one that nobody sees.
   fault: null,
   isSuggesting: false,
+  isDrawing: false, // A drag then draws, even where it starts on a box.
   get selected() {
     return (selection && this.draft?.marks.find((mark) => isSameMark(mark, selection))) ?? null;
   },
@@ -28,7 +30,7 @@ export const editor = {
 
 export const onEditor = (listener) => listeners.push(listener);
 
-function announce() {
+export function announce() {
   for (const listener of listeners) listener();
 }
 
@@ -47,6 +49,7 @@ export async function openPhoto(id) {
   openedFile = null;
   Object.assign(editor, { id, draft: null, fault: null, isSuggesting: false });
   clearStage();
+  report();
   select(null);
   if (id === null) return;
   try {
@@ -62,6 +65,7 @@ export async function openPhoto(id) {
   } catch (refusal) {
     if (!isNewest()) return;
     editor.fault = refusal.message;
+    if (refusal.isPassing) setTimeout(() => isNewest() && openPhoto(id), RETRY_MS);
   }
   announce();
   prepareNext(isNewest).catch(() => {}); // What fails here fails again, and is told, when its photo is opened.
@@ -84,6 +88,7 @@ async function suggest(isStale = false) {
   try {
     do await loadSuggestions(draft.record.id);
     while (editor.draft === draft && draft.isSaved && !draft.record.is_fresh);
+    report();
   } catch (refusal) {
     if (editor.draft === draft) report(new Error(`no suggestions came: ${refusal.message}`));
     setTimeout(() => editor.draft === draft && suggest(), RETRY_MS);
@@ -93,19 +98,18 @@ async function suggest(isStale = false) {
   announce();
 }
 
-let seenRevision = null;
+// Another tab or a job may have changed the open photo, or one that was edited here. A failure has its own notice.
+const catchUp = () => loadDrafts([...new Set([...lastEditedIds(), editor.id])].filter((id) => id !== null)).catch(() => {});
+
 onDraft((draft) => {
   if (draft.record.id === editor.id && openedFile && openedFile !== fileOf(draft)) return openPhoto(editor.id);
   if (draft !== editor.draft) return;
-  // A save may have added an example.
-  if (draft.isSaved && seenRevision !== `${editor.id} ${draft.record.revision}`) {
-    seenRevision = `${editor.id} ${draft.record.revision}`;
-    suggest();
-  }
+  if (draft.isSaved) suggest(); // A save may have added an example.
   announce();
 });
 onProject((before) => {
   if (before && before.generation !== project.generation) suggest(true);
+  if (before) catchUp();
   announce();
 });
-window.addEventListener("focus", () => editor.id !== null && loadDrafts([editor.id]).catch(() => {})); // It may have changed meanwhile.
+window.addEventListener("focus", catchUp);

@@ -1,66 +1,14 @@
-// Photos' pixels. They are fetched and not linked to, since a link cannot carry the token.
+// The project's photos, at three sizes.
 
+import { Images } from "../images.js";
 import { api } from "./project.js";
 
 const SECONDS_FOR_IMAGE = 60;
+const atSide = (side) => (id) => api(`photos/${id}/image`, { query: { side }, seconds: SECONDS_FOR_IMAGE });
 
-class Images {
-  #urls = new Map();
-  #waiting = [];
-  #free;
-
-  // A browser has six connections to a server. `atOnce` leaves some of them to the edits.
-  constructor(side, capacity, atOnce) {
-    Object.assign(this, { side, capacity });
-    this.#free = atOnce;
-  }
-
-  // The photo's blob URL, or null if it was no longer wanted when its turn came. The newest request goes first.
-  async urlOf(id, isWanted) {
-    if (!this.#urls.has(id)) {
-      if (this.#free) this.#free--;
-      else await new Promise((resume) => this.#waiting.push(resume));
-      try {
-        if (!isWanted()) return null;
-        if (!this.#urls.has(id)) this.#urls.set(id, this.#fetched(id));
-        await this.#urls.get(id);
-      } finally {
-        if (this.#waiting.length) this.#waiting.pop()();
-        else this.#free++;
-      }
-    }
-    return this.#urls.has(id) ? this.#used(id) : this.urlOf(id, isWanted); // It may have been forgotten meanwhile.
-  }
-
-  forget(id) {
-    this.#urls.get(id)?.then(URL.revokeObjectURL, () => {});
-    this.#urls.delete(id);
-  }
-
-  async #fetched(id) {
-    try {
-      return URL.createObjectURL(await api(`photos/${id}/image`, { query: { side: this.side }, seconds: SECONDS_FOR_IMAGE }));
-    } catch (refusal) {
-      this.#urls.delete(id);
-      throw refusal;
-    }
-  }
-
-  #used(id) {
-    const url = this.#urls.get(id);
-    this.#urls.delete(id);
-    this.#urls.set(id, url);
-    for (const [oldId, oldUrl] of [...this.#urls].slice(0, -this.capacity)) {
-      this.#urls.delete(oldId);
-      oldUrl.then(URL.revokeObjectURL, () => {});
-    }
-    return url;
-  }
-}
-
-export const thumbnails = new Images(400, 1000, 2);
-export const previews = new Images(2048, 12, 2);
-export const originals = new Images(8192, 1, 1);
+export const thumbnails = new Images(atSide(400), 1000, 2);
+export const previews = new Images(atSide(2048), 12, 2);
+export const originals = new Images(atSide(8192), 1, 1);
 
 // For a photo whose file has changed.
 export function forgetImages(id) {

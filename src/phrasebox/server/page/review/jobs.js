@@ -1,22 +1,21 @@
-// Teaching and exporting: starting them, their progress, and what they leave.
+// Teaching, checking the labels and exporting: starting them, their progress, and what they leave.
 
 import { byId, download, html } from "../elements.js";
 import { report } from "../notice.js";
 import { counted, sentence } from "../words.js";
 import { offerImported } from "./confirming.js";
-import { ask } from "./dialogs.js";
 import { saveAll } from "./drafts.js";
-import { listMostUseful, listed } from "./listing.js";
+import { focusPhoto } from "./focus.js";
+import { listBy, listed, relist } from "./listing.js";
 import { api, onProject, project, refreshProject } from "./project.js";
 
 const SECONDS_FOR_DOWNLOAD = 3600;
-const VAL_SHARE = 0.2;
+const NAMES = { teach: "Teaching", check: "The check", export: "The export" };
 const notice = byId("job");
-const exportForm = byId("export-dialog").querySelector("form");
 let watched = null; // The number of the job whose end this tab is to tell of.
 let shown = "";
 
-async function start(path, body) {
+export async function start(path, body) {
   await saveAll();
   watched = (await api(path, { method: "POST", body })).number;
   report();
@@ -48,23 +47,34 @@ function partsOf(job) {
     return [html("p", {}), row(html("progress", {}), html("button", { onclick: () => api("job", { method: "DELETE" }).catch(report) }, "Stop"))];
   }
   const close = html("button", { onclick: dismiss }, "Close");
-  if (job.fault) return [html("p", { class: "bad" }, `${job.kind === "teach" ? "Teaching" : "The export"} failed. ${sentence(job.fault)}`), row(close)];
-  const { photos, folder, warnings } = job.export;
+  if (job.fault) return [html("p", { class: "bad" }, `${NAMES[job.kind]} failed. ${sentence(job.fault)}`), row(close)];
+  if (job.kind === "check") return [html("p", {}, checkOutcome()), row(close)];
+  const { number, photos, folder, warnings } = job.export;
   return [
     html("p", {}, `Exported ${counted(photos, "photo")} to `, html("code", {}, folder)),
     ...warnings.map((warning) => html("p", { class: "quiet" }, sentence(warning))),
-    row(html("button", { class: "primary", onclick: ({ target }) => fetchExport(job.export, target) }, "Download ZIP"), close),
+    row(downloadButton(number, "Download ZIP", report), close),
   ];
 }
 
-async function fetchExport({ number, folder }, button) {
-  button.disabled = true;
-  try {
-    download(await api(`exports/${number}`, { seconds: SECONDS_FOR_DOWNLOAD }), `${project.name}-${folder.split(/[\\/]/).at(-1)}.zip`);
-  } catch (refusal) {
-    report(refusal);
+function checkOutcome() {
+  const { disputed, labelled } = project.counts;
+  if (!disputed) return `The model has no clear doubt about any of the ${counted(labelled, "labelled photo")}.`;
+  return `The model doubts ${disputed.toLocaleString("en")} of ${counted(labelled, "photo")}. A “?” marks a box that may be wrong, and dashes one that may be missing.`;
+}
+
+export function downloadButton(number, words, complain) {
+  async function onclick({ currentTarget: button }) {
+    if (button.ariaBusy === "true") return;
+    button.ariaBusy = true;
+    try {
+      download(await api(`exports/${number}`, { seconds: SECONDS_FOR_DOWNLOAD }), `${project.name}-${project.exports[number]}.zip`);
+    } catch (refusal) {
+      complain(refusal);
+    }
+    button.ariaBusy = false;
   }
-  button.disabled = false;
+  return html("button", { type: "button", onclick }, words);
 }
 
 function showLesson() {
@@ -73,44 +83,30 @@ function showLesson() {
   byId("lesson-note").textContent = lesson
     ? `Taught on ${counted(lesson.photos, "photo")}${newer > 0 ? `; ${newer.toLocaleString("en")} more reviewed since` : ""}.`
     : "Review a few photos, then press Teach.";
-  byId("lesson").classList.toggle("wide", !lesson);
-  byId("most-useful").hidden = !lesson || counts.reviewed === counts.photos;
+  byId("most-useful").disabled = !lesson || counts.reviewed === counts.photos;
   byId("teach").disabled = byId("export").disabled = job?.state === "running";
-}
-
-function showExportChoices() {
-  const { format, split, suggestions } = exportForm.elements;
-  const { photos, reviewed, unchecked } = project.counts;
-  const hasPlaceForSplits = "splits" in format.selectedOptions[0].dataset;
-  split.disabled = !hasPlaceForSplits || project.has_splits || (suggestions.checked ? photos : reviewed) < 2;
-  split.parentElement.hidden = project.has_splits;
-  const held = suggestions.checked ? `all ${counted(photos, "photo")}, of which ${reviewed.toLocaleString("en")} reviewed` : `the ${counted(reviewed, "reviewed photo")}`;
-  byId("export-note").textContent = [
-    `It will hold ${held}${project.has_splits && hasPlaceForSplits ? ", in the splits that they came with" : ""}.`,
-    unchecked && !suggestions.checked ? `Those reviewed before a class was added (${unchecked.toLocaleString("en")}) are left out if that class has boxes.` : "",
-    "Its origins.csv says which boxes are the model’s.",
-  ].join(" ");
+  byId("check").disabled = job?.state === "running" || !counts.labelled;
 }
 
 byId("teach").onclick = async () => {
-  byId("stage").focus();
+  focusPhoto();
   if (await offerImported()) start("teach").catch(report);
 };
-byId("export").onclick = async () => {
-  if (!(await offerImported())) return;
-  showExportChoices();
-  ask(byId("export-dialog"), ({ format, masks, suggestions, split }) =>
-    start("exports", { format: format.value, masks: masks.checked, suggestions: suggestions.checked, val_share: split.checked && !split.disabled ? VAL_SHARE : null }),
-  );
-};
-exportForm.onchange = ({ target }) => {
-  const { format, split } = exportForm.elements;
-  if (target === format) split.checked = format.value === "yolo"; // Its trainers do not start without val.
-  showExportChoices();
-};
 byId("most-useful").onclick = async () => {
-  await saveAll().then(listMostUseful, report);
+  await saveAll().then(() => listBy("useful", "false"), report);
   location.hash = listed[0] ?? "";
 };
+byId("check").onclick = () =>
+  start("check").then(() => {
+    location.hash = "";
+    listBy("disagreement");
+  }, report);
+byId("order").addEventListener("change", ({ target }) => {
+  if (target.value === "disagreement" && !project.is_checked && project.job?.state !== "running") start("check").catch(report);
+});
+onProject((before) => {
+  const isNewlyDone = before && project.job?.state === "done" && JSON.stringify(before.job) !== JSON.stringify(project.job);
+  if (isNewlyDone && project.job.kind === "check" && byId("order").value === "disagreement") relist(true);
+});
 onProject(showJob);
 onProject(showLesson);

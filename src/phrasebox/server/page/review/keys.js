@@ -6,19 +6,21 @@ import * as actions from "./actions.js";
 import { editor, select } from "./editor.js";
 import { cancelDrag } from "./pointer.js";
 import { project } from "./project.js";
-import { isKeyRepeated } from "./repeats.js";
+import { isKeyRepeated } from "../repeats.js";
 import { viewport } from "./stage.js";
 
 const STEP_PIXELS = 8; // On the screen, so zooming in makes the steps finer too.
 const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
 // These ignore key repeat: a second press would act on the next photo, or on suggestions not yet seen.
-const SINGLE_KEYS = ["enter", "x", "f", "n"];
+const SINGLE_KEYS = ["enter", "x", "f", "n", "e", "d"];
 const KEYS = {
   n: actions.drawInMiddle,
   j: () => actions.selectNext(1),
   k: () => actions.selectNext(-1),
   a: actions.accept,
-  f: actions.toggleExample,
+  f: actions.findMore,
+  e: actions.toggleExample,
+  d: actions.toggleDrawing,
   x: actions.dismissAll,
   delete: actions.remove,
   backspace: actions.remove,
@@ -35,13 +37,17 @@ const KEYS = {
   },
 };
 
-function nudge(way, { shiftKey, altKey }) {
+let nudged = null; // The decisions that the last nudge left. A held key goes on from them as one edit.
+
+function nudge(way, { shiftKey, altKey, repeat }) {
   const { selected } = editor;
   const shift = way.map((sign) => (sign * (altKey ? 1 : STEP_PIXELS)) / viewport.scale);
   const resized = selected.box.map((side, place) => (place < 2 ? side : Math.max(side + shift[place - 2], selected.box[place - 2])));
   const box = shiftKey ? actions.tidied(resized) : actions.shifted(selected.box, shift);
   viewport.reveal(centre(box));
-  actions.change(selected, { box });
+  const before = editor.draft.decisions;
+  actions.change(selected, { box }, repeat && before === nudged);
+  if (editor.draft.decisions !== before) nudged = editor.draft.decisions;
 }
 
 function actionOf(event) {

@@ -1,27 +1,28 @@
 // Starts the page, and shows the grid or the photo that the address names.
 
 import { byId } from "../elements.js";
+import "../repeats.js";
 import { counted } from "../words.js";
 import { refreshCards } from "./cards.js";
 import "./controls.js";
 import { saveAll } from "./drafts.js";
 import { editor, openPhoto } from "./editor.js";
+import { focusPhoto } from "./focus.js";
 import { showGrid } from "./grid.js";
+import "./exporting.js";
 import "./jobs.js";
 import "./keys.js";
-import { listed, relist } from "./listing.js";
+import { relist, updateList } from "./listing.js";
 import "./pointer.js";
 import { followProject, onProject, project } from "./project.js";
-import "./repeats.js";
 import "./saving.js";
 
 async function route() {
   const lastId = editor.id;
   const id = /^#\d+$/.test(location.hash) ? Number(location.hash.slice(1)) : null;
-  const entersPhoto = id !== null && byId("photo-view").hidden;
   [byId("grid-view").hidden, byId("photo-view").hidden] = [id !== null, id === null];
   openPhoto(id);
-  if (entersPhoto || (id !== null && !byId("photo-view").contains(document.activeElement))) byId("stage").focus();
+  if (!document.activeElement.matches("#photo-view button")) focusPhoto();
   if (id !== null) return;
   showGrid(lastId);
   await saveAll().catch(() => {}); // What is not saved has a notice of its own.
@@ -46,6 +47,6 @@ onProject(async (before) => {
     return route();
   }
   refreshCards();
-  if (!listed.length) relist();
+  updateList(editor.id !== null);
 });
 followProject();

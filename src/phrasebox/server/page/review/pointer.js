@@ -1,13 +1,14 @@
-// The mouse, a pen and fingers on the stage. A drag draws, unless it starts on the selected box, which it then moves
-// or resizes: so a box can be drawn on top of others. Two fingers zoom and pan.
+// The mouse, a pen and fingers on the stage. A drag moves the box that it starts on, and elsewhere draws one. The
+// drawing tool, or Alt or Ctrl, draws on top of other boxes. Two fingers zoom and pan.
 
 import { area, centre, clamp, holds, padded } from "../boxes.js";
 import { byId } from "../elements.js";
 import { change, draw, shifted, tidied } from "./actions.js";
 import { chosenClass } from "./class-list.js";
 import { showInHand } from "./controls.js";
+import { isSameMark, isSuggestion } from "./decisions.js";
 import { editor, onEditor, select } from "./editor.js";
-import { viewport } from "./stage.js";
+import { isSmall, viewport } from "./stage.js";
 
 const SLOP_PIXELS = { mouse: 4, pen: 6, touch: 10 };
 const MIN_BOX_PIXELS = 4;
@@ -19,18 +20,31 @@ let lastClick = null;
 
 const minus = (a, b) => a.map((value, axis) => value - b[axis]);
 const distance = (a, b) => Math.hypot(...minus(a, b));
+const slopOf = ({ pointerType }) => SLOP_PIXELS[pointerType] ?? SLOP_PIXELS.mouse;
+const smallestFirst = (marks) => marks.sort((a, b) => area(a.box) - area(b.box));
 
 // `boxAt` gives the box for a shift in the photo's pixels. A pan has none.
 function dragOf(event, start) {
-  const { selected } = editor;
-  const from = viewport.toPhoto(start);
+  const { selected, isDrawing } = editor;
+  const [from, slop] = [viewport.toPhoto(start), slopOf(event)];
   const sides = event.target.dataset.sides;
+  const moving = (mark) => ({ mark, boxAt: (shift) => shifted(mark.box, shift) });
+  const drawing = { boxAt: (shift) => drawnBox(from, [from[0] + shift[0], from[1] + shift[1]]) };
   if (event.button || event.shiftKey) return {};
-  if (selected && sides) {
+  if (event.altKey || event.ctrlKey || event.metaKey) return drawing;
+  const isOnSelected = selected && holds(grip(selected.box, slop), from);
+  if (selected && sides && !(isOnSelected && isSmall(selected.box))) {
     return { mark: selected, boxAt: (shift) => tidied(selected.box.map((side, place) => side + (sides.includes(place) ? shift[place % 2] : 0))) };
   }
-  if (selected && holds(selected.box, from)) return { mark: selected, boxAt: (shift) => shifted(selected.box, shift) };
-  return { boxAt: (shift) => drawnBox(from, [from[0] + shift[0], from[1] + shift[1]]) };
+  if (isDrawing) return drawing;
+  const mark = isOnSelected ? selected : smallestFirst(editor.draft.marks.filter(({ box }) => holds(grip(box, slop), from)))[0];
+  return mark ? moving(mark) : drawing;
+}
+
+// Where a box can be taken hold of. For a tiny one that is more than itself, since a finger is not exact.
+function grip(box, slop) {
+  const least = padded([...centre(box), ...centre(box)], slop / viewport.scale);
+  return box.map((side, place) => (place < 2 ? Math.min : Math.max)(side, least[place]));
 }
 
 // Null while too little of it lies on the photo.
@@ -45,8 +59,7 @@ function drawnBox(from, to) {
 
 // The smallest box under the point. Each further click there takes the next larger one.
 function selectAt(point, slop) {
-  const under = editor.draft.marks.filter(({ box }) => holds(padded(box, slop / viewport.scale), viewport.toPhoto(point)));
-  under.sort((a, b) => area(a.box) - area(b.box));
+  const under = smallestFirst(editor.draft.marks.filter(({ box }) => holds(padded(box, slop / viewport.scale), viewport.toPhoto(point))));
   const isAgain = lastClick && distance(lastClick, point) <= slop;
   lastClick = point;
   select(under[isAgain ? under.indexOf(editor.selected) + 1 : 0] ?? null);
@@ -63,7 +76,7 @@ stage.onpointerdown = (event) => {
   points.set(event.pointerId, start);
   stage.setPointerCapture(event.pointerId);
   if (points.size > 1) return cancelDrag();
-  drag = { ...dragOf(event, start), draft: editor.draft, start, from: viewport.toPhoto(start), slop: SLOP_PIXELS[event.pointerType] ?? 4 };
+  drag = { ...dragOf(event, start), draft: editor.draft, start, from: viewport.toPhoto(start), slop: slopOf(event) };
 };
 
 stage.onpointermove = (event) => {
@@ -77,6 +90,7 @@ stage.onpointermove = (event) => {
     viewport.zoomBy(distance(...after) / (distance(...before) || 1), centre(after.flat()));
   } else if (drag && (drag.hasMoved ||= distance(point, drag.start) > drag.slop)) {
     if (!drag.boxAt) return viewport.panBy(minus(point, last));
+    if (drag.mark && !drag.box) select(drag.mark);
     drag.box = drag.boxAt(minus(viewport.toPhoto(point), drag.from));
     showInHand(drag.box && { class_id: drag.mark?.class_id ?? chosenClass(), box: drag.box }, drag.mark);
   }
@@ -109,4 +123,6 @@ stage.addEventListener(
   },
   { passive: false },
 );
-onEditor(() => drag && drag.draft !== editor.draft && cancelDrag());
+// Another tab may take away the box that is in hand.
+const isGone = ({ draft, mark }) => draft !== editor.draft || (mark && !isSuggestion(mark) && !draft.decisions.boxes.some((other) => isSameMark(mark, other)));
+onEditor(() => drag && isGone(drag) && cancelDrag());

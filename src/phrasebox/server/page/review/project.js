@@ -1,13 +1,16 @@
 // The project as the server last told of it: classes, counts, the lesson and the job.
 
-import { call, pause, turns } from "../http.js";
-import { report } from "../notice.js";
+import { call, onReconnect, pause, turns } from "../http.js";
+import { reporter } from "../notice.js";
 
 const SECONDS_FOR_STORE = 15;
 const [BUSY_POLL_MS, IDLE_POLL_MS] = [300, 2000];
 const listeners = [];
 const stateTurn = turns();
+const report = reporter();
 let shownFault = null;
+let isBack = false;
+onReconnect(() => (isBack = true));
 
 export let project = null;
 
@@ -30,7 +33,9 @@ export async function refreshProject() {
     const state = await api("project");
     fault = state.fault && `suggestions are held up: ${state.fault}`;
     const before = project;
-    if ((isNewest() || !before) && JSON.stringify(state) !== JSON.stringify(before)) {
+    // After a lost connection everything catches up, even if the state is the same.
+    if ((isNewest() || !before) && (isBack || JSON.stringify(state) !== JSON.stringify(before))) {
+      isBack = false;
       project = state;
       for (const listener of listeners) listener(before);
     }

@@ -3,7 +3,7 @@
 import { area } from "../boxes.js";
 import { byId, html } from "../elements.js";
 import { percent, shortened } from "../words.js";
-import { isSuggestion } from "./decisions.js";
+import { isSameMark, isSuggestion } from "./decisions.js";
 import { originals, previews } from "./images.js";
 import { markElement } from "./marks.js";
 import { className } from "./project.js";
@@ -39,29 +39,37 @@ export async function showPhoto({ id, width, height }, isWanted) {
 // Zoomed in past the preview's resolution, the full photo is loaded. If that fails, the preview stays.
 async function sharpen() {
   const wanted = shown;
-  if (!wanted || wanted.isSharp || Math.min(wanted.side, wanted.side * viewport.scale) <= previews.side) return;
+  if (!wanted || wanted.isSharp || wanted.side * Math.min(1, viewport.scale * devicePixelRatio) <= Math.max(photo.naturalWidth, photo.naturalHeight)) return;
   wanted.isSharp = true;
   const url = await originals.urlOf(wanted.id, () => shown === wanted).catch(() => null);
   if (url && shown === wanted) photo.src = url;
 }
 
-export function drawMarks(record, marks, selected) {
+const shorterSide = (box) => Math.min(box[2] - box[0], box[3] - box[1]) * viewport.scale;
+export const isSmall = (box) => shorterSide(box) < MIN_TAGGED_PIXELS;
+
+export function drawMarks({ record, disputed }, marks, selected) {
   const ordered = marks.filter((mark) => mark !== selected).sort((a, b) => area(b.box) - area(a.box));
   const elements = [...ordered, ...(selected ? [selected] : [])].map((mark) => {
-    const element = markElement(mark, record);
-    const [width, height] = [0, 1].map((axis) => (mark.box[axis + 2] - mark.box[axis]) * viewport.scale);
-    const words = `${mark.is_example ? "★ " : ""}${shortened(className(mark.class_id), MAX_TAG_CHARACTERS)}`;
-    if (mark === selected || (marks.length <= MAX_TAGS && Math.min(width, height) >= MIN_TAGGED_PIXELS)) {
-      element.append(tagOf(mark, isSuggestion(mark) ? `${words} ${percent(mark.score)}` : words));
-    }
+    const dispute = disputed.find((one) => isSameMark(one, mark));
+    const element = markElement(mark, record, disputed);
+    if (mark === selected || (marks.length <= MAX_TAGS && !isSmall(mark.box))) element.append(tagOf(mark, wordsFor(mark, dispute)));
     if (mark === selected) {
       element.classList.add("selected");
-      const handles = Object.entries(HANDLES).filter(([, sides]) => sides.length > 1 || Math.min(width, height) >= MIN_TAGGED_PIXELS);
+      element.classList.toggle("small", isSmall(mark.box));
+      const handles = Object.entries(HANDLES).filter(([, sides]) => sides.length > 1 || !isSmall(mark.box));
       element.append(...handles.map(([name, sides]) => html("span", { class: `handle ${name}`, "data-sides": sides })));
     }
     return element;
   });
   byId("boxes").replaceChildren(...elements);
+}
+
+function wordsFor(mark, dispute) {
+  const name = (id) => shortened(className(id), MAX_TAG_CHARACTERS);
+  if (isSuggestion(mark)) return `${name(mark.class_id)} ${percent(mark.score)}`;
+  const doubt = !dispute ? "" : dispute.model_class_id === mark.class_id ? "?" : ` → ${name(dispute.model_class_id)}?`;
+  return `${mark.is_example ? "★ " : ""}${name(mark.class_id)}${doubt}`;
 }
 
 // Above the box and from its left, unless the stage ends there.

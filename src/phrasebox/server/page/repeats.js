@@ -5,7 +5,7 @@ const REPEAT_MS = 350;
 const MOUSE_PIXELS = 4; // A mouse that has moved further was aimed anew. A finger is less exact.
 const FINGER_PIXELS = 24;
 let lastRelease = null;
-let isSecondPress = false;
+let presses = 0; // In quick succession, on one spot.
 let lastControl = null;
 let lastKey = null;
 let isSameKey = false;
@@ -16,14 +16,17 @@ const isSoonAfter = (earlier, event) => earlier !== null && event.timeStamp - ea
 listen("pointerup", (event) => (lastRelease = event));
 listen("pointerdown", (event) => {
   const slop = event.pointerType === "mouse" ? MOUSE_PIXELS : FINGER_PIXELS;
-  isSecondPress = isSoonAfter(lastRelease, event) && Math.hypot(event.clientX - lastRelease.clientX, event.clientY - lastRelease.clientY) < slop;
+  const isAgain = isSoonAfter(lastRelease, event) && Math.hypot(event.clientX - lastRelease.clientX, event.clientY - lastRelease.clientY) < slop;
+  presses = isAgain ? presses + 1 : 1;
   lastKey = null;
 });
 listen("click", (event) => {
   const control = event.target.closest("button, a, label");
   // `detail` is 0 where a key made the click. Not every browser counts taps in it.
-  const isRepeat = event.detail ? event.detail > 1 || isSecondPress : isSameKey && lastKey?.key === "Enter" && isSoonAfter(lastKey, event);
-  if (control && isRepeat && !(control === lastControl && control.matches("[data-repeats], label"))) {
+  const count = event.detail ? Math.max(event.detail, presses) : isSameKey && lastKey?.key === "Enter" && isSoonAfter(lastKey, event) ? Infinity : 1;
+  // Buttons such as Undo and Next go on from the third press, since nobody makes that one by habit.
+  const goesOn = control === lastControl && control?.matches(count > 2 ? "[data-repeats], label" : "label");
+  if (control && count > 1 && !goesOn) {
     event.preventDefault();
     event.stopPropagation();
   } else lastControl = control;

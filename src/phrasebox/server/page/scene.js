@@ -1,13 +1,13 @@
 // An uploaded photo, and what can be asked about it.
 
-import { Refusal, call } from "./http.js";
+import { call } from "./http.js";
 
 export class Scene {
   #content;
   #uploading = null;
 
   // `onUpload` hears when an upload starts and ends.
-  constructor(file, onUpload) {
+  constructor(file, onUpload = () => {}) {
     this.#content = file;
     this.onUpload = onUpload;
   }
@@ -38,22 +38,19 @@ export class Scene {
     this.#content = await copyOf(this.#content); // The file may have moved by the next upload.
   }
 
-  // If the server has dropped the photo from its cache, or was started anew, it is uploaded again.
-  async #ask(route, question) {
-    const send = () => call(`v1/scenes/${this.id}/${route}`, question && { method: "POST", body: question });
+  // `send` gets its id. If the server has dropped the photo from its cache, or was started anew, it is uploaded again.
+  async use(send) {
     const askedId = this.id;
     try {
-      return await send();
+      return await send(askedId);
     } catch (refusal) {
       if (refusal.status !== 404) throw refusal;
       if (this.id === askedId) await this.upload();
-      return send();
+      return send(this.id);
     }
   }
 
-  ground = (question) => this.#ask("ground", question);
-  picture = (question) => this.#ask("picture", question);
-  photo = () => this.#ask("photo");
+  ask = (route, body) => this.use((id) => call(`v1/scenes/${id}/${route}`, body && { method: "POST", body }));
   forget = () => call(`v1/scenes/${this.id}`, { method: "DELETE" }).catch(() => {});
 }
 
@@ -61,6 +58,6 @@ async function copyOf(file) {
   try {
     return new Blob([await file.arrayBuffer()]);
   } catch {
-    throw new Refusal(0, "the photo's file cannot be read any more; choose the photo again");
+    throw new Error("the photo's file cannot be read any more; choose the photo again");
   }
 }

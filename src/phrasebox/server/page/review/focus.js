@@ -1,0 +1,16 @@
+// Who has the keys: the photo while one is open, and otherwise the grid. Only Tab takes them to a control.
+
+import { byId } from "../elements.js";
+import { keepFocus } from "../focus.js";
+
+const home = () => byId(byId("photo-view").hidden ? "scroller" : "stage");
+
+// Without a photo, the focus stays where it is.
+export function focusPhoto() {
+  if (!byId("photo-view").hidden) byId("stage").focus();
+}
+
+keepFocus(home);
+// After a click, Enter is to finish the photo and not to click again. This comes before the control's own handler,
+// so that a dialog gives the focus back to the photo too.
+document.addEventListener("click", ({ detail, target }) => detail && !target.closest("dialog, input, select, label") && focusPhoto(), { capture: true });
