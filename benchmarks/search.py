@@ -11,7 +11,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from search_cases import DEPTH, KINDS, Case, average_precision, caption_cases, condition_cases, foreign_cases, indexed
+from search_cases import (
+    DEPTH,
+    KINDS,
+    Case,
+    average_precision,
+    caption_cases,
+    condition_cases,
+    foreign_cases,
+    indexed,
+    subjects_of,
+)
 
 import phrasebox
 from phrasebox.datasets.formats import read_dataset
@@ -95,6 +105,18 @@ def examples(options: argparse.Namespace) -> None:
     print(f"one example box, {len(precisions)} classes: search {100 * np.mean(precisions):.1f}", flush=True)
 
 
+def whole_photos(options: argparse.Namespace) -> None:
+    """Each photo with a subject is the query, among the others. A hit is right if it has such a thing."""
+    val, index = read_dataset(options.samples / "coco-more", "val"), phrasebox.open_index(options.work / "coco-more")
+    subjects, precisions = subjects_of(val), []
+    for photo in (example.photo for example in val.examples if example.photo.name in subjects):
+        answers = {one.photo for one in val.examples if subjects[photo.name] in {its.class_id for its in one.targets}}
+        if answers := frozenset(Path(one.name) for one in answers - {photo}):
+            ranked = [Path(hit.path.name) for hit in index.search(photo, top=DEPTH + 1) if hit.path.name != photo.name]
+            precisions.append(average_precision(ranked, answers))
+    print(f"a whole photo, {len(precisions)} photos: search {100 * np.mean(precisions):.1f}", flush=True)
+
+
 def captions(options: argparse.Namespace) -> None:
     photos, cases = caption_cases(options.samples, ["val", "test", "sharp"])
     cases += foreign_cases(options.samples)[: options.foreign]
@@ -111,6 +133,7 @@ def main() -> None:
     options = parser.parse_args()
     conditions(options)
     examples(options)
+    whole_photos(options)
     captions(options)
 
 

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.datasets.photos import PhotoFolder
@@ -16,6 +18,7 @@ from phrasebox.labelling.rows import Input, Row
 from phrasebox.language.inflection import plural
 from phrasebox.search.indexing import index_photos
 from phrasebox.search.worker import IndexSettings
+from phrasebox.values.boxes import area
 
 KINDS = ("a thing", "A and B", "A but no B", "a count", "A left of B")
 DEPTH = 20
@@ -94,6 +97,16 @@ def condition_cases(dataset: Dataset) -> tuple[list[Path], list[Case]]:
 
 def one(name: str) -> str:
     return name if name in ("skis", "scissors") else f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
+
+
+def subjects_of(dataset: Dataset) -> dict[str, int]:
+    """By each photo's file name, the class of its largest thing. Photos of people are left out: half of all are."""
+    people, subjects = {one.id for one in dataset.classes if one.name == "person"}, {}
+    for example in dataset.examples:
+        sizes = {one.class_id: area(np.array(one.boxes_xyxy)).max() for one in example.targets if one.boxes_xyxy}
+        if example.photo and sizes and (largest := max(sizes, key=sizes.get)) not in people:
+            subjects[example.photo.name] = largest
+    return subjects
 
 
 def average_precision(ranked: Sequence[Path], answers: frozenset[Path]) -> float:

@@ -15,11 +15,12 @@ from scipy.special import log_expit
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "benchmarks"))
 
-from search_cases import Case, caption_cases, condition_cases, indexed
+from search_cases import Case, caption_cases, condition_cases, indexed, subjects_of
 
 import phrasebox
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.encoders.siglip import CAPTION_FITS, SentenceTower
+from phrasebox.evaluation.statistics import fit_weights
 from phrasebox.runtime.session import Compute
 from phrasebox.search import weights
 from phrasebox.search.parsing import detail, read_search, text_to_embed
@@ -33,6 +34,7 @@ _NAMES = ("intercept", "per thing", "siglip", *(claim.name for claim in Claim))
 # pass that plainly breaks the claim.
 _STRICT = ({"ABSENCE", "LAYOUT", "COUNT"}, {"ABSENCE"})
 _PULL = 0.3
+_WEAK_PRIOR = 10  # Larger inputs need smaller weights, which the penalty then hardly pulls.
 
 
 @dataclass
@@ -86,6 +88,21 @@ def fit(queries: list[Checked]) -> np.ndarray:
     return minimize(loss, np.full(len(bounds), 0.3), bounds=bounds, tol=1e-7).x.reshape(2, -1)
 
 
+def fit_same_subject(samples: Path, work: Path) -> tuple[float, ...]:
+    """On all pairs of photos that have a subject."""
+    subjects = subjects_of(read_dataset(samples / "coco", "train"))
+    with open_store(work / "coco-train") as store:
+        ids = [
+            one for shard in store.shard_numbers() for one in store.ids(shard) if Path(store.name(one)).name in subjects
+        ]
+        embeddings = store.entries(ids)["image_embedding"].astype(np.float32)
+        classes = np.array([subjects[Path(store.name(one)).name] for one in ids])
+    first, second = np.triu_indices(len(ids), 1)
+    cosines = (embeddings[first] * embeddings[second]).sum(axis=1)
+    inputs = _WEAK_PRIOR * np.column_stack([cosines, np.ones(len(cosines))])
+    return tuple(_WEAK_PRIOR * np.array(fit_weights(inputs, classes[first] == classes[second], np.zeros(2))))
+
+
 def all_checked(samples: Path, work: Path) -> list[Checked]:
     photos, conditions = condition_cases(read_dataset(samples / "coco", "train"))
     queries = checked(indexed(photos, work / "coco-train"), conditions)
@@ -96,3 +113,4 @@ def all_checked(samples: Path, work: Path) -> list[Checked]:
 if __name__ == "__main__":
     for name, (plain, rich) in zip(_NAMES, fit(all_checked(*map(Path, sys.argv[1:3]))).T, strict=True):
         print(f"{name}: ({plain:.2f}, {rich:.2f})")
+    print("same subject: ({:.1f}, {:.1f})".format(*fit_same_subject(*map(Path, sys.argv[1:3]))))

@@ -102,7 +102,11 @@ def test_a_data_set_is_confirmed_checked_and_mended_by_keys_alone(browser, sourc
                 assert all(any(overlap(box, thing) > 0.5 for box in its) for thing in things)
 
 
-def test_the_first_fifth_of_real_photos_holds_half_of_the_faults(model, samples):
-    figures = measure(model, *files_of(samples, "chess"), seed=0)
-    assert figures["sorted"] >= 0.5
+SPREAD = pytest.mark.xfail(reason="nearly every photo has a fault, so that even the best order holds only 40%")
+
+
+@pytest.mark.parametrize("domain", ["chess", pytest.param("blood", marks=SPREAD)])
+def test_the_first_fifth_of_real_photos_holds_half_of_the_faults(model, samples, domain):
+    figures = measure(model, *files_of(samples, domain), seed=0)
     assert figures["marks on faults"] >= 0.5
+    assert figures["sorted"] >= 0.5

@@ -23,6 +23,8 @@ def test_replies_equal_the_librarys_results(client, model, coffee, options):
     expected = model.detect(coffee, ["spoon", ObjectClass("mug", 7, ["cup"], 0.3)], **options)
     form = {"classes": json.dumps(classes), **options}
     assert client.post("/v1/detect", files=COFFEE, data=form).json() == expected.to_dict()
+    as_file = COFFEE | {"classes": form.pop("classes")}
+    assert client.post("/v1/detect", files=as_file, data=form).json() == expected.to_dict()
     path, body = "/v1/scenes/example:coffee/detect", {"classes": classes, **options}
     assert client.post(path, json=body).json() == expected.to_dict()
     picture = Image.open(io.BytesIO(client.post(f"{path}/picture", json=body).content))

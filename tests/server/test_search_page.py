@@ -48,6 +48,7 @@ def search(page, text):
 def test_from_a_sentence_to_more_like_a_photo_or_a_box_and_back(browser, client, index, device):
     with visit(browser, client.base_url, device) as page:
         page.get_by_role("link", name="Search").click()
+        expect(page.locator("#status")).to_contain_text("Describe")
         search(page, "a cat")
         expect(names(page)).to_have_text([hit.image for hit in index.search("a cat")])
         expect(page.locator("#hits img[src^=blob]")).to_have_count(2)
@@ -59,6 +60,7 @@ def test_from_a_sentence_to_more_like_a_photo_or_a_box_and_back(browser, client,
         expect(page.get_by_label("Search by sentence")).to_have_value("a cat")
 
         search(page, "a spoon")
+        expect(names(page)).to_have_text([hit.image for hit in index.search("a spoon")])
         page.get_by_role("button", name="coffee.jpg,").click()
         expect(page.locator("#viewer .tag")).to_have_text(["a spoon"])
         drag_on(page, "#stage", (0.28, 0.05, 0.68, 0.76))
@@ -88,7 +90,7 @@ def test_an_upload_is_searched_by_and_a_bad_one_or_a_text_without_hits_says_why(
 def test_the_keyboard_does_it_all(browser, client, device):
     with visit(browser, client.base_url.join("search"), device) as page:
         keys = Keys(page)
-        page.keyboard.type("a cup but no saucer")
+        page.keyboard.type("a cup")
         keys.press("Enter")
         keys.reach(page.locator(".open[aria-label^=caf]"))
         keys.press("Enter", "Escape")

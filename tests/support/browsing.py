@@ -28,12 +28,12 @@ def chromium():
 def visit(browser, address, device=DESKTOP):
     """Fails a test in which the page throws, or asks for anything but its own server's files."""
     with browser.new_page(**device) as page:
-        faults, server = [], str(address).partition("#")[0]
+        faults, server = [], "/".join(str(address).split("/")[:3]).partition("#")[0]
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: server in request.url or faults.append(request.url))
         page.goto(str(address))
         yield page
-    assert faults == []
+    assert faults == [], faults
 
 
 def downloaded(page, name):
@@ -92,9 +92,7 @@ class Keys:
             self.check()
 
     def check(self):
-        focused = self.page.locator(":focus")
-        expect(focused).to_be_in_viewport()
-        assert focused.evaluate("one => getComputedStyle(one).outlineStyle") != "none"
+        expect(self.page.locator(":focus-visible")).to_be_in_viewport()
 
     def reach(self, locator, key="Tab"):
         """Each stop on the way must be in view, and so must the goal."""
@@ -122,7 +120,8 @@ class DoubleClicks:
         page.evaluate(
             """() => {
                 window.clicks = 0;
-                document.body.addEventListener("click", event => (clicks += event.isTrusted), { capture: true });
+                const count = ({ isTrusted, target }) => (clicks += isTrusted && Boolean(target.closest("button, a")));
+                document.body.addEventListener("click", count, { capture: true });
             }"""
         )
 

@@ -35,7 +35,7 @@ _ONLY_NEGATIONS = 1.0  # The logit before its claims of a text that only negates
 # of SigLIP 2 of -7.5. In the fitting data no absent thing came above -7.9, and no Czech caption that ranked first fell
 # under -5.3.
 _SIGLIP_ALONE = (0.8, 0.5)
-SAME_SUBJECT = Platt(16.5, -12.7)
+SAME_SUBJECT = Platt(14.4, -11.5)
 """From the cosine of two photos to the probability that their largest things are of one class. From the same script."""
 
 

@@ -13,7 +13,7 @@ from phrasebox.model import Model
 from phrasebox.server import schemas
 from phrasebox.server.guard import Lane
 from phrasebox.server.scenes import ImageFile, SceneId, Scenes
-from phrasebox.server.schemas import BLANK, MASKS, image_reply, image_route
+from phrasebox.server.schemas import BLANK, MASKS, JsonPart, image_reply, image_route, json_part_route
 from phrasebox.values.boxes import Box
 from phrasebox.values.classes import MAX_CLASSES, MAX_EXAMPLES, ObjectClass
 from phrasebox.values.grounding import Grounding
@@ -76,10 +76,10 @@ def add_detect_routes(router: APIRouter, model: Model, scenes: Scenes, photos: L
 
         return detect
 
-    @router.post("/detect", response_model=schemas.Grounding)
+    @router.post("/detect", **json_part_route("classes"))
     async def detect(
         image: ImageFile,
-        classes: Annotated[str | None, Form(description=f"JSON. {_CLASSES}", examples=['["cup", "spoon"]'])] = None,
+        classes: Annotated[JsonPart, Form(description=f"JSON. {_CLASSES}", examples=['["cup", "spoon"]'])] = "",
         threshold: Annotated[float | None, Form(ge=0, le=1, description=_THRESHOLD, **BLANK)] = None,
         tile: Annotated[bool, Form(description=_TILE)] = False,
         masks: Annotated[bool, Form(description=MASKS)] = False,

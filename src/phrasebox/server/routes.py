@@ -12,7 +12,7 @@ from phrasebox.model import MAX_TOP_K, Model
 from phrasebox.server import schemas
 from phrasebox.server.guard import Lane
 from phrasebox.server.scenes import ImageFile, SceneId, Scenes
-from phrasebox.server.schemas import BLANK, MASKS, image_reply, image_route
+from phrasebox.server.schemas import BLANK, MASKS, JsonPart, image_reply, image_route, json_part_route
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.masks import Mask
 from phrasebox.values.scene import Scene
@@ -24,11 +24,11 @@ def add_ground_routes(router: APIRouter, model: Model, scenes: Scenes, photos: L
     def grounded(scene: Scene, request: schemas.GroundRequest) -> Grounding:
         return model.ground(scene, **request.model_dump())
 
-    @router.post("/ground", response_model=schemas.Grounding)
+    @router.post("/ground", **json_part_route("spans"))
     async def ground(
         image: ImageFile,
         caption: Annotated[str, Form(max_length=MAX_CHARACTERS, examples=[schemas.EXAMPLE_CAPTION])],
-        spans: Annotated[str | None, Form(description="JSON, such as [[0, 6], [30, 35]].", **BLANK)] = None,
+        spans: Annotated[JsonPart, Form(description="JSON, such as [[0, 6], [30, 35]].", **BLANK)] = "",
         threshold: Annotated[float | None, Form(ge=0, le=1, **BLANK)] = None,
         top_k: Annotated[int | None, Form(ge=1, le=MAX_TOP_K, **BLANK)] = None,
         masks: Annotated[bool, Form(description=MASKS)] = False,

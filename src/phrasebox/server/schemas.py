@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Response
 from fastapi.security import HTTPBearer
 from PIL import Image
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, create_model
+from starlette.datastructures import UploadFile
 
 from phrasebox import __version__
 from phrasebox.language.checks import MAX_CHARACTERS, MAX_PHRASES
@@ -125,6 +126,20 @@ def v1_router(settings: ServerSettings, problems: Mapping[int, str]) -> APIRoute
         # The guard checks the token. This tells the OpenAPI document of it.
         dependencies=[Depends(HTTPBearer(auto_error=False))] if settings.token else [],
     )
+
+
+def _as_text(part: object) -> object:
+    return part.file.read().decode("utf-8-sig") if isinstance(part, UploadFile) else part
+
+
+JsonPart = Annotated[str, BeforeValidator(_as_text)]
+"""A form's field that holds JSON. It may also come as a file, which is how /docs sends it."""
+
+
+def json_part_route(name: str) -> dict[str, Any]:
+    """Without this, /docs would send the items of a list with commas between them."""
+    form = {"multipart/form-data": {"encoding": {name: {"contentType": "application/json"}}}}
+    return {"response_model": Grounding, "openapi_extra": {"requestBody": {"content": form}}}
 
 
 def image_route(kind: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ let lastKey = null;
 let isSameKey = false;
 
 const listen = (type, listener) => document.addEventListener(type, listener, { capture: true });
+const controlOf = ({ target }) => target.closest("button, a, label");
 const isSoonAfter = (earlier, event) => earlier !== null && event.timeStamp - earlier.timeStamp < REPEAT_MS;
 
 listen("pointerup", (event) => (lastRelease = event));
@@ -19,9 +20,11 @@ listen("pointerdown", (event) => {
   const isAgain = isSoonAfter(lastRelease, event) && Math.hypot(event.clientX - lastRelease.clientX, event.clientY - lastRelease.clientY) < slop;
   presses = isAgain ? presses + 1 : 1;
   lastKey = null;
+  // A photo that a dialog has just uncovered acts on a press, and needs no click.
+  if (isAgain && controlOf(lastRelease) && !controlOf(event)) event.stopPropagation();
 });
 listen("click", (event) => {
-  const control = event.target.closest("button, a, label");
+  const control = controlOf(event);
   // `detail` is 0 where a key made the click. Not every browser counts taps in it.
   const count = event.detail ? Math.max(event.detail, presses) : isSameKey && lastKey?.key === "Enter" && isSoonAfter(lastKey, event) ? Infinity : 1;
   // Buttons such as Undo and Next go on from the third press, since nobody makes that one by habit.

@@ -8,7 +8,7 @@ let token = fields.get("token") ?? "";
 fields.delete("token");
 if (token) history.replaceState(null, "", `${location.pathname}${fields.size ? `#${fields}` : ""}`);
 let typedInto = null;
-document.addEventListener("input", ({ target }) => (typedInto = target));
+document.addEventListener("input", ({ target, inputType }) => inputType && (typedInto = target));
 let asking = null;
 
 export const currentToken = () => token;

@@ -12,6 +12,7 @@ const [classFilter, stateFilter, order, search] = filters;
 const listTurn = turns();
 const report = reporter();
 const listeners = [];
+const storage = navigator.cookieEnabled ? sessionStorage : null; // A browser that blocks cookies throws at its name.
 let applied = null; // The filters' values of the newest list. A sentence counts only once it is entered.
 let pending = null; // An update waits for it, since it would make its reply a late one.
 let hasFailed = false;
@@ -40,7 +41,7 @@ export async function updateList(isPhotoOpen) {
 async function list(isOther, merged) {
   const isNewest = listTurn();
   if (isOther || !applied) applied = filters.map(({ value }) => value.trim());
-  sessionStorage.setItem(project.id, JSON.stringify(applied));
+  storage?.setItem(project.id, JSON.stringify(applied));
   const [class_id, reviewed, by, text] = applied;
   try {
     let ids = await api("photos", { query: { class_id, reviewed, order: by } });
@@ -76,10 +77,11 @@ byId("filters").onsubmit = (event) => {
 };
 
 onProject((before) => {
+  for (const filter of filters) filter.disabled = false;
   search.hidden = !project.can_search;
   const names = ({ classes }) => JSON.stringify(classes.map(({ id, name }) => [id, name]));
   if (before && names(before) === names(project)) return;
-  const kept = before ? [classFilter.value] : (JSON.parse(sessionStorage.getItem(project.id)) ?? [""]); // A reload keeps them.
+  const kept = before ? [classFilter.value] : (JSON.parse(storage?.getItem(project.id) ?? null) ?? [""]); // A reload keeps them.
   classFilter.replaceChildren(html("option", { value: "" }, "Any class"), ...project.classes.map(({ id, name }) => html("option", { value: id }, name)));
   for (const [place, value] of kept.entries()) filters[place].value = value;
   if (!project.can_search) search.value = "";

@@ -40,7 +40,7 @@ function currentQuery() {
 // `kept` hits are on the page already.
 async function search(kept = 0) {
   const [query, isNewest] = [currentQuery(), searchTurn()];
-  byId("text").value = query?.text ?? "";
+  if (query) byId("text").value = query.text ?? "";
   showLike(query);
   showPending(query && "Searching…");
   let [hits, status] = [[], query ? "" : INVITATION];
