@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import phrasebox
-from phrasebox.review.disagreements import check_labels
+from phrasebox.review.checking import check_labels
 from phrasebox.review.jobs import Job, Steps
 from phrasebox.review.project import open_project
 from phrasebox.review.suggester import Suggester

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.model import Model
-from phrasebox.review import disagreements, exports, lessons
+from phrasebox.review import checking, exports, lessons
 from phrasebox.review.ahead import Ahead
 from phrasebox.review.jobs import Export, Job, JobKind, Jobs, Steps
 from phrasebox.review.project import Project
@@ -47,9 +47,9 @@ class Session:
         return self._start("teach", partial(lessons.teach, self.suggester))
 
     def check_labels(self) -> Job:
-        if self.project.photos.counts().labelled < disagreements.LEAST_PHOTOS:
-            raise PhraseboxError(f"checking needs {disagreements.LEAST_PHOTOS} photos that are labelled or reviewed")
-        return self._start("check", partial(disagreements.check_labels, self.suggester))
+        if self.project.photos.counts().labelled < checking.LEAST_PHOTOS:
+            raise PhraseboxError(f"checking needs {checking.LEAST_PHOTOS} photos that are labelled or reviewed")
+        return self._start("check", partial(checking.check_labels, self.suggester))
 
     def export(self, options: exports.ExportOptions) -> Job:
         exports.check_exportable(self.project, options)

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from phrasebox.errors import SetupError
 from phrasebox.language.checks import MAX_CHARACTERS
-from phrasebox.review import disagreements, exports, lessons
+from phrasebox.review import checking, exports, lessons
 from phrasebox.review.classes import as_object_class
 from phrasebox.review.jobs import Job
 from phrasebox.review.photos import Order
@@ -161,7 +161,7 @@ def _state_of(session: Session) -> schemas.ProjectState:
         lesson=lessons.last_lesson(project),
         job=job,
         exports={number: printable(folder.name) for number, folder in exports.export_folders(project).items()},
-        is_checked=disagreements.is_checked(project),
+        is_checked=checking.is_checked(project),
         fault=session.ahead.fault,
         has_splits=project.photos.has_splits,
         can_search=session.search is not None,

@@ -10,7 +10,6 @@ from phrasebox.review.jobs import Job
 from phrasebox.review.lessons import LessonFigures
 from phrasebox.review.photos import Confirmed
 from phrasebox.review.records import ClassRecord, Counts, Decisions
-from phrasebox.values.classes import MAX_NAME_CHARACTERS
 
 MAX_ID = 2**31 - 1
 MAX_PHOTOS_AT_ONCE = 200
@@ -32,7 +31,7 @@ class Confirmation(_Request):
 
 
 class NewClass(_Request):
-    name: str = Field(min_length=1, max_length=MAX_NAME_CHARACTERS, examples=["helmet"])
+    name: str = Field(min_length=1, examples=["helmet"])
     description: str = Field("", max_length=2000, description="Other words for it, one synonym to a line.")
     threshold: float | None = Field(None, ge=0, le=1)
 

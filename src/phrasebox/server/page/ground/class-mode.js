@@ -28,7 +28,7 @@ export const classMode = {
 
   summary({ phrases }, { classes }) {
     const count = phrases.reduce((sum, { instances }) => sum + instances.length, 0);
-    if (!classes?.[0].examples) return count ? `Found ${counted(count, "thing")}.` : "Found nothing. A lower threshold or tiles may help.";
+    if (!classes?.[0].examples) return count ? `Found ${counted(count, "thing")}.` : "Found nothing. Try a lower threshold, or drag a box around one.";
     return count > 1 ? `Found ${count} with your example.` : "Found no other like it. A lower threshold or a tighter box may help.";
   },
 };

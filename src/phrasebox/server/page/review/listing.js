@@ -30,7 +30,7 @@ export const relist = (isOther = false) => (pending = list(isOther, (ids) => ids
 export async function updateList(isPhotoOpen) {
   await pending;
   const [class_id, reviewed, by] = applied ?? [];
-  if (listed.length && !class_id && !reviewed && !hasFailed) return;
+  if (listed.length && !class_id && (isPhotoOpen || !reviewed) && !hasFailed) return;
   list(false, (ids) => {
     if (hasFailed || (by === "name" && !isPhotoOpen)) return ids;
     const fitting = new Set(ids);
