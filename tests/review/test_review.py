@@ -93,11 +93,15 @@ def test_the_how_to_runs_and_projects_results_and_data_sets_become_one_another(p
         kept = [one for photo_id in (1, 2) for one in record(client, photo_id)["decisions"]["boxes"]]
         assert [(one["origin"], one["box"]) for one in kept] == [("imported", box) for box in cats]
 
+    def confirm_data_set(client):
+        client.post("v1/confirm", json={}).raise_for_status()
+        assert client.get("v1/photos?reviewed=true").json() == [1, 2]
+
     def serve(app, *_):
         with client_of(app) as client:
             visits.pop(0)(client)
 
-    visits = [review_two, see_results, see_data_set]
+    visits = [review_two, see_results, see_data_set, confirm_data_set]
     monkeypatch.setattr("phrasebox.cli.serve.run", serve)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(photos, "photos")
