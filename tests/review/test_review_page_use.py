@@ -259,3 +259,17 @@ def test_every_button_acts_once_for_a_double_click(browser, client, device):
         jobs = ("classes", "confirm", "check", "teach", "exports")
         assert [sum(url.endswith(f"/{job}") for url in posts) for job in jobs] == [1] * len(jobs)
         assert twice.left_out() <= {"zoom-in", "zoom-out", "start-again", "use-set-aside"}
+
+
+def test_a_photo_that_opens_late_does_not_take_the_keys_from_a_field(browser, client):
+    with visit(browser, client.base_url.join("#1")) as page:
+        held = []
+        expect(page.locator("#hint")).to_have_text("Drag to draw a box")
+        page.route("**/v1/photos?*", lambda route: held.append(route), times=1)
+        with page.expect_request("**/v1/photos?*"):
+            page.reload()
+        page.get_by_label("New class").press_sequentially("c")
+        held[0].continue_()
+        expect(page.locator("#hint")).to_have_text("Drag to draw a box")
+        page.keyboard.type("up")
+        assert page.get_by_label("New class").input_value() == "cup"

@@ -22,7 +22,8 @@ async function route() {
   const id = /^#\d+$/.test(location.hash) ? Number(location.hash.slice(1)) : null;
   [byId("grid-view").hidden, byId("photo-view").hidden] = [id !== null, id === null];
   openPhoto(id);
-  if (!document.activeElement.matches("#photo-view button")) focusPhoto();
+  // A photo may open late, while a name is being typed.
+  if (!document.activeElement.matches("#photo-view button, #new-class")) focusPhoto();
   if (id !== null) return;
   showGrid(lastId);
   await saveAll().catch(() => {}); // What is not saved has a notice of its own.
