@@ -105,8 +105,16 @@ def test_a_data_set_is_confirmed_checked_and_mended_by_keys_alone(browser, sourc
 SPREAD = pytest.mark.xfail(reason="nearly every photo has a fault, so that even the best order holds only 40%")
 
 
+@pytest.fixture(scope="module")
+def figures(model, samples):
+    return {domain: measure(model, *files_of(samples, domain), seed=0) for domain in ("chess", "blood")}
+
+
+@pytest.mark.parametrize("domain", ["chess", "blood"])
+def test_most_marks_on_real_photos_are_on_faults(figures, domain):
+    assert figures[domain]["marks on faults"] >= 0.5
+
+
 @pytest.mark.parametrize("domain", ["chess", pytest.param("blood", marks=SPREAD)])
-def test_the_first_fifth_of_real_photos_holds_half_of_the_faults(model, samples, domain):
-    figures = measure(model, *files_of(samples, domain), seed=0)
-    assert figures["marks on faults"] >= 0.5
-    assert figures["sorted"] >= 0.5
+def test_the_first_fifth_of_real_photos_holds_half_of_the_faults(figures, domain):
+    assert figures[domain]["sorted"] >= 0.5

@@ -29,16 +29,33 @@ from tests.support.reviewing import add_class, board, decide, finished_job, reco
 
 pytestmark = [pytest.mark.weights, needs_chromium]
 BOX = [100, 100, 200, 200]
+NAMES = {"chess": "pawn", "blood": "red cell"}
+FEW_CELLS = pytest.mark.xfail(reason="on this photo, the first cell brings about a fifth of the others")
+
+
+def one_photo_of(domain, folder):
+    """Copies the first that has over three things of a class, and gives it with those."""
+    examples = read_dataset(domain / "annotations/val.json", None, domain / "images").examples
+    example, target = next((one, its) for one in examples for its in one.targets if len(its.boxes_xyxy) > 3)
+    folder.mkdir()
+    shutil.copy(example.photo, folder)
+    return example, target
+
+
+@pytest.mark.parametrize("domain", ["chess", pytest.param("blood", marks=FEW_CELLS)])
+def test_the_first_box_brings_half_of_its_like(samples, tmp_path, domain):
+    first, *others = one_photo_of(samples / "domains" / domain, tmp_path / "photos")[1].boxes_xyxy
+    with reviewed(tmp_path / "photos", tmp_path / "project", speed="balanced") as client:
+        box = {"class_id": add_class(client, NAMES[domain]), "box": first, "is_example": True}
+        decide(client, 1, [box]).raise_for_status()
+        found = [one["box"] for one in suggested(client, 1)]
+    assert sum(any(overlap(box, thing) > 0.5 for box in found) for thing in others) >= len(others) / 2
 
 
 @on_each_device
 @pytest.mark.parametrize("domain", ["chess", "blood"])
 def test_the_first_box_brings_suggestions_as_the_docs_say(browser, samples, tmp_path, domain, device):
-    folder = samples / "domains" / domain
-    examples = read_dataset(folder / "annotations/val.json", None, folder / "images").examples
-    example, target = next((one, its) for one in examples for its in one.targets if len(its.boxes_xyxy) > 3)
-    (tmp_path / "photos").mkdir()
-    shutil.copy(example.photo, tmp_path / "photos")
+    example, target = one_photo_of(samples / "domains" / domain, tmp_path / "photos")
     with (
         reviewed(tmp_path / "photos", tmp_path / "project", speed="balanced") as client,
         visit(browser, client.base_url, device) as page,
@@ -46,7 +63,7 @@ def test_the_first_box_brings_suggestions_as_the_docs_say(browser, samples, tmp_
         page.locator("#grid .card").click()
         expect(page.locator("#hint")).to_have_text("Drag to draw a box")
         drag_on(page, "#photo", example.fractions(target.boxes_xyxy)[0].tolist())
-        page.keyboard.type({"chess": "pawn\n", "blood": "red cell\n"}[domain])
+        page.keyboard.type(f"{NAMES[domain]}\n")
         expect(page.locator("#news")).to_contain_text("more box")
         Hand(page, device).press("Find more like this")
         expect(page.locator("#news")).to_contain_text("more box")

@@ -102,7 +102,7 @@ def test_markup_stays_text_and_an_emoji_moves_no_span(page, model, coffee):
     upload_coffee(page, caption)
     expect(page.locator("#marked")).to_have_text(caption)
     expect(page.locator("mark").first).to_have_text("a cup")
-    assert page.locator("#result img, #marks img").count() == 0
+    assert page.locator("#panel img:not(.example img), #marks img").count() == 0
 
     page.locator("#caption").press("Control+Home")
     for key in ["ArrowRight"] * 14 + ["Shift+ArrowRight"] * 6:

@@ -34,13 +34,20 @@ def client(model):
         yield client
 
 
-def upload_three_cups(page):
+def three_cups():
     """The first lies where a box that is placed by keys starts."""
     places = [(360, 240, 540, 360), (40, 60, 220, 180), (660, 400, 840, 520)]
-    content = saved(pasted(example_photo("coffee").crop(CUP), (900, 600), *places), "PNG")
-    page.set_input_files("#file", {"name": "cups.png", "mimeType": "image/png", "buffer": content})
+    return saved(pasted(example_photo("coffee").crop(CUP), (900, 600), *places), "PNG")
+
+
+def upload_three_cups(page):
+    page.set_input_files("#file", {"name": "cups.png", "mimeType": "image/png", "buffer": three_cups()})
     expect(page.locator("#status")).to_contain_text("Now type classes")
-    return content
+
+
+@pytest.mark.xfail(reason="by their name, the model finds two of the three")
+def test_a_name_finds_all_of_three_like_things(model):
+    assert len(model.detect(three_cups(), ["cup"]).phrases[0].instances) == 3
 
 
 @on_each_device
@@ -64,7 +71,8 @@ def test_each_built_in_example_is_right(browser, client, device):
 @on_each_device
 def test_classes_or_one_box_give_every_instance_and_its_count(browser, client, model, device):
     with visit(browser, client.base_url.join("#mode=detect"), device) as page:
-        count = len(model.detect(upload_three_cups(page), ["cup", "<b>horse"]).phrases[0].instances)
+        upload_three_cups(page)
+        count = len(model.detect(three_cups(), ["cup", "<b>horse"]).phrases[0].instances)
         page.fill("#classes", "cup, <b>horse\nCup")
         expect(page.locator("#phrases li")).to_have_text([f"Acup{count} found", "B<b>horsenone found"])
         expect(page.locator(".box")).to_have_count(count)

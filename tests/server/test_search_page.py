@@ -165,7 +165,8 @@ def test_try_it_out_works_as_prefilled_on_every_route(browser, client):
             with page.expect_response(lambda reply: reply.request.resource_type == "fetch") as answered:
                 block.get_by_role("button", name="Execute").click()
             reply = answered.value
-            assert reply.ok, (reply.url, reply.text())
+            status = 204 if reply.request.method == "DELETE" else 201 if reply.url.endswith("/scenes") else 200
+            assert reply.status == status, (reply.url, reply.text())
             if reply.url.endswith(("/ground", "/detect")):
                 assert all(phrase["box"] for phrase in reply.json()["phrases"])
             assert not reply.url.endswith("/search") or reply.json()["hits"]
