@@ -10,21 +10,14 @@ from phrasebox.review.classes import as_object_class
 from phrasebox.review.disagreements import disagreements
 from phrasebox.review.jobs import Steps
 from phrasebox.review.project import Project
-from phrasebox.review.records import (
-    ClassBox,
-    ClassRecord,
-    Decisions,
-    Disagreement,
-    PhotoRecord,
-    Suggestion,
-    inside,
-)
+from phrasebox.review.records import ClassBox, ClassRecord, Decisions, Disagreement, PhotoRecord, Suggestion, inside
 from phrasebox.review.suggester import Suggester
 from phrasebox.teaching.held_out import HeldOut
 from phrasebox.teaching.labelled import Labelled, LabelledPhoto
 from phrasebox.values.grounding import as_scored_boxes
 from phrasebox.values.instances import Instances
 from phrasebox.values.photo import Photo
+from phrasebox.values.scene import layers_of
 
 LEAST_PHOTOS = 5
 
@@ -40,8 +33,8 @@ def check_labels(suggester: Suggester, steps: Steps) -> None:
     records, photos, skipped = {}, {}, Skipped("photos that cannot be checked")
     for photo_id in steps.through(list(newest_classes), "Reading photos", "Learning"):
         with skipped.on_fault():
-            suggester.scene(photo_id)  # Into the scene store, while progress can be shown.
-            photo = project.photos.files.open(photo_id)
+            scene = suggester.scene(photo_id)  # Into the scene store, while progress can be shown.
+            photo = layers_of(scene).pixels()
             records[photo_id] = record = project.photos.record(photo_id)
             looked_for = [one for one in classes if one.number <= newest_classes[photo_id]]
             photos[photo_id] = _labelled(project.photos.files.path(photo_id), photo, record.decisions, looked_for)

@@ -4,14 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phrasebox.review.records import (
-    ClassBox,
-    Decisions,
-    Disagreement,
-    Suggestion,
-    overlaps,
-    same_things,
-)
+from phrasebox.review.records import ClassBox, Decisions, Disagreement, Suggestion, overlaps, same_things
 from phrasebox.values.boxes import share_inside
 from phrasebox.values.grounding import DECIMALS
 from phrasebox.values.nms import SAME_THING, nms_indices

@@ -35,7 +35,8 @@ class Marks:
             update = "UPDATE photos SET is_reviewed = ?, newest_class = ?, revision = revision + 1 WHERE id = ?"
             self._database.run(update, decisions.is_reviewed, decisions.newest_class, photo_id)
             self.keep_suggestions(photo_id, self.suggestions(photo_id))
-            self.keep_disagreements(photo_id, self.disagreements(photo_id))
+            if disagreements := self.disagreements(photo_id):
+                self.keep_disagreements(photo_id, disagreements)
             if decisions.examples != before.examples:
                 self._database.outdate_suggestions()
 

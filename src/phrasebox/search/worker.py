@@ -64,9 +64,8 @@ class Worker:
         return Done(pending.id, fault=str(faults[0]))
 
     def _encode(self, photo: Photo) -> tuple[np.ndarray, Scene]:
-        """The file is decoded once, for both encoders, and at the scale that `Photo.pixels` would choose."""
-        width, height = self._detector.input_size(photo)
-        image = photo.decode(min_size=(width * 15 // 16, height * 15 // 16))
+        """The file is decoded once, for both encoders."""
+        image = photo.decode_near(self._detector.input_size(photo))
         regions = self._detector.encode(replace(photo, content=image))
         return self._siglip.embed_image(image), scene_of(photo, self._detector.name, regions)
 

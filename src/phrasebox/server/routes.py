@@ -45,7 +45,7 @@ def add_ground_routes(router: APIRouter, model: Model, scenes: Scenes, photos: L
     @router.post("/scenes", status_code=201)
     async def upload(image: ImageFile) -> schemas.UploadedScene:
         """Encode a photo once, to ask about it many times."""
-        scene = await scenes.get(scene_id := await scenes.add(image))
+        scene_id, scene = await scenes.add(image)
         return schemas.UploadedScene(id=scene_id, width=scene.width, height=scene.height)
 
     @router.post("/scenes/{scene_id}/ground", response_model=schemas.Grounding)
@@ -78,4 +78,4 @@ def add_ground_routes(router: APIRouter, model: Model, scenes: Scenes, photos: L
     @router.delete("/scenes/{scene_id}", status_code=204)
     async def forget(scene_id: SceneId) -> None:
         """Drop a photo from the server's memory now."""
-        await scenes.remove(scene_id)
+        scenes.remove(scene_id)

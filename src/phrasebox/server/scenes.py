@@ -14,11 +14,12 @@ from phrasebox.server.settings import ServerSettings
 from phrasebox.values.photo import Photo, photo_from_bytes
 from phrasebox.values.scene import Scene
 
+_EXAMPLES = example_photos()
 ImageFile = Annotated[UploadFile, File(description="JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF or BMP.")]
 SceneId = Annotated[
     str,
     Path(
-        description=f"From an upload, or one of {', '.join(example_photos())}.",
+        description=f"From an upload, or one of {', '.join(_EXAMPLES)}.",
         openapi_examples={"coffee": {"value": "example:coffee"}},
     ),
 ]
@@ -38,19 +39,17 @@ class Scenes:
         """Any thread may call this one."""
         return photo_from_bytes(image.file.read(), "the image", self._max_pixels)
 
-    async def add(self, image: UploadFile) -> str:
-        """Returns the scene's id. Knowing it is the only way to the photo, so it is random and not a hash."""
-        scene, scene_id = (
-            await self._photos.run(lambda: self._model.encode(self.read(image))),
-            secrets.token_urlsafe(24),
-        )
+    async def add(self, image: UploadFile) -> tuple[str, Scene]:
+        """With the scene's id. Knowing it is the only way to the photo, so it is random and not a hash."""
+        scene = await self._photos.run(lambda: self._model.encode(self.read(image)))
+        scene_id = secrets.token_urlsafe(24)
         self._scenes[scene_id] = scene, image.size or 0
-        return scene_id
+        return scene_id, scene
 
     async def get(self, scene_id: str) -> Scene:
+        self._check_known(scene_id)
         if scene_id not in self._scenes:
-            if not (path := example_photos().get(scene_id)):
-                raise HTTPException(404, "this scene is unknown or has left the cache; upload the photo again")
+            path = _EXAMPLES[scene_id]
             self._scenes[scene_id] = await self._photos.run(lambda: self._model.encode(path)), path.stat().st_size
         return self._scenes[scene_id][0]
 
@@ -63,6 +62,10 @@ class Scenes:
             if entry := self._scenes.pop(scene_id, None):
                 self._scenes[scene_id] = entry
 
-    async def remove(self, scene_id: str) -> None:
-        await self.get(scene_id)
-        del self._scenes[scene_id]
+    def remove(self, scene_id: str) -> None:
+        self._check_known(scene_id)
+        self._scenes.pop(scene_id, None)
+
+    def _check_known(self, scene_id: str) -> None:
+        if scene_id not in self._scenes and scene_id not in _EXAMPLES:
+            raise HTTPException(404, "this scene is unknown or has left the cache; upload the photo again")

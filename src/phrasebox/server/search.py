@@ -78,8 +78,9 @@ def add_search_routes(
     async def search(request: SearchRequest) -> Response:
         """The photos of the server's index of which a text is true, or that are like a photo or a box. Best first."""
         scene = None if request.scene is None else await scenes.get(request.scene)
-        options: Any = {"top": request.top, "threshold": request.threshold}
-        hits = await searches.run(lambda: index.search(query_of(request, scene), **options))
+        hits = await searches.run(
+            lambda: index.search(query_of(request, scene), top=request.top, threshold=request.threshold)
+        )
         # In ASCII, since a file's name need not be valid Unicode.
         reply = json.dumps({"hits": [hit.to_dict() for hit in hits], "note": hits.note})
         return Response(reply, media_type="application/json")

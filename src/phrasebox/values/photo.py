@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,8 +22,6 @@ MAX_FILE_BYTES = 2_000_000_000
 # Pillow knows more formats, but some of them, such as EPS, start other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
 _EMPTY_IDAT = b"\0\0\0\0IDAT"
-# A little under a wanted size is allowed, so that a phone's 4032×3024 can be decoded at a half or a quarter of its own.
-_NEARLY = 15 / 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +65,21 @@ class Photo:
             ImageOps.exif_transpose(image, in_place=True)
             return _to_rgb(image)
 
+    def decode_near(self, size: tuple[float, float]) -> Image.Image:
+        """At about `size` (width, height) or more.
+
+        A little under that is allowed, so that a phone's 4032×3024 can be decoded at a half or a quarter of its size.
+        """
+        width, height = (max(1, int(side * 15 / 16)) for side in size)
+        return self.decode(min_size=(width, height))
+
     def pixels(self, size: tuple[int, int]) -> np.ndarray:
         """The photo stretched to `size` (width, height), as (height, width, 3) uint8."""
-        image = self.decode(min_size=(int(size[0] * _NEARLY), int(size[1] * _NEARLY)))
-        return np.asarray(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
+        return np.asarray(self.decode_near(size).resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
 
     def thumbnail(self, max_side: int) -> Image.Image:
-        scale = _NEARLY * max_side / max(self.width, self.height)
-        image = self.decode(min_size=(math.ceil(self.width * scale), math.ceil(self.height * scale)))
+        scale = max_side / max(self.width, self.height)
+        image = self.decode_near((self.width * scale, self.height * scale))
         image.thumbnail((max_side, max_side))
         return image
 

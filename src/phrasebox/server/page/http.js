@@ -29,15 +29,20 @@ export async function call(path, { method = "GET", body, seconds = 120 } = {}) {
   for (let retries = 0; ; ) {
     const token = currentToken();
     const [reply, content] = await exchange(path, method, body, token, seconds);
-    if (reply.ok && wasOffline) {
-      wasOffline = false;
-      for (const listener of listeners) listener();
+    if (reply.ok) {
+      noteOnline();
+      return content;
     }
-    if (reply.ok) return content;
     if (reply.status === 401) await askForToken(token);
     else if (reply.status === 503 && retries++ < RETRIES) await pause(1000 * (Number(reply.headers.get("Retry-After")) || 1));
     else throw new Refusal(reply.status, (typeof content?.detail === "string" && content.detail) || `the server answered ${reply.status}`);
   }
+}
+
+function noteOnline() {
+  if (!wasOffline) return;
+  wasOffline = false;
+  for (const listener of listeners) listener();
 }
 
 async function exchange(path, method, body, token, seconds) {
@@ -53,7 +58,8 @@ async function exchange(path, method, body, token, seconds) {
   } catch {
     if (reply && !reply.ok) return [reply, null];
     if (patience.signal.aborted) throw new Refusal(0, `the server did not answer in ${seconds} seconds`);
-    throw new Refusal(0, "the server cannot be reached", (wasOffline = true));
+    wasOffline = true;
+    throw new Refusal(0, "the server cannot be reached", true);
   } finally {
     clearTimeout(timer);
   }

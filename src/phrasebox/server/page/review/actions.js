@@ -4,7 +4,7 @@ import { centre, clamp } from "../boxes.js";
 import { report } from "../notice.js";
 import { askForClass } from "./class-dialog.js";
 import { chooseClass, chosenClass } from "./class-list.js";
-import { accepting, changing, drawing, iou, isDone, isSameMark, isSuggestion, removing, reviewed, setAsideBoxes, withExample } from "./decisions.js";
+import { accepting, changing, drawing, findSame, iou, isDone, isSameMark, isSuggestion, removing, reviewed, setAsideBoxes, withExample } from "./decisions.js";
 import { draftOf, startAgain } from "./drafts.js";
 import { announce, editor, select } from "./editor.js";
 import { listed } from "./listing.js";
@@ -61,7 +61,7 @@ export function drawInMiddle() {
 export function change(mark, changes, goesOn = false) {
   const changed = { ...mark, ...changes };
   if (isSameMark(mark, changed)) return select(mark);
-  const present = editor.draft.marks.find((other) => isSameMark(other, mark)) ?? mark;
+  const present = findSame(mark, editor.draft.marks) ?? mark;
   edit((decisions) => changing(decisions, present, changed), changed, goesOn);
 }
 
@@ -74,7 +74,7 @@ export function useClass(class_id) {
 // The class that the model would give the selected label, if that is another.
 export function preferredClass() {
   const { draft, selected } = editor;
-  const dispute = selected && draft.disputed.find((one) => isSameMark(one, selected));
+  const dispute = selected && findSame(selected, draft.disputed);
   return dispute && dispute.model_class_id !== dispute.class_id ? dispute.model_class_id : null;
 }
 
@@ -118,7 +118,7 @@ function step(way) {
   if (!draft) return;
   const before = draft.decisions.boxes;
   draft[way]();
-  if (selected && !editor.selected) select(draft.decisions.boxes.find((mark) => !before.some((other) => isSameMark(mark, other))) ?? null);
+  if (selected && !editor.selected) select(draft.decisions.boxes.find((mark) => !findSame(mark, before)) ?? null);
 }
 
 export const reopen = () => edit((decisions) => reviewed(decisions, false));

@@ -10,6 +10,7 @@ const SAME_SHAPE = 0.01;
 
 export const isSuggestion = (mark) => "score" in mark;
 export const isSameMark = (a, b) => a.class_id === b.class_id && a.box.every((side, axis) => side === b.box[axis]);
+export const findSame = (mark, others) => others.find((other) => isSameMark(mark, other));
 export const iou = (a, b) => shared(a, b) / (area(a) + area(b) - shared(a, b));
 const kept = ({ class_id, box }, origin, is_example = false) => ({ class_id, box, origin, is_example });
 
@@ -31,11 +32,11 @@ export function stillOpen(decisions, suggestions) {
 export const missingBoxes = (decisions, disagreements, suggested) =>
   disagreements.filter((one) => one.model_class_id === null && !isDecided(decisions, one, suggested));
 export const disputedLabels = ({ boxes, dismissed }, disagreements) =>
-  disagreements.filter((one) => one.model_class_id !== null && boxes.some((mark) => isSameMark(mark, one)) && !dismissed.some((mark) => isSameMark(mark, one)));
+  disagreements.filter((one) => one.model_class_id !== null && findSame(one, boxes) && !findSame(one, dismissed));
 
 // A duplicate of an existing box is not added, since it would be invisible.
 function adding(decisions, boxes) {
-  const others = boxes.filter((mark) => !decisions.boxes.some((other) => isSameMark(mark, other)));
+  const others = boxes.filter((mark) => !findSame(mark, decisions.boxes));
   return { ...decisions, boxes: [...decisions.boxes, ...others] };
 }
 

@@ -66,14 +66,18 @@ export class Draft {
 
   // Takes in what the server has now. What another tab has saved never replaces an edit that is not saved.
   receive(record) {
-    const [isNewer, isSameFile] = [record.revision > this.record.revision, record.file_stamp === this.record.file_stamp && !this.record.is_replaced];
-    const overwrites = this.canUndo && isSameFile && JSON.stringify(record.decisions.boxes) !== JSON.stringify(this.record.decisions.boxes);
-    if (record.revision === this.record.revision) this.record = record;
-    else if (isNewer && !this.isSaved) this.theirs = this.refusal?.status === 409 ? record : null;
-    else if (isNewer && (overwrites || (this.isOverwritten && isSameFile))) this.#giveWay(record, true);
-    else if (isNewer && this.#isHeld && isSameFile) this.#newer = record;
-    else if (isNewer) this.#adopt(record);
+    if (record.revision > this.record.revision) this.#receiveNewer(record);
+    else if (record.revision === this.record.revision) this.record = record;
     this.#onChange(this);
+  }
+
+  #receiveNewer(record) {
+    const isSameFile = record.file_stamp === this.record.file_stamp && !this.record.is_replaced;
+    const replacesEdits = this.canUndo && JSON.stringify(record.decisions.boxes) !== JSON.stringify(this.record.decisions.boxes);
+    if (!this.isSaved) this.theirs = this.refusal?.status === 409 ? record : null;
+    else if (isSameFile && (replacesEdits || this.isOverwritten)) this.#giveWay(record, true);
+    else if (isSameFile && this.#isHeld) this.#newer = record;
+    else this.#adopt(record);
   }
 
   // During a drag, the server's updates are held back. If one came, saving the edit gives a conflict.

@@ -2,7 +2,7 @@
 
 import { turns } from "../http.js";
 import { reporter } from "../notice.js";
-import { isSameMark } from "./decisions.js";
+import { findSame } from "./decisions.js";
 import { draftOf, lastEditedIds, loadDrafts, loadSuggestions, onDraft } from "./drafts.js";
 import { previews } from "./images.js";
 import { listed } from "./listing.js";
@@ -24,7 +24,7 @@ export const editor = {
   isSuggesting: false,
   isDrawing: false, // A drag then draws, even where it starts on a box.
   get selected() {
-    return (selection && this.draft?.marks.find((mark) => isSameMark(mark, selection))) ?? null;
+    return (selection && this.draft && findSame(selection, this.draft.marks)) ?? null;
   },
 };
 

@@ -6,7 +6,7 @@ import { byId } from "../elements.js";
 import { change, draw, shifted, tidied } from "./actions.js";
 import { chosenClass } from "./class-list.js";
 import { showInHand } from "./controls.js";
-import { isSameMark, isSuggestion } from "./decisions.js";
+import { findSame, isSuggestion } from "./decisions.js";
 import { editor, onEditor, select } from "./editor.js";
 import { isSmall, viewport } from "./stage.js";
 
@@ -124,5 +124,5 @@ stage.addEventListener(
   { passive: false },
 );
 // Another tab may take away the box that is in hand.
-const isGone = ({ draft, mark }) => draft !== editor.draft || (mark && !isSuggestion(mark) && !draft.decisions.boxes.some((other) => isSameMark(mark, other)));
+const isGone = ({ draft, mark }) => draft !== editor.draft || (mark && !isSuggestion(mark) && !findSame(mark, draft.decisions.boxes));
 onEditor(() => drag && isGone(drag) && cancelDrag());

@@ -3,7 +3,7 @@
 import { area } from "../boxes.js";
 import { byId, html } from "../elements.js";
 import { percent, shortened } from "../words.js";
-import { isSameMark, isSuggestion } from "./decisions.js";
+import { findSame, isSuggestion } from "./decisions.js";
 import { originals, previews } from "./images.js";
 import { markElement } from "./marks.js";
 import { className } from "./project.js";
@@ -51,9 +51,8 @@ export const isSmall = (box) => shorterSide(box) < MIN_TAGGED_PIXELS;
 export function drawMarks({ record, disputed }, marks, selected) {
   const ordered = marks.filter((mark) => mark !== selected).sort((a, b) => area(b.box) - area(a.box));
   const elements = [...ordered, ...(selected ? [selected] : [])].map((mark) => {
-    const dispute = disputed.find((one) => isSameMark(one, mark));
     const element = markElement(mark, record, disputed);
-    if (mark === selected || (marks.length <= MAX_TAGS && !isSmall(mark.box))) element.append(tagOf(mark, wordsFor(mark, dispute)));
+    if (mark === selected || (marks.length <= MAX_TAGS && !isSmall(mark.box))) element.append(tagOf(mark, wordsFor(mark, findSame(mark, disputed))));
     if (mark === selected) {
       element.classList.add("selected");
       element.classList.toggle("small", isSmall(mark.box));
