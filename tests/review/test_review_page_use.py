@@ -9,6 +9,7 @@ from PIL import Image
 
 from phrasebox.datasets.formats import read_dataset
 from tests.support.browsing import (
+    CONTROLS,
     DESKTOP,
     NARROW,
     PHONE,
@@ -19,6 +20,7 @@ from tests.support.browsing import (
     drag_on,
     expect,
     is_in_reach,
+    late,
     needs_chromium,
     on_each_device,
     visit,
@@ -290,3 +292,12 @@ def test_a_photo_that_opens_late_does_not_take_the_keys_from_a_field(browser, cl
         expect(page.locator("#hint")).to_have_text("Drag to draw a box")
         page.keyboard.type("up")
         assert page.get_by_label("New class").input_value() == "cup"
+
+
+def test_a_class_can_be_added_as_soon_as_its_field_is_seen(browser, client):
+    with visit(browser, client.base_url) as page:
+        with late(page, "**/main.js"):
+            assert page.locator(CONTROLS).count() == 0
+        page.get_by_label("New class").fill("cup")
+        page.keyboard.press("Enter")
+        expect(page.locator("#classes .name")).to_have_text(["cup"])

@@ -4,12 +4,15 @@ import json
 
 import pytest
 
+import phrasebox
 from tests.support.browsing import (
+    CONTROLS,
     DoubleClicks,
     Keys,
     downloaded,
     drag_on,
     expect,
+    late,
     needs_chromium,
     on_each_device,
     visit,
@@ -128,3 +131,34 @@ def test_every_button_acts_once_for_a_double_click(browser, client, device):
         expect(page.locator("#save-json")).to_be_enabled()
         assert sorted(events) == ["chooser", "phrasebox.json", "phrasebox.png", "upload"]
         assert twice.left_out() == set()
+
+
+def test_nothing_can_be_clicked_before_it_works(browser, client):
+    with visit(browser, client.base_url.join("#mode=detect")) as page:
+        with late(page, "**/main.js"):
+            assert page.locator(CONTROLS).count() == 0
+        page.get_by_role("button", name="Example: cat").click()
+        expect(page.locator("#status")).to_have_text("Found 3 things.")
+
+
+@pytest.fixture(scope="module")
+def taught_client(similarity, tmp_path_factory):
+    pairs = [(example_photo("coffee"), {"cup": [CUP]}), (example_photo("cat"), {})]
+    taught = phrasebox.teach(pairs, out=tmp_path_factory.mktemp("taught") / "model", model=similarity).model
+    with served(taught) as client:
+        yield client
+
+
+def test_a_taught_model_shows_no_threshold_until_one_is_chosen(browser, taught_client):
+    with visit(browser, taught_client.base_url.join("#mode=detect")) as page:
+        expect(page.locator("#detect output")).to_have_text("Auto")
+        page.locator("#class-threshold").fill("0.9")
+        expect(page.locator("#detect output")).to_have_text("90%")
+
+
+def test_the_servers_default_leaves_a_threshold_that_was_chosen_before_it_came(browser, taught_client):
+    with visit(browser, taught_client.base_url.join("#mode=detect")) as page:
+        with late(page, "**/health"):
+            page.locator("#class-threshold").fill("0.9")
+        expect(page.get_by_placeholder("The classes that the model was taught")).to_be_visible()
+        assert page.locator("#class-threshold").input_value() == "0.9"

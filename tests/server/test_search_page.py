@@ -10,7 +10,17 @@ import phrasebox
 from phrasebox.labelling.rows import open_input
 from phrasebox.search.indexing import index_photos
 from phrasebox.search.worker import IndexSettings
-from tests.support.browsing import DoubleClicks, Keys, drag_on, expect, needs_chromium, on_each_device, visit
+from tests.support.browsing import (
+    CONTROLS,
+    DoubleClicks,
+    Keys,
+    drag_on,
+    expect,
+    late,
+    needs_chromium,
+    on_each_device,
+    visit,
+)
 from tests.support.helpers import CUP, EXAMPLES, example, pasted, saved, served
 
 pytestmark = needs_chromium
@@ -118,6 +128,13 @@ def test_every_button_acts_once_for_a_double_click(browser, client, device):
             expect(page.locator("#hits")).to_have_attribute("aria-busy", "false")
             twice.press(selector)
         assert (len(searches), twice.left_out()) == (4, set())
+
+
+def test_nothing_can_be_typed_before_it_works(browser, client):
+    with visit(browser, client.base_url.join("search")) as page:
+        with late(page, "**/main.js"):
+            assert page.locator(CONTROLS).count() == 0
+        expect(page.get_by_label("Search by sentence")).to_be_focused()
 
 
 def test_the_token_goes_from_page_to_page_and_stays_in_no_address_or_document(browser, model, index):

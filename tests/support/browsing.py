@@ -13,6 +13,7 @@ DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 390, "height": 740}, "has_touch": True, "is_mobile": True}
 SIDEWAYS = PHONE | {"viewport": {"width": 740, "height": 360}}
 NARROW = PHONE | {"viewport": {"width": 320, "height": 568}}
+CONTROLS = "a, button, input, select, textarea >> visible=true"
 on_each_device = pytest.mark.parametrize("device", [DESKTOP, PHONE, SIDEWAYS], ids=["desktop", "phone", "sideways"])
 needs_chromium = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not installed")
 expect.set_options(timeout=30_000)
@@ -34,6 +35,19 @@ def visit(browser, address, device=DESKTOP):
         page.goto(str(address))
         yield page
     assert faults == [], faults
+
+
+@contextmanager
+def late(page, pattern):
+    """Reloads the page, whose request for `pattern` gets no reply until the block ends."""
+    held = []
+    page.route(pattern, lambda route: held.append(route), times=1)
+    with page.expect_request(pattern):
+        page.reload(wait_until="commit")
+    page.wait_for_function("() => document.readyState !== 'loading'")
+    yield
+    (route,) = held
+    route.continue_()
 
 
 def downloaded(page, name):

@@ -1,6 +1,7 @@
 // Grounding a caption. The server is asked at threshold 0, so that the slider needs no request. Spans count code points.
 
 import { byId } from "../elements.js";
+import { percent } from "../words.js";
 
 const [field, slider] = ["caption", "threshold"].map(byId);
 
@@ -10,6 +11,7 @@ export const captionMode = {
   slider,
   pauseMs: 80,
   invitation: "Now type a caption.",
+  thresholdLabel: () => percent(slider.valueAsNumber),
 
   // Null while there is nothing to ask.
   question() {

@@ -2,7 +2,7 @@
 // server is asked again for each one.
 
 import { byId } from "../elements.js";
-import { counted, namesIn } from "../words.js";
+import { counted, namesIn, percent } from "../words.js";
 
 const [field, slider, tile] = ["classes", "class-threshold", "tile"].map(byId);
 let isThresholdChosen = false; // Until then, a taught class keeps its own.
@@ -14,6 +14,7 @@ export const classMode = {
   slider,
   pauseMs: 250,
   invitation: "Now type classes, or drag a box.",
+  thresholdLabel: ({ isTaught }) => (isTaught && !isThresholdChosen ? "Auto" : percent(slider.valueAsNumber)),
 
   // Null while there is nothing to ask. `box` is the example, in pixels, if there is one.
   question({ box, isTaught }) {

@@ -10,7 +10,6 @@ import { addressed, goTo } from "../navigation.js";
 import { report, reporter } from "../notice.js";
 import "../repeats.js";
 import { Scene } from "../scene.js";
-import { percent } from "../words.js";
 import { captionMode } from "./caption-mode.js";
 import { classMode } from "./class-mode.js";
 import { drawMasks } from "./masks.js";
@@ -141,7 +140,7 @@ function showControls() {
   byId("status").textContent = status();
   byId("save-json").disabled = byId("save-picture").disabled = !answer || isPending || waitingFor !== "";
   [byId("place-box").disabled, byId("clear-box").disabled] = [!scene, !picker.box];
-  for (const { slider } of modes) slider.nextElementSibling.value = slider.ariaValueText = percent(slider.valueAsNumber);
+  for (const { slider, thresholdLabel } of modes) slider.nextElementSibling.value = slider.ariaValueText = thresholdLabel({ isTaught });
 }
 
 function showMode() {
@@ -177,7 +176,9 @@ async function savePicture() {
 async function readDefaults() {
   try {
     const server = await call("health");
-    [captionMode.slider.value, classMode.slider.value, isTaught] = [server.threshold, server.class_threshold, server.is_taught];
+    // A slider follows its default only until it is moved.
+    [captionMode.slider.defaultValue, classMode.slider.defaultValue] = [server.threshold, server.class_threshold];
+    isTaught = server.is_taught;
     byId("search-link").hidden = byId("search-form").hidden = !server.has_index;
     if (isTaught) classMode.field.placeholder = "The classes that the model was taught";
     ask();
@@ -210,5 +211,6 @@ document.addEventListener("focusin", light);
 new ResizeObserver(() => drawMarks(byId("marks"), shownResult())).observe(byId("stage"));
 keepFocus(() => byId("panel"));
 window.onhashchange = showMode;
+document.body.hidden = false;
 showMode();
 readDefaults();

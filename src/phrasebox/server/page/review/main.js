@@ -50,4 +50,5 @@ onProject(async (before) => {
   refreshCards();
   updateList(editor.id !== null);
 });
+document.body.hidden = false;
 followProject();

@@ -131,5 +131,6 @@ byId("query").onsubmit = (event) => {
 onPhotoFile(searchByFile);
 keepFocus(() => byId("summary"));
 window.onpopstate = () => search();
+document.body.hidden = false;
 byId("text").focus();
 search();
