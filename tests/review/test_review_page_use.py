@@ -301,3 +301,10 @@ def test_a_class_can_be_added_as_soon_as_its_field_is_seen(browser, client):
         page.get_by_label("New class").fill("cup")
         page.keyboard.press("Enter")
         expect(page.locator("#classes .name")).to_have_text(["cup"])
+
+
+def test_a_class_that_is_entered_before_the_photo_opens_leaves_the_keys_to_the_photo(browser, client):
+    with visit(browser, client.base_url.join("#1")) as page:
+        with late(page, "**/v1/photos?*"):
+            page.get_by_label("New class").press_sequentially("型\n")
+        expect(page.locator("#stage")).to_be_focused()

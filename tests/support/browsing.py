@@ -39,11 +39,12 @@ def visit(browser, address, device=DESKTOP):
 
 @contextmanager
 def late(page, pattern):
-    """Reloads the page, whose request for `pattern` gets no reply until the block ends."""
-    held = []
+    """Loads the page anew. Its request for `pattern` gets no reply until the block ends."""
+    held, address = [], page.url
+    page.goto("about:blank")  # Or the request that is held might be one of the load before.
     page.route(pattern, lambda route: held.append(route), times=1)
     with page.expect_request(pattern):
-        page.reload(wait_until="commit")
+        page.goto(address, wait_until="commit")
     page.wait_for_function("() => document.readyState !== 'loading'")
     yield
     (route,) = held

@@ -5,9 +5,12 @@ import { keepFocus } from "../focus.js";
 
 const home = () => byId(byId("photo-view").hidden ? "scroller" : "stage");
 
-// Without a photo, the focus stays where it is.
+// The address names a photo before that is shown.
+export const addressedPhoto = () => (/^#\d+$/.test(location.hash) ? Number(location.hash.slice(1)) : null);
+
+// Without a photo, the focus stays where it is. For one that is still to be shown, the grid holds it meanwhile.
 export function focusPhoto() {
-  if (!byId("photo-view").hidden) byId("stage").focus();
+  if (addressedPhoto() !== null) home().focus();
 }
 
 keepFocus(home);

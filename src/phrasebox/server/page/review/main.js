@@ -7,7 +7,7 @@ import { refreshCards } from "./cards.js";
 import "./controls.js";
 import { saveAll } from "./drafts.js";
 import { editor, openPhoto } from "./editor.js";
-import { focusPhoto } from "./focus.js";
+import { addressedPhoto, focusPhoto } from "./focus.js";
 import { showGrid } from "./grid.js";
 import "./exporting.js";
 import "./jobs.js";
@@ -19,7 +19,7 @@ import "./saving.js";
 
 async function route() {
   const lastId = editor.id;
-  const id = /^#\d+$/.test(location.hash) ? Number(location.hash.slice(1)) : null;
+  const id = addressedPhoto();
   [byId("grid-view").hidden, byId("photo-view").hidden] = [id !== null, id === null];
   openPhoto(id);
   // A photo may open late, while a name is being typed.
