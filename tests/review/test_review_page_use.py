@@ -282,13 +282,8 @@ def test_every_button_acts_once_for_a_double_click(browser, client, device):
 
 def test_a_photo_that_opens_late_does_not_take_the_keys_from_a_field(browser, client):
     with visit(browser, client.base_url.join("#1")) as page:
-        held = []
-        expect(page.locator("#hint")).to_have_text("Drag to draw a box")
-        page.route("**/v1/photos?*", lambda route: held.append(route), times=1)
-        with page.expect_request("**/v1/photos?*"):
-            page.reload()
-        page.get_by_label("New class").press_sequentially("c")
-        held[0].continue_()
+        with late(page, "**/v1/photos?*"):
+            page.get_by_label("New class").press_sequentially("c")
         expect(page.locator("#hint")).to_have_text("Drag to draw a box")
         page.keyboard.type("up")
         assert page.get_by_label("New class").input_value() == "cup"
@@ -308,3 +303,17 @@ def test_a_class_that_is_entered_before_the_photo_opens_leaves_the_keys_to_the_p
         with late(page, "**/v1/photos?*"):
             page.get_by_label("New class").press_sequentially("型\n")
         expect(page.locator("#stage")).to_be_focused()
+
+
+def test_an_export_that_ends_before_its_start_is_confirmed_is_still_offered(browser, client):
+    decide(client, 2, [(add_class(client, "型"), BOX)], is_reviewed=True)
+    with visit(browser, client.base_url) as page:
+        held = []
+        page.route("**/v1/exports?*", lambda route: held.append(route))
+        page.get_by_role("button", name="Export").click()
+        with page.expect_request("**/v1/exports?*"):
+            page.locator("#export-dialog .primary").click()
+        job = finished_job(client, "v1/exports", format="csv")
+        page.wait_for_event("response", lambda reply: "/v1/project" in reply.url and reply.json()["job"] == job)
+        held[0].fulfill(json=job)
+        expect(page.get_by_role("button", name="Download ZIP")).to_be_visible()

@@ -124,8 +124,12 @@ def test_every_button_acts_once_for_a_double_click(browser, client, device):
         page.on("request", lambda request: request.url.endswith("/scenes") and events.append("upload"))
         page.on("download", lambda download: events.append(download.suggested_filename))
         page.on("filechooser", lambda _: events.append("chooser"))
-        for selector in ("#choose", ".example", "#save-json", "#save-picture", "#place-box"):
+        for selector in ("#choose", ".example"):
             twice.press(selector)
+        for selector in ("#save-json", "#save-picture"):
+            with page.expect_download():
+                twice.press(selector)
+        twice.press("#place-box")
         drag_on(page, "#photo", (0.28, 0.05, 0.68, 0.76))
         twice.press("#clear-box")
         expect(page.locator("#save-json")).to_be_enabled()

@@ -69,7 +69,7 @@ def is_in_reach(locator):
 def press_twice(page, locator, *, by_touch=False, milliseconds=120):
     """On one spot, whatever is there by then."""
     expect(locator).to_be_enabled()
-    locator.scroll_into_view_if_needed()
+    locator.hover(trial=True)  # Scrolls to it, and waits for a dialog over it to close.
     frame, session, start = locator.bounding_box(), page.context.new_cdp_session(page), time.time()
     x, y = frame["x"] + frame["width"] / 2, frame["y"] + frame["height"] / 2
     for count in (1, 2):

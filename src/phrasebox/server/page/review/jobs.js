@@ -20,6 +20,7 @@ export async function start(path, body) {
   watched = (await api(path, { method: "POST", body })).number;
   report();
   await refreshProject();
+  showJob(); // A quick job may have been seen to end before its number came, and then nothing has changed.
 }
 
 function showJob() {
