@@ -260,10 +260,12 @@ def test_every_button_acts_once_for_a_double_click(browser, client, device):
             expect(page.locator("#photo-name")).to_have_text(name)
         for selector in ("#dismiss-all", "#undo", "#redo", "#undo", "#draw", "#draw", "#help", "#help-dialog button"):
             twice.press(selector)
+            stored(page, client)  # Edits that are made during a save would share one revision.
         for selector in ("#accept", "#example", "#find-more", "#delete"):
             if not page.locator("#boxes .selected").count():
                 hand.tap(board(1)[1]["cup"][0])
             twice.press(selector)
+            stored(page, client)
         assert record(client, 1)["revision"] == 7  # The box was an example already, so "Find more" is no edit.
         page.get_by_label("New class").fill("型")
         for selector in ("#add-class button", "#confirm", "#confirm-dialog .primary", "#classes li + li .more"):

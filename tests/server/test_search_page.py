@@ -139,7 +139,8 @@ def test_nothing_can_be_typed_before_it_works(browser, client):
 
 def test_the_token_goes_from_page_to_page_and_stays_in_no_address_or_document(browser, model, index):
     with served(model, index, token="se+same") as client, visit(browser, f"{client.base_url}#token=se%2Bsame") as page:
-        page.get_by_label("Search the photos").press_sequentially("a cat\n")
+        page.get_by_label("Search the photos").fill("a cat")
+        page.keyboard.press("Enter")
         expect(page.locator("#hits img[src]")).to_have_count(2)
         assert page.url.endswith("/search#text=a+cat")
         page.get_by_role("link", name="Detect").click()
