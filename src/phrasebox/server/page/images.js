@@ -46,10 +46,7 @@ export class Images {
     const url = this.#urls.get(id);
     this.#urls.delete(id);
     this.#urls.set(id, url);
-    for (const [oldId, oldUrl] of [...this.#urls].slice(0, -this.capacity)) {
-      this.#urls.delete(oldId);
-      oldUrl.then(URL.revokeObjectURL, () => {});
-    }
+    for (const oldId of [...this.#urls.keys()].slice(0, -this.capacity)) this.forget(oldId);
     return url;
   }
 }
