@@ -1,5 +1,7 @@
 """Hard words on real photos, and a floor for `match`."""
 
+import json
+from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
@@ -76,9 +78,29 @@ def test_two_photos_of_one_dog_each_show_two(model, samples):
     assert counts.count(2) >= 0.8 * len(counts) > 0, counts
 
 
-def test_match_tells_true_captions_from_false_ones(model, samples):
+def altered_captions(samples):
+    """Each false caption differs from the true one in a few words."""
+    photos = statements.pairs_by_photo(samples)[1::12]
+    if not all(path.exists() for path, _ in photos):
+        pytest.skip("these samples lack the photos of coco-more")
+    return photos
+
+
+def other_photos_captions(samples):
+    """Easier, and on photos that the samples always hold."""
+    captions = defaultdict(list)
+    for one in json.loads((samples / "coco/annotations/captions_val2017.json").read_text())["annotations"]:
+        captions[samples / f"coco/val2017/{one['image_id']:012}.jpg"].append(one["caption"])
+    return [
+        (path, [{"true": own, "false": other} for own, other in zip(owns, others, strict=False)])
+        for (path, owns), (_, others) in pairwise(sorted(captions.items()))
+    ]
+
+
+@pytest.mark.parametrize("pairs_of", [altered_captions, other_photos_captions])
+def test_match_tells_true_captions_from_false_ones(model, samples, pairs_of):
     """On photos that did not calibrate it."""
-    scores = statements.matches(model, statements.pairs_by_photo(samples)[1::12])
+    scores = statements.matches(model, pairs_of(samples))
     own, wrong = (scores[..., 0] > scores[..., 1]).mean(axis=0)
     assert own >= 0.8
     assert scores[:, 0, 0].mean() > 0.55 > 0.2 > scores[:, 1, 0].mean()
