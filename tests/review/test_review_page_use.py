@@ -109,6 +109,7 @@ def test_keys_act_on_the_photo_after_the_strip_undo_and_a_new_class_and_a_held_a
         expect(page.locator("#classes li")).to_have_count(2)
         expect(page.locator("#stage")).to_be_focused()
         page.locator("#strip .card").nth(2).click()
+        expect(page.locator("#photo-name")).to_have_text("03.jpg")  # The first photo has the same hint.
         expect(page.locator("#hint")).to_have_text("Drag to draw a box")
         page.keyboard.press("n")
         (drawn,) = stored(page, client, 3)
