@@ -1,7 +1,5 @@
 """Hard words on real photos, and a floor for `match`."""
 
-import json
-from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +10,7 @@ from PIL import Image
 from search_cases import indexed
 
 import phrasebox
+from phrasebox.datasets.formats import read_dataset
 from phrasebox.values.boxes import area
 from tests.support.helpers import overlap
 
@@ -88,12 +87,13 @@ def altered_captions(samples):
 
 def other_photos_captions(samples):
     """Easier, and on photos that the samples always hold."""
-    captions = defaultdict(list)
-    for one in json.loads((samples / "coco/annotations/captions_val2017.json").read_text())["annotations"]:
-        captions[samples / f"coco/val2017/{one['image_id']:012}.jpg"].append(one["caption"])
+    captions = read_dataset(samples / "coco/annotations/captions_val2017.json", None, samples / "coco/val2017")
     return [
-        (path, [{"true": own, "false": other} for own, other in zip(owns, others, strict=False)])
-        for (path, owns), (_, others) in pairwise(sorted(captions.items()))
+        (
+            owns[0].photo,
+            [{"true": own.caption, "false": other.caption} for own, other in zip(owns, others, strict=False)],
+        )
+        for owns, others in pairwise(sorted(captions.by_photo(), key=lambda examples: examples[0].photo))
     ]
 
 
