@@ -70,6 +70,14 @@ def test_a_tile_says_nothing_of_a_thing_that_it_cuts():
     np.testing.assert_allclose([*fused.scores, *fused.boxes_xyxy.ravel()], [0.8, *car])
 
 
+@pytest.mark.parametrize(("left", "score"), [(0.415, 0.1212), (0.44, 0.2688), (0.48, 0.4237), (0.55, 0.4237)])
+def test_a_tile_counts_for_less_the_nearer_a_box_comes_to_its_cut(left, score):
+    """For this size the whole weighs 0.716 and the tile 0.526: of that 3/16, half, and from 0.08 off the cut, all."""
+    box = np.array([[left, 0.1, left + 0.4, 0.89]])
+    fused = fuse([WHOLE, RIGHT], [Instances.of([]), Instances.of(RIGHT.from_photo(box), [1])])
+    assert fused.scores == pytest.approx([score], abs=1e-3)
+
+
 def test_two_views_that_box_a_thing_differently_give_one_instance():
     tight, loose = [0.2, 0.2, 0.5, 0.5], [0.2, 0.2, 0.7, 0.5]
     fused = fuse([WHOLE, MIRROR], [Instances.of(tight, [0.9]), Instances.of(MIRROR.from_photo(np.array(loose)), [0.8])])

@@ -16,6 +16,9 @@ SMALL_AREA = 0.01
 _EDGE = 0.02  # A box this near an inner edge is likely a piece of a thing.
 _WELL_SEEN = 1 / 7  # About three patches. A smaller thing is seen that much less well.
 
+# A share of a box's own side. The box of a piece may stop short of the cut, and a large one further short.
+_CLEAR = 0.2
+
 _FUSED_IOU = 0.65  # Lower merges neighbours in a crowd, and higher leaves duplicates.
 _FAINT = 0.02  # Boxes of further views that score less are not worth the time.
 
@@ -56,9 +59,7 @@ class View:
 
     def holds(self, boxes_xyxy: np.ndarray) -> np.ndarray:
         """(N,): whether each box, in fractions of the photo, lies clear of the view's inner edges."""
-        is_inner = np.subtract(self.window_percent, WHOLE.window_percent) * [1, 1, -1, -1] > 0
-        clearances = (boxes_xyxy - self.window_xyxy) * [1, 1, -1, -1] / np.tile(self.sides, 2)
-        return ((clearances >= _EDGE) | ~is_inner).all(axis=1)
+        return (self._clearances(boxes_xyxy) / np.tile(self.sides, 2) >= _EDGE).all(axis=1)
 
     def whole_things(self, found: Instances) -> Instances:
         """Those of its own instances that it holds, in fractions of the photo."""
@@ -66,9 +67,17 @@ class View:
         return Instances(boxes_xyxy, found.scores)[self.holds(boxes_xyxy)]
 
     def weights(self, boxes_xyxy: np.ndarray) -> np.ndarray:
-        """(N,): how well it sees each box. It is 0 for one that it cuts, and low for a tiny or a huge one."""
+        """(N,): how well it sees each box. It is 0 for one that it cuts, and low near a cut or if tiny or huge."""
         shares = (area(boxes_xyxy) / self.sides.prod()).clip(1e-9, 1)
-        return self.weight * self.holds(boxes_xyxy) * np.minimum(np.sqrt(shares) / _WELL_SEEN, 1) * (1 - 0.9 * shares)
+        by_size = np.minimum(np.sqrt(shares) / _WELL_SEEN, 1) * (1 - 0.9 * shares)
+        box_sides = np.tile(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], 2).clip(1e-9)
+        by_clearance = (self._clearances(boxes_xyxy) / (_CLEAR * box_sides)).min(axis=1).clip(0, 1)
+        return self.weight * self.holds(boxes_xyxy) * by_size * by_clearance
+
+    def _clearances(self, boxes_xyxy: np.ndarray) -> np.ndarray:
+        """(N, 4): from each side of a box to the view's, in fractions of the photo. Infinite where that is no cut."""
+        is_inner = np.subtract(self.window_percent, WHOLE.window_percent) * [1, 1, -1, -1] > 0
+        return np.where(is_inner, (boxes_xyxy - self.window_xyxy) * [1, 1, -1, -1], np.inf)
 
 
 WHOLE, MIRROR = View(), View(is_mirrored=True)
