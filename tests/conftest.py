@@ -60,6 +60,8 @@ def pytest_runtest_protocol(item):
         pytest.fail(f"a test that needs {hub_model.name} must be marked `weights`")
 
     with pytest.MonkeyPatch.context() as patch:
+        if THREADS:  # For the models that a command or a server opens with its default.
+            patch.setattr("phrasebox.runtime.session.allowed_cores", lambda: THREADS)
         if not item.get_closest_marker("weights"):
             patch.setattr("phrasebox.runtime.hub.HubModel.file", refuse)
             patch.delenv("PHRASEBOX_WEIGHTS", raising=False)
