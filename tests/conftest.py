@@ -60,7 +60,7 @@ def pytest_runtest_protocol(item):
         pytest.fail(f"a test that needs {hub_model.name} must be marked `weights`")
 
     with pytest.MonkeyPatch.context() as patch:
-        if THREADS:  # For the models that a command or a server opens with its default.
+        if THREADS:
             patch.setattr("phrasebox.runtime.session.allowed_cores", lambda: THREADS)
         if not item.get_closest_marker("weights"):
             patch.setattr("phrasebox.runtime.hub.HubModel.file", refuse)
@@ -81,12 +81,12 @@ def no_unmarked_weights(request):
 
 @pytest.fixture(scope="session")
 def model():
-    return phrasebox.load(threads=THREADS)
+    return phrasebox.load()
 
 
 @pytest.fixture(scope="session")
 def similarity():
-    return phrasebox.load("similarity", threads=THREADS)
+    return phrasebox.load("similarity")
 
 
 @pytest.fixture(scope="session", params=["model", "similarity"])

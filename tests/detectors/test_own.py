@@ -8,7 +8,6 @@ from scipy import ndimage
 import phrasebox
 from phrasebox import Grounding, ObjectClass, PhraseboxError
 from phrasebox.detectors.interface import CheckedDetector
-from tests.conftest import THREADS
 from tests.support.helpers import CUP, example, overlap, saved, served
 
 COLOURS = {"cat": (255, 0, 255), "dog": (0, 255, 255), "helmet": (0, 255, 0), "no-helmet": (0, 0, 255)}
@@ -45,7 +44,7 @@ def photo():
 
 @pytest.fixture(scope="module")
 def own(model):
-    return phrasebox.load(detector=Patches(), threads=THREADS)
+    return phrasebox.load(detector=Patches())
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +94,7 @@ def test_fixed_classes_are_detected_once_for_a_scene_and_free_prompts_once_for_a
     fixed, free = Patches(), Patches()
     free.classes = None
     for detector, calls in ((fixed, 1), (free, 2)):
-        loaded = phrasebox.load("similarity", detector=detector, threads=THREADS)
+        loaded = phrasebox.load("similarity", detector=detector)
         scene = loaded.encode(photo)
         assert loaded.ground(scene, "a dog above a cat").phrases[0].box == DOG
         assert boxes_of(loaded.detect(scene, ["dog", "cat"]).phrases[1]) == CATS
@@ -130,7 +129,7 @@ def test_a_taught_model_names_the_detector_that_it_was_taught_with(own, photo, t
     ]
     (report,) = phrasebox.teach(data, out=tmp_path / "taught", model=own).classes
     assert (report.name_ap, report.goes_by_name) == (1, True)
-    phrasebox.load(tmp_path / "taught", threads=THREADS)
+    phrasebox.load(tmp_path / "taught")
     assert "was taught with the detector Patches" in caplog.text
 
 

@@ -16,7 +16,6 @@ from phrasebox import PhraseboxError
 from phrasebox.detectors.checkpoint import Checkpoint
 from phrasebox.detectors.pretrained import open_pretrained
 from phrasebox.runtime.session import Compute
-from tests.conftest import THREADS
 from tests.support.helpers import CUP, SPOON, example, overlap
 
 PROMPTS = ["cat", "red cup", "spoon"]
@@ -82,7 +81,7 @@ def saved(make, folder):
 
 
 def opened(name):
-    return open_pretrained(Checkpoint.find(name), Compute.choose("cpu", THREADS))
+    return open_pretrained(Checkpoint.find(name), Compute.choose("cpu"))
 
 
 def assert_among(expected, found):
@@ -142,7 +141,7 @@ def test_rt_detr(tmp_path, size):
 
 @pytest.mark.weights
 def test_the_real_owl_vit_gives_the_boxes_of_our_own_at_accurate(model):
-    result = phrasebox.load(detector="google/owlvit-base-patch32", threads=THREADS).detect(
+    result = phrasebox.load(detector="google/owlvit-base-patch32").detect(
         example("coffee"), ["spoon", "cup"], threshold=0
     )
     assert overlap(result.phrases[0].instances[0].box, SPOON) > 0.6
@@ -151,7 +150,7 @@ def test_the_real_owl_vit_gives_the_boxes_of_our_own_at_accurate(model):
 
 @pytest.mark.weights
 def test_the_real_detr_takes_its_classes_and_leaves_those_that_coco_never_labelled(model, coffee):
-    detr = phrasebox.load(detector="facebook/detr-resnet-50", threads=THREADS)
+    detr = phrasebox.load(detector="facebook/detr-resnet-50")
     names = ["cups", "spoon", "giraffe", "plate", "saucer"]
     result = detr.detect(coffee, names, threshold=0)
     cup, spoon, giraffe, *others = result.phrases

@@ -8,18 +8,17 @@ import phrasebox
 from phrasebox import ObjectClass
 from phrasebox.search.index import open_index
 from phrasebox.values.scene import layers_of
-from tests.conftest import THREADS
 from tests.support.helpers import CAT, CUP, example, overlap, pasted
 
 
 @pytest.fixture(scope="module")
 def accurate(model):
-    return phrasebox.load(speed="accurate", threads=THREADS)
+    return phrasebox.load(speed="accurate")
 
 
 @pytest.fixture(scope="module")
 def fast(model):
-    return phrasebox.load(speed="fast", threads=THREADS)
+    return phrasebox.load(speed="fast")
 
 
 def strip(photos, is_tall=False):
