@@ -32,6 +32,7 @@ from phrasebox.runtime import hub
 from phrasebox.runtime.folder import (
     HEADS_FOLDER,
     LABELS_FILE,
+    PHRASES_FOLDER,
     PROPOSALS_FOLDER,
     SETTINGS_FILE,
     TOKENIZER_FILE,
@@ -51,13 +52,14 @@ from phrasebox.values.classes import ObjectClass
 from phrasebox.values.scene import Scene, layers_of
 
 SHIPPED = ASSETS / "models"
-DEFAULT_MODEL = "graph"
+GRAPH, GRAPH_OPEN = "graph", "graph-open"
+MODEL_VARIABLE = "PHRASEBOX_MODEL"
 PathLike = str | os.PathLike[str]
 _OpenFinder = Callable[[], PhraseFinder]
 
 
 def load(
-    model: PathLike = DEFAULT_MODEL,
+    model: PathLike | None = None,
     *,
     speed: str = "balanced",
     device: str = "auto",
@@ -68,11 +70,12 @@ def load(
     """Open a model. The first call on a machine downloads and prepares the pre-trained encoders.
 
     Args:
-        model: "graph", "similarity", or a folder from `phrasebox teach` or `phrasebox train`.
+        model: "graph", "graph-open", "similarity", or a folder from `phrasebox teach` or `phrasebox train`. By default
+            it is what the environment variable PHRASEBOX_MODEL names, or else "graph".
         speed: "accurate", "balanced" or "fast".
         device: "auto" (a GPU if ONNX Runtime has one), "cpu", "cuda" or "directml".
         threads: CPU threads for each call. By default, one for each physical core.
-        phrases: A folder from `phrasebox train phrases`, in place of the shipped phrase finder.
+        phrases: A folder from `phrasebox train phrases`, in place of the model's phrase finder.
         detector: Finds the classes that it knows, in place of OWL-ViT. It is a detector of transformers, by its name
             on the hub or its folder, or any object with `detect(image, prompts)`, which returns boxes in pixels,
             their scores, and the index of each one's prompt.
@@ -80,12 +83,19 @@ def load(
     check_choice("speed", speed, SPEEDS)
     compute = Compute.choose(device, threads)
     checked = None if detector is None else CheckedDetector(_open_detector(detector, compute))
-    opened = open_model(model, speed, compute, phrases)
+    opened = open_model(default_model() if model is None else model, speed, compute, phrases)
     if checked and not opened.encoder.reads_text:
         raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it takes no detector")
     if folder := opened.few_shot.folder:
         folder.warn_of_other_settings(speed, checked.name if checked else None)
     return replace(opened, detector=OutsideDetector(checked, opened.encoder)) if checked else opened
+
+
+def default_model() -> str:
+    model = os.environ.get(MODEL_VARIABLE) or GRAPH
+    with reading(MODEL_VARIABLE):
+        resolved(model)
+    return model
 
 
 def _open_detector(given: PathLike | Detector, compute: Compute) -> Detector:
@@ -102,7 +112,7 @@ def open_model(model: PathLike, speed: str, compute: Compute, phrases: PathLike 
     if taught := taught_folder(model):
         few_shot = few_shot.with_folder(replace(taught, base=resolved(taught.base)))
     words = cache(lambda: WordEncoder(compute))
-    finder = cache(lambda: PhraseFinder(Path(phrases or SHIPPED / "phrases"), words(), compute))
+    finder = cache(lambda: PhraseFinder(Path(phrases or _finder_path(few_shot.base)), words(), compute))
     if phrases is not None:
         finder()
     if few_shot.base == Similarity.name:
@@ -193,13 +203,26 @@ def open_source(folder: ModelFolder, speed: str, compute: Compute) -> RegionSour
 
 
 def open_heads(folder: ModelFolder | None, words: EncodeWords, compute: Compute) -> Heads:
-    """A model uses the shipped ones where it has none of its own."""
-    shipped = SHIPPED / DEFAULT_MODEL / HEADS_FOLDER
-    return Heads(folder.path / HEADS_FOLDER if folder else shipped, words, compute, shipped)
+    """Those of `folder`, or without one the default model's. Any that a model lacks are those of `graph`."""
+    path = folder.path if folder else parts_folder(default_model())
+    return Heads(path / HEADS_FOLDER, words, compute, SHIPPED / GRAPH / HEADS_FOLDER)
 
 
-def open_finder(words: WordEncoder, compute: Compute) -> FindPhrases:
-    return PhraseFinder(SHIPPED / "phrases", words, compute).find
+def open_finder(words: WordEncoder, compute: Compute, model: PathLike | None = None) -> FindPhrases:
+    """That of `model`, or of the default model."""
+    return PhraseFinder(_finder_path(model or default_model()), words, compute).find
+
+
+def _finder_path(model: PathLike) -> Path:
+    """A model without one of its own has that of `graph`."""
+    own = parts_folder(model) / PHRASES_FOLDER
+    return own if own.is_dir() else SHIPPED / PHRASES_FOLDER
+
+
+def parts_folder(model: PathLike) -> Path:
+    """The folder that holds a model's heads and phrase finder. `similarity` has none, and reads with `graph-open`'s."""
+    base = taught.base if (taught := taught_folder(model)) else model
+    return _model_path(GRAPH_OPEN if base == Similarity.name else base)
 
 
 def open_graph_folder(model: PathLike) -> ModelFolder:
@@ -217,14 +240,16 @@ def taught_classes(model: PathLike) -> list[ObjectClass]:
 
 def resolved(model: object) -> str | Path:
     """A shipped model's name, or a folder's path."""
-    if model in (DEFAULT_MODEL, Similarity.name):
+    if model in (GRAPH, GRAPH_OPEN, Similarity.name):
         return str(model)
     if isinstance(model, str | os.PathLike) and os.path.isdir(model):  # noqa: PTH112 (it never raises)
         return Path(model)
     if model == RETIRED_MODEL:
         warn_of_retired_model()
-        return DEFAULT_MODEL
-    raise PhraseboxError(f"unknown model {str(model)!r}: choose graph, similarity, or the folder of a model")
+        return GRAPH
+    raise PhraseboxError(
+        f"unknown model {str(model)!r}: choose graph, graph-open, similarity, or the folder of a model"
+    )
 
 
 def _model_path(model: object) -> Path:

@@ -119,8 +119,9 @@ def test_matching_worked_example():
 
 
 def test_a_wrong_start_is_refused_before_any_training(tmp_path):
+    start = str(Path(__file__).parents[1] / "released/model-1")
     result = CliRunner().invoke(
-        main, [str(tmp_path), str(Path(__file__).parents[1] / "released/model-1"), str(tmp_path / "out")]
+        main, [str(tmp_path), str(tmp_path / "out"), "--captions", "flickr30k", "--start", start]
     )
     assert result.exit_code == 1
     assert "not a model of `--preset cpu`" in result.output

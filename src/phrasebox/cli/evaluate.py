@@ -13,7 +13,7 @@ from phrasebox.cli import options
 from phrasebox.cli.terminal import printable, table
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import write_lines
-from phrasebox.loading import DEFAULT_MODEL
+from phrasebox.loading import default_model
 from phrasebox.model import check_options
 from phrasebox.outputs import check_replaceable, locked
 from phrasebox.progress import log
@@ -60,7 +60,7 @@ def evaluate(
     from phrasebox.evaluation.job import Job, Subject
     from phrasebox.evaluation.report import is_report, write_report
 
-    if predictions and (loader.model != DEFAULT_MODEL or loader.detector or end_to_end or tile or save_predictions):
+    if predictions and (loader.model != default_model() or loader.detector or end_to_end or tile or save_predictions):
         raise PhraseboxError(
             "--predictions is scored as it is: leave out --model, --detector, --end-to-end, --tile and "
             "--save-predictions"

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.loading import DEFAULT_MODEL, load
+from phrasebox.loading import default_model, load
 from phrasebox.model import Model
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -40,7 +40,7 @@ class Loader:
     speed: str
     device: str
     threads: int | None = None
-    model: str = DEFAULT_MODEL
+    model: str = field(default_factory=default_model)
     phrases: Path | None = None
     detector: str | None = None
 
@@ -58,7 +58,8 @@ count = partial(click.option, metavar="N", type=click.IntRange(min=1))
 flag = partial(click.option, is_flag=True)
 share = partial(click.option, metavar="P", type=float)
 
-model = name("--model", default=DEFAULT_MODEL, help="graph, similarity, or a model's folder.")
+model_option = partial(name, "--model", default=default_model, show_default="$PHRASEBOX_MODEL, or graph")
+model = model_option(help="graph, graph-open, similarity, or a model's folder.")
 detector = name("--detector", help="A detector of transformers, by hub name or folder, for the classes it knows.")
 speed = name("--speed", default="balanced", help="accurate, balanced or fast: how closely it looks.")
 device = name("--device", default="auto", help="auto, cpu, cuda or directml.")

@@ -11,7 +11,6 @@ import click
 from phrasebox.cli import options
 from phrasebox.cli.terminal import printable, table
 from phrasebox.errors import require_extra
-from phrasebox.loading import DEFAULT_MODEL
 from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
 
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from phrasebox.training.splits import Splits
 
 _steps = partial(options.count, type=click.IntRange(min=0))
-_base = options.name("--model", default=DEFAULT_MODEL, help="The model to start from: graph, similarity, or a folder.")
+_base = options.model_option(help="The model to start from: graph, graph-open, similarity, or a folder.")
 
 
 def _start_training(device: str, threads: int | None) -> Compute:
@@ -63,7 +62,7 @@ with_inputs = options.group("inputs", _inputs, _features, _labels, options.speed
 @click.command()
 @click.argument("datasets", metavar="DATASET...", type=options.PATH, nargs=-1, required=True)
 @options.model_out
-@options.name("--model", default=DEFAULT_MODEL, help="The model to start from: graph, or a folder.")
+@options.model_option(help="The model to start from: graph, graph-open, or a folder.")
 @options.flag("--from-scratch", help="Start from random weights. It takes thousands of photos.")
 @options.name("--preset", help="From scratch: cpu, or paper for the published sizes and schedule.")
 @options.name("--regions", help="From scratch: owlvit, or a ResNet's hub name such as microsoft/resnet-50.")

@@ -17,7 +17,7 @@ from phrasebox.labelling.journal import Journal, open_journal
 from phrasebox.labelling.rows import Input, Row
 from phrasebox.labelling.worker import VERSION_KEY, LabelSettings, Worker
 from phrasebox.language.checks import check_caption
-from phrasebox.loading import DEFAULT_MODEL, fingerprint
+from phrasebox.loading import GRAPH, fingerprint
 from phrasebox.model import check_options
 from phrasebox.progress import counted, log, progress
 from phrasebox.runtime.folder import SETTINGS_FILE
@@ -122,7 +122,7 @@ def check_resumable(settings: LabelSettings, before: dict[str, Any], folder: Pat
     """Other settings than `before` are refused, but an upgrade does not end a run."""
     model, version = before.get("model"), before.get(VERSION_KEY)
     now = settings.identity()
-    if model in RETIRED_MODELS and now["model"] == fingerprint(DEFAULT_MODEL):
+    if model in RETIRED_MODELS and now["model"] == fingerprint(GRAPH):
         warn_of_retired_model(RETIRED_MODELS[model])
         now["model"] = model
     if version == _FIRST_VERSION != now[VERSION_KEY] and model == _first_fingerprint(Path(settings.model)):

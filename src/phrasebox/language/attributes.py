@@ -57,6 +57,10 @@ def attributes_in(prompt: str, phrase_type: str) -> list[int]:
     ]
 
 
+def is_adjective(word: str) -> bool:
+    return word in _ADJECTIVES
+
+
 def is_participle(word: str) -> bool:
     return re.fullmatch(r"[a-z]*[aeiouy][a-z]*ing", word) is not None
 

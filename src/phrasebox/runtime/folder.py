@@ -29,9 +29,10 @@ TOKENIZER_FILE, LABELS_FILE = "tokenizer.json", "labels.safetensors"  # Of an al
 PROPOSALS_FOLDER = "proposals"
 CLASSES_FOLDER = "classes"
 HEADS_FOLDER = "judges"
+PHRASES_FOLDER = "phrases"
 MODEL_PARTS = (
     *(SETTINGS_FILE, WEIGHTS_FILE, GRAPH_FILE, CARD_FILE, TOKENIZER_FILE, LABELS_FILE),
-    *(HEADS_FOLDER, PROPOSALS_FOLDER, CLASSES_FOLDER),
+    *(HEADS_FOLDER, PHRASES_FOLDER, PROPOSALS_FOLDER, CLASSES_FOLDER),
 )
 """All that belongs to a trained model in its folder, but for what it was taught."""
 _MAX_CACHED_BYTES = 10_000_000

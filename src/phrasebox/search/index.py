@@ -7,7 +7,7 @@ import os
 import threading
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from phrasebox.detectors.interface import Detector
 from phrasebox.encoders import siglip
 from phrasebox.errors import PhraseboxError
 from phrasebox.language.checks import NotEnglish
-from phrasebox.loading import DEFAULT_MODEL, load
+from phrasebox.loading import load
 from phrasebox.model import Model, check_options
 from phrasebox.progress import counted, progress
 from phrasebox.runtime.session import Compute, Product
@@ -52,8 +52,18 @@ class Index:
     Each search sees the index as it is at that moment, even while `phrasebox index` adds to it.
     """
 
-    def __init__(self, folder: Path, model: Model, compute: Compute) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        model: Model,
+        compute: Compute,
+        *,
+        immutable: bool = False,
+        may_read: Callable[[Path], bool] = lambda _: True,
+    ) -> None:
+        """With `immutable`, no file is made beside it. A photo that fails `may_read` is never opened, nor a hit."""
         self._folder, self._model, self._compute = folder, model, compute
+        self._open_store, self._may_read = partial(open_store, folder, immutable=immutable), may_read
         self._product = Product(compute)
         if not model.encoder.reads_text:
             raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it cannot search")
@@ -64,7 +74,7 @@ class Index:
         return f"<phrasebox.Index {self._folder}>"
 
     def __len__(self) -> int:
-        with open_store(self._folder) as store:
+        with self._open_store() as store:
             return store.count()
 
     def search(
@@ -88,7 +98,7 @@ class Index:
         target, note = self._target(query)
         least = target.threshold if threshold is None else threshold
         least_logit = -math.inf if least == 0 else math.log(least / (1 - least + 1e-9))
-        with open_store(self._folder) as store:
+        with self._open_store() as store:
             checked_speed(store)
             if not store.count():
                 return Hits(note="The index holds no photos yet.")
@@ -96,6 +106,8 @@ class Index:
 
             def is_current(photo_id: int) -> bool:
                 known = store.file(name := store.name(photo_id))
+                if not self._may_read(folder / name):
+                    return False
                 if known and is_outdated(folder / name, known):
                     outdated.append(name)
                     return False
@@ -119,13 +131,13 @@ class Index:
 
     def path_of(self, image: str) -> Path | None:
         """The file of the photo that has this name in the index, or None if none has."""
-        with open_store(self._folder) as store:
+        with self._open_store() as store:
             known = store.file(image)
             return photo_folder(store) / image if known and known.digest else None
 
     def first_name(self) -> str | None:
         """Of any one of its photos."""
-        with open_store(self._folder) as store:
+        with self._open_store() as store:
             return store.first_name()
 
     def _target(self, asked: SearchQuery) -> tuple[Target, str | None]:
@@ -196,7 +208,7 @@ def check_search(query: object, top: object, threshold: object) -> None:
 def open_index(
     index: str | os.PathLike[str],
     *,
-    model: str | os.PathLike[str] | Model = DEFAULT_MODEL,
+    model: str | os.PathLike[str] | Model | None = None,
     device: str = "auto",
     threads: int | None = None,
     detector: str | os.PathLike[str] | Detector | None = None,

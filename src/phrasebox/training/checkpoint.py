@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,11 +16,13 @@ from torch import Tensor, nn
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import check_version, reading, write_bytes
+from phrasebox.loading import GRAPH, SHIPPED, default_model, parts_folder
 from phrasebox.outputs import check_ours, is_free
 from phrasebox.progress import log
 from phrasebox.runtime.folder import (
     HEADS_FOLDER,
     MODEL_PARTS,
+    PHRASES_FOLDER,
     PROPOSALS_FOLDER,
     SETTINGS_FILE,
     WEIGHTS_FILE,
@@ -38,8 +41,7 @@ _SIGNS_OF_A_RUN = (
     f"{PHASES_FOLDER}/*/{CHECKPOINT_FILE}",
     f"{HEADS_FOLDER}/*/{CHECKPOINT_FILE}",
     f"{HEADS_FOLDER}/*/{SETTINGS_FILE}",
-    f"{PROPOSALS_FOLDER}/{CHECKPOINT_FILE}",
-    f"{PROPOSALS_FOLDER}/{SETTINGS_FILE}",
+    *(f"{part}/{name}" for part in (PHRASES_FOLDER, PROPOSALS_FOLDER) for name in (CHECKPOINT_FILE, SETTINGS_FILE)),
 )
 _FORMAT_VERSION = 3
 # These follow from how captions are read and photos are sampled, which has changed with each version.
@@ -160,6 +162,20 @@ def claimed(out: Path) -> Iterator[None]:
             for name in _WRITTEN:
                 check_ours(out / name, lambda path: path.is_dir() and all(map(is_free, path.iterdir())))
         yield
+
+
+def copy_parts(model: Path, out: Path, names: Iterable[str]) -> None:
+    """Those of these folders that `model` has."""
+    with on_first_process() as is_first:
+        for name in names:
+            if is_first and (model / name).is_dir():
+                shutil.copytree(model / name, out / name, dirs_exist_ok=True)
+
+
+def keep_default_parts(out: Path) -> None:
+    """A new model is fitted beside the default one's heads and finder. Without copies, it would use `graph`'s."""
+    if (model := parts_folder(default_model())) != SHIPPED / GRAPH:
+        copy_parts(model, out, (HEADS_FOLDER, PHRASES_FOLDER))
 
 
 def name_for_card(model: str) -> str:

@@ -26,7 +26,7 @@ from phrasebox.runtime.folder import LABELS_FILE, SETTINGS_FILE, TOKENIZER_FILE,
 from phrasebox.runtime.hub import REGIONS
 from phrasebox.runtime.session import Compute
 from phrasebox.training.aligned.regions import RegionSupply, common_nouns, lazy_finder
-from phrasebox.training.checkpoint import finish, load_weights, on_first_process
+from phrasebox.training.checkpoint import finish, keep_default_parts, load_weights, on_first_process
 from phrasebox.training.loop import as_tensors
 
 
@@ -84,6 +84,7 @@ class Aligned:
             "labels": supply.labels,
         }
         graph, encoders = self.network.export(layer), [REGIONS] if supply.source else []
+        keep_default_parts(out)
         finish(out, self.network, kind=KIND, settings=settings, encoders=encoders, graph=graph, card=card)
 
 

@@ -10,7 +10,7 @@ from torch import nn
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
 from phrasebox.files import reading
 from phrasebox.grounding.context_graph import Decision
-from phrasebox.loading import DEFAULT_MODEL, decision_of, fingerprint
+from phrasebox.loading import GRAPH, decision_of, fingerprint
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
@@ -72,7 +72,7 @@ def fine_tune(task: GraphTask, start: ModelFolder, out: Path, seed: int) -> Tune
     before = tuning.outcomes_of(original)
     start_decision, start_fingerprint = tuning.decision, fingerprint(start.path)
     begun_from = stored_run(out).get("start")
-    if begun_from in RETIRED_MODELS and start_fingerprint == fingerprint(DEFAULT_MODEL):
+    if begun_from in RETIRED_MODELS and start_fingerprint == fingerprint(GRAPH):
         warn_of_retired_model(RETIRED_MODELS[begun_from])
         start_fingerprint = begun_from
     if start_fingerprint == RETIRED_FINGERPRINT == begun_from:

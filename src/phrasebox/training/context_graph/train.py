@@ -1,6 +1,5 @@
 """`phrasebox train graph`: from photos with boxed phrases or classes to a model folder."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -22,14 +21,21 @@ from phrasebox.language.word_states import WordEncoder
 from phrasebox.networks.context_graph.export import export_context_graph
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.progress import log
-from phrasebox.runtime.folder import CLASSES_FOLDER, HEADS_FOLDER, PROPOSALS_FOLDER, SETTINGS_FILE, ModelFolder
+from phrasebox.runtime.folder import (
+    CLASSES_FOLDER,
+    HEADS_FOLDER,
+    PHRASES_FOLDER,
+    PROPOSALS_FOLDER,
+    SETTINGS_FILE,
+    ModelFolder,
+)
 from phrasebox.runtime.hub import REGIONS, WORDS
 from phrasebox.runtime.session import Compute
 from phrasebox.scoring.few_shot.folder import KIND as TAUGHT_FOLDER
 from phrasebox.scoring.few_shot.folder import find_taught
 from phrasebox.teaching.job import carry_over, teach_labelled
 from phrasebox.teaching.labelled import from_dataset, joined
-from phrasebox.training.checkpoint import finish, name_for_card, on_first_process
+from phrasebox.training.checkpoint import copy_parts, finish, keep_default_parts, name_for_card, on_first_process
 from phrasebox.training.context_graph import fine_tuning
 from phrasebox.training.context_graph.calibration import correctness, labelled_photo_ids
 from phrasebox.training.context_graph.data import Batcher, PhotoItem, read_photos
@@ -79,7 +85,7 @@ def choose_start(
     if epochs is not None and not 0 < epochs <= 10_000:
         raise PhraseboxError(f"--epochs must be above 0 and at most 10,000, not {epochs}")
     from_scratch = from_scratch or bool(preset)
-    if model == Similarity.name or (from_scratch and model != loading.DEFAULT_MODEL):
+    if model != loading.default_model() if from_scratch else model == Similarity.name:
         raise PhraseboxError("--model names a graph model to fine-tune, so it is not similarity, and not from scratch")
     start = None if from_scratch else loading.open_graph_folder(model)
     recipe = PRESETS[preset or "cpu"] if from_scratch else fine_tuning.RECIPE
@@ -104,6 +110,7 @@ def train_graph(train: Sequence[Dataset], val: Dataset, job: Job) -> list[str]:
         answers, _ = task.answers(network, task.val)
         accuracy = mean_with_interval(correctness(answers, decision), labelled_photo_ids(answers))
         figures = [f"Accuracy on {place}, merged boxes: {accuracy}"]
+        keep_default_parts(job.out)
 
     with_classes = [
         replace(dataset, examples=tuple(examples[0] for examples in part))
@@ -129,7 +136,8 @@ def _teach_classes(
         if not is_first:
             return []
         log.info("To learn classes alone, `phrasebox teach` is quicker and uses every photo")
-        model = loading.open_model(start.path if start else loading.DEFAULT_MODEL, "balanced", compute)
+        base = start.path if start else loading.parts_folder(loading.default_model())
+        model = loading.open_model(base, "balanced", compute)
         taught = teach_labelled(joined(list(map(from_dataset, train))), out, model, is_part=True).model
         if not val.classes:
             return []
@@ -165,7 +173,7 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
     """Encode photos and text. For a ResNet, its proposal network is trained first, into a folder inside the model's."""
     usual, other = _sources([examples for part in parts for examples in part], val, job)
     words = WordEncoder(job.compute)
-    find, rng = loading.open_finder(words, job.compute), np.random.default_rng(job.seed)
+    find, rng = loading.open_finder(words, job.compute, job.start and job.start.path), np.random.default_rng(job.seed)
     sources = [
         # Every third photo of a large set is encoded small: that saves time, and teaches the network `--speed fast`.
         (examples, other if number % 3 == 2 and len(part) >= _MANY_PHOTOS else usual)
@@ -208,10 +216,8 @@ def _captioned(photos: Photos, dataset: Dataset) -> Photos:
 
 
 def _carry_over(start: ModelFolder, out: Path) -> None:
+    copy_parts(start.path, out, (PROPOSALS_FOLDER, HEADS_FOLDER, PHRASES_FOLDER, CLASSES_FOLDER))
     with on_first_process() as is_first:
-        for name in (PROPOSALS_FOLDER, HEADS_FOLDER, CLASSES_FOLDER):
-            if is_first and (start.path / name).is_dir():
-                shutil.copytree(start.path / name, out / name, dirs_exist_ok=True)
         if is_first and (taught := find_taught(start.path)):
             carry_over(taught, out / TAUGHT_FOLDER)
 

@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from phrasebox.datasets.example import Example
+from phrasebox.datasets.example import Example, Target
 from phrasebox.errors import PhraseboxError
 from phrasebox.grounding.context_graph import Decision
 from phrasebox.language.entities import is_colour, noun_type
+from phrasebox.language.inflection import plural
 from phrasebox.language.parser import FindPhrases, parse_text
-from phrasebox.loading import open_finder, scorer_over
+from phrasebox.loading import scorer_over
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.settings import Architecture
 from phrasebox.runtime.folder import ModelFolder
@@ -36,13 +37,15 @@ RECIPE = GraphRecipe(
     epochs=1,
     first_stage=0,
 )
+FROM_SCRATCH = GraphRecipe(RECIPE.architecture, epochs=4)
 THRESHOLD = 0.5
-_REFERRING_PASSES = 6
+_REFERRING_PASSES, _REFERRING_PASSES_FROM_SCRATCH = 6, 3
+"""In each epoch."""
 _NAMES_PER_PHOTO = 3
-_CARD = """# Context graph grounder
+CARD = """# Context graph grounder
 
-Trained as phrasebox's default model is, on Flickr30k Entities, RefCOCO, RefCOCO+ and COCO. Their terms apply to these
-weights. Use it with `phrasebox ground --model FOLDER`.
+Trained as phrasebox's shipped models are, on the captions of {captions}, and on RefCOCO, RefCOCO+ and COCO's boxes. It
+started from {start}. Their terms apply to these weights. Use it with `phrasebox ground --model FOLDER`.
 """
 
 
@@ -54,8 +57,24 @@ def _named_objects(photo: Annotated, left_out: Sequence[str]) -> list[Example]:
         for target in example.targets
         if len(target.boxes_xyxy) == 1 and not target.crowds_xyxy and area(example.fractions(target.boxes_xyxy)) > 0.002
     ]
-    texts = [(with_article(name), target) for name, target in lone if name not in left_out]
-    return [replace(example, caption=text, targets=(replace(target, span=(0, len(text))),)) for text, target in texts]
+    return [_alone(example, with_article(name), target) for name, target in lone if name not in left_out]
+
+
+def _named_groups(photo: Annotated) -> list[Example]:
+    """A caption such as "the dogs" for a few large things of a class. Training makes "left dog" and the like of it."""
+    (example,) = photo.examples
+    groups = [
+        (f"the {plural(name)}", target)
+        for target in example.targets
+        if 2 <= len(target.boxes_xyxy) <= 6 and not target.crowds_xyxy
+        if area(example.fractions(target.boxes_xyxy)).min() > 0.01
+        if (name := example.caption[slice(*target.span)]) not in LEFT_OUT
+    ]
+    return [_alone(example, text, target) for text, target in groups[:_NAMES_PER_PHOTO]]
+
+
+def _alone(example: Example, text: str, target: Target) -> Example:
+    return replace(example, caption=text, targets=(replace(target, span=(0, len(text))),))
 
 
 def _referring(samples: Samples, folder: str, split: str) -> list[Annotated]:
@@ -75,14 +94,12 @@ def _with_wearer(example: Example, find: FindPhrases) -> Example:
         return example
     main = None if query.main is None else query.entities[query.main]
     if main and main.words.start == 0 and main.type == noun_type(main.noun) == "clothing" and not is_colour(main):
-        caption = f"person in {example.caption}"
-        return replace(example, caption=caption, targets=(replace(example.targets[0], span=(0, len(caption))),))
+        return _alone(example, f"person in {example.caption}", example.targets[0])
     return example
 
 
-def graph_task(samples: Samples, heads: Heads) -> GraphTask:
-    words, rng = samples.words, np.random.default_rng(0)
-    find = cache(open_finder(words, samples.compute))
+def graph_task(samples: Samples, heads: Heads, find: FindPhrases, is_from_scratch: bool) -> GraphTask:
+    rng, find = np.random.default_rng(0), cache(find)
 
     def read(photos: Sequence[Annotated], rng: np.random.Generator | None) -> list[PhotoItem]:
         """With `rng` they are for training."""
@@ -99,31 +116,33 @@ def graph_task(samples: Samples, heads: Heads) -> GraphTask:
     sources = cycle((samples.balanced, samples.balanced, samples.fast))
     train = read([replace(photo, source=next(sources)) for photo in samples.captioned], rng)
     train += read(objects(samples.boxed[::3], LEFT_OUT), rng)
+    train += read([replace(photo, examples=_named_groups(photo)) for photo in samples.boxed], rng)
     referring = [
         replace(photo, examples=[_with_wearer(example, find) for example in photo.examples])
         for photo in _referring(samples, "refcoco-more", "train")
     ]
-    train += _REFERRING_PASSES * read(referring, rng)
-    val_photos = [*samples.photos("flickr30k", "val"), *_referring(samples, "refcoco", "val")]
+    train += (_REFERRING_PASSES_FROM_SCRATCH if is_from_scratch else _REFERRING_PASSES) * read(referring, rng)
+    val_photos = [*samples.captioned_val, *_referring(samples, "refcoco", "val")]
     val = read(val_photos + objects(samples.photos("coco", "train"), ()), None)
-    batcher = Batcher(train, val, words, heads.rescoring)
-    return GraphTask(train, val, batcher, RECIPE, scorer_over(samples.balanced, heads), is_final=False)
+    batcher, recipe = Batcher(train, val, samples.words, heads.rescoring), FROM_SCRATCH if is_from_scratch else RECIPE
+    return GraphTask(train, val, batcher, recipe, scorer_over(samples.balanced, heads), is_final=False)
 
 
-def starting_network(start: ModelFolder) -> ContextGraph:
-    """`start` is a model of `--preset cpu`, or an earlier default model."""
-    trained = open_network(start)
-    if replace(trained.architecture, appraised=True, presence=False, channel_dropout=0.2) != RECIPE.architecture:
-        raise PhraseboxError(f"{start.path}: not a model of `--preset cpu` on OWL-ViT's regions")
+def starting_network(start: ModelFolder | None) -> ContextGraph:
+    """`start` is a model of `--preset cpu`, or an earlier default model. Without one the weights are random."""
     torch.manual_seed(0)
     network = ContextGraph(RECIPE.architecture)
-    network.load_state_dict(trained.state_dict(), strict=False)
+    if start:
+        trained = open_network(start)
+        if replace(trained.architecture, appraised=True, presence=False, channel_dropout=0.2) != RECIPE.architecture:
+            raise PhraseboxError(f"{start.path}: not a model of `--preset cpu` on OWL-ViT's regions")
+        network.load_state_dict(trained.state_dict(), strict=False)
     return network
 
 
-def train_graph(network: ContextGraph, task: GraphTask, out: Path, gate: tuple[float, ...] = ()) -> None:
+def train_graph(network: ContextGraph, task: GraphTask, out: Path, card: str, gate: tuple[float, ...] = ()) -> None:
     """An earlier default model's `gate` is kept. Val has too few lone names to fit one that is as good on them."""
     task.train_network(network, out, 0, {})
     decision = task.with_nouns_counted(Decision(threshold=THRESHOLD, familiar={}))
     decision = calibrate_boxes(task.answers(network, task.val)[0], decision, BETAS)
-    write_graph_model(out, network, replace(decision, gate=gate or decision.gate), task.is_final, _CARD)
+    write_graph_model(out, network, replace(decision, gate=gate or decision.gate), task.is_final, card)

@@ -235,7 +235,7 @@ def train_relation_head(samples: Samples, out: Path) -> None:
     rng = np.random.default_rng(0)
     train, val = (
         [triple for photo in progress(photos, "Relating", unit="photo") for triple in _captioned_triples(photo)]
-        for photos in (samples.captioned, samples.photos("flickr30k", "val"))
+        for photos in (samples.captioned, samples.captioned_val)
     )
     spatial = [
         case for photo in samples.boxed for case in (*_spatial_triples(photo, rng), *_supported_triples(photo, rng))

@@ -32,7 +32,7 @@ from phrasebox.training.default_model.prompts import (
     LabelledPrompt,
     absent_thing,
 )
-from phrasebox.training.default_model.samples import LEFT_OUT, Annotated, Samples
+from phrasebox.training.default_model.samples import LEFT_OUT, Annotated, Samples, coco_id
 from phrasebox.training.loop import Schedule, as_tensors, fit
 from phrasebox.values.boxes import area, iou, share_inside
 from phrasebox.values.photo import open_photo
@@ -165,9 +165,7 @@ def _colour_directions(embed: Embed) -> np.ndarray:
     return 8 * (directions - directions.mean(axis=0))
 
 
-def _empty_photos(
-    photos: Sequence[Annotated], classes: ClassPrompts, rng: np.random.Generator
-) -> Iterator[PromptedPhoto]:
+def _empty_photos(photos: Sequence[Annotated], classes: ClassPrompts) -> Iterator[PromptedPhoto]:
     """Every annotated photo is of something, so without these the head would see an animal in any patch of grass."""
 
     def prompts(rng: np.random.Generator) -> list[LabelledPrompt]:
@@ -176,6 +174,7 @@ def _empty_photos(
     for photo in photos:
         (example,) = photo.examples
         boxes_xyxy = [box for target in example.targets for box in (*target.boxes_xyxy, *target.crowds_xyxy)]
+        rng = np.random.default_rng(int(coco_id(photo.path)))  # The same crop in each run, so that it is encoded once.
         if crop := empty_crop(photo.path, example.fractions(np.reshape(boxes_xyxy, (-1, 4))), rng):
             yield PromptedPhoto(partial(photo.source.encode, open_photo(crop)), prompts)
 
@@ -192,7 +191,9 @@ def train_rescoring_head(samples: Samples, out: Path, start: ModelFolder | None 
     def from_captions(photos: Sequence[Annotated]) -> list[tuple[Annotated, list[LabelledPrompt]]]:
         return [(photo, prompts) for photo in photos if (prompts := captions.draw(photo, rng))]
 
-    captioned, val = from_captions(samples.captioned), from_captions(samples.photos("flickr30k", "val"))
+    # Only captions teach colours, so where they are few, each photo comes several times with other false prompts.
+    passes = max(1, round(len(samples.boxed) / len(samples.captioned)))
+    captioned, val = from_captions(passes * samples.captioned), from_captions(samples.captioned_val)
     val += [(photo, classes.draw(photo.class_boxes(), rng)) for photo in samples.photos("coco", "train")]
     samples.embed(
         [text for _, prompts in captioned + val for prompt in prompts for text in rescoring_texts(prompt.text)]
@@ -200,7 +201,7 @@ def train_rescoring_head(samples: Samples, out: Path, start: ModelFolder | None 
     task = RescoringTask(
         [PromptedPhoto(photo.regions, prompts) for photo, prompts in captioned]
         + [PromptedPhoto(photo.regions, partial(classes.draw, photo.class_boxes())) for photo in samples.boxed]
-        + 2 * list(_empty_photos(samples.boxed, classes, rng)),
+        + 2 * list(_empty_photos(samples.boxed, classes)),
         [PromptedPhoto(photo.regions, prompts, absent.absent_phrases(photo.examples)[0]) for photo, prompts in val],
         nouns,
         samples.embed,

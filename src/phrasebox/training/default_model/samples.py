@@ -4,11 +4,12 @@ import math
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 
-from phrasebox.datasets.example import Example
+from phrasebox.datasets.example import Dataset, Example
 from phrasebox.datasets.formats import read_dataset
 from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.encoders.regions import Regions
@@ -18,9 +19,12 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_json, read_json_lines, reading
 from phrasebox.language.parser import parse_spans
 from phrasebox.language.word_states import WordEncoder
+from phrasebox.progress import progress
 from phrasebox.runtime.session import Compute
 from phrasebox.scoring.verification import Embeddings, Siglip
-from phrasebox.training.splits import spread
+from phrasebox.training.default_model.coco_captions import CocoCaptions, boxed, marked
+from phrasebox.training.default_model.pseudo_labels import BoxedPhoto, texts_of
+from phrasebox.training.splits import hold_out, spread
 from phrasebox.training.text_vectors import TextVectors
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Query
@@ -34,7 +38,10 @@ LEFT_OUT = (
 NAMES_LEFT_OUT = re.compile(
     rf"\b({'|'.join(LEFT_OUT)}|luggage|hotdog|teddy|hydrant|stoplight|wineglass)", re.IGNORECASE
 )
+FLICKR, COCO = "flickr30k", "coco-more"
+"""The folders that captions may come from."""
 _FEWEST_PHOTOS = 12
+_VAL_EVERY = 12
 
 
 def with_article(name: str) -> str:
@@ -84,8 +91,9 @@ class Annotated:
 
 
 class Samples:
-    def __init__(self, folder: Path, compute: Compute, share: float = 1) -> None:
-        self.folder, self.compute, self.share = folder, compute, share
+    def __init__(self, folder: Path, compute: Compute, share: float = 1, captions: str = FLICKR) -> None:
+        """`captions` is FLICKR or COCO. With COCO, nothing of Flickr30k is read."""
+        self.folder, self.compute, self.share, self.captions = folder, compute, share, captions
         self.store, self.siglip = SceneStore(), Siglip(ImageTower(compute), SentenceTower(compute))
         self.balanced, self.fast = (StoredSource(OwlVit(speed, compute), self.store) for speed in ("balanced", "fast"))
         self.words, self.embed = WordEncoder(compute), TextVectors(self.balanced)
@@ -102,10 +110,11 @@ class Samples:
         photos = sorted(dataset.by_photo(), key=lambda examples: str(examples[0].photo))
         photos = [examples for examples in photos if coco_id(examples[0].photo) not in self._held_out]
         photos = spread(photos, max(self.scaled(len(photos)), _FEWEST_PHOTOS))
-        return [
-            Annotated(examples, self.fast if mostly_fast and number % 3 else self.balanced)
-            for number, examples in enumerate(photos)
-        ]
+        annotated = [Annotated(examples, self.balanced) for examples in photos]
+        return self._mostly_fast(annotated) if mostly_fast else annotated
+
+    def _mostly_fast(self, photos: list[Annotated]) -> list[Annotated]:
+        return [replace(photo, source=self.fast) if number % 3 else photo for number, photo in enumerate(photos)]
 
     @cached_property
     def _held_out(self) -> set[str]:
@@ -113,23 +122,73 @@ class Samples:
         path = self.folder / "statements/pairs.jsonl"
         return {coco_id(Path(pair["image"])) for _, pair in read_json_lines(path)} if path.exists() else set()
 
-    @cached_property
+    @property
     def captioned(self) -> list[Annotated]:
-        return self.photos("flickr30k", "train", mostly_fast=True)
+        """Two in three are encoded at `fast`."""
+        return self._captioned[0]
+
+    @property
+    def captioned_val(self) -> list[Annotated]:
+        return self._captioned[1]
+
+    def marked_captions(self) -> tuple[Dataset, Dataset]:
+        """The phrase finder's train and val, which need no photos."""
+        if self.captions == FLICKR:
+            return read_dataset(self.folder / FLICKR, "train"), read_dataset(self.folder / FLICKR, "val")
+
+        def dataset(split: str, photos: list[Annotated], others: list[str]) -> Dataset:
+            captions = others + [caption for photo in photos for caption in self._coco.by_photo[photo.path.name]]
+            examples = (marked(Example("", None, (1, 1), "", ()), query) for query in self._coco.queries(captions))
+            return Dataset("COCO's captions, marked by rule", split, tuple(examples), self.folder / COCO)
+
+        train, val = self._with_captions
+        return dataset("train", train, self._coco.without_photos), dataset("val", val, [])
 
     @cached_property
     def boxed(self) -> list[Annotated]:
         """Photos with every COCO object boxed. The behaviour benchmark's crops come from other photos."""
-        return self.photos("coco-more", "train", mostly_fast=True)
+        val = {photo.path for photo in self._with_captions[1]}
+        return [photo for photo in self._coco_photos if photo.path not in val]
 
-    @cached_property
+    @property
     def boxed_and_captioned(self) -> list[Annotated]:
         """Half of the boxed photos that COCO's captions cover."""
-        content = read_json(path := self.folder / "coco-more/annotations/captions_train2017.json")
-        with reading(path):
-            captioned = {annotation["image_id"] for annotation in content["annotations"]}
-            names = {image["file_name"] for image in content["images"] if image["id"] in captioned}
-        return [replace(photo, source=self.balanced) for photo in self.boxed if photo.path.name in names][::2]
+        return self._with_captions[0][::2]
+
+    @cached_property
+    def _captioned(self) -> tuple[list[Annotated], list[Annotated]]:
+        if self.captions == FLICKR:
+            return self.photos(FLICKR, "train", mostly_fast=True), self.photos(FLICKR, "val")
+        train, val = map(self._pseudo_labelled, self._with_captions)
+        return self._mostly_fast(train), val
+
+    def _pseudo_labelled(self, photos: list[Annotated]) -> list[Annotated]:
+        queries = [self._coco.queries(self._coco.by_photo[photo.path.name]) for photo in photos]
+        self.embed([text for some in queries for query in some for one in query.entities for text in texts_of(one)])
+        labelled = []
+        for photo, some in progress(list(zip(photos, queries, strict=True)), "Labelling", unit="photo"):
+            seen = BoxedPhoto(photo.regions(), photo.class_boxes(), self.embed)
+            labelled.append(replace(photo, examples=[boxed(photo.examples[0], query, seen) for query in some]))
+        return labelled
+
+    @cached_property
+    def _with_captions(self) -> tuple[list[Annotated], list[Annotated]]:
+        """COCO's captioned photos for training and for val. Flickr30k has a val of its own, so with it none are."""
+        photos = [
+            replace(photo, source=self.balanced)
+            for photo in self._coco_photos
+            if photo.path.name in self._coco.by_photo
+        ]
+        most = 0 if self.captions == FLICKR else len(photos)
+        return hold_out(photos, most=most, every=_VAL_EVERY, photo_of=attrgetter("path"))
+
+    @cached_property
+    def _coco_photos(self) -> list[Annotated]:
+        return self.photos(COCO, "train", mostly_fast=True)
+
+    @cached_property
+    def _coco(self) -> CocoCaptions:
+        return CocoCaptions(self.folder / COCO)
 
     def embeddings(self, path: Path) -> Embeddings:
         return Embeddings(self.siglip, Layers(open_photo(path), {}, self.store.layer))

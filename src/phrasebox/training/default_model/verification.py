@@ -14,8 +14,7 @@ from phrasebox.evaluation import absent
 from phrasebox.evaluation.statistics import balanced_weights, fit_weights
 from phrasebox.language.attributes import is_participle
 from phrasebox.language.entities import describe, with_prompt
-from phrasebox.language.parser import parse_text
-from phrasebox.loading import open_finder
+from phrasebox.language.parser import FindPhrases, parse_text
 from phrasebox.networks.verification_head import FEATURES, VerificationHead
 from phrasebox.progress import progress
 from phrasebox.runtime.hub import EMBEDDINGS
@@ -54,9 +53,9 @@ class _Thing:
     """Of every word of the photo's captions."""
 
 
-def train_verification_head(samples: Samples, heads: Heads, out: Path) -> None:
+def train_verification_head(samples: Samples, heads: Heads, find: FindPhrases, out: Path) -> None:
     rng, captioned = np.random.default_rng(0), samples.captioned[::3]
-    described = _from_other_photos(captioned, rng) | _from_the_same_photo(samples)
+    described = _from_other_photos(captioned, rng) | _from_the_same_photo(samples, find)
     cases = {Question.DESCRIPTION: described, Question.NOUN: _nouns(samples, heads, captioned[::4], rng)}
     inputs = {question: _head_inputs(samples, some) for question, some in cases.items()}
     network = VerificationHead()
@@ -121,9 +120,8 @@ def _stem(word: str) -> str:
     return word[:3]
 
 
-def _from_the_same_photo(samples: Samples) -> Cases:
+def _from_the_same_photo(samples: Samples, find: FindPhrases) -> Cases:
     """An expression of RefCOCO+ is false of the other things of its class in its photo."""
-    find = open_finder(samples.words, samples.compute)
     cases: Cases = defaultdict(list)
     for photo in samples.photos("refcoco-more/refcoco+", "train"):
         boxes = [tuple(one.fractions(one.targets[0].boxes_xyxy)[0]) for one in photo.examples]
