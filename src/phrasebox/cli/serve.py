@@ -19,6 +19,7 @@ from phrasebox.values.photo import MAX_PIXELS
 
 _HITS = 200
 _SIZES = click.IntRange(1, MAX_PIXELS // 10**6)
+_TOKEN = r"[!-~]+"
 _CORS_HELP = "A web app that may call the API. Repeatable."
 _port = options.count("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
 _settings = partial(
@@ -41,6 +42,14 @@ _settings = partial(
     options.count("--max-megapixels", type=_SIZES, default=ServerSettings.max_megapixels, help="The largest photo."),
     options.count("--cache-mb", default=ServerSettings.cache_mb, help="Memory for uploaded scenes."),
     options.count("--queue", default=ServerSettings.queue, help="Photos in hand at once; more get a 503."),
+    options.name("--label-studio", metavar="URL", help="Also be an ML backend for the Label Studio at this address."),
+    options.name(
+        "--label-studio-token",
+        metavar="SECRET",
+        envvar="LABEL_STUDIO_API_KEY",
+        show_envvar=True,
+        help="A token of that Label Studio, to fetch its photos.",
+    ),
 )
 @options.folder("--index", metavar="INDEX", help="Also search this index, and serve its photos.")
 @options.loader_with_phrases
@@ -50,16 +59,20 @@ def serve(port: int, settings: ServerSettings, index: Path | None, loader: optio
     from phrasebox.server.app import create_app
 
     settings = replace(settings, cors_origins=tuple(map(_checked_origin, settings.cors_origins)))
+    _check_label_studio(settings)
     with listen(settings, port) as listener:
-        loaded = loader.load()
+        loaded, port = loader.load(), listener.getsockname()[1]
         opened = None
         if index is not None:
             from phrasebox.search.index import open_index
 
             opened = open_index(index, model=loaded, device=loader.device, threads=loader.threads)
             opened.search("a photo", top=1)  # So that no request waits for a download, or meets a damaged index.
-            settings = with_token(settings, listener.getsockname()[1])
-            log.info(f"Search the index at {_address(settings.host, listener.getsockname()[1])}search")
+            settings = with_token(settings, port)
+            log.info(f"Search the index at {_address(settings.host, port)}search")
+        if settings.label_studio:
+            settings = with_token(settings, port)
+            log.info(f"In Label Studio, the backend's URL is {_address(settings.host, port)}v1/label-studio")
         run(create_app(loaded, settings, opened), settings, listener, loaded.name)
 
 
@@ -67,6 +80,19 @@ def _checked_origin(origin: str) -> str:
     if origin != "*" and not re.fullmatch(r"[a-zA-Z][\w+.-]*://[^/\s]+/?", origin):
         raise PhraseboxError(f"--cors-origin takes a scheme and a host, such as http://localhost:5173, not {origin!r}")
     return origin.rstrip("/").lower()
+
+
+def _check_label_studio(settings: ServerSettings) -> None:
+    if settings.label_studio is None:
+        return
+    from phrasebox.server.studio_client import base_url
+
+    base_url(settings.label_studio)
+    if not re.fullmatch(_TOKEN, settings.label_studio_token or ""):
+        raise PhraseboxError(
+            "--label-studio needs a token from its Account & Settings page, in LABEL_STUDIO_API_KEY or "
+            "--label-studio-token"
+        )
 
 
 @click.command()
@@ -137,7 +163,7 @@ def with_token(settings: ServerSettings, port: int) -> ServerSettings:
 
 def listen(settings: ServerSettings, port: int) -> socket.socket:
     """Bound before the model loads, so that a port in use is reported at once."""
-    if settings.token is not None and not re.fullmatch(r"[!-~]+", settings.token):
+    if settings.token is not None and not re.fullmatch(_TOKEN, settings.token):
         raise PhraseboxError("the token must be one or more ASCII characters, without spaces")
     host = settings.host
     try:

@@ -14,7 +14,7 @@ from phrasebox.datasets.frames import UNKNOWN_FRAME, frame_of, header_of, is_tur
 from phrasebox.datasets.labels import PHOTO_FIELDS, Labels, Record, beside, json_array
 from phrasebox.datasets.photos import FOLDER_FIELDS, PhotoFolder, is_photo_name
 from phrasebox.datasets.results import scored_boxes, with_photo_fields
-from phrasebox.datasets.studio_regions import labelled_regions, regions_of, things_of, unread_region
+from phrasebox.datasets.studio_regions import Tool, labelled_regions, regions_of, things_of, unread_region
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import checked_text, reading, write_lines
 from phrasebox.progress import LeftOut, log
@@ -24,6 +24,8 @@ from phrasebox.values.grounding import Grounding, ScoredBox, checked_spans
 _LOCAL_FILES = "/data/local-files/?d="
 # A project shows only the predictions of the version that it first saw, so every model goes under one.
 _MODEL_VERSION = "phrasebox"
+# A mask goes as a brush, since a polygon can have no holes or parts.
+_TOOLS = (Tool("rectangle", "label", "image"), Tool("brush", "mask", "image"))
 _DATA_FIELDS = {
     *"image file_name width height model classes caption phrases spans".split(),
     *"id annotator annotation_id created_at updated_at lead_time".split(),  # JSON-MIN's bookkeeping
@@ -242,11 +244,12 @@ def _label_text(text: str) -> str:
 
 def _task(record: Record, labels: Labels) -> dict[str, Any]:
     result, root, names = record.result, labels.root, _label_names(record.result)
+    size = result.width, result.height
     regions = [
         region
         for index, phrase in enumerate(result.phrases)
         for number, one in enumerate(scored_boxes(phrase))
-        for region in regions_of(one, f"p{index}i{number}", names[index], (result.width, result.height))
+        for region in regions_of(one, f"p{index}i{number}", dict.fromkeys(_TOOLS, names[index]), size)
     ]
     links = [
         {

@@ -1,23 +1,43 @@
 """The regions of one task of Label Studio, and the things that they mark."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from phrasebox.datasets.results import STALE_MASKS, without_stale_mask
-from phrasebox.datasets.studio_shapes import Region, box_of, has_mask, is_keypoint, is_rectangle, mask_of, to_brush
+from phrasebox.datasets.studio_shapes import (
+    Region,
+    box_of,
+    has_mask,
+    is_keypoint,
+    is_rectangle,
+    mask_of,
+    to_brush,
+    to_polygon,
+    to_rectangle,
+)
 from phrasebox.files import checked_score
 from phrasebox.progress import LeftOut
 from phrasebox.values.boxes import Box, as_box, iou, share_inside
 from phrasebox.values.grounding import ScoredBox
 from phrasebox.values.masks import Mask
 
-_RECTANGLE, _BRUSH = "rectanglelabels", "brushlabels"
+SHAPES = ("rectangle", "brush", "polygon")
 _LEAST_INSIDE = 0.8
 _OUR_BRUSH = re.compile(r"(p\d+i\d+)m")
 _PLACE_KEYS = "x y width height rotation radiusX radiusY points vertices rle imageDataURL".split()
+
+
+class Tool(NamedTuple):
+    """A tag of a labelling configuration that draws one of `SHAPES`."""
+
+    shape: str
+    name: str
+    image: str
+    labels_tag: str | None = None
+    """The name of the <Labels> tag beside it, if it has no labels of its own."""
 
 
 def labelled_regions(review: dict[str, Any]) -> Iterator[tuple[str, Region]]:
@@ -121,24 +141,26 @@ def _place(region: Region) -> list[Any]:
     return [region["value"].get(key) for key in _PLACE_KEYS]
 
 
-def regions_of(one: ScoredBox, region_id: str, label: str, size: tuple[int, int]) -> Iterator[Region]:
-    """A rectangle, with the mask as a brush under it: Label Studio's polygons can have no holes or parts."""
-    low, high = np.reshape(one.box, (2, 2)) * 100 / size
-    # Rounded down, so that a box at the photo's edge does not pass 100.
-    percents = (np.floor(np.append(low, high - low) * 1e5) / 1e5).tolist()
-    rectangle = {
-        "id": region_id,
-        "type": _RECTANGLE,
-        "from_name": "label",
-        "to_name": "image",
-        "original_width": size[0],
-        "original_height": size[1],
-        "image_rotation": 0,
-        "score": one.score,
-        "value": dict(zip(("x", "y", "width", "height"), percents, strict=True)) | {"rotation": 0, _RECTANGLE: [label]},
-    }
-    yield rectangle
-    if one.compact_mask:
-        value = {"format": "rle", "rle": to_brush(one.compact_mask), _BRUSH: [label]}
-        brush = {"id": f"{region_id}m", "parentID": region_id, "type": _BRUSH, "from_name": "mask", "value": value}
-        yield rectangle | brush
+def regions_of(one: ScoredBox, region_id: str, labels: Mapping[Tool, str], size: tuple[int, int]) -> Iterator[Region]:
+    """A thing as each tool draws it, with its label there. Of several shapes, the others lie under the first."""
+    shared = {"original_width": size[0], "original_height": size[1], "image_rotation": 0, "score": one.score}
+    tools = sorted(labels, key=lambda tool: SHAPES.index(tool.shape))
+    for depth, tool in enumerate(tools):
+        if not (value := _value(one, tool.shape, size)):
+            continue
+        ids = {"id": region_id + "m" * depth} | ({"parentID": region_id} if depth else {})
+        region = ids | shared | {"from_name": tool.name, "to_name": tool.image}
+        if tool.labels_tag:
+            yield region | {"type": tool.shape, "value": value}
+            yield region | {"from_name": tool.labels_tag, "type": "labels", "value": value | {"labels": [labels[tool]]}}
+        else:
+            kind = f"{tool.shape}labels"
+            yield region | {"type": kind, "value": value | {kind: [labels[tool]]}}
+
+
+def _value(one: ScoredBox, shape: str, size: tuple[int, int]) -> dict[str, Any] | None:
+    if shape == "rectangle":
+        return to_rectangle(one.box, size)
+    if not (mask := one.compact_mask):
+        return None
+    return {"format": "rle", "rle": to_brush(mask)} if shape == "brush" else to_polygon(mask)

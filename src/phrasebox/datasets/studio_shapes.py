@@ -18,6 +18,7 @@ Region = dict[str, Any]
 _CHANNELS = 4
 _LENGTH_BITS = (3, 4, 8, 16)
 _LONGEST = 2 ** _LENGTH_BITS[-1]
+_POLYGON_CORNERS = 40
 
 
 def is_rectangle(region: Region) -> bool:
@@ -86,6 +87,29 @@ def _from_bitmask(url: str) -> Mask:
             return Mask.of(np.asarray(image.convert("RGBA").getchannel("A")) > 127)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         raise PhraseboxError("a bitmask's imageDataURL holds no readable PNG") from None
+
+
+def to_rectangle(box_xyxy: Box, frame: tuple[int, int]) -> dict[str, Any]:
+    low, high = np.reshape(box_xyxy, (2, 2)) * 100 / frame
+    # Rounded down, so that a box at the photo's edge does not pass 100.
+    percents = (np.floor(np.append(low, high - low) * 1e5) / 1e5).tolist()
+    return dict(zip(("x", "y", "width", "height"), percents, strict=True)) | {"rotation": 0}
+
+
+def to_polygon(mask: Mask) -> dict[str, Any] | None:
+    """Around its largest part, with few enough corners to correct by hand. Label Studio's has no holes or parts."""
+    if not (rings := mask.contours()):
+        return None
+    corners = max(rings, key=lambda ring: abs(_cross(ring, np.roll(ring, 1, axis=0)).sum()))
+    corners = corners[:: len(corners) // 1000 + 1]
+    while len(corners) > _POLYGON_CORNERS:  # Visvalingam's method: drop the corner with the smallest triangle.
+        before, after = (np.roll(corners, step, axis=0) - corners for step in (1, -1))
+        corners = np.delete(corners, np.abs(_cross(before, after)).argmin(), axis=0)
+    return {"points": (corners * 100 / mask.size).round(4).tolist(), "closed": True}
+
+
+def _cross(first_xy: np.ndarray, second_xy: np.ndarray) -> np.ndarray:
+    return first_xy[:, 0] * second_xy[:, 1] - first_xy[:, 1] * second_xy[:, 0]
 
 
 def to_brush(mask: Mask) -> list[int]:

@@ -42,6 +42,8 @@ def create_app(model: Model, settings: ServerSettings, index: "Index | None" = N
     def lane_of(path: str) -> Lane:
         if path.startswith("/v1/search"):
             return searches if path == "/v1/search" else previews
+        if path.startswith("/v1/label-studio/"):
+            return photos if path.endswith("/predict") else captions
         return captions if path.startswith("/v1/scenes/") and not path.endswith(("/picture", "/photo")) else photos
 
     app = guarded_app(schemas.Health.of(model, has_index=index is not None), settings, lane_of, "ground/index.html")
@@ -53,6 +55,10 @@ def create_app(model: Model, settings: ServerSettings, index: "Index | None" = N
 
         add_search_routes(router, index, scenes, searches, previews, is_public=not settings.token)
         _add_page(app, "/search", "search/index.html")
+    if settings.label_studio:
+        from phrasebox.server.studio_routes import add_studio_routes
+
+        add_studio_routes(router, model, settings, photos, captions)
     app.include_router(router)
     app.mount("/examples", StaticFiles(directory=ASSETS / "examples"))
     return app

@@ -1,10 +1,11 @@
 """What is checked before a request's body is read: host, origin, token, size, and a place in a queue."""
 
 import asyncio
+import base64
 import secrets
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -93,10 +94,17 @@ class Guard:
         origin, allowed = headers.get("origin"), self._settings.cors_origins
         if origin and origin.partition("://")[2] != headers["host"] and not {origin, "*"} & set(allowed):
             raise HTTPException(403, "requests from that origin are not allowed; --cors-origin adds one")
-        if token := self._settings.token:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(), token.encode()):
-                raise HTTPException(401, "this server needs its bearer token", {"WWW-Authenticate": "Bearer"})
+        if (token := self._settings.token) and not secrets.compare_digest(_given_token(headers), token.encode()):
+            raise HTTPException(401, "this server needs its bearer token", {"WWW-Authenticate": "Bearer"})
+
+
+def _given_token(headers: Headers) -> bytes:
+    """A bearer token, or the password of Basic authentication, which is all that Label Studio can send."""
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(given).partition(b":")[2]
+    return given.encode() if scheme.lower() == "bearer" else b""
 
 
 def _check_size(size: float, lane: Lane) -> None:

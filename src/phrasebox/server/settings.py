@@ -15,6 +15,9 @@ class ServerSettings:
     cache_mb: int = 512
     queue: int = 8
     """Photos that may be in hand at once: arriving, waiting or being encoded."""
+    label_studio: str | None = None
+    """The address of the Label Studio that it is an ML backend for."""
+    label_studio_token: str | None = field(default=None, repr=False)
 
     @property
     def is_exposed(self) -> bool:
