@@ -7,6 +7,8 @@ from importlib.util import find_spec
 _EXTRAS = {
     "train": ("torch", "transformers", "accelerate", "matplotlib"),
     "detectors": ("torch", "transformers", "scipy"),
+    "heic": ("pillow_heif",),
+    "mcp": ("mcp",),
     "ocr": ("rapidocr", "rapidfuzz"),
     "ray": ("ray", "pyarrow"),
     "serve": ("fastapi", "fastapi_offline", "python_multipart", "uvicorn"),

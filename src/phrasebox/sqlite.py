@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -65,15 +65,19 @@ def migrate(database: sqlite3.Connection, schema: Schema, script: str) -> None:
 
 
 def connect(
-    path: Path, schema: Schema, *, to_write: bool, exclusive: bool = False, timeout: float = 60
+    path: Path, schema: Schema, *, to_write: bool, exclusive: bool = False, immutable: bool = False, timeout: float = 60
 ) -> sqlite3.Connection:
     """Call it inside `naming_faults`. A writer makes a missing file, and is left to make or migrate the tables.
 
     A writer gets a write-ahead log, so that it blocks no reader, or a rollback journal on a disk that cannot have one.
     `exclusive` keeps all others out until it is closed. `timeout` is in seconds.
+    An `immutable` reader makes no file and takes no lock, so it refuses a database with a write under way.
     Any thread may use the connection, one at a time.
     """
-    uri = address(path.absolute(), "mode=rwc" if to_write else "immutable=1" if _is_frozen(path) else "mode=rw")
+    if immutable and _has_unfinished_write(path):
+        raise PhraseboxError(f"{path}: is being written; wait for that command to end, or run it again if it stopped")
+    mode = "mode=rwc" if to_write else "immutable=1" if immutable or _is_frozen(path) else "mode=rw"
+    uri = address(path.absolute(), mode)
 
     def attempt(journal_mode: str, *, alone: bool) -> sqlite3.Connection:
         with ExitStack() as on_failure:
@@ -122,6 +126,15 @@ def _is_frozen(path: Path) -> bool:
     """SQLite writes beside a database even to read it, unless it is told that the file cannot change."""
     is_writable = os.access(path.parent, os.W_OK) and os.access(path, os.W_OK)
     return not is_writable and not any(Path(f"{path}{suffix}").exists() for suffix in ("-wal", "-journal"))
+
+
+def _has_unfinished_write(path: Path) -> bool:
+    """Other readers have a log too, but theirs is empty."""
+    for suffix in ("-wal", "-journal"):
+        with suppress(FileNotFoundError):
+            if Path(f"{path}{suffix}").lstat().st_size:
+                return True
+    return False
 
 
 def _check_format(path: Path, schema: Schema, database: sqlite3.Connection) -> None:

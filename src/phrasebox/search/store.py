@@ -53,13 +53,13 @@ class File(NamedTuple):
 
 
 @contextmanager
-def open_store(folder: Path, *, to_write: bool = False) -> Iterator["Store"]:
-    """A reader sees the index as it was at this moment, whatever is written meanwhile."""
+def open_store(folder: Path, *, to_write: bool = False, immutable: bool = False) -> Iterator["Store"]:
+    """A reader sees the index as it was at this moment, whatever is written meanwhile, unless it is `immutable`."""
     path = folder / DATABASE_FILE
     if not (to_write or os.path.isfile(path)):  # noqa: PTH113 (it never raises)
         raise PhraseboxError(f"{folder}: not an index; make one with `phrasebox index PHOTOS --out INDEX`")
     advice = "`phrasebox index --overwrite` makes it again"
-    with opened(path, SCHEMA, _TABLES, to_write=to_write, if_damaged=advice) as database:
+    with opened(path, SCHEMA, _TABLES, to_write=to_write, immutable=immutable, if_damaged=advice) as database:
         yield Store(folder, database)
 
 

@@ -1,0 +1,1 @@
+"""`phrasebox mcp`: the jobs as tools for an agent, over the Model Context Protocol."""
