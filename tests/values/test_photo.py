@@ -1,5 +1,6 @@
 import io
 import struct
+import sys
 import zlib
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image, PngImagePlugin
 from pillow_heif import register_heif_opener
 
 from phrasebox import PhraseboxError
+from phrasebox.errors import SetupError
 from phrasebox.values.photo import open_photo, read_header
 from tests.support.helpers import example, saved
 
@@ -39,6 +41,23 @@ def test_exif_orientation_is_applied(kind, orientation, tmp_path):
     assert distance(open_photo(content), upright) < 8
     (tmp_path / "photo").write_bytes(content)
     assert read_header(tmp_path / "photo").upright_size == upright.size
+
+
+@pytest.mark.parametrize("first_brand", [b"heic", b"mif1"])
+def test_only_heic_needs_its_extra(first_brand, monkeypatch):
+    register_heif_opener()
+    image = example("coffee").resize((150, 100))
+    content = saved(image, "HEIF")
+    content = content[:8] + first_brand + content[12:]
+    assert distance(open_photo(content), image) < 8
+
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(PhraseboxError, match=r"pip install '\.\[heic\]'") as caught:
+        open_photo(content)
+    assert not isinstance(caught.value, SetupError)  # That would end a job over a folder.
+    assert distance(open_photo(saved(image, "AVIF")), image) < 8
+    with pytest.raises(PhraseboxError, match="not a photo in a known format"):
+        open_photo(b"\0\0\0\x18ftypisom\0\0\0\0isommp42")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,14 +14,16 @@ from typing import IO, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
-from phrasebox.errors import PhraseboxError
+from phrasebox.errors import PhraseboxError, has_extra, how_to_install
 from phrasebox.files import read_bytes
 from phrasebox.values.metadata import PNG_SIGNATURE, png_chunks, without_metadata
 
 MAX_PIXELS = 200_000_000
 MAX_FILE_BYTES = 2_000_000_000
 # Pillow knows more formats, but some of them, such as EPS, start other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF")
+# Any of the file's brands may be HEVC's. The first is often the generic "mif1", which Pillow would take for AVIF.
+_HEIC = re.compile(rb".{4}ftyp(.{4})*(hei[cxms]|hev[cxms])", re.DOTALL)
 _EMPTY_IDAT = b"\0\0\0\0IDAT"
 
 
@@ -182,21 +185,27 @@ def photo_from_bytes(content: bytes, name: str, max_pixels: float = MAX_PIXELS) 
 
 def _open(file: IO[bytes], name: str) -> Image.Image:
     """Read the header. `Image.open` has a lower size limit than ours, in a global that belongs to the caller."""
-    start = file.read(16)
+    start = file.read(48)
     file.seek(0)
     if start.startswith(b"\xff\xd8\xff"):
         Image.preinit()
     else:
         Image.init()
-    if start[4:8] == b"ftyp":
-        from pillow_heif import register_heif_opener
-
-        register_heif_opener()
+    if _HEIC.match(start):
+        return _open_heic(file, name)
     for factory, accepts in (Image.OPEN[known] for known in _FORMATS if known in Image.OPEN):
         if accepts and accepts(start) is True:
             return factory(file, "")
     cause = "not a photo in a known format (JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF, BMP)" if start else "empty file"
     raise PhraseboxError(f"{name}: {cause}")
+
+
+def _open_heic(file: IO[bytes], name: str) -> Image.Image:
+    if not has_extra("heic"):  # No SetupError: a job over a folder goes on with its other photos.
+        raise PhraseboxError(f"{name}: {how_to_install('heic', 'a HEIC photo')}")
+    from pillow_heif import HeifImageFile
+
+    return HeifImageFile(file)
 
 
 def _allow_large_tiff(image: Image.Image) -> None:
