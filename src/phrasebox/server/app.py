@@ -42,7 +42,7 @@ def create_app(model: Model, settings: ServerSettings, index: "Index | None" = N
     def lane_of(path: str) -> Lane:
         if path.startswith("/v1/search"):
             return searches if path == "/v1/search" else previews
-        if path.startswith("/v1/label-studio/"):
+        if path.startswith(("/v1/classes", "/v1/label-studio/")):
             return photos if path.endswith("/predict") else captions
         return captions if path.startswith("/v1/scenes/") and not path.endswith(("/picture", "/photo")) else photos
 

@@ -30,11 +30,14 @@ class Example(BaseModel, extra="forbid"):
     scene: str | None = Field(None, description="The id of the scene that it is in, if that is another.")
 
 
-class Category(BaseModel, extra="forbid"):
+class NamedClass(BaseModel, extra="forbid"):
     name: str
     id: StrictInt | None = None
     synonyms: list[str] = []
     threshold: float | None = None
+
+
+class Category(NamedClass):
     examples: list[Example] = Field([], max_length=MAX_EXAMPLES)
     counter_examples: list[Example] = Field([], max_length=MAX_EXAMPLES)
 
@@ -75,6 +78,11 @@ def add_detect_routes(router: APIRouter, model: Model, scenes: Scenes, photos: L
             return model.detect(scene, classes, threshold=request.threshold, tile=request.tile, masks=request.masks)
 
         return detect
+
+    @router.get("/classes")
+    async def taught_classes() -> list[NamedClass]:
+        """What the model was taught, if anything. Any of them may be sent back in `classes`."""
+        return [NamedClass.model_validate(one, from_attributes=True) for one in model.classes]
 
     @router.post("/detect", **json_part_route("classes"))
     async def detect(
