@@ -55,11 +55,10 @@ def read_config(xml: str, model: Model) -> LabelConfig:
         by_name: dict[str, tuple[ObjectClass, dict[Tool, str]]] = {}
         for tool, control in _tools(view, image.attrib["name"]):
             for label in control.iterfind(".//Label[@value]"):
-                text = label.attrib["value"]
                 with on_item_fault(lambda error: log.warning(f"Label Studio: a label gets no predictions: {error}")):
                     category = _class_of(control.attrib | label.attrib, model)
                     _, labels = by_name.setdefault(category.name.lower(), (category, {}))
-                    labels.setdefault(tool, label.get("alias") or text)
+                    labels.setdefault(tool, label.get("alias") or label.attrib["value"])
         if not by_name:
             raise PhraseboxError("it has no label to look for, of a rectangle, a polygon or a brush on its first image")
         classes, all_labels = zip(*by_name.values(), strict=True)
@@ -84,7 +83,6 @@ def _class_of(attributes: dict[str, str], model: Model) -> ObjectClass:
     words = [] if is_taught else list(filter(None, map(class_name, attributes.get("predicted_values", "").split(","))))
     threshold = attributes.get("model_score_threshold")
     name, *synonyms = words or [name]
-    with reading(repr(attributes["value"])):
-        category = ObjectClass(name, synonyms=synonyms, threshold=float(threshold) if threshold else None)
-        model.read_classes([category])
+    category = ObjectClass(name, synonyms=synonyms, threshold=float(threshold) if threshold else None)
+    model.read_classes([category])
     return category
