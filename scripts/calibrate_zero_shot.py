@@ -1,6 +1,6 @@
 """Fit the Platt scalings of encoders/owlvit_spec.py on training photos, and print them.
 
-Usage: python scripts/calibrate_zero_shot.py FLICKR_FOLDER COCO_FOLDER
+Usage: python scripts/calibrate_zero_shot.py FLICKR_FOLDER COCO_FOLDER LARGER_COCO_FOLDER
 """
 
 import sys
@@ -14,9 +14,11 @@ from phrasebox.encoders import owlvit_spec
 from phrasebox.evaluation.absent import absent_phrases
 from phrasebox.evaluation.average_precision import match_class
 from phrasebox.evaluation.detection import detect_dataset
-from phrasebox.evaluation.statistics import balanced_weights, fit_logistic
+from phrasebox.evaluation.statistics import balanced_weights, fit_logistic, fit_weights
+from phrasebox.training.default_model.heads import matched_ious
 from phrasebox.values.boxes import iou
-from phrasebox.values.probability import log_odds
+from phrasebox.values.nms import soft_nms
+from phrasebox.values.probability import log_odds, sigmoid
 
 PHOTOS = 400
 
@@ -61,7 +63,23 @@ def classes(model: phrasebox.Model, coco: Path) -> None:
         print(f"At {threshold}: precision {hits / (hits + misses):.2f}, recall {hits / things:.2f}")
 
 
+def people(model: phrasebox.Model, coco: Path) -> None:
+    dataset, features, right = read_dataset(coco, "train"), [], []
+    person = next(category.id for category in dataset.classes if category.name == "person")
+    for (example,) in sorted(dataset.by_photo(), key=lambda examples: str(examples[0].photo))[: 2 * PHOTOS]:
+        scorer = model.scorer(model.encode(example.photo, cache=True))
+        rows = scorer.person_features()
+        found = soft_nms(scorer.regions.scored(scores := sigmoid(rows @ owlvit_spec.PERSON_RIGHT)), 0.02)
+        truth_xyxy = [box for target in example.targets if target.class_id == person for box in target.boxes_xyxy]
+        ious = iou(example.fractions(np.reshape(truth_xyxy, (-1, 4)))[:, None], found.boxes_xyxy)
+        is_whole = found.scores == scores[found.region_indices]  # Soft-NMS has already lowered the others.
+        features.append(rows[found.region_indices[is_whole]])
+        right.append(matched_ious(found.scores, ious, iou_weight=0)[is_whole] > 0)
+    print(f"PERSON_RIGHT = {np.round(fit_weights(np.vstack(features), np.hstack(right), np.zeros(3)), 2)}")
+
+
 if __name__ == "__main__":
     similarity = phrasebox.load("similarity")
     phrases(similarity, Path(sys.argv[1]))
     classes(similarity, Path(sys.argv[2]))
+    people(similarity, Path(sys.argv[3]))

@@ -28,5 +28,7 @@ BY_SPEED = {
 PHRASE_PRESENT = Platt(1.457, 5.2562)  # a caption's phrase is in the photo, from its best region's logit;
 PHRASE_BOX_RIGHT = Platt(0.426, 2.1572)  # that region is the phrase's box;
 INSTANCE_RIGHT = Platt(1.89, 2.51)  # a region that NMS keeps is an instance of a class.
+PERSON_RIGHT = (1.26, 0.26, 0.74)
+"""The third for people, whom it underrates: the weights of `ZeroShotScorer.person_features`."""
 THING_SEEN = Platt(3, 9.6)
 """That a region shows a thing. It is set by hand, to give a half at -3.2, near where PHRASE_PRESENT does."""

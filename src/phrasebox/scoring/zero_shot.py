@@ -6,13 +6,14 @@ from itertools import chain
 
 import numpy as np
 
-from phrasebox.encoders.owlvit_spec import INSTANCE_RIGHT, PHRASE_BOX_RIGHT, PHRASE_PRESENT, THING_SEEN
+from phrasebox.encoders.owlvit_spec import INSTANCE_RIGHT, PERSON_RIGHT, PHRASE_BOX_RIGHT, PHRASE_PRESENT, THING_SEEN
 from phrasebox.encoders.regions import Regions
 from phrasebox.encoders.source import RegionSource
 from phrasebox.language import lexicon
 from phrasebox.language.name_forms import FACE, PLATE
 from phrasebox.scoring.prompts import ensemble_vectors, in_each_colour, noun_vectors
 from phrasebox.solving.scorer import MIN_SCORE, Scorer
+from phrasebox.values.boxes import area
 from phrasebox.values.instances import Instances
 from phrasebox.values.nms import soft_nms
 from phrasebox.values.probability import sigmoid
@@ -21,6 +22,7 @@ from phrasebox.values.query import Entity, Quantifier
 _COLOUR_PENALTY = 2  # What a logit loses for each unit by which the same prompt in another colour outscores it.
 _EVEN_SHARE = 0.27  # Given that there is such a thing, a box with this share of the best one's odds has a half.
 _RECALL_PROMPTS = {FACE: "human face", PLATE: "number plate"}  # With these it finds more.
+_ANY_PERSON, _PEOPLE = ("person", "human"), ("person", "man", "woman", "child", "boy", "girl")
 
 
 class ZeroShotScorer(Scorer):
@@ -83,6 +85,14 @@ class ZeroShotScorer(Scorer):
                 self._logits[prompt] = rows[0] - _COLOUR_PENALTY * (rows.max(axis=0) - rows[0])
         return [self._logits[prompt] for prompt in prompts]
 
+    def person_features(self) -> np.ndarray:
+        """(R, 3): the log of the odds summed over the words for people, the box's log area, and 1.
+
+        The detector shares a person out among those words, so in a crowd none of them alone may pass the threshold.
+        """
+        log_odds = np.logaddexp.reduce(INSTANCE_RIGHT.logits(np.array(self.own_logits(_PEOPLE))))
+        return np.column_stack([log_odds, np.log(area(self.regions.boxes_xyxy) + 1e-5), np.ones_like(log_odds)])
+
     @cached_property
     def _any_noun_logits(self) -> np.ndarray:
         return self._best_of(lexicon.COMMON_NOUNS)
@@ -95,8 +105,13 @@ class ZeroShotScorer(Scorer):
         self.own_logits(prompts)
 
     def _class_instances(self, prompts: Sequence[str]) -> Instances:
-        logits = np.max([self.logits(prompt) for prompt in prompts], axis=0)
-        return soft_nms(self.regions.scored(INSTANCE_RIGHT.probabilities(logits)), MIN_SCORE)
+        scores = np.max([self._instance_scores(prompt) for prompt in prompts], axis=0)
+        return soft_nms(self.regions.scored(scores), MIN_SCORE)
+
+    def _instance_scores(self, prompt: str) -> np.ndarray:
+        if prompt in _ANY_PERSON:
+            return sigmoid((self.person_features() * np.float32(PERSON_RIGHT)).sum(axis=1))
+        return INSTANCE_RIGHT.probabilities(self.logits(prompt))
 
     def _instances_if_present(self, prompt: str) -> Instances:
         logits = self.logits(prompt)
