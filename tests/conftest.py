@@ -29,6 +29,7 @@ WEIGHTS_ASKED_FOR = pytest.StashKey[list]()
 
 
 def pytest_configure(config):
+    os.environ.pop("PHRASEBOX_MODEL", None)
     folder = tempfile.TemporaryDirectory(prefix="phrasebox-no-weights-")
     config.stash[EMPTY_CACHE] = folder.name
     config.add_cleanup(folder.cleanup)

@@ -11,7 +11,7 @@ _EXTRAS = {
     "mcp": ("mcp",),
     "ocr": ("rapidocr", "rapidfuzz"),
     "ray": ("ray", "pyarrow"),
-    "serve": ("fastapi", "fastapi_offline", "python_multipart", "uvicorn"),
+    "serve": ("fastapi", "fastapi_offline", "httpx", "python_multipart", "uvicorn"),
 }
 
 

@@ -53,13 +53,15 @@ from phrasebox.values.scene import Scene, layers_of
 
 SHIPPED = ASSETS / "models"
 GRAPH, GRAPH_OPEN = "graph", "graph-open"
-MODEL_VARIABLE = "PHRASEBOX_MODEL"
+_VARIABLE = "PHRASEBOX_MODEL"
+DEFAULT_MODEL = f"${_VARIABLE}"
+"""It stands for `default_model()`, which is read at each call."""
 PathLike = str | os.PathLike[str]
 _OpenFinder = Callable[[], PhraseFinder]
 
 
 def load(
-    model: PathLike | None = None,
+    model: PathLike = DEFAULT_MODEL,
     *,
     speed: str = "balanced",
     device: str = "auto",
@@ -83,7 +85,7 @@ def load(
     check_choice("speed", speed, SPEEDS)
     compute = Compute.choose(device, threads)
     checked = None if detector is None else CheckedDetector(_open_detector(detector, compute))
-    opened = open_model(default_model() if model is None else model, speed, compute, phrases)
+    opened = open_model(model, speed, compute, phrases)
     if checked and not opened.encoder.reads_text:
         raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it takes no detector")
     if folder := opened.few_shot.folder:
@@ -92,9 +94,9 @@ def load(
 
 
 def default_model() -> str:
-    model = os.environ.get(MODEL_VARIABLE) or GRAPH
-    with reading(MODEL_VARIABLE):
-        resolved(model)
+    model = os.environ.get(_VARIABLE) or GRAPH
+    with reading(_VARIABLE):
+        _found(model)
     return model
 
 
@@ -204,13 +206,12 @@ def open_source(folder: ModelFolder, speed: str, compute: Compute) -> RegionSour
 
 def open_heads(folder: ModelFolder | None, words: EncodeWords, compute: Compute) -> Heads:
     """Those of `folder`, or without one the default model's. Any that a model lacks are those of `graph`."""
-    path = folder.path if folder else parts_folder(default_model())
+    path = folder.path if folder else parts_folder()
     return Heads(path / HEADS_FOLDER, words, compute, SHIPPED / GRAPH / HEADS_FOLDER)
 
 
-def open_finder(words: WordEncoder, compute: Compute, model: PathLike | None = None) -> FindPhrases:
-    """That of `model`, or of the default model."""
-    return PhraseFinder(_finder_path(model or default_model()), words, compute).find
+def open_finder(words: WordEncoder, compute: Compute, model: PathLike = DEFAULT_MODEL) -> FindPhrases:
+    return PhraseFinder(_finder_path(model), words, compute).find
 
 
 def _finder_path(model: PathLike) -> Path:
@@ -219,9 +220,9 @@ def _finder_path(model: PathLike) -> Path:
     return own if own.is_dir() else SHIPPED / PHRASES_FOLDER
 
 
-def parts_folder(model: PathLike) -> Path:
+def parts_folder(model: PathLike = DEFAULT_MODEL) -> Path:
     """The folder that holds a model's heads and phrase finder. `similarity` has none, and reads with `graph-open`'s."""
-    base = taught.base if (taught := taught_folder(model)) else model
+    base = taught.base if (taught := taught_folder(model)) else resolved(model)
     return _model_path(GRAPH_OPEN if base == Similarity.name else base)
 
 
@@ -240,6 +241,10 @@ def taught_classes(model: PathLike) -> list[ObjectClass]:
 
 def resolved(model: object) -> str | Path:
     """A shipped model's name, or a folder's path."""
+    return _found(default_model() if model == DEFAULT_MODEL else model)
+
+
+def _found(model: object) -> str | Path:
     if model in (GRAPH, GRAPH_OPEN, Similarity.name):
         return str(model)
     if isinstance(model, str | os.PathLike) and os.path.isdir(model):  # noqa: PTH112 (it never raises)

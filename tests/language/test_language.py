@@ -10,8 +10,8 @@ from phrasebox.language.parser import parse_spans
 
 
 @pytest.fixture(scope="module")
-def parse(similarity):
-    return similarity.read_caption
+def parse(each_model):
+    return each_model.read_caption
 
 
 def texts(query):

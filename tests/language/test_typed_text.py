@@ -13,8 +13,8 @@ from phrasebox.values.query import Place
 
 
 @pytest.fixture(scope="module")
-def parse(similarity):
-    return similarity.read_caption
+def parse(each_model):
+    return each_model.read_caption
 
 
 def phrases(query):

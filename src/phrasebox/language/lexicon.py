@@ -213,8 +213,9 @@ NOUNS = {
         painter photographer chef cook baker waiter waitress vendor customer shopper tourist passenger pedestrian
         spectator student teacher doctor nurse patient officer soldier firefighter farmer athlete referee umpire
         catcher batter pitcher goalkeeper coach bride groom clown monk astronaut pilot sailor scientist mechanic
-        employee visitor human
-        cowboy jockey youth individual someone somebody bicyclist motorcyclist racer wrestler onlooker"""
+        employee visitor human cowboy jockey youth individual someone somebody bicyclist motorcyclist racer wrestler
+        onlooker owner president politician traveler opponent competitor bartender attendant instructor youngster hitter
+        jogger rower boarder windsurfer equestrian"""
     ),
     "clothing": _set(
         """shirt t-shirt tshirt top blouse sweater sweatshirt hoodie jacket coat raincoat vest suit tuxedo dress gown

@@ -19,7 +19,7 @@ from phrasebox.detectors.interface import Detector
 from phrasebox.encoders import siglip
 from phrasebox.errors import PhraseboxError
 from phrasebox.language.checks import NotEnglish
-from phrasebox.loading import load
+from phrasebox.loading import DEFAULT_MODEL, load
 from phrasebox.model import Model, check_options
 from phrasebox.progress import counted, progress
 from phrasebox.runtime.session import Compute, Product
@@ -208,7 +208,7 @@ def check_search(query: object, top: object, threshold: object) -> None:
 def open_index(
     index: str | os.PathLike[str],
     *,
-    model: str | os.PathLike[str] | Model | None = None,
+    model: str | os.PathLike[str] | Model = DEFAULT_MODEL,
     device: str = "auto",
     threads: int | None = None,
     detector: str | os.PathLike[str] | Detector | None = None,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_json, read_text
-from phrasebox.loading import default_model, load, taught_folder
+from phrasebox.loading import DEFAULT_MODEL, load, taught_folder
 from phrasebox.model import Model
 from phrasebox.outputs import check_ours
 from phrasebox.progress import log
@@ -38,7 +38,7 @@ def teach(
     data: Data,
     *,
     out: PathLike,
-    model: Model | PathLike | None = None,
+    model: Model | PathLike = DEFAULT_MODEL,
     classes: Iterable[str | ObjectClass] | None = None,
     tile: bool = False,
     split: str = "train",
@@ -51,7 +51,7 @@ def teach(
         data: The path of a data set, several such paths, or pairs of a photo or scene and its boxes by class, as in
             `("a.jpg", {"platelet": [[40, 60, 72, 95]]})`. Boxes are [left, top, right, bottom] in pixels.
         out: The folder for the model. It may be that of `model`, which is then taught more.
-        model: The model to start from, as in `load`. One that was taught keeps its classes, and its photos count too.
+        model: The model to start from. One that was taught keeps its classes, and its photos count too.
         classes: Learn only these, with their ids, synonyms and thresholds. By default, all that have a box.
         tile: Also look at tiles, for small things. The model then does so by itself.
         split: The split of each data set that has several.
@@ -60,7 +60,6 @@ def teach(
     """
     if not isinstance(out, str | os.PathLike):
         raise PhraseboxError(f"out is the path of a folder, not {type(out).__name__}")
-    model = default_model() if model is None else model
     with claimed(Path(out), model, overwrite=overwrite):
         given = read_checked(data, classes, split, None if photos is None else Path(photos))
         return teach_labelled(given, Path(out), model if isinstance(model, Model) else load(model), tile)

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import check_version, reading, write_bytes
-from phrasebox.loading import GRAPH, SHIPPED, default_model, parts_folder
+from phrasebox.loading import GRAPH, SHIPPED, parts_folder
 from phrasebox.outputs import check_ours, is_free
 from phrasebox.progress import log
 from phrasebox.runtime.folder import (
@@ -174,7 +174,7 @@ def copy_parts(model: Path, out: Path, names: Iterable[str]) -> None:
 
 def keep_default_parts(out: Path) -> None:
     """A new model is fitted beside the default one's heads and finder. Without copies, it would use `graph`'s."""
-    if (model := parts_folder(default_model())) != SHIPPED / GRAPH:
+    if (model := parts_folder()) != SHIPPED / GRAPH:
         copy_parts(model, out, (HEADS_FOLDER, PHRASES_FOLDER))
 
 

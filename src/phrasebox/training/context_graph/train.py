@@ -136,7 +136,7 @@ def _teach_classes(
         if not is_first:
             return []
         log.info("To learn classes alone, `phrasebox teach` is quicker and uses every photo")
-        base = start.path if start else loading.parts_folder(loading.default_model())
+        base = start.path if start else loading.parts_folder()
         model = loading.open_model(base, "balanced", compute)
         taught = teach_labelled(joined(list(map(from_dataset, train))), out, model, is_part=True).model
         if not val.classes:
@@ -173,7 +173,10 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
     """Encode photos and text. For a ResNet, its proposal network is trained first, into a folder inside the model's."""
     usual, other = _sources([examples for part in parts for examples in part], val, job)
     words = WordEncoder(job.compute)
-    find, rng = loading.open_finder(words, job.compute, job.start and job.start.path), np.random.default_rng(job.seed)
+    find, rng = (
+        loading.open_finder(words, job.compute, job.start.path if job.start else loading.DEFAULT_MODEL),
+        np.random.default_rng(job.seed),
+    )
     sources = [
         # Every third photo of a large set is encoded small: that saves time, and teaches the network `--speed fast`.
         (examples, other if number % 3 == 2 and len(part) >= _MANY_PHOTOS else usual)

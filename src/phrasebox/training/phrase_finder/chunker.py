@@ -16,8 +16,8 @@ from phrasebox.language.words import COMMA, STOP
 Texts = Sequence[str]
 _OF_ONE = frozenset("a an one another each every this".split())
 _DETERMINERS = lexicon.DETERMINERS.union(lexicon.SEVERAL, lexicon.NUMBERS, _OF_ONE, ("no", "any")) - {"that"}
-_ADVERBS = """again ahead alone almost already apart away backwards downhill else even far forward here how indoors like
-    nearby now only outdoors overhead ready somewhere than too upside well able""".split()
+_ADVERBS = """again ahead alone almost already apart away backwards close downhill else even far forward here how
+    indoors like nearby now only outdoors overhead ready somewhere than too upside well able""".split()
 _PRONOUNS = "what itself himself herself themselves i me you we us him them it".split()
 _MODALS = "did could would should may might must had".split()
 _CLOSED = lexicon.PREPOSITIONS.union(
@@ -26,6 +26,7 @@ _CLOSED = lexicon.PREPOSITIONS.union(
     *(_ADVERBS, _PRONOUNS, _MODALS, (STOP,)),
 )
 _BEFORE_A_VERB = lexicon.AUXILIARIES.union(lexicon.SUBJECT_PRONOUNS, "to can will and then who that which it".split())
+_STAND_ALONE = {("one",), ("another",), ("all",), ("both",), ("each", "other"), ("the", "other")}
 # As in "in the air" and "each other", they say where or how and name no thing.
 _NO_THINGS = frozenset("air background camera distance foreground front other top".split())
 # With "of" they make one phrase with what follows: "the edge of a table", "a slice of the pizza".
@@ -79,12 +80,10 @@ class Chunker:
 
     def _is_verb(self, run: Texts, before: str, word: str, after: str) -> bool:
         """Or an adverb. `run` holds the words of the phrase that it would go on, if any."""
-        if (
-            word == "'s"
-            or word.endswith("thing")
-            or (run and (before in ("'s", "and", COMMA) or before in _DETERMINERS))
-        ):
+        if word == "'s" or word.endswith("thing"):
             return False
+        if run and (before in ("'s", "and", COMMA) or before in _DETERMINERS):  # "One dog", but "one looks on".
+            return tuple(run) in _STAND_ALONE and self._as_verb[word] > self._as_noun[word]
         if word.endswith("ly") and not (self._as_head[word] or _is_modifier(word)):
             return not _is_modifier(after)
         if is_participle(word):
