@@ -1,5 +1,6 @@
 """`phrasebox mcp`."""
 
+import signal
 from pathlib import Path
 
 import click
@@ -27,4 +28,6 @@ def mcp(root: Path, index: Path | None, loader: options.Loader) -> None:
     folder, compute = Folder(root), Compute.choose(loader.device, loader.threads)
     tools = Tools(folder, loader.load(), compute, index.resolve() if index else None)
     log.info(f"Serving the photos under {folder.root} to an MCP client on stdio")
+    # After a KeyboardInterrupt the SDK would wait for a line on stdin, and there is nothing to tidy up.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     create_server(tools).run("stdio")
