@@ -15,7 +15,6 @@ from tests.support.drawn_parts import BLOCK, CROSS, DISC, drawn, finds_exactly, 
 from tests.support.helpers import client_of, overlap
 
 PAGE = (Path(__file__).parents[1] / "docs/deploy.md").read_text(encoding="utf-8")
-MODEL = "similarity"
 
 
 def shell(line):
@@ -24,7 +23,7 @@ def shell(line):
 
 @pytest.mark.weights
 def test_the_how_to_serves_the_taught_classes_with_only_what_it_downloaded(cli, tmp_path, monkeypatch):
-    lines = "".join(re.findall(r"```sh\n(.*?)```", PAGE.replace("graph-open", MODEL), re.DOTALL)).splitlines()
+    lines = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)).splitlines()
     replies, networks, needed_by = [], set(), {}
 
     def serve(app, *_):
@@ -53,7 +52,7 @@ def test_the_how_to_serves_the_taught_classes_with_only_what_it_downloaded(cli, 
             needed_by[command] = set(networks)
 
     assert needed_by["download"] and needed_by["serve"] == needed_by["download"]
-    assert taught_folder("my-model").base == MODEL
+    assert taught_folder("my-model").base == "graph-open"
     detected, grounded = map(Grounding.from_dict, replies)
     assert [phrase.text for phrase in detected.phrases] == [DISC, CROSS, BLOCK]
     assert all(finds_exactly(phrase, boxes[phrase.text]) for phrase in detected.phrases)

@@ -10,7 +10,7 @@ from phrasebox.encoders import siglip
 from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.errors import PhraseboxError, on_item_fault
 from phrasebox.labelling.cluster import Job, on_ray
-from phrasebox.loading import GRAPH, SHIPPED
+from phrasebox.loading import GRAPH_OPEN, SHIPPED
 from phrasebox.runtime.folder import HEADS_FOLDER, ModelFolder
 from phrasebox.runtime.parallel import share_cores, side_by_side
 from phrasebox.runtime.session import Compute, Product
@@ -49,7 +49,7 @@ class Worker:
         compute = Compute.choose(settings.device, self._shares.threads)
         self._detector, self._siglip = OwlVit(settings.speed, compute), siglip.ImageTower(compute)
         # An index serves every model, so it is made with no file that is for research only.
-        head = ModelFolder.open(SHIPPED / GRAPH / HEADS_FOLDER / rescoring.KIND, rescoring.KIND)
+        head = ModelFolder.open(SHIPPED / GRAPH_OPEN / HEADS_FOLDER / rescoring.KIND, rescoring.KIND)
         self._packer = RegionPacker(rescoring.noun_bank(head), self._detector.embed, Product(compute))
 
     def index(self, photos: Iterable[Pending]) -> Iterator[Done]:
