@@ -19,6 +19,7 @@ CAPTIONS = [
     "[two men] ride in [a sports car] with [the lid] open",
     "[a woman] in [red] holding [a picture] of [a snow covered slope]",
     "[a man 's hat] is seen in the air at [the edge of the table]",
+    "[a man] in [orange] grabs [a can] as it rolls near [a small outside bar]",
     "[a building] near [a woman] holding [flowers]",
 ]
 

@@ -77,15 +77,6 @@ def _alone(example: Example, text: str, target: Target) -> Example:
     return replace(example, caption=text, targets=(replace(target, span=(0, len(text))),))
 
 
-def _referring(samples: Samples, folder: str, split: str) -> list[Annotated]:
-    """RefCOCO's and RefCOCO+'s expressions of each photo together."""
-    by_photo: dict[Path, list[Example]] = {}
-    for name in ("refcoco", "refcoco+"):
-        for photo in samples.photos(f"{folder}/{name}", split):
-            by_photo.setdefault(photo.path, []).extend(photo.examples)
-    return [Annotated(examples, samples.balanced) for examples in by_photo.values()]
-
-
 def _with_wearer(example: Example, find: FindPhrases) -> Example:
     """In RefCOCO "red shirt" means its wearer. Training leaves that out, but can learn from "person in red shirt"."""
     try:
@@ -119,10 +110,10 @@ def graph_task(samples: Samples, heads: Heads, find: FindPhrases, is_from_scratc
     train += read([replace(photo, examples=_named_groups(photo)) for photo in samples.boxed], rng)
     referring = [
         replace(photo, examples=[_with_wearer(example, find) for example in photo.examples])
-        for photo in _referring(samples, "refcoco-more", "train")
+        for photo in samples.referring("refcoco-more", "train")
     ]
     train += (_REFERRING_PASSES_FROM_SCRATCH if is_from_scratch else _REFERRING_PASSES) * read(referring, rng)
-    val_photos = [*samples.captioned_val, *_referring(samples, "refcoco", "val")]
+    val_photos = [*samples.captioned_val, *samples.referring("refcoco", "val")]
     val = read(val_photos + objects(samples.photos("coco", "train"), ()), None)
     batcher, recipe = Batcher(train, val, samples.words, heads.rescoring), FROM_SCRATCH if is_from_scratch else RECIPE
     return GraphTask(train, val, batcher, recipe, scorer_over(samples.balanced, heads), is_final=False)

@@ -7,11 +7,14 @@ from typing import Literal
 
 import numpy as np
 
+from phrasebox.errors import on_item_fault
 from phrasebox.evaluation import absent
 from phrasebox.language import lexicon
 from phrasebox.language.inflection import singular
-from phrasebox.scoring.prompts import COLOURS, bare_noun
-from phrasebox.training.default_model.samples import LEFT_OUT, Annotated, Samples
+from phrasebox.language.parser import FindPhrases, parse_text
+from phrasebox.scoring.prompts import COLOURS, Embed, bare_noun, in_each_colour
+from phrasebox.training.default_model.pseudo_labels import BoxedPhoto
+from phrasebox.training.default_model.samples import LEFT_OUT, NAMES_LEFT_OUT, Annotated, Samples
 from phrasebox.values.query import Entity
 
 RESERVED = {absent.noun_of(text) for text in absent.PLAIN}
@@ -105,13 +108,13 @@ class CaptionPrompts:
         phrases = {entity.prompt: (entity, boxes) for entity, boxes in _boxed(photo)}
         if not phrases:
             return []
-        named = {word.replace("grey", "gray") for word in absent.caption_words(photo.examples)}
+        named = _named_words(photo)
         entities = [entity for entity, _ in _boxed(photo)]
         prompts = []
         for text, (entity, boxes) in phrases.items():
             is_area = entity.type == "scene" or (entity.count != 1 and len(boxes) == 1)
             prompts.append(LabelledPrompt(text, boxes, "area" if is_area else "some"))
-            prompts += [absent_thing(false, 1 / _SWAPS) for false in _swapped(text, entity, named, rng)]
+            prompts += _swapped(text, entity, named, rng)
         nouns = self._embed([bare_noun(text) for text in phrases])
         others = [*self._unmentioned(entities, rng), *_look_alikes(entities, rng)]
         prompts += [
@@ -130,6 +133,29 @@ class CaptionPrompts:
         return [entity.prompt for entity in drawn if entity.type not in unsure][:5]
 
 
+def colour_prompts(photo: Annotated, find: FindPhrases, embed: Embed, rng: np.random.Generator) -> list[LabelledPrompt]:
+    """For a photo with referring expressions: the coloured things that they name, and the same in other colours."""
+    seen, true = BoxedPhoto(photo.regions(), {}, embed), dict[str, tuple[Entity, np.ndarray]]()
+    for example in (one for one in photo.examples if not NAMES_LEFT_OUT.search(one.caption)):
+        with on_item_fault():
+            query, referent_xyxy = parse_text(example.caption, find), example.fractions(example.targets[0].boxes_xyxy)
+            for index, entity in enumerate(query.entities):
+                if in_each_colour(entity.prompt) and entity.type != "people" and not entity.negated:
+                    is_referent = index == query.main and not entity.is_worn and entity.type != "bodyparts"
+                    boxes_xyxy = referent_xyxy if is_referent else seen.boxes_inside(entity, referent_xyxy[0])
+                    true |= {entity.prompt: (entity, boxes_xyxy)} if len(boxes_xyxy) else {}
+    named = _named_words(photo)
+    return [
+        prompt
+        for text, (entity, boxes_xyxy) in true.items()
+        for prompt in (LabelledPrompt(text, boxes_xyxy, "some"), *_swapped(text, entity, named, rng))
+    ]
+
+
+def _named_words(photo: Annotated) -> set[str]:
+    return {word.replace("grey", "gray") for word in absent.caption_words(photo.examples)}
+
+
 def _boxed(photo: Annotated) -> Iterator[tuple[Entity, np.ndarray]]:
     for query, all_boxes in photo.captions:
         for entity, boxes in zip(query.entities, all_boxes, strict=True):
@@ -137,7 +163,7 @@ def _boxed(photo: Annotated) -> Iterator[tuple[Entity, np.ndarray]]:
                 yield entity, boxes
 
 
-def _swapped(text: str, entity: Entity, named: set[str], rng: np.random.Generator) -> Iterator[str]:
+def _swapped(text: str, entity: Entity, named: set[str], rng: np.random.Generator) -> Iterator[LabelledPrompt]:
     """The text with an attribute swapped for one that no caption of the photo names."""
     words = text.replace("grey", "gray").split()
     for position, word in enumerate(words[:-1]):
@@ -145,7 +171,7 @@ def _swapped(text: str, entity: Entity, named: set[str], rng: np.random.Generato
             others = [other for other in group if other not in named]
             if word in group and others and not (word in COLOURS and entity.type == "people"):
                 for other in rng.choice(others, _SWAPS).tolist():
-                    yield " ".join([*words[:position], other, *words[position + 1 :]])
+                    yield absent_thing(" ".join([*words[:position], other, *words[position + 1 :]]), 1 / _SWAPS)
 
 
 def _look_alikes(entities: Sequence[Entity], rng: np.random.Generator) -> Iterator[str]:

@@ -35,7 +35,7 @@ class BoxedPhoto:
 
     def boxes_of(self, query: Query) -> list[np.ndarray]:
         """For each phrase its (I, 4) boxes as fractions. I is 0 where it gets no label."""
-        logits = [self.regions.logits(self.embed(texts_of(entity))).mean(axis=0) for entity in query.entities]
+        logits = list(map(self._logits, query.entities))
         boxes = [self._detected(entity, row) for entity, row in zip(query.entities, logits, strict=True)]
         free = dict(self.class_boxes)
         for index, entity in enumerate(query.entities):
@@ -48,9 +48,16 @@ class BoxedPhoto:
             part, owner = query.entities[link.object], boxes[link.subject]
             is_on_owner = part.type in ("clothing", "bodyparts") and query.entities[link.subject].type == "people"
             if is_on_owner and len(owner) and not self._class_of(part, _NO_BOXES):
-                is_inside = share_inside(self.regions.boxes_xyxy, enclosing(owner)) > 0.7
-                boxes[link.object] = self._detected(part, np.where(is_inside, logits[link.object], -np.inf))
+                boxes[link.object] = self.boxes_inside(part, enclosing(owner))
         return boxes
+
+    def boxes_inside(self, entity: Entity, owner_xyxy: np.ndarray) -> np.ndarray:
+        """(I, 4): the detector's, of those that lie in the box of their owner."""
+        is_inside = share_inside(self.regions.boxes_xyxy, owner_xyxy) > 0.7
+        return self._detected(entity, np.where(is_inside, self._logits(entity), -np.inf))
+
+    def _logits(self, entity: Entity) -> np.ndarray:
+        return self.regions.logits(self.embed(texts_of(entity))).mean(axis=0)
 
     def _detected(self, entity: Entity, logits: np.ndarray) -> np.ndarray:
         if logits.max() < _LEAST_LOGIT or entity.negated or singular(entity.noun) in lexicon.NO_THINGS:

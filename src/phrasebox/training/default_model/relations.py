@@ -1,5 +1,6 @@
 """Train the relation head on the captions' relations, and on false ones made from them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -39,6 +40,7 @@ _NEAR = ("next to", "beside", "near", "close to")
 _ON, _SUPPORTS = ("on", "on", "on top of", "sitting on"), ("dining table", "bed", "couch", "bench")
 _OTHER_MEANING = 0.45  # The cosine under which two predicates do not say the same.
 _TOUCHING = 0.85  # A predicate needs contact if this share of its true pairs touch.
+_EPOCHS, _TRIPLES_PER_STEP = 8, 96
 _FALSE_WEIGHT = 0.7  # Some of the false relations are true after all, and only left unsaid.
 
 
@@ -242,7 +244,8 @@ def train_relation_head(samples: Samples, out: Path) -> None:
     ]
     torch.manual_seed(0)
     network = RelationHead()
-    schedule = Schedule(samples.scaled(5000), batch_size=96, learning_rate=3e-3, weight_decay=0.1)
+    steps = math.ceil(_EPOCHS * len(train) / _TRIPLES_PER_STEP)
+    schedule = Schedule(steps, _TRIPLES_PER_STEP, learning_rate=3e-3, weight_decay=0.1)
     task = RelationTask(train, spatial, val, samples.words.encode)
     fit(network, task, schedule, out, seed=0, run={"method": out.name})
     round_to_stored(network)

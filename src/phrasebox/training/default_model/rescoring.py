@@ -17,6 +17,7 @@ from phrasebox.encoders.regions import Regions
 from phrasebox.evaluation import absent
 from phrasebox.evaluation.statistics import fit_logistic
 from phrasebox.language import lexicon
+from phrasebox.language.parser import FindPhrases
 from phrasebox.networks.rescoring_head import RescoringHead
 from phrasebox.runtime.folder import ModelFolder
 from phrasebox.runtime.hub import REGIONS
@@ -31,6 +32,7 @@ from phrasebox.training.default_model.prompts import (
     ClassPrompts,
     LabelledPrompt,
     absent_thing,
+    colour_prompts,
 )
 from phrasebox.training.default_model.samples import LEFT_OUT, Annotated, Samples, coco_id
 from phrasebox.training.loop import Schedule, as_tensors, fit
@@ -179,7 +181,7 @@ def _empty_photos(photos: Sequence[Annotated], classes: ClassPrompts) -> Iterato
             yield PromptedPhoto(partial(photo.source.encode, open_photo(crop)), prompts)
 
 
-def train_rescoring_head(samples: Samples, out: Path, start: ModelFolder | None = None) -> None:
+def train_rescoring_head(samples: Samples, find: FindPhrases, out: Path, start: ModelFolder | None = None) -> None:
     """From an earlier head, `start`, the run is short and gentle, since thresholds were chosen on that one."""
     rng = np.random.default_rng(0)
     classes, captions = ClassPrompts(samples), CaptionPrompts(samples)
@@ -191,9 +193,12 @@ def train_rescoring_head(samples: Samples, out: Path, start: ModelFolder | None 
     def from_captions(photos: Sequence[Annotated]) -> list[tuple[Annotated, list[LabelledPrompt]]]:
         return [(photo, prompts) for photo in photos if (prompts := captions.draw(photo, rng))]
 
-    # Only captions teach colours, so where they are few, each photo comes several times with other false prompts.
+    # Only words teach colours, so where captions are few, each photo comes several times with other false prompts.
     passes = max(1, round(len(samples.boxed) / len(samples.captioned)))
     captioned, val = from_captions(passes * samples.captioned), from_captions(samples.captioned_val)
+    for photo in passes * samples.referring("refcoco-more", "train"):
+        if prompts := colour_prompts(photo, find, samples.embed, rng):
+            captioned.append((photo, prompts))
     val += [(photo, classes.draw(photo.class_boxes(), rng)) for photo in samples.photos("coco", "train")]
     samples.embed(
         [text for _, prompts in captioned + val for prompt in prompts for text in rescoring_texts(prompt.text)]

@@ -131,6 +131,14 @@ class Samples:
     def captioned_val(self) -> list[Annotated]:
         return self._captioned[1]
 
+    def referring(self, folder: str, split: str) -> list[Annotated]:
+        """RefCOCO's and RefCOCO+'s expressions of each photo together."""
+        by_photo: dict[Path, list[Example]] = {}
+        for name in ("refcoco", "refcoco+"):
+            for photo in self.photos(f"{folder}/{name}", split):
+                by_photo.setdefault(photo.path, []).extend(photo.examples)
+        return [Annotated(examples, self.balanced) for examples in by_photo.values()]
+
     def marked_captions(self) -> tuple[Dataset, Dataset]:
         """The phrase finder's train and val, which need no photos."""
         if self.captions == FLICKR:

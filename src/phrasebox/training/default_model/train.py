@@ -35,7 +35,7 @@ def train_default_model(folder: Path, out: Path, captions: str, start: str | Non
             )
         find = PhraseFinder(phrases, samples.words, samples.compute).find
         if not (rescoring / SETTINGS_FILE).exists():
-            train_rescoring_head(samples, rescoring, head)
+            train_rescoring_head(samples, find, rescoring, head)
         if not (nms / SETTINGS_FILE).exists():
             train_learned_nms(samples, heads.rescoring, nms)
         if not (relations / SETTINGS_FILE).exists():

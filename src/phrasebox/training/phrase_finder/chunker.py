@@ -25,7 +25,10 @@ _CLOSED = lexicon.PREPOSITIONS.union(
     *(lexicon.AUXILIARIES - {"'s"}, lexicon.FINITE_VERBS, lexicon.FILLERS - _DETERMINERS - {"very"}),
     *(_ADVERBS, _PRONOUNS, _MODALS, (STOP,)),
 )
-_BEFORE_A_VERB = lexicon.AUXILIARIES.union(lexicon.SUBJECT_PRONOUNS, "to can will and then who that which it".split())
+_SUBJECTS = lexicon.SUBJECT_PRONOUNS | {"it", "who", "which"}
+_BEFORE_A_VERB = lexicon.AUXILIARIES.union(_SUBJECTS, "to can will and then that".split())
+_COLOURS = lexicon.COLOURS | lexicon.NAMED_COLOURS
+_ALSO_ADJECTIVES = frozenset("above close far inside nearby next opposite outside overhead".split())
 _STAND_ALONE = {("one",), ("another",), ("all",), ("both",), ("each", "other"), ("the", "other")}
 # As in "in the air" and "each other", they say where or how and name no thing.
 _NO_THINGS = frozenset("air background camera distance foreground front other top".split())
@@ -70,8 +73,7 @@ class Chunker:
         start = 0
         for at, (before, word, after) in enumerate(_in_context((*texts, STOP))):
             run = texts[start:at]
-            joins_modifiers = word in ("and", COMMA) and bool(run) and _is_modifier(before) and _is_modifier(after)
-            is_outside = word in _CLOSED and not joins_modifiers and (before, word) != ("a", "can")
+            is_outside = word in _CLOSED and not _is_inside(run, word, after)
             is_outside |= (word == "'s" and not run) or (_is_open(word) and self._is_verb(run, before, word, after))
             if is_outside or (word in _DETERMINERS and _is_open(before) and not _is_modifier(before)):
                 if run:
@@ -88,28 +90,32 @@ class Chunker:
             return not _is_modifier(after)
         if is_participle(word):
             return self._is_present_participle(run, before, word, after)
+        if len(run) == 1 and before in _COLOURS:  # "A man in red holds".
+            return after in lexicon.ARTICLES or (not _is_past(word) and self._is_mostly_verb(word))
         if run and _is_modifier(before):
             return after in _DETERMINERS and not self._as_head[word]
         if _is_past(word):  # "A snow covered slope", but "a clock mounted high".
             is_attribute = _is_open(after) and not (run and _is_modifier(after))
             return not is_attribute or (not run and before in lexicon.AUXILIARIES)
         if not run:
-            return before in _BEFORE_A_VERB and (after in _DETERMINERS or self._is_mostly_verb(word))
+            may_be_verb = after in _DETERMINERS or before in _SUBJECTS or self._is_mostly_verb(word)
+            return may_be_verb and before in _BEFORE_A_VERB
         is_compound, is_of_one = (before, word) in self._compounds, run[0] in _OF_ONE and "few" not in run
         if _is_plural(before):  # "Dogs play", but "a sports car".
             return not (is_compound and is_of_one)
         if _is_plural(word) and is_of_one and before not in lexicon.GROUPS and word not in lexicon.PAIRED:
             return True
         is_name = is_compound and not _is_plural(word)  # "A man holds" makes a pair too.
-        return not is_name and (after in lexicon.ARTICLES or self._is_mostly_verb(word))
+        signs = (after in lexicon.ARTICLES, self._is_mostly_verb(word))
+        return all(signs) if is_name else any(signs)
 
     def _is_present_participle(self, run: Texts, before: str, word: str, after: str) -> bool:
         """And no noun such as "building", or part of a name such as "dining room"."""
         if self._as_head[word] > self._as_verb[word]:
             return after in _DETERMINERS
-        if run and _is_modifier(before) and _is_open(after):
+        if run and (_is_modifier(before) or _is_past(before)) and _is_open(after):
             # "A large wading bird", but "in red holding flowers".
-            return before in lexicon.COLOURS and len(run) == 1 and (word, after) not in self._compounds
+            return before in _COLOURS and len(run) == 1 and (word, after) not in self._compounds
         is_attribute = self._as_noun[word] > self._as_verb[word] or before in lexicon.PREPOSITIONS
         return not (is_attribute and (word, after) in self._compounds)
 
@@ -123,12 +129,22 @@ class Chunker:
         """Without the adjectives at its end, as in "the lid open". What somebody is "in" may be a colour alone."""
         opens_a_thing = texts[words.start] in _DETERMINERS or texts[words.start - 1] in {"in", *lexicon.WEARING}
         while words and (_is_modifier(last := texts[words[-1]]) or last in _CLOSED - {"can"}):
-            is_colour = last in lexicon.COLOURS | lexicon.NAMED_COLOURS
+            is_colour = last in _COLOURS
             is_noun = self._as_head[last] > self._seen[last] / 10 or noun_type(last) != "other"
             if opens_a_thing if is_colour else is_noun:
                 break
             words = words[:-1]
         return words
+
+
+def _is_inside(run: Texts, word: str, after: str) -> bool:
+    """Whether a word of a closed class goes on a phrase: "a can", "a black and white dog", "a small outside bar"."""
+    if not run:
+        return False
+    if word in ("and", COMMA):
+        return _is_modifier(run[-1]) and _is_modifier(after)
+    lacks_its_noun = run[0] in lexicon.ARTICLES and all(map(_is_modifier, run[1:]))
+    return lacks_its_noun and (word == "can" or (word in _ALSO_ADJECTIVES and _is_open(after)))
 
 
 def _is_one_with(texts: Texts, first: range, second: range) -> bool:
