@@ -110,7 +110,7 @@ class ZeroShotScorer(Scorer):
 
     def _instance_scores(self, prompt: str) -> np.ndarray:
         if prompt in _ANY_PERSON:
-            return sigmoid((self.person_features() * np.float32(PERSON_RIGHT)).sum(axis=1))
+            return sigmoid((self.person_features() * np.array(PERSON_RIGHT, np.float32)).sum(axis=1))
         return INSTANCE_RIGHT.probabilities(self.logits(prompt))
 
     def _instances_if_present(self, prompt: str) -> Instances:
