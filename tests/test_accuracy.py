@@ -73,6 +73,23 @@ def test_detection_on_coco(model, coco):
     assert summary["ap50"].value >= 58  # 60.5
 
 
+def test_the_model_without_flickr30k(samples, flickr30k, coco):
+    model = phrasebox.load("graph-open")
+    summary = evaluate(model, flickr30k)
+    assert summary["accuracy"].value >= 79.8  # 81.0 with VNNI, as are the figures below
+    assert summary["absence"]["present_kept"].value >= 90.8  # 92.0
+    assert summary["absence"]["plainly_absent_rejected"].value >= 93.5  # 95.2
+    half = first_photos(read_dataset(samples / "refcoco/refcoco", "val"), 44)
+    assert evaluate(model, half)["accuracy"].value >= 78.5  # 81.6
+    assert evaluate(model, coco)["ap"].value >= 37.5  # 39.5
+
+
+@pytest.mark.parametrize("photo_id", [329323, 389, 395])
+def test_similarity_finds_people_in_a_crowd(similarity, samples, photo_id):
+    (photo,) = (samples / "coco").glob(f"*2017/{photo_id:012}.jpg")
+    assert len(similarity.detect(photo, ["person"]).phrases[0].instances) >= 3
+
+
 def test_teaching_blood_cells_from_five_photos(model, samples, tmp_path):
     blood = samples / "domains/blood"
     train, val = (

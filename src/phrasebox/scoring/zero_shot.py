@@ -88,7 +88,7 @@ class ZeroShotScorer(Scorer):
     def person_features(self) -> np.ndarray:
         """(R, 3): the log of the odds summed over the words for people, the box's log area, and 1.
 
-        The detector shares a person out among those words, so in a crowd none of them alone may pass the threshold.
+        The detector shares a person out among those words, so each alone scores too low.
         """
         log_odds = np.logaddexp.reduce(INSTANCE_RIGHT.logits(np.array(self.own_logits(_PEOPLE))))
         return np.column_stack([log_odds, np.log(area(self.regions.boxes_xyxy) + 1e-5), np.ones_like(log_odds)])
