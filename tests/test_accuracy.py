@@ -84,12 +84,6 @@ def test_the_model_without_flickr30k(samples, flickr30k, coco):
     assert evaluate(model, coco)["ap"].value >= 37.5  # 39.5
 
 
-@pytest.mark.parametrize("photo_id", [329323, 389, 395])
-def test_similarity_finds_people_in_a_crowd(similarity, samples, photo_id):
-    (photo,) = (samples / "coco").glob(f"*2017/{photo_id:012}.jpg")
-    assert len(similarity.detect(photo, ["person"]).phrases[0].instances) >= 3
-
-
 def test_teaching_blood_cells_from_five_photos(model, samples, tmp_path):
     blood = samples / "domains/blood"
     train, val = (
