@@ -59,6 +59,14 @@ def test_a_model_that_is_named_comes_before_the_variable(cli, monkeypatch):
     assert json.loads(cli(*command, "--model", "similarity").stdout)["model"] == "similarity"
 
 
+@pytest.mark.weights
+def test_training_does_not_take_a_users_phrase_finder_for_its_own_run(cli, flickr, tmp_path):
+    shutil.copytree(SHIPPED / "phrases", tmp_path / "phrases")
+    before = (tmp_path / "phrases/model.json").read_bytes()
+    result = cli("train", "graph", flickr, "--model", "graph-open", "--epochs", 1, "--out", tmp_path)
+    assert (result.returncode, (tmp_path / "phrases/model.json").read_bytes()) == (2, before)
+
+
 def test_a_variable_that_names_no_model_is_named(cli, monkeypatch):
     monkeypatch.setenv("PHRASEBOX_MODEL", "graph-opne")
     with pytest.raises(PhraseboxError, match="PHRASEBOX_MODEL: unknown model 'graph-opne'"):

@@ -217,7 +217,7 @@ def open_finder(words: WordEncoder, compute: Compute, model: PathLike = DEFAULT_
 def _finder_path(model: PathLike) -> Path:
     """A model without one of its own has that of `graph`."""
     own = parts_folder(model) / PHRASES_FOLDER
-    return own if own.is_dir() else SHIPPED / PHRASES_FOLDER
+    return own if (own / SETTINGS_FILE).is_file() else SHIPPED / PHRASES_FOLDER
 
 
 def parts_folder(model: PathLike = DEFAULT_MODEL) -> Path:

@@ -41,7 +41,8 @@ _SIGNS_OF_A_RUN = (
     f"{PHASES_FOLDER}/*/{CHECKPOINT_FILE}",
     f"{HEADS_FOLDER}/*/{CHECKPOINT_FILE}",
     f"{HEADS_FOLDER}/*/{SETTINGS_FILE}",
-    *(f"{part}/{name}" for part in (PHRASES_FOLDER, PROPOSALS_FOLDER) for name in (CHECKPOINT_FILE, SETTINGS_FILE)),
+    f"{PROPOSALS_FOLDER}/{CHECKPOINT_FILE}",
+    f"{PROPOSALS_FOLDER}/{SETTINGS_FILE}",
 )
 _FORMAT_VERSION = 3
 # These follow from how captions are read and photos are sampled, which has changed with each version.
@@ -150,15 +151,18 @@ def load_weights(network: nn.Module, folder: ModelFolder) -> None:
 
 
 @contextmanager
-def claimed(out: Path) -> Iterator[None]:
-    """Be the only run in `out`, and never write over a model or someone's files. Others may lie beside a run's."""
+def claimed(out: Path, signs: Iterable[str] = ()) -> Iterator[None]:
+    """Be the only run in `out`, and never write over a model or someone's files. Others may lie beside a run's.
+
+    `signs` are further files by which this kind of run knows that it has begun there.
+    """
     if not PartialState().is_main_process:
         yield
         return
     with locked_folder(out):
         if (out / SETTINGS_FILE).exists():
             raise PhraseboxError(f"{out}: already holds a finished model; choose another --out")
-        if not any(next(out.glob(pattern), None) for pattern in _SIGNS_OF_A_RUN):
+        if not any(next(out.glob(pattern), None) for pattern in (*_SIGNS_OF_A_RUN, *signs)):
             for name in _WRITTEN:
                 check_ours(out / name, lambda path: path.is_dir() and all(map(is_free, path.iterdir())))
         yield

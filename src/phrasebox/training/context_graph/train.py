@@ -85,7 +85,7 @@ def choose_start(
     if epochs is not None and not 0 < epochs <= 10_000:
         raise PhraseboxError(f"--epochs must be above 0 and at most 10,000, not {epochs}")
     from_scratch = from_scratch or bool(preset)
-    if model != loading.default_model() if from_scratch else model == Similarity.name:
+    if (from_scratch and model != loading.default_model()) or (not from_scratch and model == Similarity.name):
         raise PhraseboxError("--model names a graph model to fine-tune, so it is not similarity, and not from scratch")
     start = None if from_scratch else loading.open_graph_folder(model)
     recipe = PRESETS[preset or "cpu"] if from_scratch else fine_tuning.RECIPE
@@ -173,10 +173,8 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
     """Encode photos and text. For a ResNet, its proposal network is trained first, into a folder inside the model's."""
     usual, other = _sources([examples for part in parts for examples in part], val, job)
     words = WordEncoder(job.compute)
-    find, rng = (
-        loading.open_finder(words, job.compute, job.start.path if job.start else loading.DEFAULT_MODEL),
-        np.random.default_rng(job.seed),
-    )
+    find = loading.open_finder(words, job.compute, job.start.path if job.start else loading.DEFAULT_MODEL)
+    rng = np.random.default_rng(job.seed)
     sources = [
         # Every third photo of a large set is encoded small: that saves time, and teaches the network `--speed fast`.
         (examples, other if number % 3 == 2 and len(part) >= _MANY_PHOTOS else usual)

@@ -14,7 +14,7 @@ from phrasebox.values.boxes import area, enclosing, iou, share_inside
 from phrasebox.values.query import Entity, Query
 
 _NO_BOXES = np.zeros((0, 4), np.float32)
-_LEAST_LOGIT = -4  # Under this the detector's box is wrong more often than right.
+_LEAST_LOGIT = -4  # Under this the detector's box is too often wrong to learn from.
 _AREA_WEIGHT = 0.3  # People speak of large things: a region's logit gains this much of its log area.
 _MEMBER_SHARE = 0.35
 _LEAST_AREA_SHARE = 0.1  # Of its largest member's, for a thing to be part of a plural.
@@ -84,6 +84,7 @@ class BoxedPhoto:
     ) -> np.ndarray:
         """The indices of the boxes that the phrase speaks of."""
         areas = area(boxes_xyxy)
+        # Each box gets the logit of a region that lies on it.
         fits = (logits + 2 * np.log(iou(boxes_xyxy[:, None], self.regions.boxes_xyxy) + 1e-3)).max(axis=1)
         scores = fits + 2 * _AREA_WEIGHT * np.log(areas + 1e-4)
         for others_xyxy in filter(len, related):

@@ -7,7 +7,7 @@ from phrasebox.loading import decision_of, open_graph_folder
 from phrasebox.runtime.folder import HEADS_FOLDER, PHRASES_FOLDER, SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.scoring.heads import KINDS, Heads
-from phrasebox.training.checkpoint import claimed
+from phrasebox.training.checkpoint import CHECKPOINT_FILE, claimed
 from phrasebox.training.default_model.graph import CARD, graph_task, starting_network, train_graph
 from phrasebox.training.default_model.nms import train_learned_nms
 from phrasebox.training.default_model.relations import train_relation_head
@@ -25,7 +25,7 @@ def train_default_model(folder: Path, out: Path, captions: str, start: str | Non
     if earlier and earlier.settings["architecture"].get("appraised"):  # An earlier default model.
         head = ModelFolder.open(earlier.path / HEADS_FOLDER / KINDS[0], KINDS[0])
     samples = Samples(folder, Compute.choose("cpu"), share, captions)
-    with claimed(out):
+    with claimed(out, [f"{PHRASES_FOLDER}/{name}" for name in (CHECKPOINT_FILE, SETTINGS_FILE)]):
         heads, phrases = Heads(out / HEADS_FOLDER, samples.words.encode, samples.compute), out / PHRASES_FOLDER
         rescoring, nms, relations, verification = (heads.folder / kind for kind in KINDS)
         if not (phrases / SETTINGS_FILE).exists():
