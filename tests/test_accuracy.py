@@ -73,6 +73,7 @@ def test_detection_on_coco(model, coco):
     assert summary["ap50"].value >= 58  # 60.5
 
 
+@pytest.mark.weights
 def test_the_model_without_flickr30k(samples, flickr30k, coco):
     model = phrasebox.load("graph-open")
     summary = evaluate(model, flickr30k)
