@@ -28,6 +28,8 @@ _CLOSED = lexicon.PREPOSITIONS.union(
 _SUBJECTS = lexicon.SUBJECT_PRONOUNS | {"it", "who", "which"}
 _BEFORE_A_VERB = lexicon.AUXILIARIES.union(_SUBJECTS, "to can will and then that".split())
 _COLOURS = lexicon.COLOURS | lexicon.NAMED_COLOURS
+_MODIFIERS = lexicon.ATTRIBUTES | lexicon.OPINIONS
+_NEVER_LAST = _CLOSED - {"can"}
 _ALSO_ADJECTIVES = frozenset("above close far inside nearby next opposite outside overhead".split())
 _STAND_ALONE = {("one",), ("another",), ("all",), ("both",), ("each", "other"), ("the", "other")}
 # As in "in the air" and "each other", they say where or how and name no thing.
@@ -128,7 +130,7 @@ class Chunker:
     def _up_to_the_head(self, texts: Texts, words: range) -> range:
         """Without the adjectives at its end, as in "the lid open". What somebody is "in" may be a colour alone."""
         opens_a_thing = texts[words.start] in _DETERMINERS or texts[words.start - 1] in {"in", *lexicon.WEARING}
-        while words and (_is_modifier(last := texts[words[-1]]) or last in _CLOSED - {"can"}):
+        while words and (_is_modifier(last := texts[words[-1]]) or last in _NEVER_LAST):
             is_colour = last in _COLOURS
             is_noun = self._as_head[last] > self._seen[last] / 10 or noun_type(last) != "other"
             if opens_a_thing if is_colour else is_noun:
@@ -171,7 +173,7 @@ def _is_open(word: str) -> bool:
 
 
 def _is_modifier(word: str) -> bool:
-    return _is_open(word) and (word in lexicon.ATTRIBUTES | lexicon.OPINIONS or is_adjective(word) or word.isdigit())
+    return _is_open(word) and (word in _MODIFIERS or is_adjective(word) or word.isdigit())
 
 
 def _is_past(word: str) -> bool:
