@@ -12,6 +12,7 @@ _EXTRAS = {
     "ocr": ("rapidocr", "rapidfuzz"),
     "ray": ("ray", "pyarrow"),
     "serve": ("fastapi", "fastapi_offline", "httpx", "python_multipart", "uvicorn"),
+    "video": ("av", "trackers"),
 }
 
 

@@ -88,6 +88,12 @@ exclude = click.option(
     multiple=True,
     help="Leave out photos and folders such as 'drafts' or '*.png'. Repeatable.",
 )
+every = click.option(
+    "--every",
+    metavar="SECONDS",
+    type=float,
+    help="Also take a frame of each video this often. Needs the video extra.",
+)
 photo_column = name("--photo-column", help="The column or key of the photo.")
 caption_column = name("--caption-column", help="The column or key of the caption.")
 max_photos = count("--max-photos", help="Use at most N photos of each data set.")

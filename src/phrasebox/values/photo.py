@@ -17,6 +17,7 @@ from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 from phrasebox.errors import PhraseboxError, has_extra, how_to_install
 from phrasebox.files import read_bytes
 from phrasebox.values.metadata import PNG_SIGNATURE, png_chunks, without_metadata
+from phrasebox.video.names import Moment, is_video_name, moment_of
 
 MAX_PIXELS = 200_000_000
 MAX_FILE_BYTES = 2_000_000_000
@@ -102,11 +103,13 @@ PhotoSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndar
 
 
 def open_photo(source: PhotoSource | None) -> Photo:
-    """Take a path, a file's bytes, an open binary file, a PIL image or an RGB array."""
+    """Take a path, a file's bytes, an open binary file, a PIL image, an RGB array, or "clip.mp4#t=1.5"."""
     name = "the photo"
     if isinstance(source, Photo):
         return source
     if isinstance(source, str | os.PathLike):
+        if moment := moment_of(os.fspath(source)):
+            return _video_frame(moment, os.fspath(source))
         return photo_from_bytes(_read_file(os.fspath(source)), os.fspath(source))
     if isinstance(source, bytes | bytearray | memoryview):
         return photo_from_bytes(bytes(source), name)
@@ -124,11 +127,22 @@ def open_photo(source: PhotoSource | None) -> Photo:
     return Photo(name, upright.width, upright.height, upright)
 
 
+def _video_frame(moment: Moment, name: str) -> Photo:
+    if not has_extra("video"):  # No SetupError: a job over a folder goes on with its photos.
+        raise PhraseboxError(f"{name}: {how_to_install('video', 'a video')}")
+    from phrasebox.video.reading import image_at
+
+    image = image_at(Path(moment.video), moment.seconds)
+    return Photo(name, image.width, image.height, image)
+
+
 def _read_file(name: str) -> bytes:
     path = Path(name)
     if name.startswith(("http://", "https://")):
         raise PhraseboxError(f"{name}: photos are not fetched from the web; download it and give its path")
     with _decoding(name):
+        if is_video_name(name) and path.is_file():
+            raise PhraseboxError(f"{name}: is a video; use `track`, or name one frame, as in '{path.name}#t=1.5'")
         if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
             raise PhraseboxError(f"{name}: the file is larger than the limit of {MAX_FILE_BYTES / 1e9:g} GB")
     return read_bytes(path)

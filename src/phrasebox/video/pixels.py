@@ -1,0 +1,68 @@
+"""From a decoded frame to upright 8-bit RGB."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+from av.sidedata.sidedata import Type
+from av.video.reformatter import ColorTrc, VideoReformatter
+from PIL import Image
+
+_HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)  # PQ and HLG.
+# By the signs of a, b, c and d in the display matrix, which maps (x, y) to (ax + cy, bx + dy).
+_TRANSPOSES = {
+    (-1, 0, 0, 1): Image.Transpose.FLIP_LEFT_RIGHT,
+    (1, 0, 0, -1): Image.Transpose.FLIP_TOP_BOTTOM,
+    (-1, 0, 0, -1): Image.Transpose.ROTATE_180,
+    (0, -1, 1, 0): Image.Transpose.ROTATE_90,
+    (0, 1, -1, 0): Image.Transpose.ROTATE_270,
+    (0, 1, 1, 0): Image.Transpose.TRANSPOSE,
+    (0, -1, -1, 0): Image.Transpose.TRANSVERSE,
+}
+
+
+class Converter:
+    """For the frames of one video, on one thread. All get one size, and the orientation of the first."""
+
+    def __init__(self, first: av.VideoFrame, size: tuple[int, int] | None = None) -> None:
+        signs = _display_signs(first)
+        self.is_sideways = signs[0] == 0
+        self.size = size or ((first.height, first.width) if self.is_sideways else (first.width, first.height))
+        """(width, height), upright."""
+        self._transpose = _TRANSPOSES.get(signs)
+        self._reformatters: dict[tuple[int, int], VideoReformatter] = {}
+        self._tone_mappers: dict[tuple[int, int, str], av.filter.Graph] = {}
+
+    def image(self, frame: av.VideoFrame) -> Image.Image:
+        return self._converted(self._tone_mapped(frame) if frame.color_trc in _HDR else frame, self.size)
+
+    def thumbnail(self, frame: av.VideoFrame, size: tuple[int, int]) -> Image.Image:
+        """Stretched to (width, height). It is quick enough for every frame, and leaves HDR's colours as they are."""
+        return self._converted(frame, size)
+
+    def _converted(self, frame: av.VideoFrame, size: tuple[int, int]) -> Image.Image:
+        width, height = size[::-1] if self.is_sideways else size
+        reformatter = self._reformatters.setdefault(size, VideoReformatter())
+        rgb = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
+        image = Image.frombytes("RGB", (width, height), rgb.planes[0], "raw", "RGB", rgb.planes[0].line_size)
+        return image if self._transpose is None else image.transpose(self._transpose)
+
+    def _tone_mapped(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """Read as they are, a phone's HDR colours are pale, and a red car is hardly red."""
+        if (graph := self._tone_mappers.get(key := (frame.width, frame.height, frame.format.name))) is None:
+            graph = self._tone_mappers[key] = av.filter.Graph()
+            graph.link_nodes(
+                graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)),
+                graph.add("scale", "out_transfer=bt709:out_primaries=bt709:intent=perceptual"),
+                graph.add("format", "rgb24"),
+                graph.add("buffersink"),
+            ).configure()
+        graph.vpush(frame)
+        return graph.vpull()
+
+
+def _display_signs(frame: av.VideoFrame) -> tuple[int, ...]:
+    if (matrix := frame.side_data.get(Type.DISPLAYMATRIX)) is None:
+        return 1, 0, 0, 1
+    a, b, c, d = np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]].astype(float)
+    return tuple(np.sign([a, 0, 0, d] if abs(a) >= abs(b) else [0, b, c, 0]).astype(int).tolist())

@@ -1,0 +1,144 @@
+import logging
+
+import av
+import numpy as np
+import pytest
+
+from phrasebox.errors import PhraseboxError
+from phrasebox.values.photo import open_photo
+from phrasebox.video.names import clock_time, frame_name, moment_of
+from phrasebox.video.reading import Video
+from tests.support.videos import write_video
+
+COUNT = 60
+
+
+def numbered(count=COUNT, size=(96, 64)):
+    """Frame n has n in binary across its top, in six blocks, above noise that gives each packet some bytes."""
+    width, height = size
+    for number in range(count):
+        pixels = np.random.default_rng(number).integers(100, 156, (height, width, 3), np.uint8)
+        pixels[:32, :96] = np.repeat(255 * (number >> np.arange(6) & 1), 16)[:, None]
+        yield pixels
+
+
+def number_of(image):
+    return int((np.asarray(image)[16, 8:96:16, 1] > 127) @ 2 ** np.arange(6))
+
+
+FILES = {
+    "plain.mp4": {"options": {"g": "10"}},
+    "sound.mov": {"sound": "aac"},
+    "sound.mkv": {"sound": "aac", "options": {"g": "10"}},
+    "ten-bit.mp4": {"codec": "libx265", "pix_fmt": "yuv420p10le", "options": {"g": "20"}},
+    "web.webm": {"codec": "libvpx-vp9", "sound": "libopus", "options": {"deadline": "realtime", "g": "10"}},
+    "old.avi": {"codec": "mpeg4"},
+    "camcorder.mts": {"options": {"g": "10"}},
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_frame_comes_in_order_and_can_be_found_by_its_time(name, tmp_path, caplog):
+    video = Video(write_video(tmp_path / name, numbered(), **FILES[name]))
+    frames = [(frame.seconds, number_of(frame.image())) for frame in video.frames()]
+    assert frames == [(pytest.approx(number / 25, abs=1e-3), number) for number in range(COUNT)]
+    assert video.times(0.5) == [0, 0.52, 1, 1.52, 2]
+    for number in np.random.default_rng(0).integers(COUNT, size=12).tolist() + list(range(COUNT)):
+        assert number_of(video.image_at(number / 25 + 0.03 * (number % 2))) == number
+    with pytest.raises(PhraseboxError, match=r"has no frame at 0:09\.0; it ends at 0:02\.4"):
+        video.image_at(9)
+    assert not caplog.records
+
+
+def test_a_variable_frame_rate_keeps_its_times(tmp_path):
+    times = np.cumsum([0, *np.random.default_rng(0).choice([0.017, 0.04, 0.3], 19)]).round(3)
+    video = Video(write_video(tmp_path / "screen.mp4", numbered(20), times=times))
+    assert [frame.seconds for frame in video.frames()] == pytest.approx(times)
+    assert video.times(0.001) == pytest.approx(times)
+    assert [number_of(open_photo(frame_name(video.path, time)).decode()) for time in times] == list(range(20))
+
+
+def test_time_goes_on_through_joined_recordings(tmp_path):
+    part = write_video(tmp_path / "part.mts", numbered(10)).read_bytes()
+    (tmp_path / "joined.mts").write_bytes(part * 2)
+    assert [frame.seconds for frame in Video(tmp_path / "joined.mts").frames()] == pytest.approx(np.arange(20) / 25)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_frames_are_upright(turns, mirrored, tmp_path):
+    upright = next(iter(list(numbered(12, (97, 65)))[11:]))
+    stored = np.rot90(upright[:, ::-1] if mirrored else upright, -turns).copy()
+    video = Video(write_video(tmp_path / "phone.mov", [stored], rotation=90 * turns, mirrored=mirrored))
+    assert (video.width, video.height) == (97, 65)
+    assert np.abs(np.asarray(video.image_at(0), float) - upright).mean() < 12
+
+
+@pytest.mark.parametrize(("name", "options"), [("cut.mkv", {}), ("cut.mp4", {"movflags": "faststart"})])
+def test_a_cut_off_file_gives_its_frames_and_says_where_it_stops(name, options, tmp_path, caplog):
+    path = write_video(tmp_path / name, numbered(), container_options=options, options={"bf": "0"})
+    with av.open(str(path)) as file:
+        torn = list(file.demux(video=0))[30]
+    path.write_bytes(path.read_bytes()[: torn.pos + torn.size // 2])
+    with caplog.at_level(logging.WARNING):
+        assert [number_of(frame.image()) for frame in Video(path).frames()] == list(range(30))
+    assert "stops at 0:01.2 of 0:02.4" in caplog.text
+    assert Video(path).times(0.04)[-1] == 1.16
+
+
+def test_damage_in_the_middle_costs_only_the_frames_there(tmp_path, caplog):
+    path = write_video(tmp_path / "scratched.mp4", numbered(), options={"g": "10", "bf": "0"})
+    with av.open(str(path)) as file:
+        lost = list(file.demux(video=0))[25]
+    content = bytearray(path.read_bytes())
+    content[lost.pos : lost.pos + lost.size] = b"\xff" * lost.size
+    path.write_bytes(content)
+    numbers = [number_of(frame.image()) for frame in Video(path).frames()]
+    assert numbers[:25] == list(range(25)) and numbers[-30:] == list(range(30, COUNT))
+    assert "damaged or lost, from 0:01.0 on" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "playlist",
+    [
+        "ffconcat version 1.0\nfile real.mts\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nreal.mts\n#EXT-X-ENDLIST\n",
+    ],
+)
+@pytest.mark.parametrize("name", ["list.mp4", "list.m3u8"])
+def test_a_playlist_is_not_followed(playlist, name, tmp_path):
+    write_video(tmp_path / "real.mts", numbered(5))
+    (tmp_path / name).write_text(playlist)
+    with pytest.raises(PhraseboxError, match="not a video in a known format"):
+        Video(tmp_path / name)
+
+
+def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path):
+    whole = write_video(tmp_path / "whole.mp4", numbered(5)).read_bytes()
+    (tmp_path / "cut.mp4").write_bytes(whole[: len(whole) // 2])
+    (tmp_path / "empty.mp4").touch()
+    for name, cause in {
+        "cut.mp4": "index is missing",
+        "empty.mp4": "empty",
+        "no.mp4": "No such",
+        "": "not a file",
+    }.items():
+        with pytest.raises(PhraseboxError, match=cause):
+            Video(tmp_path / name)
+    with pytest.raises(PhraseboxError, match="not fetched"):
+        Video(f"file://{tmp_path}/whole.mp4")
+    with pytest.raises(PhraseboxError, match="is a video; use `track`"):
+        open_photo(tmp_path / "whole.mp4")
+
+
+def test_a_name_is_never_taken_for_a_protocol(tmp_path, monkeypatch):
+    write_video(tmp_path / "concat:a|b.mp4", numbered(3))
+    monkeypatch.chdir(tmp_path)
+    assert len(list(Video("concat:a|b.mp4").frames())) == 3
+
+
+def test_names_of_frames():
+    assert [frame_name("a/b.MOV", time) for time in (0, 10, 1.5004)] == ["a/b.MOV#t=0", "a/b.MOV#t=10", "a/b.MOV#t=1.5"]
+    assert moment_of("a#t=1/b.MOV#t=1.5") == ("a#t=1/b.MOV", 1.5)
+    assert [moment_of(name) for name in ("a.jpg#t=1", "a.mp4", "a.mp4#t=-1", "a.mp4#t=1.jpg")] == [None] * 4
+    assert list(map(clock_time, (0, 59.96, 3725.2))) == ["0:00.0", "1:00.0", "1:02:05.2"]
