@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
@@ -18,6 +18,9 @@ from phrasebox.errors import PhraseboxError, has_extra, how_to_install
 from phrasebox.files import read_bytes
 from phrasebox.values.metadata import PNG_SIGNATURE, png_chunks, without_metadata
 from phrasebox.video.names import Moment, is_video_name, moment_of
+
+if TYPE_CHECKING:
+    from phrasebox.video.reading import Video
 
 MAX_PIXELS = 200_000_000
 MAX_FILE_BYTES = 2_000_000_000
@@ -96,7 +99,7 @@ class Header(NamedTuple):
     orientation: int
     """EXIF's, from 1 to 8. With 1 the pixels are stored upright, and from 5 on they are stored sideways."""
     format: str
-    """As Pillow names it."""
+    """As Pillow names it. Empty for a frame of a video."""
 
 
 PhotoSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | Photo
@@ -128,12 +131,16 @@ def open_photo(source: PhotoSource | None) -> Photo:
 
 
 def _video_frame(moment: Moment, name: str) -> Photo:
+    image = _video_of(moment, name).image_at(moment.seconds)
+    return Photo(name, image.width, image.height, image)
+
+
+def _video_of(moment: Moment, name: str) -> "Video":
     if not has_extra("video"):  # No SetupError: a job over a folder goes on with its photos.
         raise PhraseboxError(f"{name}: {how_to_install('video', 'a video')}")
-    from phrasebox.video.reading import image_at
+    from phrasebox.video.reading import kept_open
 
-    image = image_at(Path(moment.video), moment.seconds)
-    return Photo(name, image.width, image.height, image)
+    return kept_open(Path(moment.video))
 
 
 def _read_file(name: str) -> bytes:
@@ -164,7 +171,10 @@ def _read_open_file(file: IO[bytes]) -> bytes:
 
 
 def read_header(path: Path) -> Header:
-    """Quick enough for every photo of a data set: no pixel is decoded."""
+    """Quick enough for every photo of a data set: no pixel is decoded, but for a video's first frame."""
+    if moment := moment_of(str(path)):
+        video = _video_of(moment, str(path))
+        return Header((video.width, video.height), 1, "")
     with _decoding(str(path)), path.open("rb") as file:
         return _read_header(file, str(path))
 

@@ -238,12 +238,10 @@ def _why_unreadable(start: bytes, has_streams: bool = False) -> str:
     return "not a video in a known format (MP4, MOV, MKV, WebM, AVI, MPEG, WMV, FLV, Ogg)" if start else "empty file"
 
 
-def image_at(path: Path, seconds: float) -> Image.Image:
-    """As `Video.image_at`. The last videos stay open, so that a job over their frames decodes each of them once."""
+def kept_open(path: Path) -> Video:
+    """The last videos stay open, so that a job over their frames decodes each of them once."""
     status = path.stat() if path.is_file() else None
-    return _kept_open(path, status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)).image_at(
-        seconds
-    )
+    return _kept_open(path, status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
 
 
 @lru_cache(maxsize=2)
