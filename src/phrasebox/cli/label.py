@@ -10,6 +10,7 @@ from phrasebox.cli import options
 from phrasebox.cli.ground import log_readings
 from phrasebox.errors import PhraseboxError
 from phrasebox.loading import taught_classes
+from phrasebox.progress import log
 
 if TYPE_CHECKING:
     from phrasebox.labelling.exports import Output
@@ -49,6 +50,7 @@ def _output(*, required: bool, overwrite_help: str) -> options.Decorator:
 @options.threshold
 @options.photos
 @options.exclude
+@options.every
 @options.photo_column
 @options.caption_column
 @options.split
@@ -65,6 +67,7 @@ def label(
     threshold: float | None,
     photos: Path | None,
     exclude: tuple[str, ...],
+    every: float | None,
     photo_column: str | None,
     caption_column: str | None,
     split: str | None,
@@ -73,11 +76,13 @@ def label(
 ) -> None:
     """Label a whole collection.
 
-    INPUT is a CSV, TSV or JSONL of photo and caption, a data set, or a folder of photos. The same command resumes a run
-    that was stopped.
+    INPUT is a CSV, TSV or JSONL of photo and caption, a data set, a folder of photos and videos, or one video. The same
+    command resumes a run that was stopped.
     """
     from phrasebox.datasets.class_lists import read_classes
+    from phrasebox.datasets.photos import has_videos
     from phrasebox.labelling import run
+    from phrasebox.labelling.exports import VIDEOS_NOT_BLURRED
     from phrasebox.labelling.rows import open_input
     from phrasebox.labelling.worker import LabelSettings
 
@@ -89,7 +94,14 @@ def label(
     run.check_request(captions, settings, ray)
     names = {"photo": photo_column, "caption": caption_column}
     opened = open_input(
-        source, captions=not (categories or captions), split=split, photos=photos, names=names, exclude=exclude
+        source,
+        captions=not (categories or captions),
+        split=split,
+        photos=photos,
+        names=names,
+        exclude=exclude,
+        takes_videos=True,
+        every=every,
     )
     categories = categories or (() if captions else opened.classes)
     if explain:
@@ -100,6 +112,8 @@ def label(
         _check_out(output.path, source, classes)
         masks, high_recall = masks or output.needs_masks, output.format == "blurred"
         settings = replace(settings, classes=categories, masks=masks, high_recall=high_recall)
+        if high_recall and every is None and source.is_dir() and has_videos(source):
+            log.warning(VIDEOS_NOT_BLURRED)  # With frames, the export says so.
         run.label(opened, captions, settings, output, ray)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from phrasebox.datasets.coco_fields import ID_OFFSET
 from phrasebox.datasets.images import copy_photos
 from phrasebox.datasets.labels import Detected, Labels, json_array, xywh
+from phrasebox.datasets.video_frames import frame_fields
 from phrasebox.datasets.walk import EXPORT_MARK
 from phrasebox.files import write_lines
 from phrasebox.progress import log
@@ -36,7 +37,8 @@ def write_folder(labels: Labels, out: Path) -> None:
     classes, photos = labels.by_photo()
     info = {"description": labels.description} | _id_offset(classes)
     for split, names in labels.by_split(photos).items():
-        entries = [(name, {"file_name": copy.name}) for name, copy in copy_photos(labels, names, out / split)]
+        copies = copy_photos(labels, names, out / split)
+        entries = [(name, {"file_name": copy.name} | frame_fields(labels.name_of(name))) for name, copy in copies]
         _write_file(out / "annotations" / f"instances_{split}.json", info, classes, _numbered(entries, labels, photos))
         _link_for_cvat(out, split)
 
@@ -58,7 +60,7 @@ def _id_offset(classes: list[ObjectClass]) -> dict[str, Any]:
 
 
 def _numbered(
-    entries: list[tuple[str, dict[str, str]]], labels: Labels, photos: dict[str, Detected]
+    entries: list[tuple[str, dict[str, Any]]], labels: Labels, photos: dict[str, Detected]
 ) -> list[tuple[dict[str, Any], Detected]]:
     """Pairs of an entry of `images` and its photo. A data set's ids are kept, since results files refer to them."""
     ids = [labels.image_ids.get(name) for name, _ in entries]

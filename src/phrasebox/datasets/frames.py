@@ -14,6 +14,7 @@ from phrasebox.progress import LeftOut, counted, log
 from phrasebox.values.boxes import Box, as_box, checked_frame
 from phrasebox.values.masks import Mask
 from phrasebox.values.photo import Header, open_photo, read_header
+from phrasebox.video.names import moment_of
 
 Headers = Callable[[Path | None], Header | None]
 UNKNOWN_FRAME = (1, 1)
@@ -149,5 +150,5 @@ def has_changed(photo: Path | None, image_digest: str | None, size: tuple[int, i
         return False
     try:
         return open_photo(photo).image_digest != image_digest
-    except PhraseboxError:
-        return False
+    except PhraseboxError:  # A video that opens, and no longer has the frame, is another one.
+        return bool(moment_of(str(photo)) and header_of(photo))

@@ -2,12 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from phrasebox.datasets.labels import Labels, Record, UniqueStems
+from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.datasets.splits import UNSPLIT
+from phrasebox.datasets.video_frames import stem_of
+from phrasebox.datasets.walk import EXPORT_MARK
 from phrasebox.drawing.edited import blur_results, cut_outs
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_bytes
@@ -31,7 +35,7 @@ def write_pictures(labels: Labels, out: Path) -> None:
     for record in progress(labels.records(), "Drawing", unit="picture"):
         path, result = labels.photo(record.image), record.result
         photo = labels.open_photo(record.image, (result.width, result.height))
-        replace(result, _photo=photo).draw().save(out / f"{stems.take(path.stem)}.jpg", quality=90)
+        replace(result, _photo=photo).draw().save(out / f"{stems.take(stem_of(path))}.jpg", quality=90)
 
 
 def write_blurred(labels: Labels, out: Path) -> None:
@@ -50,7 +54,7 @@ def write_blurred(labels: Labels, out: Path) -> None:
         folder = out if name.is_absolute() else out / name.parent
         folder.mkdir(parents=True, exist_ok=True)
         suffix = ".png" if read_header(path).format in _LOSSLESS else ".jpg"
-        image.save(folder / f"{stems[str(folder).lower()].take(name.stem)}{suffix}", quality=95, subsampling=0)
+        image.save(folder / f"{stems[str(folder).lower()].take(stem_of(name))}{suffix}", quality=95, subsampling=0)
 
 
 def write_cutouts(labels: Labels, out: Path) -> None:
@@ -69,7 +73,7 @@ def write_cutouts(labels: Labels, out: Path) -> None:
             pieces = cut_outs(opened.decode(), (one for _, one in things))
             for (name, _), piece in zip(things, pieces, strict=True):
                 folders[name].mkdir(exist_ok=True)
-                piece.save(folders[name] / f"{stems[name].take(Path(opened.name).stem)}.png")
+                piece.save(folders[name] / f"{stems[name].take(stem_of(Path(opened.name)))}.png")
     if empty_count:
         log.warning(f"{counted(empty_count, 'mask is', 'masks are')} empty, with nothing to cut out")
 
@@ -88,8 +92,8 @@ def copy_photos(labels: Labels, images: Iterable[str], folder: Path) -> Iterator
     stems = UniqueStems()
     for image in images:
         source = labels.photo(image)
-        header, stem = read_header(source), stems.take(source.stem)
-        # Many trainers ignore EXIF's orientation, and pass over HEIC, AVIF or GIF.
+        header, stem = read_header(source), stems.take(stem_of(source))
+        # Many trainers ignore EXIF's orientation, and pass over HEIC, AVIF or GIF. A frame has no format.
         suffixes = _SUFFIXES.get(header.format) if header.orientation == 1 else None
         suffix = ".jpg" if not suffixes else source.suffix.lower() if source.suffix.lower() in suffixes else suffixes[0]
         copy = folder / f"{stem}{suffix}"
@@ -100,6 +104,29 @@ def copy_photos(labels: Labels, images: Iterable[str], folder: Path) -> Iterator
         else:
             open_photo(source).decode().save(copy, compression="tiff_lzw")  # BMP has no compression, and ignores it.
         yield image, copy
+
+
+def on_copies(labels: Labels, folder: Path, destination: Path) -> Labels:
+    """The same labels, on copies of all their photos in `folder`, which is going to be moved to `destination`."""
+    images = progress(dict.fromkeys(record.image for record in labels.records()), "Writing images", unit="photo")
+    names, digests = {}, {}
+    for image, copy in copy_photos(labels, images, folder):
+        names[image], digests[image] = copy.name, open_photo(copy).image_digest
+    (folder / EXPORT_MARK).touch()
+
+    def renamed(by_image: Mapping[str, Any]) -> dict[str, Any]:
+        return {names[image]: value for image, value in by_image.items() if image in names}
+
+    return replace(
+        labels,
+        records=lambda: (Record(names[one.image], one.result, digests[one.image]) for one in labels.records()),
+        photos=PhotoFolder(None, [destination]),
+        splits=renamed(labels.splits),
+        crowds=renamed(labels.crowds),
+        image_ids=renamed(labels.image_ids),
+        copied_from={name: labels.name_of(image) for image, name in names.items()},
+        names_folder=True,
+    )
 
 
 def by_folder_name(labels: Labels, images: Iterable[str], reserved: Collection[str] = ()) -> dict[str, list[str]]:

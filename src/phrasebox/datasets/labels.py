@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from phrasebox.datasets.photos import PhotoFolder, record_folder
+from phrasebox.datasets.video_frames import FRAME_FIELDS, frame_fields
 from phrasebox.errors import PhraseboxError
 from phrasebox.language.entities import describe, singular
 from phrasebox.language.words import split_words
@@ -21,7 +22,7 @@ from phrasebox.values.grounding import Grounding, Phrase, ScoredBox, box_around,
 from phrasebox.values.photo import Photo, open_photo
 from phrasebox.values.query import Span
 
-PHOTO_FIELDS = ("image_digest", "split")
+PHOTO_FIELDS = ("image_digest", "split", *FRAME_FIELDS)
 DESCRIPTIONS = ("Written by phrasebox", "Model-labelled with phrasebox")
 _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
@@ -36,7 +37,7 @@ class Record:
 
     def to_dict(self) -> dict[str, Any]:
         digest = {"image_digest": self.image_digest} if self.image_digest else {}
-        return {"image": self.image} | digest | self.result.to_dict()
+        return {"image": self.image} | frame_fields(self.image) | digest | self.result.to_dict()
 
 
 @dataclass
@@ -73,6 +74,8 @@ class Labels:
     """The records of changed photos have been left out already."""
     changed: Collection[str] = ()
     """The images whose records were left out, since their photos have changed."""
+    copied_from: Mapping[str, str] = field(default_factory=dict)
+    """By image, the name of the frame that it is a copy of."""
 
     @cached_property
     def is_detection(self) -> bool:
@@ -86,6 +89,10 @@ class Labels:
     def has_scores(self) -> bool:
         """Whether any box has a model's score. Every other box has 1."""
         return any(one.score != 1 for record in self.records() for one in instances_in(record.result))
+
+    @cached_property
+    def has_frames(self) -> bool:
+        return any(frame_fields(record.image) for record in self.records())
 
     def complete_records(self) -> Iterator[Record]:
         """The records with a phrase for every class, as `detect` gives them."""
@@ -130,10 +137,11 @@ class Labels:
         named = {image: self.photos.name_of(path) for image, path in found if path}
         return {image: self.photos.path.resolve() / name for image, name in named.items()}
 
-    def photo_fields(self, image: str, image_digest: str | None) -> dict[str, str]:
+    def photo_fields(self, image: str, image_digest: str | None) -> dict[str, Any]:
         """What a file says of a photo beside its name and size. A single split is the whole file, and needs no name."""
         split = self.splits.get(image) if self._has_several_splits else None
-        return {name: value for name, value in zip(PHOTO_FIELDS, (image_digest, split), strict=True) if value}
+        fields = {"image_digest": image_digest, "split": split}
+        return frame_fields(self.copied_from.get(image, "")) | {name: value for name, value in fields.items() if value}
 
     @cached_property
     def _has_several_splits(self) -> bool:

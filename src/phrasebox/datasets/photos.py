@@ -6,19 +6,21 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets.splits import are_other_splits
-from phrasebox.datasets.walk import RUN_SETTINGS_FILE, Patterns, walk
+from phrasebox.datasets.walk import EXPORT_MARK, RUN_SETTINGS_FILE, Patterns, walk
 from phrasebox.drawing.style import DRAWN_MARK
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import cache_folder, read_json, shareable_path, write_bytes
 from phrasebox.outputs import is_litter
 from phrasebox.progress import LeftOut, counted
+from phrasebox.video.names import frame_name, is_video_name, moment_of
+from phrasebox.video.sampling import frames_of
 
 PHOTO_SUFFIXES = frozenset(".jpg .jpeg .jfif .png .webp .heic .heif .avif .tif .tiff .bmp .gif .ppm .jp2".split())
 CLASSES_FILE = "classes.txt"
@@ -46,6 +48,11 @@ def is_photo_name(name: str) -> bool:
     return bool(stem) and dot + extension.lower() in PHOTO_SUFFIXES
 
 
+def is_photo_or_video_name(name: str) -> bool:
+    """A frame's name counts too."""
+    return is_photo_name(name) or is_video_name(name) or bool(moment_of(name.strip()))
+
+
 def without_extension(name: str) -> str:
     return name.rpartition(".")[0] if is_photo_name(name) else name
 
@@ -64,20 +71,38 @@ def photos_under(folder: Path, exclude: Sequence[str] = (), left_out: LeftOut | 
 
     Once they are all given, `left_out` has counted the other files, except for captions and labels.
     """
+    return _files_under(folder, exclude, left_out, is_photo_name)
+
+
+def photos_and_frames_under(
+    folder: Path, exclude: Sequence[str], left_out: LeftOut, every: float | None
+) -> Iterator[Path]:
+    """As `photos_under`, with each video's frames in its place. A video that gives none is counted with the reason."""
+    for path in _files_under(folder, exclude, left_out, is_photo_or_video_name):
+        yield from frames_of(path, every, left_out) if is_video_name(path.name) else [path]
+
+
+def has_videos(folder: Path) -> bool:
+    return any(_files_under(folder, (), None, is_video_name))
+
+
+def _files_under(
+    folder: Path, exclude: Sequence[str], left_out: LeftOut | None, is_wanted: Callable[[str], bool]
+) -> Iterator[Path]:
     patterns = Patterns(exclude, folder)
     for here, names in walk(folder, exclude=patterns, left_out=left_out):
-        photos = list(filter(is_photo_name, names))
-        if left_out is not None and len(photos) < len(names):
-            _count_other_files(here.relative_to(folder), names, left_out)
-        yield from (here / name for name in photos)
+        wanted = list(filter(is_wanted, names))
+        if left_out is not None and len(wanted) < len(names):
+            _count_other_files(here.relative_to(folder), names, set(wanted), left_out)
+        yield from (here / name for name in wanted)
     patterns.warn_of_unused()
 
 
-def _count_other_files(folder: Path, names: list[str], left_out: LeftOut) -> None:
-    """But for litter, and for those that hold the captions, labels or edits of photos."""
-    stems = {stem for name in filter(is_photo_name, names) for stem in (name, without_extension(name))}
+def _count_other_files(folder: Path, names: list[str], wanted: set[str], left_out: LeftOut) -> None:
+    """But for litter, and for those that hold the captions, labels or edits of the `wanted` ones."""
+    stems = wanted | {name.rpartition(".")[0] for name in wanted}
     is_among_labels = not _LABEL_FOLDERS.isdisjoint(map(str.lower, folder.parts))
-    for path in (folder / name for name in names if not is_photo_name(name)):
+    for path in (folder / name for name in names if name not in wanted):
         suffix = path.suffix.lower()
         is_sidecar = suffix in _SIDECAR_SUFFIXES and (is_among_labels or path.stem in stems)
         if not is_sidecar and path.name != CLASSES_FILE and not is_litter(path.name):
@@ -103,6 +128,8 @@ class PhotoFolder:
         run = read_json(settings) if settings.is_file() else None
         named = isinstance(run, dict) and run.get("photos"), _recorded_folder(fields or {})
         known = [_absolute(file.resolve().parent / str(folder)) for folder in named if folder]
+        if named[1] and os.path.isfile(known[-1] / EXPORT_MARK):  # noqa: PTH113 (it never raises)
+            known.reverse()  # The file names copies, and not the photos of its run.
         return cls(chosen or next(filter(_is_folder, known), None), [*usual, file.parent])
 
     def find(self, name: str) -> Path | None:
@@ -110,7 +137,11 @@ class PhotoFolder:
 
         Letter case, the kind of slash, the encoding of accents and a missing extension do not matter. Leading folders
         that do not exist here are dropped from a path of another machine, or if the user chose the photos' folder.
+        A frame is found by its video.
         """
+        if moment := moment_of(name.strip()):
+            video = self.find(moment.video)
+            return Path(frame_name(video, moment.seconds)) if video and is_video_name(video.name) else None
         spelled = name.strip().replace("\\", "/")
         for spelling in (name, spelled):
             if os.path.isfile(self.path / spelling):  # noqa: PTH113 (it never raises)
@@ -212,6 +243,8 @@ class _Index:
                 self._paths.append(here / name)
                 for place, last in itertools.product(places, (folded(name), without_extension(folded(name)))):
                     self._by_ending[*place, last].append(self._paths[-1])
+            for name, place in itertools.product(filter(is_video_name, names), places):
+                self._by_ending[*place, folded(name)].append(here / name)
 
     def photos(self, ending: tuple[str, ...]) -> list[Path]:
         """The first two whose paths end so."""

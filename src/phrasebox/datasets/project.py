@@ -14,6 +14,7 @@ from phrasebox import sqlite
 from phrasebox.datasets.example import Dataset, Thing, detection_example
 from phrasebox.datasets.frames import has_changed, leave_out_changed
 from phrasebox.datasets.splits import UNSPLIT, choose_split
+from phrasebox.datasets.video_frames import file_of
 from phrasebox.datasets.walk import Patterns
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import reading
@@ -148,7 +149,7 @@ def read(path: Path, split: str | None, photos: Path | None) -> Dataset:
         name = os.fsdecode(stored_name)
         if (photo_id not in present and photo_id not in earlier) or excluded.fit(folder / name):
             continue
-        photo = folder / name if (folder / name).is_file() else None
+        photo = folder / name if file_of(folder / name).is_file() else None
         returned = (
             one for one in earlier.get(photo_id, ()) if photo and not has_changed(photo, one.image_digest, one.frame)
         )

@@ -63,7 +63,7 @@ def write(labels: Labels, out: Path) -> None:
 
     def line(record: Record) -> dict[str, Any]:
         image = labels.name_of(record.image) if labels.names_folder else record.image
-        return record.to_dict() | {"image": image} | labels.photo_fields(record.image, record.image_digest)
+        return replace(record, image=image).to_dict() | labels.photo_fields(record.image, record.image_digest)
 
     write_lines(out, labels.json_lines(map(line, labels.complete_records())))
 

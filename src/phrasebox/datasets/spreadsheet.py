@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from phrasebox.datasets.labels import Labels
+from phrasebox.datasets.video_frames import FRAME_FIELDS, frame_fields
 from phrasebox.files import write_lines
 
 _HEADER = "image width height caption phrase start end class_id type presence score left top right bottom".split()
@@ -17,7 +18,8 @@ def write(labels: Labels, out: Path) -> None:
 
 def _lines(labels: Labels) -> Iterator[str]:
     yield "\ufeff"  # Without it, Excel does not take the file for UTF-8.
-    yield csv_line(_HEADER)
+    frame_columns = FRAME_FIELDS if labels.has_frames else ()
+    yield csv_line([*_HEADER, *frame_columns])
     for record in labels.records():
         result = record.result
         photo = [record.image, result.width, result.height, "" if labels.is_detection else result.caption]
@@ -26,7 +28,8 @@ def _lines(labels: Labels) -> Iterator[str]:
             span = (None, None) if labels.is_detection else phrase.span
             about = [*photo, phrase.text, *span, phrase.class_id, phrase.type, phrase.presence]
             rows += [[*about, one.score, *one.box] for one in phrase.instances] or [about] * (not labels.is_detection)
-        yield from (csv_line([*row, *[None] * (len(_HEADER) - len(row))]) for row in rows or [photo])
+        frame = list(map(frame_fields(record.image).get, frame_columns))
+        yield from (csv_line([*row, *[None] * (len(_HEADER) - len(row)), *frame]) for row in rows or [photo])
 
 
 def csv_line(cells: list) -> str:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from python_calamine import CalamineError, CalamineSheet, SheetVisibleEnum, load_workbook
 
-from phrasebox.datasets.photos import is_photo_name
+from phrasebox.datasets.photos import is_photo_name, is_photo_or_video_name
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_bytes, read_lines
 from phrasebox.progress import log
@@ -107,7 +107,7 @@ def _layout(
     """`lines` has the cells of each of the first lines, as each separator would cut them."""
     for number, splits in enumerate(lines):
         # A line that starts with a photo's name is a row, so the table has no header.
-        rows = [(separator, cells) for separator, cells in splits.items() if cells and is_photo_name(cells[0])]
+        rows = [(separator, cells) for separator, cells in splits.items() if cells and is_photo_or_video_name(cells[0])]
         if rows and "photo" in columns:
             separator, cells = min(rows, key=lambda row: len(row[1][0]))
             if len(required) > 1 and len(cells) != 2:

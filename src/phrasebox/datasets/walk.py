@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 
+from phrasebox.datasets.video_frames import file_of
 from phrasebox.progress import LeftOut, log
 
 RUN_SETTINGS_FILE = "settings.json"
@@ -43,7 +44,8 @@ class Patterns:
         return bool(self._globs)
 
     def fit(self, path: Path) -> bool:
-        names = _names(os.path.abspath(path))  # noqa: PTH100
+        """A frame goes by its video."""
+        names = _names(os.path.abspath(file_of(path)))  # noqa: PTH100
         # Only names below the root count: in /data/old/photos, the pattern "old" must not exclude everything.
         starts = [names[:end] for end in range(1, len(names) + 1) if names[:end] != self._root[:end]]
         fitting = [pattern for pattern, glob in self._globs if any(_fits(start, glob) for start in starts)]

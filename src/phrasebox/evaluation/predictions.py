@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from phrasebox.datasets.example import Dataset, Example
-from phrasebox.datasets.photos import is_photo_name
+from phrasebox.datasets.photos import is_photo_or_video_name
 from phrasebox.datasets.splits import are_other_splits
+from phrasebox.datasets.video_frames import frame_stem
 from phrasebox.errors import PhraseboxError, on_item_fault
 from phrasebox.evaluation.absent import absent_phrases
 from phrasebox.files import check_version, read_json_lines, reading
@@ -75,10 +76,10 @@ def photo_ids_by_name(dataset: Dataset) -> Callable[[str], str | None]:
     ids = {example.photo_id for example in dataset.examples}
     by_stem = defaultdict(list)
     for photo_id in ids:
-        by_stem[PureWindowsPath(photo_id).stem].append(photo_id)  # It reads both kinds of slash.
+        by_stem[_stem(photo_id)].append(photo_id)
 
     def id_of(image: str) -> str | None:
-        matches = [image] if image in ids else by_stem.get(PureWindowsPath(image).stem, [])
+        matches = [image] if image in ids else by_stem.get(_stem(image), [])
         if len(matches) != 1:
             return None
         # A file may hold the predictions of other splits too, and "train/1.jpg" is not "val/1.jpg".
@@ -88,13 +89,17 @@ def photo_ids_by_name(dataset: Dataset) -> Callable[[str], str | None]:
     return id_of
 
 
+def _stem(name: str) -> str:
+    return frame_stem(name) or PureWindowsPath(name).stem  # It reads both kinds of slash.
+
+
 def run_model(model: Model, dataset: Dataset, end_to_end: bool) -> Run:
     """Ground every caption of the photos that are present, at threshold 0."""
     predictions = []
     absent: tuple[list[tuple[str, float]], ...] = ([], [])
     for examples, scene in encoded_photos(model, dataset):
         first = examples[0]
-        image = first.photo_id if is_photo_name(first.photo_id) else Path(first.photo or "").name
+        image = first.photo_id if is_photo_or_video_name(first.photo_id) else Path(first.photo or "").name
         regions_xyxy = scene.region_boxes / ((scene.width, scene.height) * 2)
         for example in examples:
             spans = None if end_to_end or example.referring else [target.span for target in example.targets]

@@ -1,5 +1,6 @@
 """Write results in any of the output formats, whole or not at all."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,14 +8,16 @@ from typing import NamedTuple
 
 from phrasebox.datasets import coco_writer, images, label_studio, labelme, mdetr, odvg, results, spreadsheet, voc, yolo
 from phrasebox.datasets.frames import header_of
-from phrasebox.datasets.labels import Labels
+from phrasebox.datasets.labels import Labels, beside
 from phrasebox.datasets.splits import UNSPLIT
 from phrasebox.datasets.walk import EXPORT_MARK
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.labelling.replacing import IsOwn, check_export, replacing
-from phrasebox.labelling.selection import with_val_share, without_changed
+from phrasebox.labelling.selection import without_changed
+from phrasebox.labelling.validation import with_val_share
 from phrasebox.progress import counted, log
 from phrasebox.values.grounding import instances_in
+from phrasebox.video.names import is_video_name
 
 
 class Format(NamedTuple):
@@ -42,6 +45,10 @@ FORMATS = {
 }
 _SPLIT_FORMATS = ("yolo", "coco", "voc", "labelme")
 _TRAINER_FILES = ("coco", "mdetr", "odvg")
+# Their readers open the images that they name, and know no frames of videos.
+_FILES_WITH_IMAGES = (*_TRAINER_FILES, "label-studio")
+_IMAGES_FOLDER = "images"
+VIDEOS_NOT_BLURRED = "No video is blurred here, only images; `phrasebox track VIDEO --blur` blurs a video"
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,8 @@ class Output:
             raise PhraseboxError(f"--val-share must be above 0 and below 1, such as 0.2, not {self.val_share}")
         if self.val_share and self.format not in _SPLIT_FORMATS:
             raise PhraseboxError(f"--val-share goes with the formats {', '.join(_SPLIT_FORMATS)}")
+        if is_video_name(self.path.name) or is_video_name(os.path.realpath(self.path)):
+            raise PhraseboxError(f"{self.path}: is the name of a video, which only `phrasebox track` writes")
         if self.path.exists() and self.path.is_dir() != self.is_folder:
             found = "folder" if self.path.is_dir() else "file"
             raise PhraseboxError(f"{self.path}: is a {found}, which the format {self.format} does not write")
@@ -80,13 +89,19 @@ class Output:
         self, labels: Labels, is_own: IsOwn = lambda _: False, written: Callable[[str], None] = lambda _: None
     ) -> None:
         """`is_own` and `written` are those of a run, as in `replacing`."""
-        if self.is_folder:  # Hours may have passed since a run saw its first photo, and a copy carries no digest.
+        needs_images = not self.is_folder and self.format in _FILES_WITH_IMAGES and labels.has_frames
+        # Hours may have passed since a run saw its first photo, and a copy does not keep its digest.
+        if self.is_folder or needs_images:
             labels = without_changed(labels, labels.photos.path)
         labels = with_val_share(labels, self.val_share) if self.val_share else labels
-        labels = replace(labels, destination=(out := self.path.resolve()))
+        out = self.path.resolve()
+        destination = labels.destination or out
+        labels = replace(labels, destination=destination)
         if labels.photos.path.resolve().is_relative_to(out):
             raise PhraseboxError(f"{self.path}: holds the photos, which would be lost; choose another --out")
         with replacing(out, is_own, written, overwrite=self.overwrite) as staged:
+            if needs_images:
+                labels = images.on_copies(labels, beside(staged, _IMAGES_FOLDER), beside(destination, _IMAGES_FOLDER))
             if self.is_folder:
                 staged.mkdir()
             if self.is_folder and self.format != "pictures":  # Each picture has a mark of its own.
@@ -95,8 +110,12 @@ class Output:
                 coco_writer.write_folder(labels, staged)
             else:
                 FORMATS[self.format].write(labels, staged)
-        if self.format in _TRAINER_FILES and not self.is_folder:
+        if needs_images:
+            log.info(f"The images that it names, frames and photos alike, are in {beside(self.path, _IMAGES_FOLDER)}")
+        elif self.format in _TRAINER_FILES and not self.is_folder:
             _warn_of_turned_photos(labels)
+        if self.format == "blurred" and labels.has_frames:
+            log.warning(VIDEOS_NOT_BLURRED)
         if losses := {what: found for what in FORMATS[self.format].losses if (found := _found(labels, what))}:
             listed = ", ".join(f"{what} ({found})" for what, found in losses.items())
             option = "--split takes one alone" if "splits" in losses else None

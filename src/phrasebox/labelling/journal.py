@@ -21,6 +21,7 @@ from phrasebox.datasets.frames import has_changed
 from phrasebox.datasets.labels import Record
 from phrasebox.datasets.photos import RUN_SETTINGS_FILE, AmbiguousPhoto, PhotoFolder, found_elsewhere, mistaken_names
 from phrasebox.datasets.results import parse_record
+from phrasebox.datasets.video_frames import file_of
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_bytes, read_stored, reading, write_json
 from phrasebox.labelling.rows import Row
@@ -149,7 +150,7 @@ class Journal:
             path = None if row.lacks_photo else self._find(row.image, question, photos)
             if path is None:
                 raise PhraseboxError(f"{row.image}: no such photo in {photos.path}")
-            status = path.stat()
+            status = file_of(path).stat()
         except (PhraseboxError, OSError) as error:
             return question if row.image else row.place.encode("ascii", "replace").decode(), None, str(error)
         photo = str(path.resolve())

@@ -26,7 +26,7 @@ def check_export(out: Path, is_own: IsOwn, *, overwrite: bool) -> None:
 
 @contextmanager
 def replacing(out: Path, is_own: IsOwn, written: Callable[[str], None], *, overwrite: bool) -> Iterator[Path]:
-    """Gives the path to write. Files that are written beside it, such as OUT.xml, go along.
+    """Gives the path to write. What is written beside it, such as OUT.xml, goes along.
 
     `written` gets each file's digest before the file is moved into place, so after a kill it is still known as ours.
     """
@@ -42,11 +42,10 @@ def replacing(out: Path, is_own: IsOwn, written: Callable[[str], None], *, overw
             _write_record(staged / EXPORT_MARK, {".": [digests[out.name]]})
         if companions := {name: digest for name, digest in digests.items() if name != out.name}:
             _claim_companions(out, companions, is_own)
-        for name in companions:
+        for number, name in enumerate([*companions, out.name]):
+            if out.with_name(name).is_dir():
+                out.with_name(name).rename(staging / f"old-{number}")
             staged.with_name(name).replace(out.with_name(name))
-        if out.is_dir():
-            out.rename(staging / "old")
-        staged.replace(out)
 
 
 def digest_of(path: Path) -> str:

@@ -3,13 +3,23 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets.example import Dataset
 from phrasebox.datasets.formats import find_dataset, first_line, is_photo_folder
-from phrasebox.datasets.photos import CLASSES_FILE, PhotoFolder, is_drawing, is_photo_name, photos_under
+from phrasebox.datasets.photos import (
+    CLASSES_FILE,
+    PhotoFolder,
+    is_drawing,
+    is_photo_name,
+    is_photo_or_video_name,
+    photos_and_frames_under,
+    photos_under,
+)
 from phrasebox.datasets.tables import Columns, is_workbook, match_columns, plain_name, read_table
+from phrasebox.datasets.video_frames import file_of
 from phrasebox.datasets.walk import Patterns
 from phrasebox.datasets.yolo_labels import is_box_line
 from phrasebox.errors import PhraseboxError
@@ -19,6 +29,8 @@ from phrasebox.progress import LeftOut, log
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import checked_spans
 from phrasebox.values.query import Span
+from phrasebox.video.names import frame_name, is_video_name, moment_of
+from phrasebox.video.sampling import check_every, frames_of
 
 _PHOTO_NAMES = """image photo imagepath photopath filepath path filename file imagefile photofile imagefilename
     imagename photoname picture img imgpath imageid photoid"""
@@ -56,15 +68,23 @@ def open_input(
     photos: Path | None,
     names: dict[str, str | None],
     exclude: Sequence[str] = (),
+    takes_videos: bool = False,
+    every: float | None = None,
 ) -> Input:
     """Without `captions`, only the photos are wanted. `names` has the user's own column name for a role, if any.
 
-    A photo that a pattern of `exclude` fits has no row.
+    A photo that a pattern of `exclude` fits has no row. With `takes_videos`, a video stands for its frames, one in
+    `every` seconds.
     """
+    check_every(every)
     # Labels among the photos may cover only some of them, and all are to be labelled.
     wants_every_photo = not captions and not split and is_photo_folder(path)
     if path.is_file() and is_photo_name(path.name):
         opened = Input(_photo_rows(path, path.name, captions), PhotoFolder(path.parent, []))
+    elif takes_videos and is_video_name(file_of(path).name) and file_of(path).is_file():
+        frames = _frames_of(path, every) if is_video_name(path.name) else [path]
+        rows = (row for frame in frames for row in _photo_rows(frame, frame.name, captions))
+        opened = Input(rows, PhotoFolder(path.parent, []))
     elif (
         not wants_every_photo
         and not is_workbook(path)
@@ -72,11 +92,45 @@ def open_input(
     ):
         folder = PhotoFolder(dataset.photo_folder if dataset.photo_folder.is_dir() else None, [dataset.photo_folder])
         opened = Input(_dataset_rows(dataset, folder), folder, dataset.classes, is_dataset=True)
+        if every:
+            log.warning(f"{path}: is read as a data set, which names its own photos, so --every takes no frames")
     elif path.is_dir():
-        return Input(_folder_rows(path, captions, exclude), PhotoFolder(path, []))
+        left_out = LeftOut()
+        if takes_videos:
+            listed = photos_and_frames_under(path, exclude, left_out, every)
+        else:
+            listed = photos_under(path, exclude, left_out)
+        return Input(_folder_rows(path, listed, captions, left_out), PhotoFolder(path, []))
     else:
         opened = _open_table(path, captions, photos, names)
-    return replace(opened, rows=_without_excluded(path, opened, exclude)) if exclude else opened
+    opened = replace(opened, rows=_without_excluded(path, opened, exclude)) if exclude else opened
+    return replace(opened, rows=_with_frames(opened, every)) if takes_videos and not opened.is_dataset else opened
+
+
+def _frames_of(video: Path, every: float | None) -> list[Path]:
+    """Of a video that the user has named, so that taking none is a fault."""
+    if every is None:
+        raise PhraseboxError(
+            f"{video}: is a video; --every SECONDS labels some of its frames, and `phrasebox track` follows or blurs "
+            "things in all of them"
+        )
+    if not (frames := frames_of(video, every, left_out := LeftOut())):
+        raise PhraseboxError(f"left out: {left_out}")
+    return frames
+
+
+def _with_frames(opened: Input, every: float | None) -> Iterator[Row]:
+    """A row that names a video becomes one for each of its frames."""
+    frames_in = lru_cache(maxsize=1)(_frames_of)  # A video's captions mostly stand together.
+    for row in opened.rows:
+        rows = [row]
+        if not row.fault and is_video_name(row.image) and (video := opened.photos.find_if_clear(row.image)):
+            try:
+                moments = filter(None, (moment_of(str(frame)) for frame in frames_in(video, every)))
+                rows = [replace(row, image=frame_name(row.image.strip(), moment.seconds)) for moment in moments]
+            except PhraseboxError as error:
+                rows = [replace(row, fault=str(error))]
+        yield from rows
 
 
 def _without_excluded(path: Path, opened: Input, exclude: Sequence[str]) -> Iterator[Row]:
@@ -95,7 +149,7 @@ def _without_excluded(path: Path, opened: Input, exclude: Sequence[str]) -> Iter
 
 def _open_table(path: Path, captions: bool, photos: Path | None, names: dict[str, str | None]) -> Input:
     if not is_workbook(path) and is_binary(path):
-        raise PhraseboxError(f"{path}: not a table, a data set or a photo; of a video, save the frames as photos first")
+        raise PhraseboxError(f"{path}: not a table, a data set or a photo")
     columns = COLUMNS | {role: [plain_name(name)] for role, name in names.items() if name}
     required, folder = ["photo", "caption"] if captions else ["photo"], PhotoFolder.of_file(path, photos)
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
@@ -104,9 +158,8 @@ def _open_table(path: Path, captions: bool, photos: Path | None, names: dict[str
     return Input(_table_rows(path, columns, required, folder), folder)
 
 
-def _folder_rows(folder: Path, captions: bool, exclude: Sequence[str]) -> Iterator[Row]:
-    left_out = LeftOut()
-    for photo in photos_under(folder, exclude, left_out):
+def _folder_rows(folder: Path, listed: Iterable[Path], captions: bool, left_out: LeftOut) -> Iterator[Row]:
+    for photo in listed:
         if is_drawing(photo):
             left_out.add("pictures that phrasebox drew", photo.relative_to(folder))
         else:
@@ -115,11 +168,12 @@ def _folder_rows(folder: Path, captions: bool, exclude: Sequence[str]) -> Iterat
 
 
 def _photo_rows(photo: Path, image: str, captions: bool) -> Iterator[Row]:
-    """Each line of the text file beside the photo is a caption."""
+    """Each line of the text file beside the photo, or beside a frame's video, is a caption."""
     if not captions:
         yield Row(str(photo), image)
         return
-    choices = [photo.with_suffix(".txt"), photo.with_suffix(".TXT"), photo.with_name(f"{photo.name}.txt")]
+    source = file_of(photo)
+    choices = [source.with_suffix(".txt"), source.with_suffix(".TXT"), source.with_name(f"{source.name}.txt")]
     try:
         file = next((choice for choice in choices if choice.is_file()), None)
         if file is None:
@@ -143,7 +197,9 @@ def _dataset_rows(dataset: Dataset, folder: PhotoFolder) -> Iterator[Row]:
 
 
 def _table_rows(path: Path, columns: Columns, required: list[str], folder: PhotoFolder) -> Iterator[Row]:
-    table = read_table(path, columns, required, lambda name: is_photo_name(name) or bool(folder.find_if_clear(name)))
+    table = read_table(
+        path, columns, required, lambda name: is_photo_or_video_name(name) or bool(folder.find_if_clear(name))
+    )
     _warn_of_settings(path, table.unused_columns)
     for place, cells in table.rows:
         if isinstance(cells, PhraseboxError):

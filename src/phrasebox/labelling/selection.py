@@ -1,6 +1,5 @@
-"""Choose among the photos of a run: those that are unchanged, those that most need a review, and those for val."""
+"""Choose among the photos of a run: those that are unchanged, and those that most need a review."""
 
-import hashlib
 import heapq
 import math
 from collections import defaultdict
@@ -11,7 +10,7 @@ from pathlib import Path
 from phrasebox.datasets.frames import has_changed, leave_out_changed
 from phrasebox.datasets.labels import Labels
 from phrasebox.errors import PhraseboxError
-from phrasebox.progress import LeftOut, log, progress
+from phrasebox.progress import LeftOut, progress
 from phrasebox.values.grounding import Grounding, Phrase
 
 Uncertainties = Mapping[str | None, float]
@@ -48,35 +47,6 @@ def without_changed(labels: Labels, source: Path) -> Labels:
         raise PhraseboxError(f"{source}: no photo is left: {left_out}")
     left_out.warn(source)
     return replace(with_only(labels, kept), changed=changed)
-
-
-def with_val_share(labels: Labels, share: float) -> Labels:
-    """Photos with and without boxes are each split by a hash of their names, so few change sides as more are added."""
-    first_names: dict[object, str] = {}
-    photo_of, has_box = {}, set()
-    for record in labels.records():
-        if record.image not in photo_of:  # One photo may go by several names.
-            path = labels.photos.find(record.image)
-            photo_of[record.image] = first_names.setdefault(path.resolve() if path else record.image, record.image)
-        if any(phrase.instances for phrase in record.result.phrases):
-            has_box.add(photo_of[record.image])
-    photos = sorted(first_names.values(), key=lambda name: hashlib.sha256(name.encode(errors="replace")).digest())
-    if len(photos) < 2:
-        raise PhraseboxError("a validation split needs two photos, one for train and one for val")
-    boxed, empty = ([photo for photo in photos if (photo in has_box) == wanted] for wanted in (True, False))
-    count = _part(share, len(photos))
-    boxed_count = min(max(_part(share, len(boxed)), count - len(empty)), count)
-    val = {*boxed[:boxed_count], *empty[: count - boxed_count]}
-    if len(earlier := sorted(set(labels.splits.values()))) > 1:
-        log.warning(f"--val-share replaces the splits {', '.join(earlier)}")
-    log.info(f"{len(photos) - len(val):,} photos go to train, and {len(val):,} to val")
-    splits = {image: "val" if photo in val else "train" for image, photo in photo_of.items()}
-    return replace(labels, splits=splits, val_apart=True)
-
-
-def _part(share: float, total: int) -> int:
-    """At least one and never all, where there are two or more."""
-    return max(0, min(max(round(share * total), 1), total - 1))
 
 
 def least_certain(labels: Labels, count: int) -> Labels:

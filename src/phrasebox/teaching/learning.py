@@ -1,6 +1,5 @@
 """The features of labelled photos, the head that is fitted on them, and its cross-validation."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
@@ -19,7 +18,8 @@ from phrasebox.scoring.few_shot.head import Head, Named
 from phrasebox.scoring.few_shot.samples import Samples, Things, sample_view, space_of
 from phrasebox.scoring.names import find_by_name
 from phrasebox.scoring.views import SceneViews
-from phrasebox.teaching.choosing import BLENDS, FOLDS
+from phrasebox.teaching.choosing import BLENDS
+from phrasebox.teaching.folds import folds_of
 from phrasebox.teaching.labelled import LabelledPhoto
 from phrasebox.values.boxes import as_box, iou
 from phrasebox.values.classes import ObjectClass
@@ -106,7 +106,7 @@ def learn(extractor: FeatureExtractor, classes: Sequence[ObjectClass], photos: S
     space = space_of(
         [(one, _things(photo, names).in_view(one.view)) for photo in sample for one in extractor.views(photo)]
     )
-    fold_of = dict(zip(photos, _folds(photos, names), strict=True))
+    fold_of = dict(zip(photos, folds_of(photos, names), strict=True))
     folds: list[list[Samples]] = [[] for _ in range(max(fold_of.values()) + 1)]
     quota = max(_SAMPLES // len(photos), _LEAST_SAMPLES_OF_VIEW)
     for photo in progress(photos, "Learning", unit="photo"):
@@ -137,15 +137,6 @@ def _classes_in_turn(photos: Sequence[LabelledPhoto], names: Sequence[str]) -> l
     photos = sorted(photos, key=lambda photo: photo.digest)
     groups = [[photo for photo in photos if photo.count(name)] for name in names]
     return [photo for photo in dict.fromkeys(chain.from_iterable(zip_longest(*groups, photos))) if photo]
-
-
-def _folds(photos: Sequence[LabelledPhoto], names: Sequence[str]) -> list[int]:
-    """The photos of each class, the rarest first, are dealt out in turn, so that few folds lack a class."""
-    shown = [[name for name in names if photo.count(name)] for photo in photos]
-    counts = Counter(chain.from_iterable(shown))
-    rarest = [min(((counts[name], name) for name in there), default=(len(photos) + 1, "")) for there in shown]
-    order = sorted(range(len(photos)), key=rarest.__getitem__)
-    return (np.argsort(order) % FOLDS).tolist()
 
 
 def _trials(

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from phrasebox.datasets.video_frames import file_of
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import cache_folder, parse_json, read_json, reading, shareable_path, write_json
 from phrasebox.progress import log
@@ -103,7 +104,7 @@ def _stored_photos(folder: TaughtFolder) -> list[LabelledPhoto]:
 def _found_at(path: Path, photo: LabelledPhoto) -> LabelledPhoto | None:
     """A photo that was only rated or tagged since is the same one."""
     with suppress(PhraseboxError, OSError):
-        there = open_photo(path) if path.is_file() else None
+        there = open_photo(path) if file_of(path).is_file() else None
         if there and (there.digest == photo.digest or there.image_digest == photo.image_digest):
             return replace(photo, source=path, digest=there.digest, image_digest=there.image_digest)
     return None
