@@ -102,6 +102,7 @@ def _check_label_studio(settings: ServerSettings) -> None:
 @options.folder("--index", help="An index from `phrasebox index`, to search the photos by sentence.")
 @options.photos
 @options.exclude
+@options.every
 @options.tile
 @_port
 @_settings()
@@ -113,6 +114,7 @@ def review(
     index: Path | None,
     photos: Path | None,
     exclude: tuple[str, ...],
+    every: float | None,
     tile: bool,
     port: int,
     settings: ServerSettings,
@@ -120,7 +122,8 @@ def review(
 ) -> None:
     """Correct boxes, teach and export in a web page. Needs the serve extra.
 
-    PHOTOS is a folder of photos, the output of `phrasebox label`, a data set, or a project to open again.
+    PHOTOS is a folder of photos and videos, one video, the output of `phrasebox label`, a data set, or a project to
+    open again.
     """
     require_extra("serve", "reviewing")
     from phrasebox.datasets import project as project_files
@@ -133,7 +136,7 @@ def review(
         raise click.UsageError("Missing option '--out'.")
     categories = read_classes(classes) if classes else ()
     search = _search_in(index, loader) if index else None
-    with listen(settings, port) as listener, open_project(source, out or source, photos, exclude) as project:
+    with listen(settings, port) as listener, open_project(source, out or source, photos, exclude, every) as project:
         loaded = loader.load()
         project.given.follow(categories or (() if project.classes.all() else loaded.classes))
         with open_session(project, loaded, loader.load, tile=tile, search=search) as session:

@@ -1,5 +1,6 @@
 """A project's classes: those edited in the page, and those given from outside."""
 
+import io
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -167,7 +168,15 @@ class GivenClasses:
         with self._database.transaction() as connection:
             connection.execute("DELETE FROM given_examples WHERE class_id = ?", [class_id])
             connection.executemany("INSERT INTO given_examples VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-            files = {one.photo.digest: one.photo.content for one, _ in shown}
+            files = {one.photo.digest: _file_content(one.photo) for one, _ in shown}
             connection.executemany("INSERT OR IGNORE INTO example_photos VALUES (?, ?)", files.items())
             connection.execute("UPDATE classes SET is_as_imported = FALSE WHERE id = ?", [class_id])
             self._database.outdate_suggestions()
+
+
+def _file_content(photo: Photo) -> bytes:
+    """A frame of a video has no file of its own."""
+    if isinstance(photo.content, bytes):
+        return photo.content
+    photo.content.save(file := io.BytesIO(), "PNG")
+    return file.getvalue()

@@ -1,5 +1,6 @@
 """One project's database, shared by the threads of one process."""
 
+import os
 import re
 import sqlite3
 import threading
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from phrasebox.datasets.project import DATABASE_FILE, connect
+from phrasebox.datasets.video_frames import time_key
 from phrasebox.review.records import Unknown
 from phrasebox.sqlite import naming_faults
 
@@ -17,7 +19,11 @@ _NUMBER = re.compile(rb"\d+")
 
 def _natural_key(name: bytes) -> bytes:
     """Sorts frame2 before frame10, and "a" before "B"."""
-    return _NUMBER.sub(lambda number: number[0].zfill(20), name.lower())
+    return _NUMBER.sub(lambda number: number[0].zfill(20), _time_key(name).lower())
+
+
+def _time_key(name: bytes) -> bytes:
+    return os.fsencode(time_key(os.fsdecode(name))) if b"#" in name else name
 
 
 class Database:
@@ -26,6 +32,7 @@ class Database:
         with naming_faults(folder / DATABASE_FILE):
             self._connection = connect(folder, to_write=True)
         self._connection.create_function("natural_key", 1, _natural_key, deterministic=True)
+        self._connection.create_function("time_key", 1, _time_key, deterministic=True)
         self._lock, self._depth = threading.RLock(), 0
         self.on_outdated: Callable[[], None] = lambda: None
 

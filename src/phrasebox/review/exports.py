@@ -66,7 +66,8 @@ def export(suggester: Suggester, options: ExportOptions, steps: Steps) -> Export
         with _warnings() as warnings:
             output, classes = _output(staged, options), list(map(as_object_class, project.classes.all()))
             rows = _rows(suggester, classes, replace(options, masks=options.masks or output.needs_masks), steps)
-            output.write(_labels(rows, project.photos.folder))
+            destination = folder.resolve() / output.path.name
+            output.write(replace(_labels(rows, project.photos.folder), destination=destination))
             write_lines(staged / ORIGINS_FILE, origin_lines(row.origins for row in rows))
         steps.check(can_stop=False)
         staged.rename(folder)

@@ -10,6 +10,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from phrasebox.datasets.spreadsheet import csv_line
+from phrasebox.datasets.video_frames import frame_stem
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_lines, reading
 from phrasebox.review.records import Origin
@@ -107,4 +108,4 @@ def _plain(text: str) -> str:
 
 
 def _stem(image: str) -> str:
-    return _plain(PurePosixPath(image).stem)
+    return _plain(frame_stem(image.lstrip("'")) or PurePosixPath(image).stem)

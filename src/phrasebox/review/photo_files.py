@@ -7,6 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+from phrasebox.datasets.video_frames import file_of
 from phrasebox.errors import PhraseboxError, on_item_fault
 from phrasebox.review.database import Database
 from phrasebox.review.marks import Marks
@@ -121,7 +122,7 @@ class PhotoFiles:
 
     def _stamp(self, photo_id: int) -> str:
         try:
-            status = self.path(photo_id).stat()
+            status = file_of(self.path(photo_id)).stat()
         except OSError:
             return ""
         return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -12,6 +12,7 @@ from phrasebox.review.database import Database
 from phrasebox.review.marks import PLACE, Marks
 from phrasebox.review.photo_files import PhotoFiles
 from phrasebox.review.records import ClassBox, Conflict, Counts, Decisions, PhotoRecord, Suggestion
+from phrasebox.video.names import clock_time, moment_of
 
 MAX_BOXES = 10_000
 Confirmed = Literal["imported", "unchecked"]
@@ -53,7 +54,8 @@ class Photos:
 
     def reviewed_ids(self) -> list[int]:
         """Also those that were reviewed before a class was added, or before their file was replaced."""
-        return self._database.column("SELECT id FROM photos WHERE is_reviewed AND NOT is_missing ORDER BY name")
+        statement = "SELECT id FROM photos WHERE is_reviewed AND NOT is_missing ORDER BY time_key(name)"
+        return self._database.column(statement)
 
     def labelled(self) -> dict[int, int]:
         """The photos on which people have boxed every thing, each with the `number` of the newest class for that."""
@@ -114,6 +116,7 @@ class Photos:
             return PhotoRecord(
                 id=photo_id,
                 name=name.decode(errors="replace"),
+                title=_title(name.decode(errors="replace")),
                 width=width,
                 height=height,
                 fault=fault,
@@ -176,6 +179,12 @@ class Photos:
                 self.marks.keep_suggestions(photo.id, suggestions)
                 update = "UPDATE photos SET generation = ?, usefulness = ? WHERE id = ?"
                 self._database.run(update, generation, usefulness, photo.id)
+
+
+def _title(name: str) -> str:
+    """A frame's time comes first, since the page cuts off the end of a long name."""
+    moment = moment_of(name)
+    return f"{clock_time(moment.seconds)} in {moment.video}" if moment else name
 
 
 def _check(photo: PhotoRecord, decisions: Decisions, class_ids: set[int]) -> None:

@@ -11,17 +11,20 @@ from pathlib import Path
 from phrasebox.datasets import project as project_files
 from phrasebox.datasets.formats import is_dataset, is_photo_folder
 from phrasebox.datasets.frames import leave_out_changed
-from phrasebox.datasets.photos import is_drawing, photos_under, run_folder
+from phrasebox.datasets.photos import has_videos, photos_under, run_folder
 from phrasebox.datasets.project import DATABASE_FILE, excluded_patterns, photo_folder
-from phrasebox.datasets.walk import EXCLUDED, EXPORT_MARK, Patterns
+from phrasebox.datasets.walk import EXPORT_MARK
 from phrasebox.errors import PhraseboxError
 from phrasebox.outputs import check_ours, locked
 from phrasebox.progress import LeftOut, counted, log, progress
 from phrasebox.review.classes import Classes, GivenClasses
 from phrasebox.review.database import Database
 from phrasebox.review.imports import read_boxes, read_boxes_among_photos, store_boxes
+from phrasebox.review.listing import listed_names
 from phrasebox.review.origins import data_of_export
 from phrasebox.review.photos import Photos
+from phrasebox.video.names import is_video_name, moment_of
+from phrasebox.video.sampling import check_every
 
 
 @dataclass(frozen=True)
@@ -47,26 +50,36 @@ class Project:
 
 @contextmanager
 def open_project(
-    source: Path, folder: Path, photos: Path | None = None, exclude: Sequence[str] = ()
+    source: Path, folder: Path, photos: Path | None = None, exclude: Sequence[str] = (), every: float | None = None
 ) -> Iterator[Project]:
     """No other process can open it meanwhile. `photos` is the folder of the photos that `source` names.
 
-    The patterns of `exclude` stay with the project, for when it is itself the `source`.
+    The patterns of `exclude` stay with the project, for when it is itself the `source`. So does `every`, the
+    seconds between the frames that are taken from a video, until another is given.
     """
+    check_every(every)
     if not source.exists():
         raise PhraseboxError(f"{source}: no such file or folder")
     source = data_of_export(source)
-    is_plain = _is_plain(source, photos)
+    is_video = source.is_file() and is_video_name(source.name)
+    if is_video and every is None and not project_files.recognises(folder):
+        raise PhraseboxError(f"{source}: is a video; give --every SECONDS to review some of its frames")
+    is_plain = is_video or _is_plain(source, photos, every)
     with _database_in(folder) as database:
         with database.edit() as connection:  # A kill leaves no half of an import.
             recorded = photo_folder(folder, connection)
             if source.samefile(folder) and not exclude:
                 exclude = excluded_patterns(connection)
             database.keep_setting("exclude", json.dumps(list(exclude)))
+            if every:
+                if not (is_plain or database.setting("is_whole_folder")):
+                    raise PhraseboxError(f"{source}: names its own photos; --every goes with a folder or a video")
+                database.keep_setting("every", every)
             if is_plain:
                 database.keep_setting("is_whole_folder", True)
-                project = _with_photos(database, source, _names_under(source, exclude))
-                if not recorded and (beside := read_boxes_among_photos(source)):
+                database.keep_setting("video", os.fsencode(source.name) if is_video else None)
+                project = _reopened(database, source.parent if is_video else source, exclude)
+                if not (recorded or is_video) and (beside := read_boxes_among_photos(source)):
                     store_boxes(beside, project.photos, database)
             elif recorded:
                 if not source.samefile(folder):
@@ -81,11 +94,11 @@ def open_project(
         yield project
 
 
-def _is_plain(source: Path, photos: Path | None) -> bool:
+def _is_plain(source: Path, photos: Path | None, every: float | None) -> bool:
     """Whether it is the folder of photos itself."""
     if not is_photo_folder(source) or run_folder(source).is_dir():
         return False
-    if not photos and any(photos_under(source)):
+    if not photos and (any(photos_under(source)) or (has_videos(source) and (every or not is_dataset(source)))):
         return True
     if is_dataset(source):
         return False
@@ -114,28 +127,8 @@ def _refused_as(message: str) -> Iterator[None]:
         raise PhraseboxError(message) from None
 
 
-def _names_under(folder: Path, exclude: Sequence[str]) -> Iterator[str]:
-    left_out = LeftOut()
-    paths = progress(photos_under(folder, exclude, left_out), "Listing", unit="photo")
-    yield from (path.relative_to(folder).as_posix() for path in paths if not is_drawing(path))
-    left_out.warn(folder)
-
-
-def _stored_names(database: Database, folder: Path, exclude: Sequence[str]) -> Iterator[str]:
-    patterns, left_out = Patterns(exclude, folder), LeftOut()
-    for name in map(os.fsdecode, database.column("SELECT name FROM photos")):
-        if patterns.fit(folder / name):
-            left_out.add(EXCLUDED, name)
-        else:
-            yield name
-    patterns.warn_of_unused()
-    left_out.warn(folder)
-
-
 def _reopened(database: Database, folder: Path, exclude: Sequence[str]) -> Project:
-    is_whole = database.setting("is_whole_folder")
-    names = _names_under(folder, exclude) if is_whole else _stored_names(database, folder, exclude)
-    return _with_photos(database, folder, names)
+    return _with_photos(database, folder, listed_names(database, folder, exclude))
 
 
 def _check_files(project: Project) -> None:
@@ -155,7 +148,8 @@ def _with_photos(database: Database, folder: Path, names: Iterable[str]) -> Proj
     folder, sizes = folder.resolve(), {}
     for name in names:
         with suppress(OSError):
-            sizes[os.fsencode(name)] = os.stat(os.path.join(folder, name)).st_size  # noqa: PTH116, PTH118 (quicker)
+            file = moment.video if (moment := moment_of(name)) else name
+            sizes[os.fsencode(name)] = os.stat(os.path.join(folder, file)).st_size  # noqa: PTH116, PTH118 (quicker)
     if not sizes:
         raise PhraseboxError(f"{folder}: holds none of the photos; --photos names their folder")
     with database.transaction() as connection:

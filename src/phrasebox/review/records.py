@@ -136,6 +136,8 @@ class SetAside:
 class PhotoRecord:
     id: int
     name: str
+    title: str
+    """The name as the page shows it."""
     width: int | None
     height: int | None
     fault: str | None

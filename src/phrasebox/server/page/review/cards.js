@@ -72,9 +72,9 @@ function fill(card, { record, decisions, marks, disputed }) {
   card.classList.toggle("reviewed", isReviewed);
   card.classList.toggle("replaced", record.is_replaced);
   if (record.fault) card.classList.add("faulty");
-  card.title = record.fault ?? record.name;
-  card.ariaLabel = `${record.name}${isReviewed ? ", reviewed" : record.is_replaced ? ", replaced" : ""}`;
-  card.querySelector(".name").textContent = record.name;
+  card.title = record.fault ?? record.title;
+  card.ariaLabel = `${record.title}${isReviewed ? ", reviewed" : record.is_replaced ? ", replaced" : ""}`;
+  card.querySelector(".name").textContent = record.title;
   if (record.width) drawBoxes(card, record, marks, disputed);
 }
 

@@ -50,7 +50,7 @@ function showBars() {
   const isReviewed = Boolean(draft && isDone(draft.decisions));
   const isReplaced = Boolean(fault && draftOf(id)?.record.is_replaced);
   const hasOldBoxes = draft && !draft.decisions.boxes.length && !isReviewed && setAsideBoxes(draft.record).length > 0;
-  byId("photo-name").textContent = draftOf(id)?.record.name ?? "";
+  byId("photo-name").textContent = draftOf(id)?.record.title ?? "";
   byId("place").textContent = listed.includes(id) ? `${(listed.indexOf(id) + 1).toLocaleString("en")} of ${listed.length.toLocaleString("en")}` : "";
   byId("stage-note").textContent = isReplaced ? "" : fault ? sentence(fault) : !draft ? "Opening…" : isSuggesting ? "Looking for suggestions…" : "";
   byId("stage-note").classList.toggle("fault", Boolean(fault));

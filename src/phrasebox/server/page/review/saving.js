@@ -37,7 +37,7 @@ function remedy(draft) {
   const { status, message } = draft.refusal;
   if (status === 409) return [html("p", {}, `${message}, so your edit is not saved.`), ...(draft.theirs ? [versions(draft)] : [])];
   const advice = status === 422 || status === 413 ? "Undo the edit, or mend it." : "Keep this tab open: it tries again by itself.";
-  return [html("p", {}, html("a", { href: `#${draft.record.id}` }, draft.record.name), ` is not saved. ${sentence(message)} ${advice}`)];
+  return [html("p", {}, html("a", { href: `#${draft.record.id}` }, draft.record.title), ` is not saved. ${sentence(message)} ${advice}`)];
 }
 
 function versions(draft) {
