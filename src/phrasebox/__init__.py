@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from phrasebox.values.grounding import ScoredBox as ScoredBox
     from phrasebox.values.query import Relation as Relation
     from phrasebox.values.scene import Scene as Scene
+    from phrasebox.values.tracked_frame import TrackedFrame as TrackedFrame
 
 _HOMES = {
     "PhraseboxError": "errors",
@@ -40,6 +41,7 @@ _HOMES = {
     "ScoredBox": "values.grounding",
     "Relation": "values.query",
     "Scene": "values.scene",
+    "TrackedFrame": "values.tracked_frame",
 }
 __all__ = sorted(_HOMES)
 

@@ -48,6 +48,19 @@ def how_to_install(extra: str, job: str) -> str:
     return f"{job} needs the {extra} extra: in phrasebox's folder, run pip install '.[{extra}]'"
 
 
+@contextmanager
+def loading_opencv() -> Iterator[None]:
+    """`trackers` installs OpenCV's desktop build, even over the headless one. A server may lack its libGL."""
+    try:
+        yield
+    except ImportError as error:
+        if error.name != "cv2":
+            raise
+        raise SetupError(
+            f"OpenCV cannot be loaded ({error}): run pip install --force-reinstall --no-deps opencv-python-headless"
+        ) from None
+
+
 def require_extra(extra: str, job: str) -> None:
     if not has_extra(extra):
         raise SetupError(how_to_install(extra, job))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral, Real
+from os import PathLike
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +16,7 @@ from phrasebox.encoders.ocr import TextReader
 from phrasebox.encoders.source import RegionSource
 from phrasebox.encoders.store import SceneStore
 from phrasebox.encoders.views import is_long
-from phrasebox.errors import PhraseboxError, has_extra, how_to_install
+from phrasebox.errors import PhraseboxError, has_extra, how_to_install, loading_opencv, require_extra
 from phrasebox.grounding.closer import estimate_closely
 from phrasebox.grounding.grounder import Grounder
 from phrasebox.language import lexicon
@@ -44,11 +45,13 @@ from phrasebox.solving.match import match_score, relation_scores
 from phrasebox.solving.results import build_result
 from phrasebox.solving.scorer import Scorer
 from phrasebox.solving.solve import Prior, solve
+from phrasebox.tracking.targets import Targets
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding
-from phrasebox.values.photo import PhotoSource, open_photo
+from phrasebox.values.photo import Photo, PhotoSource, open_photo
 from phrasebox.values.query import Entity, Query
 from phrasebox.values.scene import Scene, layers_of, scene_of
+from phrasebox.values.tracked_frame import TrackedFrame
 
 MAX_TOP_K = 100
 Classes = Iterable[str | ObjectClass]
@@ -227,12 +230,7 @@ class Model:
         """
         check_options(threshold)
         query, scene = self.read_classes(classes), self.encode(photo)
-        tile = tile or high_recall or (self.few_shot.needs_tiles(query.entities) and layers_of(scene).photo is not None)
-        scorer = self._with_writing(self.class_scorer(scene, tile), scene, query)
-        thresholds = [self.few_shot.threshold(entity.category, threshold) for entity in query.entities]
-        if high_recall:
-            scorer = self.names.with_high_recall(scorer, scene, threshold)
-            thresholds = np.where(list(map(scorer.takes, query.entities)), 0, thresholds).tolist()
+        scorer, thresholds = self._detecting(scene, query, threshold, tile, high_recall)
         estimates = solve(query, scorer, thresholds)
         result = build_result(
             self.name, scene, query, estimates, unchecked=scorer.unchecked, detector=self.detector_name
@@ -242,6 +240,58 @@ class Model:
         # A mask's extent beats the detector's box, but a learned box follows the user's own.
         keeps_box = [high_recall or self.few_shot.knows(entity.category) for entity in query.entities]
         return masking.tightened(self.add_masks(scene, result), keeps_box)
+
+    def _detecting(
+        self, scene: Scene, query: Query, threshold: float | None, tile: bool, high_recall: bool
+    ) -> tuple[Scorer, list[float]]:
+        """The Scorer for a list of classes, and the least score of each one's instances."""
+        tile = tile or high_recall or (self.few_shot.needs_tiles(query.entities) and layers_of(scene).photo is not None)
+        scorer = self._with_writing(self.class_scorer(scene, tile), scene, query)
+        thresholds = [self.few_shot.threshold(entity.category, threshold) for entity in query.entities]
+        if not high_recall:
+            return scorer, thresholds
+        scorer = self.names.with_high_recall(scorer, scene, threshold)
+        return scorer, np.where(list(map(scorer.takes, query.entities)), 0, thresholds).tolist()
+
+    def track(
+        self,
+        video: str | PathLike[str],
+        classes: Classes | None = None,
+        *,
+        threshold: float | None = None,
+        tile: bool = False,
+        high_recall: bool = False,
+        detections_per_second: float = 5,
+    ) -> Iterator[TrackedFrame]:
+        """Follow every instance of each class through a video. It yields a result for every frame, in order.
+
+        A thing's class is settled over its whole track, so a frame comes only when all the tracks in it have ended.
+
+        Args:
+            video: The path of a local file.
+            classes: As for `detect`.
+            threshold: The least mean score of a track. By default 0.25 and half of its class's best, or as taught.
+            tile: As for `detect`.
+            high_recall: For `blur`. As for `detect`; doubtful things are hidden, but neither reported nor counted.
+            detections_per_second: How often the detector looks. Optical flow follows things in between.
+        """
+        require_extra("video", "tracking")
+        check_options(threshold)
+        if not (isinstance(detections_per_second, Real) and 1 <= detections_per_second <= 1000):
+            raise PhraseboxError(f"detections_per_second must be from 1 to 1000, not {detections_per_second!r}")
+        with loading_opencv():
+            from phrasebox.tracking.job import track_video
+
+        query = self.read_classes(classes)
+
+        def open_scorer(photo: Photo) -> tuple[Scorer, list[float] | None]:
+            scorer, least = self._detecting(self.encode(photo), query, threshold, tile, high_recall)
+            return scorer, least if high_recall else None
+
+        chosen = [self.few_shot.chosen_threshold(entity.category, threshold) for entity in query.entities]
+        return track_video(
+            video, Targets(query, chosen), open_scorer, detections_per_second, self.name, self.detector_name
+        )
 
     def read_caption(self, caption: str, spans: Iterable[Sequence[int]] | None = None) -> Query:
         if spans is not None:

@@ -2,25 +2,23 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 
 import click
 
 from phrasebox.cli import one_photo, options
+from phrasebox.cli.classes import AskedClasses, class_options, example_files
 from phrasebox.cli.one_photo import BOX_HEADING, Images, box_cell, photo_path
 from phrasebox.cli.terminal import printable, table
 from phrasebox.encoders.siglip import ImageTower, SentenceTower
-from phrasebox.errors import PhraseboxError
 from phrasebox.files import cache_folder
 from phrasebox.language.checks import check_caption
 from phrasebox.language.lexicon import ARTICLES
-from phrasebox.loading import taught_classes
 from phrasebox.model import Model, check_options
 from phrasebox.progress import log
 from phrasebox.runtime.session import Compute
-from phrasebox.values.classes import ObjectClass, checked_classes, examples_of
+from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding
-from phrasebox.values.photo import Photo, open_photo
+from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Relation, fails
 
 
@@ -96,10 +94,10 @@ def _describe(result: Grounding) -> str:
         rows.append((name, phrase.type, "" if phrase.excluded else f"{phrase.presence:.2f}", *found))
     relations = [_describe_relation(link, result) for link in result.relations]
     match = [] if result.match is None else [f"match {result.match:.2f}"]
-    return "\n".join([printable(result.caption), table(rows), *relations, *_unchecked(result), *match])
+    return "\n".join([printable(result.caption), table(rows), *relations, *unchecked_lines(result), *match])
 
 
-def _unchecked(result: Grounding) -> list[str]:
+def unchecked_lines(result: Grounding) -> list[str]:
     words = dict.fromkeys(word for phrase in result.phrases for word in phrase.unchecked)
     return [printable(f"not checked: {', '.join(words)}")] if words else []
 
@@ -111,16 +109,7 @@ def _describe_relation(link: Relation, result: Grounding) -> str:
 
 @click.command()
 @click.argument("photo")
-@click.argument("classes", metavar="[CLASS]...", nargs=-1)
-@options.file("--classes", "class_file", help="A file of classes, which may have examples.")
-@click.option(
-    "--example",
-    "examples",
-    metavar="[PHOTO:]BOX",
-    multiple=True,
-    help="A box, left,top,right,bottom, around one such thing, by default in the same photo. Repeatable.",
-)
-@click.option("--counter-example", "counter_examples", metavar="[PHOTO:]BOX", multiple=True, help="One that is not.")
+@class_options("the same photo")
 @one_photo.images
 @options.as_json
 @options.flag("--explain", help="Also say how each class is read.")
@@ -129,10 +118,7 @@ def _describe_relation(link: Relation, result: Grounding) -> str:
 @options.loader
 def detect(
     photo: str,
-    classes: tuple[str, ...],
-    class_file: Path | None,
-    examples: tuple[str, ...],
-    counter_examples: tuple[str, ...],
+    asked: AskedClasses,
     images: Images,
     as_json: bool,
     explain: bool,
@@ -149,11 +135,8 @@ def detect(
     path = photo_path(photo)
     opened = open_photo(path)
     check_options(threshold)
-    categories = _asked(classes, class_file, examples, counter_examples, opened) or taught_classes(loader.model)
-    if not categories:
-        raise click.UsageError("Missing argument 'CLASS...'.")
-    shown = (one.photo.name for category in categories for boxes in examples_of(category) for one in boxes)
-    images.check(1, path, *shown)
+    categories = asked.read(opened, loader.model)
+    images.check(1, path, *example_files(categories))
 
     model = loader.load()
     if explain:
@@ -161,30 +144,6 @@ def detect(
     result = model.detect(opened, categories, threshold=threshold, tile=tile, **images.needs)
     print(json.dumps(result.to_dict()) if as_json else _instance_table(result))
     images.write([result], opened)
-
-
-def _asked(
-    names: Sequence[str],
-    class_file: Path | None,
-    examples: Sequence[str],
-    counter_examples: Sequence[str],
-    photo: Photo,
-) -> Sequence[ObjectClass]:
-    if not (class_file or examples or counter_examples):
-        return checked_classes(names) if names else ()
-    from phrasebox.datasets.class_lists import parse_example, read_classes
-
-    if class_file:
-        if names or examples or counter_examples:
-            raise PhraseboxError("--classes takes the place of CLASS and of --example; put those in the file")
-        return read_classes(class_file, needs_english=False)
-    if len(names) > 1 or not (names or examples):
-        raise PhraseboxError("examples on the command line show one CLASS; for several, give a file with --classes")
-    like, unlike = (
-        [(photo_path(path) if path else photo, box) for path, box in map(parse_example, texts)]
-        for texts in (examples, counter_examples)
-    )
-    return checked_classes([ObjectClass(names[0] if names else "example", examples=like, counter_examples=unlike)])
 
 
 def log_readings(model: Model, classes: Sequence[ObjectClass]) -> None:
@@ -197,4 +156,4 @@ def _instance_table(result: Grounding) -> str:
     for phrase in result.phrases:
         found = [(phrase.text, f"{instance.score:.2f}", box_cell(instance.box)) for instance in phrase.instances]
         rows += found or [(phrase.text, "", "absent")]
-    return "\n".join([table(rows), *_unchecked(result)])
+    return "\n".join([table(rows), *unchecked_lines(result)])

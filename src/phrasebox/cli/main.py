@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 import phrasebox
-from phrasebox.cli import analyse, evaluate, ground, label, mcp, search, serve, train
+from phrasebox.cli import analyse, evaluate, ground, label, mcp, search, serve, track, train
 from phrasebox.cli.terminal import printable
 from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.progress import log
@@ -32,8 +32,9 @@ def _train() -> None:
 
 
 for command in (
-    *(ground.ground, ground.detect, ground.download, label.label, label.convert, search.index, search.search),
-    *(train.teach, evaluate.evaluate, analyse.probe, analyse.transfer, serve.serve, serve.review, mcp.mcp),
+    *(ground.ground, ground.detect, track.track, ground.download, label.label, label.convert),
+    *(search.index, search.search, serve.serve, serve.review, mcp.mcp),
+    *(train.teach, evaluate.evaluate, analyse.probe, analyse.transfer),
 ):
     app.add_command(command)
 

@@ -32,15 +32,17 @@ def cut_outs(photo: Image.Image, instances: Iterable[ScoredBox]) -> Iterator[Ima
 
 
 def blur_results(photo: Photo, results: Iterable[Grounding], crowds: Iterable[ScoredBox] = ()) -> Image.Image:
-    """Each box and a margin in flat grey. A true blur or a mosaic keeps enough to match a plate's characters against.
-
-    It warns of a photo with nothing to blur, which would otherwise pass for one that is safe to show.
-    """
+    """It warns of a photo with nothing to blur, which would otherwise pass for one that is safe to show."""
     boxes_xyxy = [box for result in results for phrase in result.phrases for box in _boxes_of(phrase)]
     boxes_xyxy += [crowd.box for crowd in crowds]
     if not boxes_xyxy:
         log.warning(f"{photo.name}: nothing was found, so nothing is blurred")
-    image, pixels = photo.decode(), max(_LEAST_PIXELS, _PHOTO_SHARE * min(photo.width, photo.height))
+    return cover(photo.decode(), boxes_xyxy)
+
+
+def cover(image: Image.Image, boxes_xyxy: Iterable[Box]) -> Image.Image:
+    """Paints each box and a margin flat grey. A true blur or a mosaic keeps enough to match a plate against."""
+    pixels = max(_LEAST_PIXELS, _PHOTO_SHARE * min(image.size))
     for left, top, right, bottom in boxes_xyxy:
         margin = pixels + _BOX_SHARE * min(right - left, bottom - top)
         corners = (

@@ -73,7 +73,8 @@ class _Marks:
                 for instance in phrase.instances:
                     box = np.array(instance.box) * scale + shift
                     self._outline(box, colour_of(index), self._stroke)
-                    self._label_box(box, f"{phrase.text} {instance.score:.2f}", colour_of(index))
+                    name = phrase.text if instance.track_id is None else f"{phrase.text} #{instance.track_id}"
+                    self._label_box(box, f"{name} {instance.score:.2f}", colour_of(index))
             elif phrase.box:
                 box = np.array(phrase.box) * scale + shift
                 for instance in phrase.instances if len(phrase.instances) > 1 else ():

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from phrasebox.errors import loading_opencv
 from phrasebox.runtime.memo import once
 from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import Photo
@@ -57,7 +58,8 @@ class TextReader:
 
 
 def _open_engine(compute: Compute) -> Any:
-    from rapidocr import RapidOCR
+    with loading_opencv():
+        from rapidocr import RapidOCR
 
     threads = compute.threads or -1
     return RapidOCR(params={"Global.log_level": "error", "EngineConfig.onnxruntime.intra_op_num_threads": threads})

@@ -22,7 +22,14 @@ _LIKENING = lexicon.AUXILIARIES | {"as", "like", "of"}
 def one_class_each(
     found: Sequence[Instances], entities: Sequence[Entity], thresholds: Sequence[float]
 ) -> list[Instances]:
-    """Class-agnostic NMS: where classes would report the same box, its score becomes 0 for all but the best.
+    """Class-agnostic NMS: where classes would report the same box, its score becomes 0 for all but the best."""
+    for group in competing_groups(entities, thresholds):
+        found = _one_each(found, group, thresholds)
+    return list(found)
+
+
+def competing_groups(entities: Sequence[Entity], thresholds: Sequence[float]) -> list[list[int]]:
+    """The indices of classes of which a thing can be only one, in the order of their names, which decides a tie.
 
     A described class competes only with others of its sort: "open door" with "closed door", but not with "door".
     Two sorts take no part. A class with constraints, since a worker may be a worker without a helmet too; and one
@@ -33,11 +40,9 @@ def one_class_each(
         for index, entity in enumerate(entities)
         if entity.quantifier is Quantifier.EVERY and not entity.is_constrained and thresholds[index] > 0
     }
-    for is_described in (False, True):
-        # In the order of their names, so that the list's own order decides no tie.
-        group = [index for index, one in taking_part.items() if bool(one.descriptions or one.writing) == is_described]
-        found = _one_each(found, sorted(group, key=lambda index: entities[index].category.name), thresholds)
-    return list(found)
+    by_name = sorted(taking_part, key=lambda index: entities[index].category.name)
+    is_described = {index: bool(one.descriptions or one.writing) for index, one in taking_part.items()}
+    return [[index for index in by_name if is_described[index] == sort] for sort in (False, True)]
 
 
 def _one_each(found: Sequence[Instances], group: Sequence[int], thresholds: Sequence[float]) -> Sequence[Instances]:

@@ -30,6 +30,8 @@ class ScoredBox:
     score: float
     compact_mask: Mask | None = field(default=None, repr=False, kw_only=True)
     """The form in which `mask` is held."""
+    track_id: int | None = field(default=None, kw_only=True)
+    """From `track`: the same for one thing in every frame."""
 
     @property
     def mask(self) -> np.ndarray | None:
@@ -38,7 +40,8 @@ class ScoredBox:
 
     def to_dict(self) -> dict[str, Any]:
         mask = {"mask": self.compact_mask.to_dict()} if self.compact_mask else {}
-        return {"box": list(self.box), "score": self.score} | mask
+        track = {} if self.track_id is None else {"track_id": self.track_id}
+        return {"box": list(self.box), "score": self.score} | mask | track
 
 
 def as_scored_boxes(instances: Instances) -> tuple[ScoredBox, ...]:
@@ -149,19 +152,19 @@ class Grounding:
         """The photo with its boxes, masks and relations, above the caption in matching colours."""
         from phrasebox.drawing.picture import draw_grounding
 
-        return draw_grounding(self, self._own_photo())
+        return draw_grounding(self, photo_of(self))
 
     def cutouts(self) -> list[Image.Image]:
         """An RGBA image of each instance in turn, cut along its mask from the photo at full size."""
         from phrasebox.drawing.edited import cut_outs
 
-        return list(cut_outs(self._own_photo().decode(), instances_in(self)))
+        return list(cut_outs(photo_of(self).decode(), instances_in(self)))
 
     def blur(self) -> Image.Image:
         """The upright photo at full size, with each box and a margin covered. Find them with `high_recall=True`."""
         from phrasebox.drawing.edited import blur_results
 
-        return blur_results(self._own_photo(), [self])
+        return blur_results(photo_of(self), [self])
 
     def to_supervision(self) -> Any:
         """The instances as `supervision.Detections`. `class_id` is the class's, or else the phrase's index."""
@@ -171,6 +174,7 @@ class Grounding:
             raise SetupError("to_supervision needs supervision: run pip install supervision") from None
         rows = [(index, phrase, one) for index, phrase in enumerate(self.phrases) for one in phrase.instances]
         masks = [one.compact_mask for _, _, one in rows]
+        track_ids = [one.track_id for _, _, one in rows]
         return Detections(
             xyxy=np.array([one.box for _, _, one in rows]).reshape(-1, 4),
             mask=stacked(masks, (self.width, self.height)) if any(masks) else None,
@@ -178,19 +182,21 @@ class Grounding:
             class_id=np.array(
                 [index if phrase.class_id is None else phrase.class_id for index, phrase, _ in rows], dtype=int
             ),
+            tracker_id=None if None in track_ids else np.array(track_ids, dtype=int),
             data={"class_name": np.array([phrase.text for _, phrase, _ in rows], dtype=str)},
         )
-
-    def _own_photo(self) -> Photo:
-        if self._photo is None:
-            raise PhraseboxError("this result has no photo to draw on")
-        return self._photo
 
     def _repr_png_(self) -> bytes:
         """A notebook shows the picture."""
         buffer = io.BytesIO()
         self.draw().save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()
+
+
+def photo_of(result: Grounding) -> Photo:
+    if (photo := result._photo) is None:  # noqa: SLF001 (every method of Grounding is public)
+        raise PhraseboxError("this result has no photo to draw on")
+    return photo
 
 
 def instances_in(result: Grounding) -> list[ScoredBox]:
@@ -206,10 +212,11 @@ class _StoredBox(msgspec.Struct):
     box: Box
     score: float | None = None
     mask: dict[str, Any] | None = None
+    track_id: int | None = None
 
     def checked(self) -> ScoredBox:
         mask = None if self.mask is None else Mask.from_dict(self.mask)
-        return ScoredBox(checked_box(self.box), checked_score(self.score), compact_mask=mask)
+        return ScoredBox(checked_box(self.box), checked_score(self.score), compact_mask=mask, track_id=self.track_id)
 
 
 class _StoredPhrase(msgspec.Struct):

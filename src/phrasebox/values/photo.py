@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 from phrasebox.errors import PhraseboxError, has_extra, how_to_install
 from phrasebox.files import read_bytes
 from phrasebox.values.metadata import PNG_SIGNATURE, png_chunks, without_metadata
-from phrasebox.video.names import Moment, is_video_name, moment_of
+from phrasebox.video.names import Moment, frame_name, is_video_name, moment_of
 
 if TYPE_CHECKING:
     from phrasebox.video.reading import Video
@@ -89,6 +89,21 @@ class Photo:
         image = self.decode_near((self.width * scale, self.height * scale))
         image.thumbnail((max_side, max_side))
         return image
+
+
+class StoredFrame(Photo):
+    """A frame that stays in its video until its pixels are needed, so that results can be kept for a whole video."""
+
+    def __init__(self, video: "Video", seconds: float) -> None:
+        name = frame_name(video.path, seconds)
+        vars(self).update(name=name, width=video.width, height=video.height, _pixels=partial(video.image_at, seconds))
+
+    @property
+    def content(self) -> Image.Image:
+        return vars(self)["_pixels"]()
+
+    def decode(self, min_size: tuple[int, int] | None = None) -> Image.Image:
+        return self.content
 
 
 class Header(NamedTuple):

@@ -1,6 +1,8 @@
 """From a decoded frame to upright 8-bit RGB."""
 
+import threading
 from fractions import Fraction
+from functools import lru_cache
 
 import av
 import numpy as np
@@ -9,8 +11,10 @@ from av.video.reformatter import ColorTrc, VideoReformatter
 from PIL import Image
 
 _HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)  # PQ and HLG.
+_BT709 = 1
+_TONE_MAPPING = threading.Lock()
 # By the signs of a, b, c and d in the display matrix, which maps (x, y) to (ax + cy, bx + dy).
-_TRANSPOSES = {
+_TRANSPOSES: dict[tuple[int, ...], Image.Transpose] = {
     (-1, 0, 0, 1): Image.Transpose.FLIP_LEFT_RIGHT,
     (1, 0, 0, -1): Image.Transpose.FLIP_TOP_BOTTOM,
     (-1, 0, 0, -1): Image.Transpose.ROTATE_180,
@@ -31,10 +35,9 @@ class Converter:
         """(width, height), upright."""
         self._transpose = _TRANSPOSES.get(signs)
         self._reformatters: dict[tuple[int, int], VideoReformatter] = {}
-        self._tone_mappers: dict[tuple[int, int, str], av.filter.Graph] = {}
 
     def image(self, frame: av.VideoFrame) -> Image.Image:
-        return self._converted(self._tone_mapped(frame) if frame.color_trc in _HDR else frame, self.size)
+        return self._converted(_tone_mapped(frame) if frame.color_trc in _HDR else frame, self.size)
 
     def thumbnail(self, frame: av.VideoFrame, size: tuple[int, int]) -> Image.Image:
         """Stretched to (width, height). It is quick enough for every frame, and leaves HDR's colours as they are."""
@@ -44,21 +47,36 @@ class Converter:
         width, height = size[::-1] if self.is_sideways else size
         reformatter = self._reformatters.setdefault(size, VideoReformatter())
         rgb = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
-        image = Image.frombytes("RGB", (width, height), rgb.planes[0], "raw", "RGB", rgb.planes[0].line_size)
+        image = Image.fromarray(rgb.to_ndarray())
         return image if self._transpose is None else image.transpose(self._transpose)
 
-    def _tone_mapped(self, frame: av.VideoFrame) -> av.VideoFrame:
-        """Read as they are, a phone's HDR colours are pale, and a red car is hardly red."""
-        if (graph := self._tone_mappers.get(key := (frame.width, frame.height, frame.format.name))) is None:
-            graph = self._tone_mappers[key] = av.filter.Graph()
-            graph.link_nodes(
-                graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)),
-                graph.add("scale", "out_transfer=bt709:out_primaries=bt709:intent=perceptual"),
-                graph.add("format", "rgb24"),
-                graph.add("buffersink"),
-            ).configure()
+
+def colour_tags(frame: av.VideoFrame) -> tuple[int, int, int]:
+    """FFmpeg's codes of the matrix, primaries and transfer function with which to store the frame's `image`."""
+    if frame.color_trc in _HDR or frame.format.is_rgb:
+        return _BT709, _BT709, _BT709
+    return frame.colorspace, frame.color_primaries, frame.color_trc
+
+
+def _tone_mapped(frame: av.VideoFrame) -> av.VideoFrame:
+    """Read as they are, HDR's colours are pale, and a red car is hardly red."""
+    with _TONE_MAPPING:
+        graph = _tone_mapper(frame.width, frame.height, frame.format.name, frame.color_trc)
         graph.vpush(frame)
         return graph.vpull()
+
+
+@lru_cache(maxsize=4)
+def _tone_mapper(width: int, height: int, pixel_format: str, _transfer: int) -> av.filter.Graph:
+    """It takes seconds to compute its table of colours, so all videos of one kind share it."""
+    graph = av.filter.Graph()
+    graph.link_nodes(
+        graph.add_buffer(width=width, height=height, format=av.VideoFormat(pixel_format), time_base=Fraction(1)),
+        graph.add("scale", "out_transfer=bt709:out_primaries=bt709:intent=perceptual"),
+        graph.add("format", "rgb24"),
+        graph.add("buffersink"),
+    ).configure()
+    return graph
 
 
 def _display_signs(frame: av.VideoFrame) -> tuple[int, ...]:

@@ -70,6 +70,8 @@ class Video:
             """The first frame's time on the file's own clock, in seconds."""
             self.duration = container.duration / av.time_base if container.duration else None
             """In seconds, as far as the header tells."""
+            self.frame_count = stream.frames or round((self.duration or 0) * self.frame_rate) or None
+            """An estimate, for a progress bar."""
         self._lock = threading.Lock()
         self._cursor: Generator[tuple[Frame, float]] | None = None
         self._at: tuple[Frame, float] | None = None
@@ -155,7 +157,7 @@ class Video:
             with self.opened() as (container, stream):
                 try:
                     if target > 0:
-                        container.seek(round((self.start + Fraction(target)) / stream.time_base), stream=stream)
+                        container.seek(round((self.start + target) / (stream.time_base or 1)), stream=stream)
                 except av.FFmpegError:
                     continue
                 frames = self._timed(_Decoding(container, stream))

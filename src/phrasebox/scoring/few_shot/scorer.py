@@ -71,10 +71,13 @@ class FewShot:
         return bool(category.examples) or (taught is not None and taught.head is not None)
 
     def threshold(self, category: ObjectClass, asked: float | None) -> float:
+        return THRESHOLD if (chosen := self.chosen_threshold(category, asked)) is None else chosen
+
+    def chosen_threshold(self, category: ObjectClass, asked: float | None) -> float | None:
         """The class's own comes first, then the one that was asked for, and then the one that was taught."""
         taught = None if category.examples else self.taught.get(category)
-        choices = (category.threshold, asked, taught.category.threshold if taught else None, THRESHOLD)
-        return next(one for one in choices if one is not None)
+        choices = (category.threshold, asked, taught.category.threshold if taught else None)
+        return next((one for one in choices if one is not None), None)
 
     def needs_tiles(self, entities: Sequence[Entity]) -> bool:
         """Whether any of the classes was taught on tiles."""
