@@ -235,7 +235,7 @@ def test_a_damaged_entry_is_named_and_indexed_again(cli, similarity, copied, enc
         (lambda index: os.truncate(index / "index.sqlite", 9000), "damaged"),
         (lambda index: (index / "index.sqlite").write_text("photo,caption\n" * 99), "damaged"),
         (lambda index: (index / "index.sqlite").write_text(""), "holds no photos"),
-        (lambda index: change(index, "PRAGMA user_version = 2"), "needs a newer phrasebox"),
+        (lambda index: change(index, "PRAGMA user_version = 3"), "needs a newer phrasebox"),
         (lambda index: change(index, "UPDATE about SET settings = replace(settings, 'siglip2', 'clip')"), "other enc"),
     ],
 )

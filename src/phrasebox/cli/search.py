@@ -1,5 +1,6 @@
 """`phrasebox search` and `phrasebox index`."""
 
+import itertools
 import json
 import os
 import re
@@ -15,6 +16,7 @@ from phrasebox.files import EXAMPLE
 from phrasebox.progress import Skipped, log
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.photo import open_photo
+from phrasebox.video.names import clock_time
 
 if TYPE_CHECKING:
     from phrasebox.search.hits import Hit
@@ -60,7 +62,8 @@ def search(
     """Find the photos of an index of which a text is true, or that are like a photo.
 
     TEXT is a sentence such as "two dogs but no people", or a class that the --model was taught. With --example it only
-    names the thing, and may be left out.
+    names the thing, and may be left out. A video gives one hit for each run of like frames, and PHOTO may be a frame
+    such as clip.mp4#t=1.5.
     """
     from phrasebox.search.index import DEFAULT_TOP, check_search, open_index
 
@@ -93,25 +96,33 @@ def search(
 
 def _names_a_file(text: str) -> bool:
     """A plain word such as "cat" stays a word, though a file may have that name."""
-    from phrasebox.datasets.photos import is_photo_name
+    from phrasebox.datasets.photos import is_photo_or_video_name
 
     is_path = bool(re.search(r"[./\\]", text)) and os.path.exists(text)  # noqa: PTH110 (it never raises)
-    return is_path or is_photo_name(text) or text.startswith(EXAMPLE)
+    return is_path or is_photo_or_video_name(text) or text.startswith(EXAMPLE)
 
 
 def _list_line(hit: "Hit") -> str:
     """The whole path, so that the list works wherever it is saved."""
     caption = {"caption": hit.grounding.caption} if hit.grounding.caption else {}
-    return json.dumps({"image": str(hit.path), **caption, "score": hit.score})
+    times = {name: getattr(hit, name) for name in ("seconds", "start_seconds", "end_seconds") if hit.video}
+    return json.dumps({"image": str(hit.photo), **caption, "score": hit.score, **times})
 
 
 def _hit_table(hits: list["Hit"]) -> str:
-    rows = [("score", "photo", "boxes (left top right bottom)")]
+    rows = [("score", "photo", "time", "run", "boxes (left top right bottom)")]
     for hit in hits:
         found = (phrase for phrase in hit.grounding.phrases if phrase.instances)
         boxes = (f"{phrase.text}: {', '.join(box_cell(one.box) for one in phrase.instances)}" for phrase in found)
-        rows.append((f"{hit.score:.2f}", hit.image, "; ".join(boxes)))
-    return table(rows if any(hit.grounding.phrases for hit in hits) else [row[:2] for row in rows])
+        rows.append((f"{hit.score:.2f}", hit.image, *_time_cells(hit), "; ".join(boxes)))
+    has_times, has_boxes = any(hit.video for hit in hits), any(hit.grounding.phrases for hit in hits)
+    return table([tuple(itertools.compress(row, (True, True, has_times, has_times, has_boxes))) for row in rows])
+
+
+def _time_cells(hit: "Hit") -> tuple[str, str]:
+    if hit.seconds is None or hit.start_seconds is None or hit.end_seconds is None:
+        return "", ""
+    return clock_time(hit.seconds), f"{clock_time(hit.start_seconds)}-{clock_time(hit.end_seconds)}"
 
 
 def _write_sheet(hits: list["Hit"], path: Path) -> None:
@@ -123,7 +134,7 @@ def _write_sheet(hits: list["Hit"], path: Path) -> None:
         thumbnail = None
         with unread.on_fault():
             thumbnail = photo_of(hit).thumbnail(CELL_SIDE)
-        cells.append(Cell(thumbnail, hit.grounding, f"{rank}.  {hit.score:.2f}", hit.image))
+        cells.append(Cell(thumbnail, hit.grounding, f"{rank}.  {hit.score:.2f}", hit.video or hit.image, hit.seconds))
     unread.report(is_any_left=unread.count < len(hits), otherwise="none of the photos can be shown")
     save_picture(draw_sheet(cells), path)
 
@@ -134,6 +145,7 @@ def _write_sheet(hits: list["Hit"], path: Path) -> None:
 @options.photos
 @options.photo_column
 @options.exclude
+@options.every
 @options.split
 @options.flag("--overwrite", help="Start again, and index every photo anew.")
 @options.ray
@@ -146,6 +158,7 @@ def index(
     photos: Path | None,
     photo_column: str | None,
     exclude: tuple[str, ...],
+    every: float | None,
     split: str | None,
     overwrite: bool,
     ray: str | None,
@@ -155,14 +168,13 @@ def index(
 ) -> None:
     """Index a collection for `phrasebox search`. The first use downloads 1.5 GB.
 
-    PHOTOS is any input of `label`: a folder, a list or a data set. The same command resumes a run that was stopped, and
-    later takes in only the photos that are new, changed or removed.
+    PHOTOS is any input of `label`: a folder, a list, a data set or a video. The same command resumes a run that was
+    stopped, and later takes in only the files that are new, changed or removed. A video that is in the index stays
+    there without --every.
     """
-    from phrasebox.labelling.rows import open_input
     from phrasebox.search.indexing import index_photos
+    from phrasebox.search.inputs import open_collection
     from phrasebox.search.worker import IndexSettings
 
-    opened = open_input(
-        source, captions=False, split=split, photos=photos, names={"photo": photo_column}, exclude=exclude
-    )
-    index_photos(opened, out, IndexSettings(speed or "", device, threads), ray, overwrite, exclude)
+    opened = open_collection(source, split=split, photos=photos, photo_column=photo_column, exclude=exclude)
+    index_photos(opened, out, IndexSettings(speed or "", device, threads), ray, overwrite, exclude, every)

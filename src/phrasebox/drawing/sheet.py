@@ -11,6 +11,7 @@ from phrasebox.drawing.caption import draw_caption
 from phrasebox.drawing.style import DRAWN_MARK, INK, MUTED, PAPER, colour_of, drawable, font_of
 from phrasebox.values.boxes import as_box
 from phrasebox.values.grounding import Grounding
+from phrasebox.video.names import clock_time
 
 CELL_SIDE = 360
 _PHOTO_HEIGHT = 270
@@ -25,6 +26,8 @@ class Cell(NamedTuple):
     lead: str
     name: str
     """It follows `lead`, and loses its start where there is no room."""
+    seconds: float | None = None
+    """A frame's time in the video of that name."""
 
 
 def draw_sheet(cells: Sequence[Cell]) -> Image.Image:
@@ -59,7 +62,7 @@ def _draw_cell(cell: Cell) -> Image.Image:
             box = np.array(instance.box) * scale + np.tile(corner, 2)
             pen.rectangle(as_box(box + np.array([-1, -1, 1, 1])), outline=INK, width=5)
             pen.rectangle(as_box(box), outline=colour_of(index), width=3)
-    name = drawable(cell.name)
+    name = drawable(cell.name if cell.seconds is None else f"{cell.name} at {clock_time(cell.seconds)}")
     while len(name) > 2 and font.getlength(f"{cell.lead}  {name}") > CELL_SIDE:
         name = f"…{name[2:]}"
     pen.text((0, _PHOTO_HEIGHT + _TEXT_HEIGHT / 2), f"{cell.lead}  {name}", INK, font, anchor="lm")

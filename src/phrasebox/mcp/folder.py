@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from phrasebox.errors import PhraseboxError
+from phrasebox.video.names import frame_name, moment_of
 
 
 class Folder:
@@ -28,6 +29,15 @@ class Folder:
         if (path := self.find(name)) and path.is_file():
             return path
         raise _refusal(name, "file")
+
+    def photo(self, name: str) -> Path:
+        """What `open_photo` takes for a photo, or for a frame such as "clip.mp4#t=1.5"."""
+        if moment := moment_of(name):
+            self.file(moment.video)  # Its real path may lack a video's suffix.
+            return Path(frame_name(self.root / moment.video, moment.seconds))
+        if moment_of(str(path := self.file(name))):  # A link to a file with a frame's name would open another file.
+            raise _refusal(name, "file")
+        return path
 
     def subfolder(self, name: str | Path) -> Path:
         if (path := self.find(name)) and path.is_dir():

@@ -45,7 +45,11 @@ class Grounding(Detection):
 
 
 class Hit(BaseModel):
-    photo: str
+    photo: str = Field(description="A photo's path, or a frame's, such as 'clip.mp4#t=1.5'.")
+    video: str | None = Field(None, description="The path of a frame's video.")
+    seconds: float | None = Field(None, description="The frame's time in its video.")
+    start_seconds: float | None = Field(None, description="That of the first in its run of like frames.")
+    end_seconds: float | None = Field(None, description="That of the last. A run has one hit.")
     score: float
     grounding: Detection = Field(description="The evidence.")
 
@@ -56,7 +60,7 @@ class Hits(BaseModel):
 
 
 class Listing(BaseModel):
-    names: list[str] = Field(description="Subfolders, which end in a slash, and then photos.")
+    names: list[str] = Field(description="Subfolders, which end in a slash, and then photos and videos.")
     total: int = Field(description="Of all pages.")
 
 

@@ -8,7 +8,7 @@ from mcp.types import CallToolResult
 from PIL import Image
 from pydantic import Field
 
-from phrasebox.datasets.photos import is_photo_name
+from phrasebox.datasets.photos import is_photo_or_video_name
 from phrasebox.datasets.walk import is_bin_or_thumbnails
 from phrasebox.drawing.sheet import CELL_SIDE, Cell, draw_sheet
 from phrasebox.errors import on_item_fault
@@ -18,15 +18,21 @@ from phrasebox.mcp.index import open_index_in
 from phrasebox.mcp.replies import reply
 from phrasebox.model import Model
 from phrasebox.runtime.session import Compute
+from phrasebox.search.files import stamp_of
 from phrasebox.search.hits import Hit, photo_of
-from phrasebox.search.listing import stamp_of
 from phrasebox.values.scene import Scene
 
 PAGE_NAMES = 200
 _KEPT_SCENES = 16
 _MOST_DRAWN = 10
 
-PhotoName = Annotated[str, Field(description="A photo's path in the folder, as list_photos and search give it.")]
+PhotoName = Annotated[
+    str,
+    Field(
+        description="A photo's path in the folder, as list_photos and search give it. "
+        "A video's frame is named by its seconds, as in 'clip.mp4#t=1.5'."
+    ),
+]
 Threshold = Annotated[float | None, Field(ge=0, le=1, description="The least score to report. 0 gives best guesses.")]
 Picture = Annotated[bool, Field(description="Also return a picture with the boxes drawn. It may be scaled.")]
 
@@ -45,10 +51,10 @@ class Tools:
         subfolder: Annotated[str, Field(description="By default, the top of the folder.")] = "",
         offset: Annotated[int, Field(ge=0, description=f"How many names to skip. A page has {PAGE_NAMES}.")] = 0,
     ) -> Annotated[CallToolResult, replies.Listing]:
-        """List the subfolders and the photos at one level of the folder."""
+        """List the subfolders, photos and videos at one level of the folder."""
         paths, name_of = self._folder.entries(subfolder), self._folder.name_of
         names = [f"{name_of(path)}/" for path in paths if path.is_dir() and not is_bin_or_thumbnails(path)]
-        names += [name_of(path) for path in paths if is_photo_name(path.name) and path.is_file()]
+        names += [name_of(path) for path in paths if is_photo_or_video_name(path.name) and path.is_file()]
         return reply(replies.Listing(names=names[offset : offset + PAGE_NAMES], total=len(names)))
 
     def ground(
@@ -83,12 +89,16 @@ class Tools:
         threshold: Threshold = None,
         picture: Picture = False,
     ) -> Annotated[CallToolResult, replies.Hits]:
-        """Find the photos of which a text is true, or that are like a photo. It searches the folder's index."""
-        asked = self._folder.file(query) if is_photo_name(query) else query
+        """Find the photos and moments of videos, in the folder's index, that fit a text or are like a photo."""
+        asked = self._folder.photo(query) if is_photo_or_video_name(query) else query
         hits = self._index().search(asked, top=top, threshold=threshold)
         found = [
             replies.Hit(
-                photo=self._folder.name_of(hit.path),
+                photo=self._folder.name_of(hit.photo),
+                video=hit.video and self._folder.name_of(hit.path),
+                seconds=hit.seconds,
+                start_seconds=hit.start_seconds,
+                end_seconds=hit.end_seconds,
                 score=hit.score,
                 grounding=replies.Detection.model_validate(hit.grounding),
             )
@@ -97,7 +107,7 @@ class Tools:
         return reply(replies.Hits(hits=found, note=hits.note), self._sheet(hits) if picture and hits else None)
 
     def _scene(self, photo: str) -> Scene:
-        path = self._folder.file(photo)
+        path = self._folder.photo(photo)
         return self._encode(path, stamp_of(path))
 
     def _sheet(self, hits: list[Hit]) -> Image.Image:
@@ -106,5 +116,5 @@ class Tools:
             thumbnail = None
             with on_item_fault():
                 thumbnail = photo_of(hit).thumbnail(CELL_SIDE)
-            cells.append(Cell(thumbnail, hit.grounding, f"{rank}.", self._folder.name_of(hit.path)))
+            cells.append(Cell(thumbnail, hit.grounding, f"{rank}.", self._folder.name_of(hit.path), hit.seconds))
         return draw_sheet(cells)

@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 from PIL.Image import Image
 
-from phrasebox.datasets.photos import is_photo_name
+from phrasebox.datasets.photos import is_photo_or_video_name
+from phrasebox.datasets.video_frames import file_of
 from phrasebox.detectors.interface import Detector
 from phrasebox.encoders import siglip
 from phrasebox.errors import PhraseboxError
@@ -24,9 +25,10 @@ from phrasebox.model import Model, check_options
 from phrasebox.progress import counted, progress
 from phrasebox.runtime.session import Compute, Product
 from phrasebox.search.blocks import Block, exact_block, has_faiss, in_runs, open_shard
+from phrasebox.search.files import is_outdated
 from phrasebox.search.hits import Hit, Hits
-from phrasebox.search.listing import is_outdated
 from phrasebox.search.parsing import check_text, detail, read_search, text_to_embed
+from phrasebox.search.runs import Run, Runs
 from phrasebox.search.store import Store, checked_speed, open_store, photo_folder
 from phrasebox.search.targets import ClassTarget, PhotoTarget, Target, TextTarget
 from phrasebox.search.weights import Weights
@@ -37,12 +39,14 @@ from phrasebox.values.photo import Photo, PhotoSource, open_photo
 from phrasebox.values.probability import sigmoid
 from phrasebox.values.query import Query
 from phrasebox.values.scene import Scene, layers_of
+from phrasebox.video.names import is_video_name, moment_of
 
 SearchQuery = PhotoSource | Scene | ObjectClass
 """A string is always words, so that a user's text never opens a file."""
 DEFAULT_TOP = 20
 _QUERY_SIDE = 1024
 _CHECKED_PER_HIT = 5
+_REPEATED_CHECK = 0.1  # What a frame like the last counts for, so that one long shot does not use up the shortlist.
 _ROUNDING = 1e-3  # A bound and a logit come from sums in different orders.
 
 
@@ -85,7 +89,7 @@ class Index:
         threshold: float | None = None,
         exhaustive: bool = False,
     ) -> Hits:
-        """The photos that fit, best first. There are none where nothing fits.
+        """The photos that fit, best first. There are none where nothing fits. A run of like frames gives one hit.
 
         Args:
             query: A text in any of many languages, a class with example boxes, or the name of a taught class. Or a
@@ -106,31 +110,33 @@ class Index:
 
             def is_current(photo_id: int) -> bool:
                 known = store.file(name := store.name(photo_id))
-                if not self._may_read(folder / name):
+                if not self._may_read(file_of(folder / name)):
                     return False
-                if known and is_outdated(folder / name, known):
-                    outdated.append(name)
+                if known and is_outdated(folder / name, (known.size, known.modified), known.digest):
+                    outdated.append(moment.video if (moment := moment_of(name)) else name)
                     return False
                 return True
 
             best = best_photos(target, self._blocks(store), store, top, least_logit, exhaustive, is_current)
-            for logit, photo_id in best:
+            for logit, photo_id, start, end in best:
                 name, score = store.name(photo_id), round(float(sigmoid(logit)), DECIMALS)
                 grounding, known = (
                     target.grounding(store.entries([photo_id])[0], score, folder / name),
                     store.file(name),
                 )
-                hits.append(Hit(name, folder / name, score, grounding, known.digest if known else None))
+                file, digest = file_of(folder / name), known.digest if known else None
+                hits.append(Hit(name, file, score, grounding, digest, start_seconds=start, end_seconds=end))
         notes = [note if hits else "No photo fits. A lower threshold shows those that come nearest."]
         if outdated:
+            kind = "file" if any(map(is_video_name, outdated)) else "photo"
             notes.append(
-                f"Left out {counted(len(outdated), 'photo')} replaced or turned since indexing, such as "
+                f"Left out {counted(len(set(outdated)), kind)} replaced or turned since indexing, such as "
                 f"{outdated[0]}; run `phrasebox index` again."
             )
         return Hits(hits, " ".join(filter(None, notes)) or None)
 
     def path_of(self, image: str) -> Path | None:
-        """The file of the photo that has this name in the index, or None if none has."""
+        """The file of the photo that has this name in the index, or None if none has. A frame's has its time."""
         with self._open_store() as store:
             known = store.file(image)
             return photo_folder(store) / image if known and known.digest else None
@@ -196,7 +202,7 @@ def check_search(query: object, top: object, threshold: object) -> None:
         raise PhraseboxError(f"top must be a whole number from 1, or None for every match, not {top!r}")
     if isinstance(query, str):
         check_text(query)
-        if is_photo_name(query):
+        if is_photo_or_video_name(query):
             raise PhraseboxError(
                 f"{query!r:.80} is a file's name, not words; to find photos like it, give the photo itself, "
                 "or in Python a pathlib.Path"
@@ -242,24 +248,27 @@ def best_photos(
     least_logit: float,
     exhaustive: bool,
     is_current: Callable[[int], bool],
-) -> list[tuple[float, int]]:
-    """The logit and id of each, best first. An exhaustive search checks every photo that its bound does not rule out.
+) -> list[Run]:
+    """Best first. An exhaustive search checks every photo that its bound does not rule out.
 
     `is_current` is asked of a photo's id before that gets a place.
     """
     scored = [(block.ids, *target.first_stage(block)) for block in blocks]
     ids, priority, bound = map(np.concatenate, zip(*scored, strict=True))
     order = np.argsort(-priority, kind="stable")
-    checks_left = len(ids) if exhaustive or top is None else max(target.shortlist, _CHECKED_PER_HIT * top)
-    best: list[tuple[float, int]] = []  # A heap. Its ids are negated, so that the earlier photo wins a tie.
+    checks_left: float = len(ids) if exhaustive or top is None else max(target.shortlist, _CHECKED_PER_HIT * top)
+    best: list[tuple[tuple[float, int], Run]] = []  # A heap, by rank.
+    runs = Runs(store, target, least_logit)
     cutoff, order = least_logit, order[bound[order] + _ROUNDING >= least_logit]
     for place in progress(order, "Checking", unit="photo") if top is None else order:
-        if bound[place] + _ROUNDING < cutoff:
+        if bound[place] + _ROUNDING < cutoff or (photo_id := int(ids[place])) in runs.taken:
             continue
-        photo_id = int(ids[place])
-        if (logit := target.logit(store.entries([photo_id])[0], cutoff)) >= cutoff and is_current(photo_id):
-            (heapq.heappushpop if len(best) == top else heapq.heappush)(best, (logit, -photo_id))
-            cutoff = best[0][0] if len(best) == top else cutoff
-        if not (checks_left := checks_left - 1):
+        (entry,) = store.entries([photo_id])
+        if (logit := target.logit(entry, cutoff)) >= cutoff and is_current(photo_id):
+            run = runs.around(photo_id, entry, logit)
+            (heapq.heappushpop if len(best) == top else heapq.heappush)(best, (run.rank(), run))
+            cutoff = best[0][1].logit if len(best) == top else cutoff
+        checks_left -= _REPEATED_CHECK if runs.is_repeat(photo_id, entry) else 1
+        if checks_left <= 0:
             break
-    return [(logit, -negated_id) for logit, negated_id in sorted(best, reverse=True)]
+    return [run for _, run in sorted(best, reverse=True)]

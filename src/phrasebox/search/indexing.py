@@ -15,10 +15,11 @@ from phrasebox.outputs import is_free, locked
 from phrasebox.progress import counted, log, progress
 from phrasebox.runtime.session import Compute
 from phrasebox.search import blocks
-from phrasebox.search.listing import take_photos, with_a_photo
+from phrasebox.search.listing import photos_and_frames, take_photos, with_a_photo
 from phrasebox.search.store import DATABASE_FILE, SHARD_PHOTOS, Store, checked_speed, open_store, settings_for
 from phrasebox.search.worker import IndexSettings, Pending, Worker, index_on_ray
 from phrasebox.sqlite import DamagedDatabase, ForeignDatabase, NewerDatabase, stored_version
+from phrasebox.video.sampling import check_every
 
 DEFAULT_SPEED = "balanced"
 # The database goes last, since it is what marks the folder as an index.
@@ -26,19 +27,28 @@ _DATABASE_FILES = (*(f"{DATABASE_FILE}-{suffix}" for suffix in ("wal", "shm", "j
 
 
 def index_photos(
-    source: Input, out: Path, settings: IndexSettings, ray: str | None, overwrite: bool, exclude: Sequence[str] = ()
+    source: Input,
+    out: Path,
+    settings: IndexSettings,
+    ray: str | None,
+    overwrite: bool,
+    exclude: Sequence[str] = (),
+    every: float | None = None,
 ) -> None:
     """Bring the index at `out` in step with the input. An empty `settings.speed` is the index's own, or the default.
 
-    `exclude` has the patterns that `source` was opened with.
+    `exclude` has the patterns that `source` was opened with. Without `every`, no new video is taken in.
     """
+    check_every(every)
     if ray:
         require_extra("ray", "--ray")
     check_choice("speed", settings.speed or DEFAULT_SPEED, SPEEDS)
     Compute.choose(settings.device, settings.threads)
     if not is_free(out) and not _is_index(out):
         raise PhraseboxError(f"{out}: exists, and is not an index that phrasebox wrote; choose another --out")
-    source = with_a_photo(source)
+    if every and source.is_dataset:
+        log.warning("The input is read as a data set, which names its own photos, so --every takes no frames")
+    source = with_a_photo(source, every, is_update=not overwrite and (out / DATABASE_FILE).is_file())
     with locked(out / DATABASE_FILE):
         for name in _DATABASE_FILES if overwrite else ():
             (out / name).unlink(missing_ok=True)
@@ -51,7 +61,7 @@ def index_photos(
                 with store.database:
                     store.set_settings(about)
             with store.database:
-                take_photos(store, source, exclude, partial(_fail, store, None))
+                take_photos(store, source, exclude, every, partial(_fail, store, None))
                 store.set_settings(about)
                 if damaged := store.drop_damaged():
                     log.warning(f"{out}: {counted(damaged, 'damaged photo')} will be indexed again")
@@ -128,7 +138,7 @@ def _report(store: Store, added: int) -> None:
     first = json.loads(next(_failures(store)))["error"] if failed else ""
     if not count:
         raise PhraseboxError(f"none of the {counted(failed, 'photo')} could be indexed. The first: {first}")
-    log.info(f"Wrote {store.folder}: {counted(count, 'photo')}, {added:,} new or changed, {failed:,} failed")
+    log.info(f"Wrote {store.folder}: {photos_and_frames(store.names())}, {added:,} new or changed, {failed:,} failed")
     if failed:
         log.warning(f"{store.folder / FAILURES_FILE} lists the failures. The first: {first}")
     if len(store.shard_numbers()) > 1 and not blocks.has_faiss():

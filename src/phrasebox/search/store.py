@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from phrasebox.datasets.video_frames import file_of
 from phrasebox.encoders import siglip
 from phrasebox.encoders.source import SPEEDS
 from phrasebox.errors import PhraseboxError, check_choice
@@ -21,8 +22,10 @@ from phrasebox.files import reading
 from phrasebox.runtime.hub import OWLVIT, SIGLIP
 from phrasebox.scoring import stored
 from phrasebox.sqlite import Schema, opened
+from phrasebox.video.names import moment_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has no frames, and lacks the table of videos, which only a writer needs."""
 DATABASE_FILE = "index.sqlite"
 SCHEMA = Schema("an index", FORMAT_VERSION, ("about", "photos", "entries", "shards"))
 SHARD_PHOTOS = 1024
@@ -37,19 +40,35 @@ CREATE TABLE IF NOT EXISTS photos (
 );
 CREATE TABLE IF NOT EXISTS entries (id INTEGER PRIMARY KEY, crc32 INTEGER, content BLOB);
 CREATE TABLE IF NOT EXISTS shards (id INTEGER PRIMARY KEY, crc32 INTEGER, content BLOB);
+CREATE TABLE IF NOT EXISTS videos (name TEXT PRIMARY KEY, size INTEGER, modified INTEGER, sha256 TEXT, every REAL);
 """
 # Vectors of the same weights can be compared, whichever device or arithmetic made them.
 ENCODERS = {"gist": SIGLIP.pinned_name, "regions": OWLVIT.pinned_name}
 
 
 class File(NamedTuple):
-    """A photo's row. It has an entry just if it has a digest."""
+    """A photo's row, or a frame's. It has an entry just if it has a digest."""
 
     id: int
     size: int
     modified: int
     """With `size`, the file's stamp when it was last listed."""
     digest: str | None
+
+
+class Frame(NamedTuple):
+    seconds: float
+    id: int
+    has_entry: bool
+
+
+class VideoFile(NamedTuple):
+    """A video as it was when its frames were listed among the photos."""
+
+    size: int
+    modified: int
+    sha256: str
+    every: float
 
 
 @contextmanager
@@ -84,6 +103,14 @@ class Store:
         row = self.database.execute(select, [json.dumps(name)]).fetchone()
         return File(*row) if row else None
 
+    def frames(self, video: str) -> list[Frame]:
+        """In the order of time."""
+        start = json.dumps(f"{video}#t=")[:-1]
+        select = "SELECT id, digest IS NOT NULL FROM photos WHERE name > ? AND name < ?"
+        rows = self.database.execute(select, [start, f"{start}~"]).fetchall()
+        moments = ((moment_of(self.name(row[0])), row) for row in rows)
+        return sorted(Frame(moment.seconds, *row) for moment, row in moments if moment and moment.video == video)
+
     def has_entry(self, name: str) -> bool:
         return bool((known := self.file(name)) and known.digest)
 
@@ -91,6 +118,10 @@ class Store:
         row = self.database.execute("SELECT name FROM photos WHERE id = ?", [photo_id]).fetchone()
         with reading(f"{self.folder}: damaged"):
             return str(json.loads(row[0]))
+
+    def names(self) -> Iterator[str]:
+        """Of the photos that have an entry."""
+        return (self.name(photo_id) for shard in self.shard_numbers() for photo_id in self.ids(shard))
 
     def first_name(self) -> str | None:
         """Of the photos that have an entry."""
@@ -133,6 +164,16 @@ class Store:
             ON CONFLICT (name) DO UPDATE SET size = excluded.size, modified = excluded.modified"""
         self.database.execute(upsert, [json.dumps(name), size, modified])
         return self.database.execute("SELECT id FROM photos WHERE name = ?", [json.dumps(name)]).fetchone()[0]
+
+    def take_videos(self) -> dict[str, VideoFile]:
+        """By their names. They leave the index until `keep_video` puts them back; their frames stay."""
+        rows = self.database.execute("SELECT * FROM videos").fetchall()
+        self.database.execute("DELETE FROM videos")
+        with reading(f"{self.folder}: damaged"):
+            return {json.loads(name): VideoFile(*row) for name, *row in rows}
+
+    def keep_video(self, name: str, video: VideoFile) -> None:
+        self.database.execute("INSERT OR REPLACE INTO videos VALUES (?, ?, ?, ?, ?)", [json.dumps(name), *video])
 
     def pending(self) -> Iterator[tuple[int, str]]:
         """The id and name of each photo without an entry. Entries may be added meanwhile."""
@@ -209,4 +250,4 @@ def photo_folder(store: Store) -> Path:
     places = photo_places(store)
     with reading(store.folder):
         first = store.first_name() or ""
-        return next((place for place in places if os.path.exists(place / first)), places[0])  # noqa: PTH110
+        return next((place for place in places if os.path.exists(file_of(place / first))), places[0])  # noqa: PTH110

@@ -45,7 +45,11 @@ class SearchRequest(BaseModel, extra="forbid"):
 
 
 class Hit(BaseModel):
-    image: str
+    image: str = Field(description="A photo's name, or a frame's, such as \"clip.mp4#t=1.5\".")
+    video: str | None = Field(description="A frame's video. Null for a photo, as the three times are.")
+    seconds: float | None = Field(description="The frame's time in its video.")
+    start_seconds: float | None = Field(description="That of the first in its run of like frames, which has one hit.")
+    end_seconds: float | None = Field(description="That of the last.")
     score: float
     grounding: schemas.Grounding  # type: ignore[valid-type]
 
