@@ -9,7 +9,7 @@ import { reporter } from "../notice.js";
 import "../repeats.js";
 import { Scene } from "../scene.js";
 import { counted } from "../words.js";
-import { previews, showHits, showPicture } from "./hits.js";
+import { previews, showHits, showPicture, titleOf } from "./hits.js";
 import { view } from "./viewer.js";
 
 const TOPS = [24, 72, 200];
@@ -18,7 +18,7 @@ const searchTurn = turns();
 const [reportPhoto, reportSearch] = [reporter(), reporter()];
 const uploads = new Map(); // By a random key, since a scene's id is as good as its photo and stays out of the history.
 
-// A query is {text}, or {like} with a `box` or without. `like` is {image, size}, or {upload, size}.
+// A query is {text}, or {like} with a `box` or without. `like` is {image, video, seconds, size}, or {upload, size}.
 // `top` and `threshold` are as the route takes them.
 function go(query) {
   history.pushState(query, "", query.text ? `#${new URLSearchParams({ text: query.text })}` : location.pathname);
@@ -48,8 +48,8 @@ async function search(kept = 0) {
     if (query) {
       const reply = await send(query);
       if (!isNewest()) return;
-      hits = reply.hits.filter(({ image }) => image !== query.like?.image);
-      status = [summary(query, hits.length), reply.note].filter(Boolean).join(" ");
+      hits = reply.hits.filter((hit) => !holds(hit, query.like));
+      status = [summary(query, hits), reply.note].filter(Boolean).join(" ");
       offerMore(query, reply.hits.length, hits.length);
     }
     reportSearch();
@@ -71,10 +71,11 @@ function showPending(words) {
   if (words || !currentQuery()) byId("more").hidden = true;
 }
 
-function summary({ like, box, threshold }, count) {
+function summary({ like, box, threshold }, hits) {
+  const [count, noun] = [hits.length, hits.some((hit) => hit.video) ? "hit" : "photo"];
   const what = like ? ` ${box ? "with a thing like the box in" : "like"} ${nameOf(like)}` : "";
   if (!count) return like?.image ? `No other photo${what}.` : "";
-  return threshold === 0 ? `The ${counted(count, "nearest photo")}, which may not fit.` : `The best ${counted(count, "photo")}${what}.`;
+  return threshold === 0 ? `The ${counted(count, `nearest ${noun}`)}, which may not fit.` : `The best ${counted(count, noun)}${what}.`;
 }
 
 // More hits while there may be some, and the nearest photos where there is none.
@@ -89,8 +90,10 @@ function offerMore(query, given, shown) {
   };
 }
 
-const likeOf = ({ image, grounding: { width, height } }) => ({ image, size: { width, height } });
-const nameOf = ({ image, upload }) => image ?? uploads.get(upload).name;
+// Whether a hit is the photo that was searched by, or the run of that frame.
+const holds = (hit, like) => (hit.video ? hit.video === like?.video && hit.start_seconds <= like.seconds && like.seconds <= hit.end_seconds : hit.image === like?.image);
+const likeOf = ({ image, video, seconds, grounding: { width, height } }) => ({ image, video, seconds, size: { width, height } });
+const nameOf = (like) => titleOf(like) ?? uploads.get(like.upload).name;
 const urlOf = ({ image, upload }) => async (isWanted) => (upload ? uploads.get(upload).url : previews.urlOf(image, isWanted));
 const open = (like, grounding) => view({ name: nameOf(like), size: like.size, urlOf: urlOf(like), grounding, onLike: (box) => goLike(like, box) });
 
