@@ -25,6 +25,7 @@ from phrasebox.search.worker import IndexSettings
 from phrasebox.solving.claims import unwanted, wanted_groups
 from tests.support.drawn_parts import CROSS, drawn
 from tests.support.helpers import CUP, EXAMPLES, SPOON, example, overlap, served
+from tests.support.videos import write_video
 
 pytestmark = pytest.mark.weights
 
@@ -221,6 +222,8 @@ def test_the_shortlist_of_a_large_index_finds_the_few_that_fit_and_follows_a_cha
 
 def test_the_commands_of_the_docs_run(cli, folder, monkeypatch):
     monkeypatch.chdir(folder)
+    Path("holiday").mkdir()
+    write_video("holiday/farm.mp4", [example("cat")] * 2, rate=1)
     page = (Path(__file__).parents[2] / "docs/search.md").read_text()
     outputs = {}
     for line in re.findall(r"^phrasebox (.*)", "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)), re.MULTILINE):
