@@ -18,7 +18,7 @@ from playwright.sync_api import sync_playwright
 from search_scale import QUERIES, build
 from speed import processor
 
-from phrasebox.search.listing import stamp_of
+from phrasebox.search.files import stamp_of
 from phrasebox.search.store import open_store, photo_folder, settings_for
 
 # Milliseconds from the reply's last byte to the frame in which every card has its pixels, and the number of cards.

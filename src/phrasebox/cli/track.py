@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -82,7 +83,8 @@ class Outputs:
         with ExitStack() as stack:
             drawn, blurred = (path and stack.enter_context(writing(path, video)) for path in (self.draw, self.blur))
             pairs = zip(frames, stack.enter_context(closing(video.frames())), strict=True)
-            for frame, original in progress(pairs, "Writing", unit="frame", total=video.frame_count):
+            first = next(pairs)  # It may take until all is tracked, which must not count on this bar.
+            for frame, original in progress(chain([first], pairs), "Writing", unit="frame", total=video.frame_count):
                 image = original.image()
                 if drawn:
                     drawn.write(original, draw_tracks(image.copy(), frame.grounding))

@@ -71,22 +71,22 @@ def photos_under(folder: Path, exclude: Sequence[str] = (), left_out: LeftOut | 
 
     Once they are all given, `left_out` has counted the other files, except for captions and labels.
     """
-    return _files_under(folder, exclude, left_out, is_photo_name)
+    return wanted_files_under(folder, exclude, left_out, is_photo_name)
 
 
 def photos_and_frames_under(
     folder: Path, exclude: Sequence[str], left_out: LeftOut, every: float | None
 ) -> Iterator[Path]:
     """As `photos_under`, with each video's frames in its place. A video that gives none is counted with the reason."""
-    for path in _files_under(folder, exclude, left_out, is_photo_or_video_name):
+    for path in wanted_files_under(folder, exclude, left_out, is_photo_or_video_name):
         yield from frames_of(path, every, left_out) if is_video_name(path.name) else [path]
 
 
 def has_videos(folder: Path) -> bool:
-    return any(_files_under(folder, (), None, is_video_name))
+    return any(wanted_files_under(folder, (), None, is_video_name))
 
 
-def _files_under(
+def wanted_files_under(
     folder: Path, exclude: Sequence[str], left_out: LeftOut | None, is_wanted: Callable[[str], bool]
 ) -> Iterator[Path]:
     patterns = Patterns(exclude, folder)

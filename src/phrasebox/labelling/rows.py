@@ -100,7 +100,7 @@ def open_input(
             listed = photos_and_frames_under(path, exclude, left_out, every)
         else:
             listed = photos_under(path, exclude, left_out)
-        return Input(_folder_rows(path, listed, captions, left_out), PhotoFolder(path, []))
+        return Input(folder_rows(path, listed, captions, left_out), PhotoFolder(path, []))
     else:
         opened = _open_table(path, captions, photos, names)
     opened = replace(opened, rows=_without_excluded(path, opened, exclude)) if exclude else opened
@@ -158,7 +158,7 @@ def _open_table(path: Path, captions: bool, photos: Path | None, names: dict[str
     return Input(_table_rows(path, columns, required, folder), folder)
 
 
-def _folder_rows(folder: Path, listed: Iterable[Path], captions: bool, left_out: LeftOut) -> Iterator[Row]:
+def folder_rows(folder: Path, listed: Iterable[Path], captions: bool, left_out: LeftOut) -> Iterator[Row]:
     for photo in listed:
         if is_drawing(photo):
             left_out.add("pictures that phrasebox drew", photo.relative_to(folder))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from phrasebox.datasets.photos import PhotoFolder, _files_under, is_photo_or_video_name
+from phrasebox.datasets.photos import PhotoFolder, is_photo_or_video_name, wanted_files_under
 from phrasebox.datasets.video_frames import file_of
-from phrasebox.labelling.rows import Input, Row, _folder_rows, open_input
+from phrasebox.labelling.rows import Input, Row, folder_rows, open_input
 from phrasebox.progress import LeftOut
 from phrasebox.video.names import is_video_name
 
@@ -26,5 +26,5 @@ def open_collection(
     )
     if opened.is_dataset or not path.is_dir():
         return opened
-    files = _files_under(path, exclude, left_out := LeftOut(), is_photo_or_video_name)
-    return replace(opened, rows=_folder_rows(path, files, False, left_out))
+    files = wanted_files_under(path, exclude, left_out := LeftOut(), is_photo_or_video_name)
+    return replace(opened, rows=folder_rows(path, files, False, left_out))

@@ -34,7 +34,7 @@ class Detections(NamedTuple):
     visibility: np.ndarray
     """(N, C): the score for the class or for its bare noun, whichever is higher."""
     shares: np.ndarray
-    """(N, C): likewise, as a share of the frame's best."""
+    """(N, C): that, as a share of the frame's best."""
     is_confident: np.ndarray
     """(N,): it may start a track."""
     must_be_hidden: np.ndarray
@@ -78,14 +78,9 @@ class Targets:
         least = np.minimum(_FAINT * thresholds, hidden)[[*range(count), *self._bare]]
         found = [one.things for one in find([*self.entities, *self._bare.values()], scorer)]
         boxes_xyxy, columns = _merged([one[one.scores >= low] for one, low in zip(found, least, strict=True)])
-
-        def or_bare(values: np.ndarray) -> np.ndarray:
-            best = values[:, :count].copy()
-            best[:, list(self._bare)] = np.maximum(best[:, list(self._bare)], values[:, count:])
-            return best
-
-        scores, visibility = columns[:, :count], or_bare(columns)
-        shares = np.where(self._needs_share, or_bare(columns / columns.max(axis=0, initial=1e-9)), 1)
+        scores, visibility, described = columns[:, :count], columns[:, :count].copy(), list(self._bare)
+        visibility[:, described] = np.maximum(scores[:, described], columns[:, count:])
+        shares = np.where(self._needs_share, visibility / visibility.max(axis=0, initial=1e-9), 1)
         is_confident = np.logical_or.reduce((visibility >= thresholds) & (shares >= _SHARE_OF_BEST), axis=1)
         must_be_hidden = np.logical_or.reduce((scores >= hidden) & (scores > 0), axis=1)
         unchecked = tuple(map(scorer.unchecked, self.entities))

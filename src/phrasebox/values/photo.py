@@ -39,9 +39,13 @@ class Photo:
     width: int
     height: int
     content: bytes | Image.Image = field(repr=False)
+    frame_digest: str | None = field(default=None, repr=False)
+    """Of a video's frame, from its decoder."""
 
     @cached_property
     def digest(self) -> str:
+        if self.frame_digest:
+            return self.frame_digest
         if isinstance(self.content, bytes):
             return hashlib.sha256(self.content).hexdigest()
         return hashlib.sha256(f"{self.width}x{self.height}".encode() + self.content.tobytes()).hexdigest()
@@ -146,8 +150,8 @@ def open_photo(source: PhotoSource | None) -> Photo:
 
 
 def _video_frame(moment: Moment, name: str) -> Photo:
-    image = _video_of(moment, name).image_at(moment.seconds)
-    return Photo(name, image.width, image.height, image)
+    frame = _video_of(moment, name).frame_at(moment.seconds)
+    return Photo(name, *frame.converter.size, frame.image(), frame.digest())
 
 
 def _video_of(moment: Moment, name: str) -> "Video":

@@ -26,15 +26,16 @@ _TRANSPOSES: dict[tuple[int, ...], Image.Transpose] = {
 
 
 class Converter:
-    """For the frames of one video, on one thread. All get one size, and the orientation of the first."""
+    """For the frames of one video. All get one size, and the orientation of the first."""
 
     def __init__(self, first: av.VideoFrame, size: tuple[int, int] | None = None) -> None:
         signs = _display_signs(first)
         self.is_sideways = signs[0] == 0
         self.size = size or ((first.height, first.width) if self.is_sideways else (first.width, first.height))
         """(width, height), upright."""
-        self._transpose = _TRANSPOSES.get(signs)
+        self.transpose = _TRANSPOSES.get(signs)
         self._reformatters: dict[tuple[int, int], VideoReformatter] = {}
+        self._turn = threading.Lock()
 
     def image(self, frame: av.VideoFrame) -> Image.Image:
         return self._converted(_tone_mapped(frame) if frame.color_trc in _HDR else frame, self.size)
@@ -46,9 +47,10 @@ class Converter:
     def _converted(self, frame: av.VideoFrame, size: tuple[int, int]) -> Image.Image:
         width, height = size[::-1] if self.is_sideways else size
         reformatter = self._reformatters.setdefault(size, VideoReformatter())
-        rgb = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
+        with self._turn:
+            rgb = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
         image = Image.fromarray(rgb.to_ndarray())
-        return image if self._transpose is None else image.transpose(self._transpose)
+        return image if self.transpose is None else image.transpose(self.transpose)
 
 
 def colour_tags(frame: av.VideoFrame) -> tuple[int, int, int]:

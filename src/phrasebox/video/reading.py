@@ -1,5 +1,6 @@
 """A local video file, decoded a frame at a time."""
 
+import hashlib
 import itertools
 import math
 import os
@@ -13,6 +14,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import av
+import numpy as np
 from av.container import InputContainer
 from PIL import Image
 
@@ -41,6 +43,15 @@ class Frame:
     def image(self) -> Image.Image:
         """Upright RGB."""
         return self.converter.image(self.decoded)
+
+    def digest(self) -> str:
+        """Of the decoder's own pixels, which a codec defines exactly. Their RGB may differ between FFmpeg's builds."""
+        content = hashlib.sha256(f"{self.converter.size} {self.converter.transpose}".encode())
+        for index, plane in enumerate(self.decoded.planes):
+            pixel_bytes = sum(-(-one.bits // 8) for one in self.decoded.format.components if one.plane == index)
+            rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
+            content.update(rows[:, : plane.width * pixel_bytes].tobytes())
+        return content.hexdigest()
 
     def thumbnail(self, size: tuple[int, int]) -> Image.Image:
         return self.converter.thumbnail(self.decoded, size)
@@ -130,6 +141,9 @@ class Video:
         return sorted({round(seconds, 3) for seconds in firsts.values()})
 
     def image_at(self, seconds: float) -> Image.Image:
+        return self.frame_at(seconds).image()
+
+    def frame_at(self, seconds: float) -> Frame:
         """The frame that is showing at that time. Calls with rising times decode on from where the last one stopped."""
         wanted = seconds + _ROUNDING
         with self._lock:
@@ -138,7 +152,7 @@ class Video:
             for frame, end in itertools.chain(filter(None, [self._at]), self._cursor):
                 self._at = frame, end
                 if wanted < end:
-                    return frame.image()
+                    return frame
             ending = f"; it ends at {clock_time(self._at[1])}" if self._at else ""
         raise PhraseboxError(f"{self.path}: has no frame at {clock_time(seconds)}{ending}")
 
