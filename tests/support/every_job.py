@@ -10,8 +10,9 @@ from phrasebox.cli.main import app
 from phrasebox.mcp.folder import Folder
 from phrasebox.mcp.tools import Tools
 from phrasebox.runtime.session import Compute
-from tests.support.helpers import CUP, EXAMPLES, overlap, save_tiny, served, write_flickr
+from tests.support.helpers import CUP, EXAMPLES, example, overlap, save_tiny, served, write_flickr
 from tests.support.reviewing import add_class, reviewed, suggested, write_coco, write_photos
+from tests.support.videos import write_video
 
 COFFEE, CAPTION = EXAMPLES / "coffee.jpg", "a full cup on a saucer"
 
@@ -33,6 +34,9 @@ def main(work):
     assert all(phrase.instances for phrase in model.detect(COFFEE, ["spoon", cup]).phrases)
     command("ground", COFFEE, CAPTION, *fast, "--masks", "--draw", work / "drawn.png")
     command("detect", EXAMPLES / "astronaut.jpg", "face", *fast, "--blur", work / "blurred.png")
+
+    video = write_video(work / "cup.mp4", [example("coffee")] * 2)
+    assert command("track", video, "cup", *fast, "--draw", work / "drawn.mp4").split()[-2:] == ["cup", "1"]
 
     photos, flickr = write_photos(work / "photos", 2), write_flickr(work)
     boxes = write_coco(work / "boxes.json", photos, [1, 2])

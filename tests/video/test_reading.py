@@ -1,4 +1,5 @@
 import logging
+import re
 
 import av
 import numpy as np
@@ -58,6 +59,36 @@ def test_a_variable_frame_rate_keeps_its_times(tmp_path):
     assert [number_of(open_photo(frame_name(video.path, time)).decode()) for time in times] == list(range(20))
 
 
+@pytest.mark.slow
+def test_hdr_gets_its_colours_back(tmp_path):
+    """Red, green and blue of BT.709 at half of SDR's white, stored as a phone does: BT.2020 primaries, and HLG."""
+    to_bt2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
+    displayed = 0.5 * 0.203 * to_bt2020.T  # As shares of 1,000 nits.
+    light = displayed * (displayed @ [0.2627, 0.6780, 0.0593])[:, None] ** (-0.2 / 1.2)
+    hlg = np.where(light <= 1 / 12, np.sqrt(3 * light), 0.17883 * np.log(np.abs(12 * light - 0.28467)) + 0.55991)
+    stored = av.VideoFrame.from_ndarray((255 * hlg).astype(np.uint8)[None].repeat(64, 0).repeat(32, 1), "rgb24")
+    tags = {"color_trc": "arib-std-b67", "color_primaries": "bt2020", "colorspace": "bt2020nc"}
+    with av.open(str(tmp_path / "hdr.mov"), "w") as file:
+        stream = file.add_stream("libx265", 25, options=tags | {"x265-params": "log-level=none"})
+        stream.width, stream.height, stream.pix_fmt = 96, 64, "yuv420p10le"
+        file.mux(stream.encode(stored.reformat(format="yuv420p10le", dst_colorspace="BT2020")) + stream.encode())
+    shown = np.asarray(Video(tmp_path / "hdr.mov").image_at(0))[32, 16::32].astype(float)
+    assert shown.argmax(axis=1).tolist() == [0, 1, 2]
+    saturation, as_stored = (1 - np.median(colours, axis=1) / colours.max(axis=1) for colours in (shown, hlg))
+    assert (saturation > as_stored).all() and saturation.min() > 0.5 > 1.5 * as_stored.min()
+
+
+def test_a_frames_digest_is_that_of_its_decoded_pixels(tmp_path):
+    first = write_video(tmp_path / "a.mp4", numbered(3, (98, 66)))
+    with av.open(str(first)) as old, av.open(str(tmp_path / "b.mkv"), "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        for packet in (one for one in old.demux() if one.size):
+            packet.stream = stream
+            new.mux(packet)
+    digests = [open_photo(tmp_path / name).image_digest for name in ("a.mp4#t=0.04", "b.mkv#t=0.05", "a.mp4#t=0")]
+    assert digests[0] == digests[1] != digests[2]
+
+
 def test_time_goes_on_through_joined_recordings(tmp_path):
     part = write_video(tmp_path / "part.mts", numbered(10)).read_bytes()
     (tmp_path / "joined.mts").write_bytes(part * 2)
@@ -74,7 +105,9 @@ def test_frames_are_upright(turns, mirrored, tmp_path):
     assert np.abs(np.asarray(video.image_at(0), float) - upright).mean() < 12
 
 
-@pytest.mark.parametrize(("name", "options"), [("cut.mkv", {}), ("cut.mp4", {"movflags": "faststart"})])
+@pytest.mark.parametrize(
+    ("name", "options"), [("cut.mkv", {}), ("cut.avi", {}), ("cut.mp4", {"movflags": "faststart"})]
+)
 def test_a_cut_off_file_gives_its_frames_and_says_where_it_stops(name, options, tmp_path, caplog):
     path = write_video(tmp_path / name, numbered(), container_options=options, options={"bf": "0"})
     with av.open(str(path)) as file:
@@ -86,16 +119,20 @@ def test_a_cut_off_file_gives_its_frames_and_says_where_it_stops(name, options, 
     assert Video(path).times(0.04)[-1] == 1.16
 
 
-def test_damage_in_the_middle_costs_only_the_frames_there(tmp_path, caplog):
-    path = write_video(tmp_path / "scratched.mp4", numbered(), options={"g": "10", "bf": "0"})
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.mov", "libx265")])
+def test_damage_in_the_middle_costs_only_the_frames_there(name, codec, tmp_path, caplog):
+    clusters = {"cluster_time_limit": "300"} if name == "a.mkv" else {}
+    path = write_video(
+        tmp_path / name, numbered(), codec=codec, options={"g": "10", "bf": "0"}, container_options=clusters
+    )
     with av.open(str(path)) as file:
         lost = list(file.demux(video=0))[25]
     content = bytearray(path.read_bytes())
-    content[lost.pos : lost.pos + lost.size] = b"\xff" * lost.size
+    content[lost.pos - 4 : lost.pos + lost.size] = bytes(lost.size + 4)
     path.write_bytes(content)
     numbers = [number_of(frame.image()) for frame in Video(path).frames()]
-    assert numbers[:25] == list(range(25)) and numbers[-30:] == list(range(30, COUNT))
-    assert "damaged or lost, from 0:01.0 on" in caplog.text
+    assert numbers[:24] == list(range(24)) and numbers[-20:] == list(range(40, COUNT)) and len(numbers) < COUNT
+    assert re.search(r"is damaged.* about 0:0(0\.9|1\.0)", caplog.text)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,11 @@ def _tone_mapped(frame: av.VideoFrame) -> av.VideoFrame:
 
 @lru_cache(maxsize=4)
 def _tone_mapper(width: int, height: int, pixel_format: str, _transfer: int) -> av.filter.Graph:
-    """It takes seconds to compute its table of colours, so all videos of one kind share it."""
+    """It takes seconds to compute its table of colours, so all videos of one kind share it.
+
+    The colorimetric intent keeps colours better, but burns out all that is brighter than SDR's white, such as a face in
+    the sun.
+    """
     graph = av.filter.Graph()
     graph.link_nodes(
         graph.add_buffer(width=width, height=height, format=av.VideoFormat(pixel_format), time_base=Fraction(1)),

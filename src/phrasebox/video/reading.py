@@ -19,7 +19,8 @@ from av.container import InputContainer
 from PIL import Image
 
 from phrasebox.errors import PhraseboxError
-from phrasebox.progress import counted, warn_once
+from phrasebox.progress import warn_once
+from phrasebox.video.decoding import Decoding, stated_seconds, time_of
 from phrasebox.video.names import clock_time
 from phrasebox.video.pixels import Converter
 
@@ -30,7 +31,6 @@ _OPTIONS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg", "pro
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 _ROUNDING = 0.0006  # Seconds. A frame's name has its time to the millisecond.
 _DECODED_THROUGH = 3  # Seconds. To get further ahead, seeking is quicker than decoding on.
-_SHORTFALL = 0.25  # Seconds by which whole files may be shorter than their headers say.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Frame:
         content = hashlib.sha256(f"{self.converter.size} {self.converter.transpose}".encode())
         for index, plane in enumerate(self.decoded.planes):
             pixel_bytes = sum(-(-one.bits // 8) for one in self.decoded.format.components if one.plane == index)
-            rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
+            rows = np.frombuffer(bytes(plane), np.uint8).reshape(plane.height, -1)
             content.update(rows[:, : plane.width * pixel_bytes].tobytes())
         return content.hexdigest()
 
@@ -70,16 +70,16 @@ class Video:
             if stream.width * stream.height > MAX_FRAME_PIXELS:
                 limit = f"{MAX_FRAME_PIXELS / 1e6:g} megapixels"
                 raise PhraseboxError(f"{path}: {stream.width}×{stream.height} is over a video's limit of {limit}")
-            if (first := next(_Decoding(container, stream).frames(), None)) is None:
+            if (first := next(Decoding(container, stream).frames(), None)) is None:
                 raise PhraseboxError(f"{path}: no frame of the video can be decoded")
             converter, aspect = Converter(first), stream.sample_aspect_ratio or Fraction(1)
             self.width, self.height = converter.size
             self.pixel_aspect: Fraction = 1 / aspect if converter.is_sideways else aspect
             """The width of a pixel over its height, as a player shows it."""
             self.frame_rate: Fraction = stream.guessed_rate or stream.average_rate or Fraction(25)
-            self.start: Fraction = _time_of(first, stream) or Fraction(0)
+            self.start: Fraction = time_of(first, stream) or Fraction(0)
             """The first frame's time on the file's own clock, in seconds."""
-            self.duration = container.duration / av.time_base if container.duration else None
+            self.duration = stated_seconds(container, stream)
             """In seconds, as far as the header tells."""
             self.frame_count = stream.frames or round((self.duration or 0) * self.frame_rate) or None
             """An estimate, for a progress bar."""
@@ -116,25 +116,24 @@ class Video:
     def frames(self) -> Generator[Frame]:
         """All that can be decoded, in order. At the end it warns of any damage, and says where that lies."""
         with self.opened() as (container, stream):
-            decoding, seconds, damaged_at = _Decoding(container, stream), 0.0, None
+            decoding, seconds, damaged_at = Decoding(container, stream), 0.0, None
             for frame in self._timed(decoding):
-                damaged_at = seconds if damaged_at is None and decoding.damaged else damaged_at
+                damaged_at = seconds if damaged_at is None and decoding.is_damaged else damaged_at
                 seconds = frame.seconds
                 yield frame
             self._warn_if_cut_off(decoding, seconds)
-            if damaged_at is not None and not decoding.is_cut_off:
-                frames = counted(decoding.damaged, "frame is", "frames are")
-                warn_once(f"{self.path}: at least {frames} damaged or lost, from {clock_time(damaged_at)} on")
+            if decoding.is_damaged and (damaged_at is not None or not decoding.is_cut_off):
+                place = clock_time(seconds if damaged_at is None else damaged_at)
+                warn_once(f"{self.path}: is damaged, and frames are lost or spoilt, first at about {place}")
 
     def times(self, every: float) -> list[float]:
         """The time of the first frame in each stretch of `every` seconds. It reads the file, but decodes nothing."""
         firsts, last = {0: 0.0}, 0.0
         with self.opened() as (container, stream):
-            decoding = _Decoding(container, stream)
+            decoding = Decoding(container, stream)
             for packet in decoding.packets():
-                time = _time_of(packet, stream)
-                is_shown = not (packet.is_discard or packet.is_corrupt)
-                if time is not None and is_shown and (seconds := float(time - self.start)) >= 0:
+                time = time_of(packet, stream)
+                if time is not None and not packet.is_discard and (seconds := float(time - self.start)) >= 0:
                     stretch = math.floor((seconds + _ROUNDING) / every)
                     firsts[stretch], last = min(seconds, firsts.get(stretch, math.inf)), max(last, seconds)
             self._warn_if_cut_off(decoding, last)
@@ -174,7 +173,7 @@ class Video:
                         container.seek(round((self.start + target) / (stream.time_base or 1)), stream=stream)
                 except av.FFmpegError:
                     continue
-                frames = self._timed(_Decoding(container, stream))
+                frames = self._timed(Decoding(container, stream))
                 if (first := next(frames, None)) and first.seconds <= seconds:
                     yield first
                     yield from frames
@@ -184,11 +183,11 @@ class Video:
         """In seconds, by the frame's own account."""
         return float(frame.decoded.duration * (frame.decoded.time_base or 0) or 1 / self.frame_rate)
 
-    def _timed(self, decoding: "_Decoding") -> Iterator[Frame]:
+    def _timed(self, decoding: Decoding) -> Iterator[Frame]:
         """Where the clock is missing or jumps back, as in joined recordings, a frame follows on from the last."""
         origin, before, converter = self.start, None, None
         for decoded in decoding.frames():
-            time = _time_of(decoded, decoding.stream)
+            time = time_of(decoded, decoding.stream)
             seconds = None if time is None else float(time - origin)
             if seconds is None or (before is not None and seconds <= before):
                 seconds = 0.0 if before is None else before + float(1 / self.frame_rate)
@@ -197,53 +196,10 @@ class Video:
             before = seconds
             yield Frame(seconds, decoded, converter)
 
-    def _warn_if_cut_off(self, decoding: "_Decoding", last_seconds: float) -> None:
+    def _warn_if_cut_off(self, decoding: Decoding, last_seconds: float) -> None:
         if decoding.is_cut_off:
             whole = f" of {clock_time(self.duration)}" if self.duration else ""
             warn_once(f"{self.path}: is cut off or damaged, and stops at {clock_time(last_seconds)}{whole}")
-
-
-class _Decoding:
-    """One pass over a stream, which goes on past what it cannot decode."""
-
-    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
-        self.stream, self._container = stream, container
-        self.damaged = 0
-        self.is_cut_off = False
-
-    def packets(self) -> Iterator[av.Packet]:
-        """The video's. Those of the sound are read too, since the header gives the length of the longest stream."""
-        end, count, is_torn = Fraction(0), 0, False
-        try:
-            for packet in self._container.demux():
-                if packet.size and (time := _time_of(packet, packet.stream)) is not None:
-                    end = max(end, time + (packet.duration or 0) * packet.time_base)
-                if packet.size and packet.stream is self.stream:
-                    count, is_torn = count + 1, packet.is_corrupt
-                    yield packet
-        except (av.FFmpegError, OSError):
-            is_torn = True
-        stated = (self._container.duration or 0) / av.time_base
-        self.is_cut_off = is_torn or (end < stated - _SHORTFALL and count != self.stream.frames)
-
-    def frames(self) -> Iterator[av.VideoFrame]:
-        # A decoder with threads for whole frames drops the good ones that it holds when a later one is damaged.
-        self.stream.thread_type = "SLICE"
-        for packet in itertools.chain(self.packets(), [None]):
-            try:
-                frames = self.stream.decode(packet)
-            except av.FFmpegError:
-                self.damaged += 1
-                continue
-            for frame in frames:
-                self.damaged += frame.is_corrupt
-                frame.time_base = self.stream.time_base
-                yield frame
-
-
-def _time_of(item: av.Packet | av.VideoFrame, stream: av.stream.Stream) -> Fraction | None:
-    stamp = item.best_effort_timestamp if isinstance(item, av.VideoFrame) else item.pts
-    return None if stamp is None or not stream.time_base else stamp * stream.time_base
 
 
 def _why_unreadable(start: bytes, has_streams: bool = False) -> str:

@@ -80,6 +80,10 @@ class Writer:
             dst_color_range=ColorRange.MPEG,
         )
         frame.pts, frame.time_base = round(original.seconds / _TICK), _TICK
+        # Under a variable rate, a frame's own account may be that of another, so it serves only for the last.
+        if self._durations:
+            last = max(self._durations)
+            self._durations[last] = frame.pts - last
         self._durations[frame.pts] = round(self._source.duration_of(original) / _TICK)
         self._encode(frame)
         self._sound.copy(until=original.seconds)
