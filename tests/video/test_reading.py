@@ -67,15 +67,16 @@ def test_hdr_gets_its_colours_back(tmp_path):
     light = displayed * (displayed @ [0.2627, 0.6780, 0.0593])[:, None] ** (-0.2 / 1.2)
     hlg = np.where(light <= 1 / 12, np.sqrt(3 * light), 0.17883 * np.log(np.abs(12 * light - 0.28467)) + 0.55991)
     stored = av.VideoFrame.from_ndarray((255 * hlg).astype(np.uint8)[None].repeat(64, 0).repeat(32, 1), "rgb24")
+    stored.pts = 0
     tags = {"color_trc": "arib-std-b67", "color_primaries": "bt2020", "colorspace": "bt2020nc"}
     with av.open(str(tmp_path / "hdr.mov"), "w") as file:
-        stream = file.add_stream("libx265", 25, options=tags | {"x265-params": "log-level=none"})
+        stream = file.add_stream("libx265", 25, options=tags | {"x265-params": "log-level=none:bframes=0"})
         stream.width, stream.height, stream.pix_fmt = 96, 64, "yuv420p10le"
         file.mux(stream.encode(stored.reformat(format="yuv420p10le", dst_colorspace="BT2020")) + stream.encode())
     shown = np.asarray(Video(tmp_path / "hdr.mov").image_at(0))[32, 16::32].astype(float)
-    assert shown.argmax(axis=1).tolist() == [0, 1, 2]
-    saturation, as_stored = (1 - np.median(colours, axis=1) / colours.max(axis=1) for colours in (shown, hlg))
-    assert (saturation > as_stored).all() and saturation.min() > 0.5 > 1.5 * as_stored.min()
+    linear = (shown / 255) ** 2.4
+    assert linear / linear.max(axis=1, keepdims=True) == pytest.approx(np.eye(3), abs=0.05)  # As stored, 0.33 off.
+    assert linear.max(axis=1) == pytest.approx([0.5] * 3, abs=0.15)
 
 
 def test_a_frames_digest_is_that_of_its_decoded_pixels(tmp_path):

@@ -41,6 +41,8 @@ class Decoding:
                         yield packet
         except (av.FFmpegError, OSError):
             self.is_cut_off = True
+        except IndexError:  # PyAV raises it after the last packet, if a stream began in the middle of the file.
+            pass
         is_short = end < (stated_seconds(self._container, self.stream) or 0) - self._frame_seconds - _SHORTFALL
         self.is_cut_off |= bool(doubtful) or (is_short and count != self.stream.frames)
 

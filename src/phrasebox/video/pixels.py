@@ -72,13 +72,12 @@ def _tone_mapped(frame: av.VideoFrame) -> av.VideoFrame:
 def _tone_mapper(width: int, height: int, pixel_format: str, _transfer: int) -> av.filter.Graph:
     """It takes seconds to compute its table of colours, so all videos of one kind share it.
 
-    The colorimetric intent keeps colours better, but burns out all that is brighter than SDR's white, such as a face in
-    the sun.
+    What is brighter than SDR's white is clipped. The perceptual intent would keep that, but leaves all else dull.
     """
     graph = av.filter.Graph()
     graph.link_nodes(
         graph.add_buffer(width=width, height=height, format=av.VideoFormat(pixel_format), time_base=Fraction(1)),
-        graph.add("scale", "out_transfer=bt709:out_primaries=bt709:intent=perceptual"),
+        graph.add("scale", "out_transfer=bt709:out_primaries=bt709:intent=relative_colorimetric"),
         graph.add("format", "rgb24"),
         graph.add("buffersink"),
     ).configure()

@@ -138,7 +138,7 @@ def _whole_packets(original: InputContainer, streams: list[av.AudioStream], star
     """As far as the file can be read, timed from `start`. Where a clock jumps back, they go on from where it was."""
     origins = {one.index: round(start / (one.time_base or 1)) for one in streams}
     last: dict[int, int] = {}
-    with suppress(av.FFmpegError):
+    with suppress(av.FFmpegError, IndexError):  # As in `Decoding.packets`.
         for packet in original.demux(streams) if streams else ():
             if packet.size and packet.pts is not None and not packet.is_corrupt:
                 index = packet.stream.index
