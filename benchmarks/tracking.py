@@ -5,6 +5,7 @@ The parts are people, things, face, speed and length; by default, all. Run the l
 """
 
 import argparse
+import itertools
 import json
 import os
 import subprocess
@@ -27,6 +28,7 @@ from phrasebox.values.tracked_frame import mot_rows
 
 PEOPLE = {"TUD-Campus": 25, "KITTI-17": 10, "MOT16-09": 30}  # Frames a second.
 THINGS = {"car-roundabout": "car", "dog": "dog", "cows": "cow"}
+DETECTED_FRAMES = 70
 CHANGED_LEVELS, HIDDEN_SHARE = 10, 0.7
 
 
@@ -104,7 +106,7 @@ def things(model: phrasebox.Model, tracks: Path, work: Path, _speed: str) -> Non
 
 
 def face(_model: phrasebox.Model, tracks: Path, work: Path, speed: str) -> None:
-    """The face's box in each frame is from another model, at `accurate`, which sees every frame."""
+    """The face's box in each frame is from `similarity` at `accurate`, which sees every frame."""
     video, blurred = tracks / "videos/book.mkv", work / "blurred.mp4"
     seconds, _ = run_command(video, "face", "--blur", blurred, "--speed", speed)
     finder, shares, rest = phrasebox.load("similarity", speed="accurate"), [], []
@@ -129,10 +131,10 @@ def speed(model: phrasebox.Model, tracks: Path, work: Path, _speed: str) -> None
             start = time.perf_counter()
             count = sum(1 for _ in model.track(video, [noun]))
             middle = time.perf_counter()
-            for image in images_of(video):
+            for image in itertools.islice(images_of(video), DETECTED_FRAMES):
                 model.detect(image, [noun])
-            times.append((middle - start, time.perf_counter() - middle))
-        tracking, detecting = count / np.min(times, axis=0)
+            times.append(((middle - start) / count, (time.perf_counter() - middle) / DETECTED_FRAMES))
+        tracking, detecting = 1 / np.min(times, axis=0)
         print(f"{name}, {image.width}×{image.height} | {tracking:.1f} | {detecting:.1f} | {tracking / detecting:.1f}")
 
 

@@ -261,7 +261,7 @@ class Model:
         threshold: float | None = None,
         tile: bool = False,
         high_recall: bool = False,
-        detections_per_second: float = 5,
+        detections_per_second: float = 4,
     ) -> Iterator[TrackedFrame]:
         """Follow every instance of each class through a video. It yields a result for every frame, in order.
 

@@ -14,6 +14,8 @@ from tests.support.helpers import example
 from tests.support.moving import SIDE, film, scene, square_model
 from tests.support.videos import write_video
 
+EVERY_FIFTH = {"detections_per_second": 5}  # For tests that say what is seen in which frame.
+
 
 def tracks_of(frames, phrase=0):
     """By track id, the box in each frame that has one."""
@@ -40,7 +42,7 @@ def test_every_frame_has_a_result_though_few_are_detected(walk):
     seen = []
     frames = list(square_model(lambda *asked: seen.append(asked[2]) or 0.9).track(walk[0], ["dog"]))
     assert [(frame.index, frame.seconds) for frame in frames] == [(n, pytest.approx(n / 25)) for n in range(60)]
-    assert seen == [*range(0, 60, 5), 59]
+    assert seen == [0, 7, 13, 19, 25, 32, 38, 44, 50, 57, 59]  # The first in each quarter of a second, and the last.
     assert list(tracks := tracks_of(frames)) == [1]
     assert fits(tracks[1], walk[1]).min() > 0.9
     assert frames[-1].counts == {"dog": 1}
@@ -68,10 +70,10 @@ def test_a_track_bridges_missed_detections_and_one_detection_makes_none(walk):
     def score(prompt, _colour, number):
         return 0.9 * (number == 30 if prompt == "cat" else not 15 <= number <= 40)
 
-    frames = list(square_model(score).track(walk[0], ["dog", "cat"]))
+    frames = list(square_model(score).track(walk[0], ["dog", "cat"], **EVERY_FIFTH))
     assert fits(tracks_of(frames)[1], walk[1]).min() > 0.9
     assert frames[-1].counts == {"dog": 1, "cat": 0}
-    assert list(square_model(score).track(walk[0], ["cat"]))[-1].counts == {"cat": 0}
+    assert list(square_model(score).track(walk[0], ["cat"], **EVERY_FIFTH))[-1].counts == {"cat": 0}
 
 
 def test_a_class_is_settled_over_the_whole_track(walk):
@@ -80,7 +82,7 @@ def test_a_class_is_settled_over_the_whole_track(walk):
     def score(prompt, _colour, number):
         return 0.6 * (number < 20 or number % 15 == 0) if prompt == "cat" else 0.9 * (number >= 20 and number % 15 > 0)
 
-    frames = list(square_model(score).track(walk[0], ["cat", "dog"]))
+    frames = list(square_model(score).track(walk[0], ["cat", "dog"], **EVERY_FIFTH))
     assert not tracks_of(frames, 0)
     assert [list(track) for track in tracks_of(frames, 1).values()] == [list(range(60))]
     # Seven keyframes score 0.9 as a dog and six 0.6 as a cat. Each weighs as much as that score.
@@ -135,7 +137,7 @@ def test_cuts_are_told_from_pans_fades_and_repeated_frames():
 
 def test_a_thing_is_hidden_through_misses_and_half_a_second_around_its_track(walk):
     model = square_model(lambda _prompt, _colour, number: 0.9 * (number in (20, 25, 40)))
-    frames = list(model.track(walk[0], ["dog"]))
+    frames = list(model.track(walk[0], ["dog"], **EVERY_FIFTH))
     assert list(tracks_of(frames)[1]) == list(range(18, 43))
     for frame, (left, top) in zip(frames, walk[1], strict=True):
         is_grey = (np.asarray(frame.blur())[top : top + SIDE, left : left + SIDE] == 64).all()

@@ -10,12 +10,11 @@ from os import PathLike
 import numpy as np
 
 from phrasebox.progress import progress
-from phrasebox.runtime.parallel import side_by_side
 from phrasebox.solving.scorer import Scorer
 from phrasebox.tracking.backlog import Backlog, Sighting
-from phrasebox.tracking.keyframes import Interval, intervals
+from phrasebox.tracking.keyframes import intervals
 from phrasebox.tracking.shot import Shot
-from phrasebox.tracking.targets import Detections, Targets
+from phrasebox.tracking.targets import Targets
 from phrasebox.values.boxes import Box, as_box
 from phrasebox.values.grounding import Grounding, Phrase, as_scored_boxes, box_around
 from phrasebox.values.instances import Instances
@@ -50,9 +49,6 @@ def track_video(
 def _tracked(
     video: Video, targets: Targets, open_scorer: OpenScorer, keyframes_per_second: float, blank: Grounding
 ) -> Iterator[TrackedFrame]:
-    def detect(interval: Interval) -> tuple[Interval, Detections]:
-        return interval, targets.detect(*open_scorer(Photo(str(video.path), *size, interval.keyframe)))
-
     size, keys, shot = (video.width, video.height), itertools.count(), None
     counts, last_id = dict.fromkeys((phrase.text for phrase in blank.phrases), 0), 0
     with (
@@ -60,8 +56,8 @@ def _tracked(
         closing(video.frames()) as frames,
         progress(None, "Tracking", unit="frame", total=video.frame_count) as bar,
     ):
-        # The detector has a thread of its own, so that decoding and optical flow go on beside it.
-        for interval, found in side_by_side(intervals(frames, size, keyframes_per_second), detect, at_once=1):
+        for interval in intervals(frames, size, keyframes_per_second):
+            found = targets.detect(*open_scorer(Photo(str(video.path), *size, interval.keyframe)))
             shot = shot or Shot(targets, backlog, keys, keyframes_per_second)
             shot.update(interval.thumbnails, found)
             bar.update(len(interval.thumbnails))

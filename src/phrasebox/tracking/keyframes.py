@@ -38,10 +38,11 @@ def intervals(frames: Iterable[Frame], size: tuple[int, int], per_second: float)
         for number, frame in enumerate(frames)
     )
     marked = with_cuts((pair, pair[1].pixels) for pair in shown)
-    waiting, due = [], 0.0
+    waiting, last_tick = [], 0
     for ((frame, thumbnail), starts_shot), ahead in with_next(marked):
         ends_shot = ahead is None or ahead[1]
         waiting.append(thumbnail)
-        if starts_shot or ends_shot or frame.seconds >= due:
+        tick = math.floor((frame.seconds + 0.001) * per_second)  # Some files round their times to the millisecond.
+        if starts_shot or ends_shot or tick > last_tick:
             yield Interval(waiting, frame.image(), ends_shot)
-            waiting, due = [], frame.seconds + 0.99 / per_second  # Times are rounded in some files.
+            waiting, last_tick = [], tick
