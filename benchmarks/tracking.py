@@ -37,7 +37,7 @@ def write_video(path: Path, images: Iterable[Image.Image], rate: int) -> Path:
         stream = file.add_stream("libx264", rate, options={"crf": "16", "preset": "veryfast"})
         for number, image in enumerate(images):
             if number == 0:
-                stream.width, stream.height = image.size
+                stream.codec_context.width, stream.codec_context.height = image.size
             file.mux(stream.encode(av.VideoFrame.from_image(image)))
         file.mux(stream.encode())
     return path

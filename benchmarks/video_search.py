@@ -50,7 +50,7 @@ def join(tracks: Path, path: Path) -> list[str]:
     clips: list[str] = []
     with av.open(str(path), "w") as file:
         stream = file.add_stream("libx264", RATE, options={"preset": "veryfast", "crf": "20", "threads": "1"})
-        stream.width, stream.height = SIZE
+        stream.codec_context.width, stream.codec_context.height = SIZE
         for clip in QUERIES:
             for image in images_of(tracks, clip):
                 frame = av.VideoFrame.from_image(ImageOps.pad(image, SIZE))

@@ -94,9 +94,9 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
         raise PhraseboxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most: int = -1) -> bytes:
     with _opened(path) as file:
-        return file.read()
+        return file.read(most)
 
 
 def _encoding(content: bytes) -> str:

@@ -24,8 +24,9 @@ def write_video(path, frames, *, rate=25, times=None, codec="libx264", pix_fmt=N
             video.set_display_rotation(more["rotation"], hflip=more.get("mirrored", False))
         for index, pixels in enumerate(frames):
             if index == 0:
-                video.height, video.width = pixels.shape[:2]
-                video.pix_fmt = pix_fmt or ("yuv444p" if video.height % 2 or video.width % 2 else "yuv420p")
+                encoder = video.codec_context
+                encoder.height, encoder.width = pixels.shape[:2]
+                encoder.pix_fmt = pix_fmt or ("yuv444p" if encoder.height % 2 or encoder.width % 2 else "yuv420p")
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             frame.pts = index if times is None else round(times[index] * 1000)
             frame.time_base = Fraction(1, 1000) if times is not None else 1 / Fraction(rate)

@@ -95,6 +95,13 @@ def test_a_drawn_video_is_upright_with_its_odd_size_and_its_variable_rate(track)
         assert new.duration == pytest.approx(old.duration, abs=2000) and not next(new.decode(video=0)).rotation
 
 
+def test_wide_pixels_stay_wide(track):
+    film("in.mp4", SQUARES[:3], options={"x264-params": "sar=4/3"})
+    assert track("in.mp4", "dog", "--draw", "out.mp4").returncode == 0
+    with av.open("out.mp4") as file:
+        assert float(file.streams.video[0].sample_aspect_ratio) == 4 / 3
+
+
 def test_a_cut_off_video_gives_what_it_has(track, tmp_path):
     whole = film(tmp_path / "in.mkv", SQUARES * 3, sound="aac").read_bytes()
     (tmp_path / "in.mkv").write_bytes(whole[: 2 * len(whole) // 3])
@@ -140,3 +147,16 @@ def test_only_its_own_files_are_replaced_and_never_an_input(track, tmp_path):
 def test_it_says_when_nothing_is_blurred(track):
     film("in.mp4", [{}] * 3)
     assert "nothing is blurred" in track("in.mp4", "dog", "--blur", "out.mp4").stderr
+
+
+def test_a_full_disk_is_named_and_leaves_nothing(track, tmp_path):
+    resource = pytest.importorskip("resource")
+    film("in.mp4", SQUARES)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        done = track("in.mp4", "dog", "--draw", "out.mp4")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert done.returncode == 1 and "out.mp4: cannot be written: File too large" in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["in.mp4"]

@@ -1,4 +1,5 @@
 import logging
+import os
 import re
 
 import av
@@ -71,7 +72,8 @@ def test_hdr_gets_its_colours_back(tmp_path):
     tags = {"color_trc": "arib-std-b67", "color_primaries": "bt2020", "colorspace": "bt2020nc"}
     with av.open(str(tmp_path / "hdr.mov"), "w") as file:
         stream = file.add_stream("libx265", 25, options=tags | {"x265-params": "log-level=none:bframes=0"})
-        stream.width, stream.height, stream.pix_fmt = 96, 64, "yuv420p10le"
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = 96, 64, "yuv420p10le"
         file.mux(stream.encode(stored.reformat(format="yuv420p10le", dst_colorspace="BT2020")) + stream.encode())
     shown = np.asarray(Video(tmp_path / "hdr.mov").image_at(0))[32, 16::32].astype(float)
     linear = (shown / 255) ** 2.4
@@ -169,10 +171,17 @@ def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path):
         open_photo(tmp_path / "whole.mp4")
 
 
-def test_a_name_is_never_taken_for_a_protocol(tmp_path, monkeypatch):
-    write_video(tmp_path / "concat:a|b.mp4", numbered(3))
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    path = write_video(tmp_path / "old.avi", numbered(3), codec="mpeg4", metadata={"title": "Caf? terrace"})
+    path.write_bytes(path.read_bytes().replace(b"Caf?", "Café".encode("latin-1")))
+    assert len(list(Video(path).frames())) == 3
+
+
+@pytest.mark.parametrize("name", ["concat:a|b.mp4", "pipe:0", "%03d é?#.mp4", os.fsdecode(b"caf\xe9.mp4")])
+def test_a_name_is_never_taken_for_a_protocol_or_a_pattern(name, tmp_path, monkeypatch):
+    write_video(tmp_path / "a.mp4", numbered(3)).rename(tmp_path / name)
     monkeypatch.chdir(tmp_path)
-    assert len(list(Video("concat:a|b.mp4").frames())) == 3
+    assert len(list(Video(name).frames())) == 3
 
 
 def test_names_of_frames():

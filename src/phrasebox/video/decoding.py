@@ -27,7 +27,7 @@ class Decoding:
         doubtful: list[av.Packet] = []
         try:
             for packet in (one for one in self._container.demux() if one.size):
-                if (time := time_of(packet, packet.stream)) is not None:
+                if (time := time_of(packet)) is not None:
                     # Matroska's reader skips from damage to the next cluster without a word.
                     if self._format == "matroska" and end_byte and (packet.pos or 0) > end_byte + _HEADER_BYTES:
                         self.is_damaged |= time > end + self._frame_seconds / 2
@@ -48,7 +48,7 @@ class Decoding:
 
     def frames(self) -> Iterator[av.VideoFrame]:
         # A decoder with threads for whole frames drops the good ones that it holds when a later one is damaged.
-        self.stream.thread_type = "SLICE"
+        self.stream.codec_context.thread_type = "SLICE"
         # HEVC's decoder drops frames without an error. In MP4 and MOV, each packet is one frame and has its time.
         awaited: set[int] = set()
         is_first = True
@@ -75,7 +75,7 @@ def stated_seconds(container: InputContainer, stream: av.VideoStream) -> float |
     return container.duration / av.time_base if container.duration else None
 
 
-def time_of(item: av.Packet | av.VideoFrame, stream: av.stream.Stream) -> Fraction | None:
+def time_of(item: av.Packet | av.VideoFrame) -> Fraction | None:
     """In seconds, on the file's own clock."""
     stamp = item.best_effort_timestamp if isinstance(item, av.VideoFrame) else item.pts
-    return None if stamp is None or not stream.time_base else stamp * stream.time_base
+    return None if stamp is None or not item.time_base else stamp * item.time_base

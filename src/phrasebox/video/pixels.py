@@ -5,6 +5,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 import av
+import av.filter
 import numpy as np
 from av.sidedata.sidedata import Type
 from av.video.reformatter import ColorTrc, VideoReformatter

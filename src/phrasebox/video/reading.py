@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -19,6 +20,7 @@ from av.container import InputContainer
 from PIL import Image
 
 from phrasebox.errors import PhraseboxError
+from phrasebox.files import read_bytes
 from phrasebox.progress import warn_once
 from phrasebox.video.decoding import Decoding, stated_seconds, time_of
 from phrasebox.video.names import clock_time
@@ -27,7 +29,9 @@ from phrasebox.video.pixels import Converter
 MAX_FRAME_PIXELS = 40_000_000
 """8K has 35 million."""
 # FFmpeg also reads playlists and scripts, which name other files and URLs. None of these formats does.
-_OPTIONS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg", "protocol_whitelist": "none"}
+_OPTIONS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg", "protocol_whitelist": "file"}
+# PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8. Later ones do not, and lack this argument.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 _ROUNDING = 0.0006  # Seconds. A frame's name has its time to the millisecond.
 _DECODED_THROUGH = 3  # Seconds. To get further ahead, seeking is quicker than decoding on.
@@ -67,17 +71,18 @@ class Video:
             raise PhraseboxError(f"{path}: videos are not fetched from the web; download it and give its path")
         self.path = Path(path)
         with self.opened() as (container, stream):
-            if stream.width * stream.height > MAX_FRAME_PIXELS:
+            width, height = stream.codec_context.width, stream.codec_context.height
+            if width * height > MAX_FRAME_PIXELS:
                 limit = f"{MAX_FRAME_PIXELS / 1e6:g} megapixels"
-                raise PhraseboxError(f"{path}: {stream.width}×{stream.height} is over a video's limit of {limit}")
+                raise PhraseboxError(f"{path}: {width}×{height} is over a video's limit of {limit}")
             if (first := next(Decoding(container, stream).frames(), None)) is None:
                 raise PhraseboxError(f"{path}: no frame of the video can be decoded")
-            converter, aspect = Converter(first), stream.sample_aspect_ratio or Fraction(1)
+            converter, aspect = Converter(first), Fraction(1) * (stream.sample_aspect_ratio or 1)
             self.width, self.height = converter.size
             self.pixel_aspect: Fraction = 1 / aspect if converter.is_sideways else aspect
             """The width of a pixel over its height, as a player shows it."""
-            self.frame_rate: Fraction = stream.guessed_rate or stream.average_rate or Fraction(25)
-            self.start: Fraction = time_of(first, stream) or Fraction(0)
+            self.frame_rate = Fraction(1) * (stream.guessed_rate or stream.average_rate or 25)
+            self.start: Fraction = time_of(first) or Fraction(0)
             """The first frame's time on the file's own clock, in seconds."""
             self.duration = stated_seconds(container, stream)
             """In seconds, as far as the header tells."""
@@ -92,26 +97,20 @@ class Video:
 
     @contextmanager
     def opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-        """FFmpeg gets an open file, and no name that it could take for a protocol."""
         if self.path.exists() and not self.path.is_file():
             raise PhraseboxError(f"{self.path}: not a file")
-        try:
-            file = self.path.open("rb")
-        except (OSError, ValueError) as error:
-            raise PhraseboxError(f"{self.path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
-        with file:
-            start = file.peek(8)
-            try:
-                container = av.open(file, "r", container_options=_OPTIONS, metadata_errors="replace")
-            except (av.FFmpegError, OSError):
-                raise PhraseboxError(f"{self.path}: {_why_unreadable(start)}") from None
-            with container:
-                cover = av.stream.Disposition.attached_pic
-                streams = [one for one in container.streams.video if one.codec_context and cover not in one.disposition]
-                if not streams:
-                    raise PhraseboxError(f"{self.path}: {_why_unreadable(start, has_streams=bool(container.streams))}")
-                best = container.streams.best("video")
-                yield container, next((one for one in streams if one is best), streams[0])
+        start = read_bytes(self.path, 8)
+        try:  # Without the prefix, FFmpeg would take a name such as "concat:a|b" for a protocol.
+            container = av.open(f"file:{self.path}", "r", container_options=_OPTIONS, **_LENIENT_TAGS)
+        except av.FFmpegError:
+            raise PhraseboxError(f"{self.path}: {_why_unreadable(start)}") from None
+        with container:
+            cover = av.stream.Disposition.attached_pic
+            streams = [one for one in container.streams.video if one.codec_context and cover not in one.disposition]
+            if not streams:
+                raise PhraseboxError(f"{self.path}: {_why_unreadable(start, has_streams=bool(container.streams))}")
+            best = container.streams.best("video")
+            yield container, next((one for one in streams if one is best), streams[0])
 
     def frames(self) -> Generator[Frame]:
         """All that can be decoded, in order. At the end it warns of any damage, and says where that lies."""
@@ -132,7 +131,7 @@ class Video:
         with self.opened() as (container, stream):
             decoding = Decoding(container, stream)
             for packet in decoding.packets():
-                time = time_of(packet, stream)
+                time = time_of(packet)
                 if time is not None and not packet.is_discard and (seconds := float(time - self.start)) >= 0:
                     stretch = math.floor((seconds + _ROUNDING) / every)
                     firsts[stretch], last = min(seconds, firsts.get(stretch, math.inf)), max(last, seconds)
@@ -187,7 +186,7 @@ class Video:
         """Where the clock is missing or jumps back, as in joined recordings, a frame follows on from the last."""
         origin, before, converter = self.start, None, None
         for decoded in decoding.frames():
-            time = time_of(decoded, decoding.stream)
+            time = time_of(decoded)
             seconds = None if time is None else float(time - origin)
             if seconds is None or (before is not None and seconds <= before):
                 seconds = 0.0 if before is None else before + float(1 / self.frame_rate)

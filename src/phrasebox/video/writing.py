@@ -1,7 +1,7 @@
 """A copy of a video with other pictures: upright, with the same times and sound, and with none of its metadata."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from av.container import InputContainer, OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from PIL import Image
 
-from phrasebox.errors import PhraseboxError
+from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.files import atomic_file
 from phrasebox.video.pixels import colour_tags
 from phrasebox.video.reading import Frame, Video
@@ -40,15 +40,15 @@ def is_our_video(path: Path) -> bool:
 def writing(path: Path, source: Video) -> Iterator["Writer"]:
     """The file takes its name only once it is whole."""
     name = FORMATS[path.suffix.lower()]
-    try:
-        with ExitStack() as stack:
-            container = stack.enter_context(av.open(stack.enter_context(atomic_file(path)), "w", format=name))
-            container.metadata["comment"] = _WRITTEN_MARK
-            writer = Writer(container, name, source, stack.enter_context(source.opened())[0])
-            yield writer
-            writer.finish()
-    except av.FFmpegError as error:
-        raise PhraseboxError(f"{path}: cannot be written: {error.strerror}") from None
+    with atomic_file(path) as partial, source.opened() as (original, _):
+        try:  # FFmpeg opens it by its name too, since through a Python file it would not report a full disk as such.
+            with av.open(f"file:{partial.name}", "w", format=name) as container:
+                container.metadata["comment"] = _WRITTEN_MARK
+                writer = Writer(container, name, source, original)
+                yield writer
+                writer.finish()
+        except av.FFmpegError as error:
+            raise SetupError(f"{path}: cannot be written: {error.strerror}") from None
 
 
 class Writer:
@@ -58,11 +58,11 @@ class Writer:
         codec, options = _VP9 if format_name == "webm" else _H264
         stream = container.add_stream(codec, source.frame_rate, options=options)
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height, stream.time_base = source.width, source.height, _TICK
-        is_odd = source.width % 2 or source.height % 2
-        stream.pix_fmt = "yuv444p" if is_odd and codec == "libx264" else "yuv420p"  # H.264's 4:2:0 has even sides.
-        stream.codec_context.time_base, stream.codec_context.sample_aspect_ratio = _TICK, source.pixel_aspect
-        stream.codec_context.thread_type = "AUTO"
+        encoder, is_odd = stream.codec_context, source.width % 2 or source.height % 2
+        encoder.width, encoder.height, encoder.sample_aspect_ratio = source.width, source.height, source.pixel_aspect
+        encoder.pix_fmt = "yuv444p" if is_odd and codec == "libx264" else "yuv420p"  # H.264's 4:2:0 has even sides.
+        encoder.time_base = stream.time_base = _TICK
+        encoder.thread_type = "AUTO"
         self._container, self._stream, self._source = container, stream, source
         self._sound = _Sound(container, format_name, original, source.start)
         self._reformatter = VideoReformatter()
@@ -75,7 +75,7 @@ class Writer:
             encoder.color_range = ColorRange.MPEG
         frame = self._reformatter.reformat(
             av.VideoFrame.from_image(image),
-            format=self._stream.pix_fmt,
+            format=encoder.pix_fmt,
             dst_colorspace=encoder.colorspace if encoder.colorspace in set(Colorspace) else Colorspace.DEFAULT,
             dst_color_range=ColorRange.MPEG,
         )
@@ -111,7 +111,7 @@ class _Sound:
             if stream.codec_context.codec.canonical_name in _SOUND[format_name] and "mpeg" not in original.format.name:
                 self._outputs[stream.index] = container.add_stream_from_template(stream)
             else:
-                codec, layout = "libopus" if format_name == "webm" else "aac", min(stream.channels, 2)
+                codec, layout = "libopus" if format_name == "webm" else "aac", min(stream.codec_context.channels, 2)
                 self._outputs[stream.index] = container.add_stream(codec, 48_000, layout=f"{layout}c")
                 self._encoded.add(stream.index)
         self._packets = _whole_packets(original, streams, start)
@@ -120,8 +120,8 @@ class _Sound:
     def copy(self, until: float) -> None:
         """It keeps pace with the pictures, or the muxer would hold one stream in memory until the other came."""
         while self._seconds < until and (packet := next(self._packets, None)) is not None:
-            self._seconds, output = float((packet.pts or 0) * packet.time_base), self._outputs[packet.stream.index]
-            if packet.stream.index in self._encoded:
+            self._seconds, output = float((packet.pts or 0) * packet.time_base), self._outputs[packet.stream_index]
+            if packet.stream_index in self._encoded:
                 for frame in _decoded(packet):
                     self._container.mux(output.encode(frame))
             else:
@@ -139,9 +139,9 @@ def _whole_packets(original: InputContainer, streams: list[av.AudioStream], star
     origins = {one.index: round(start / (one.time_base or 1)) for one in streams}
     last: dict[int, int] = {}
     with suppress(av.FFmpegError, IndexError):  # As in `Decoding.packets`.
-        for packet in original.demux(streams) if streams else ():
+        for packet in original.demux(tuple(streams)) if streams else ():
             if packet.size and packet.pts is not None and not packet.is_corrupt:
-                index = packet.stream.index
+                index = packet.stream_index
                 if index in last and packet.pts - origins[index] <= last[index]:
                     origins[index] = packet.pts - last[index] - (packet.duration or 1)
                 packet.pts = packet.dts = last[index] = packet.pts - origins[index]
