@@ -37,7 +37,7 @@ def film(path, squares_of_frames, **options):
 
 def pixels_of(colour, pixels):
     channel = np.argmax(COLOURS[colour])
-    return pixels[..., channel].astype(int) - np.delete(pixels, channel, axis=2).max(axis=2) > 80
+    return pixels[..., channel].astype(int) - np.delete(pixels, channel, axis=2).max(axis=2) > 60
 
 
 class _Source(NounSource):

@@ -18,6 +18,8 @@ def write_video(path, frames, *, rate=25, times=None, codec="libx264", pix_fmt=N
         quick = {"libx264": {"preset": "veryfast", "crf": "16"}, "libx265": {"x265-params": "log-level=none"}}
         video = file.add_stream(codec, rate, options=quick.get(codec, {}) | more.get("options", {}))
         audio = file.add_stream(sound, 48000, layout="mono") if sound else None
+        for stream in filter(None, (video, audio)):
+            stream.metadata.update(more.get("metadata", {}))
         if times is not None:
             video.codec_context.time_base = Fraction(1, 1000)
         if "rotation" in more:

@@ -66,6 +66,16 @@ def test_a_thing_that_moves_further_than_its_size_between_detections_is_followed
     assert fits(tracks[1], places).min() > 0.7
 
 
+def test_a_thing_keeps_its_id_when_the_light_on_it_changes(tmp_path):
+    def lit(number):
+        pixels, left = scene({"red": (20 + 3 * number, 60)}, number), 20 + 3 * number
+        pixels[60 : 60 + SIDE, left : left + SIDE] //= 1 if number < 20 else 2
+        return pixels
+
+    video = write_video(tmp_path / "shade.mp4", map(lit, range(40)))
+    assert [list(track) for track in tracks_of(square_model().track(video, ["dog"])).values()] == [list(range(40))]
+
+
 def test_a_track_bridges_missed_detections_and_one_detection_makes_none(walk):
     def score(prompt, _colour, number):
         return 0.9 * (number == 30 if prompt == "cat" else not 15 <= number <= 40)

@@ -92,6 +92,20 @@ def test_a_frames_digest_is_that_of_its_decoded_pixels(tmp_path):
     assert digests[0] == digests[1] != digests[2]
 
 
+def test_a_time_that_is_given_twice_shifts_no_other(tmp_path):
+    with (
+        av.open(str(write_video(tmp_path / "a.mkv", numbered(5), options={"bf": "0"}))) as old,
+        av.open(str(tmp_path / "b.mkv"), "w") as new,
+    ):
+        stream = new.add_stream_from_template(old.streams.video[0])
+        for packet, milliseconds in zip(old.demux(), (0, 40, 40, 120, 160), strict=False):
+            packet.stream, packet.pts, packet.dts = stream, milliseconds, milliseconds
+            new.mux(packet)
+    assert [frame.seconds for frame in Video(tmp_path / "b.mkv").frames()] == pytest.approx(
+        [0, 0.04, 0.041, 0.12, 0.16]
+    )
+
+
 def test_time_goes_on_through_joined_recordings(tmp_path):
     part = write_video(tmp_path / "part.mts", numbered(10)).read_bytes()
     (tmp_path / "joined.mts").write_bytes(part * 2)

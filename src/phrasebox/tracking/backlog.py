@@ -25,6 +25,14 @@ class Sighting(NamedTuple):
     track_id: int
     scores: dict[int, float]
     """By the index of each of its classes. Empty, with a `track_id` of 0, where it is only to be hidden."""
+    is_first: bool
+    """The first in which its track is reported."""
+
+
+class SettledFrame(NamedTuple):
+    number: int
+    seconds: float
+    sightings: list[Sighting]
 
 
 class Backlog:
@@ -49,10 +57,10 @@ class Backlog:
         row = key, *seconds, json.dumps(list(scores.items()))
         self._database.execute("INSERT INTO tracks VALUES (?, NULL, ?, ?, ?)", row)
 
-    def take(self, before: float) -> Iterator[tuple[int, float, list[Sighting]]]:
-        """The number, time and sightings of each frame with a number under `before`, which leaves the backlog."""
+    def take(self, before: float) -> Iterator[SettledFrame]:
+        """Each frame with a number under `before`, which leaves the backlog."""
         for number, seconds in self._database.execute("SELECT * FROM frames WHERE number < ? ORDER BY 1", [before]):
-            yield number, seconds, list(self._sightings(number, seconds))
+            yield SettledFrame(number, seconds, list(self._sightings(number, seconds)))
         for table in ("frames", "positions"):
             self._database.execute(f"DELETE FROM {table} WHERE number < ?", [before])
         self._database.commit()
@@ -66,7 +74,9 @@ class Backlog:
         for key, boxes, track_id, stored_scores, is_reported in rows.fetchall():
             box_xyxy, bounds_xyxy = np.frombuffer(boxes).reshape(2, 4).clip(0, 1)
             scores = dict(json.loads(stored_scores)) if is_reported and all(box_xyxy[:2] < box_xyxy[2:]) else {}
-            if scores and track_id is None:  # Ids count up from 1 in the order in which things appear.
+            if (
+                is_first := bool(scores) and track_id is None
+            ):  # Ids count up from 1 in the order in which things appear.
                 track_id = self._last_id = self._last_id + 1
                 self._database.execute("UPDATE tracks SET track_id = ? WHERE key = ?", [track_id, key])
-            yield Sighting(box_xyxy, bounds_xyxy, track_id if scores else 0, scores)
+            yield Sighting(box_xyxy, bounds_xyxy, track_id if scores else 0, scores, is_first)

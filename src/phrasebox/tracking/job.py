@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 
 from phrasebox.progress import progress
 from phrasebox.solving.scorer import Scorer
-from phrasebox.tracking.backlog import Backlog, Sighting
+from phrasebox.sqlite import naming_faults
+from phrasebox.tracking.backlog import Backlog, SettledFrame, Sighting
 from phrasebox.tracking.keyframes import intervals
 from phrasebox.tracking.shot import Shot
 from phrasebox.tracking.targets import Targets
@@ -24,6 +26,8 @@ from phrasebox.video.reading import Video
 
 OpenScorer = Callable[[Photo], tuple[Scorer, Sequence[float] | None]]
 """For a keyframe, its Scorer and, if things are to be hidden, each class's least score that is."""
+Unchecked = Sequence[tuple[str, ...]]
+"""For each class, the words that the Scorer passed over."""
 _MARGIN = 0.1
 """Of a box's side, by which what hides it is wider on each side. Between keyframes its place is only an estimate."""
 
@@ -43,38 +47,47 @@ def track_video(
         for one in query.entities
     )
     blank = Grounding(model, video.width, video.height, query.caption, query.main, phrases, (), detector=detector)
-    return _tracked(video, targets, open_scorer, keyframes_per_second, blank)
+    return _results(_settled(video, targets, open_scorer, keyframes_per_second), video, blank)
 
 
-def _tracked(
-    video: Video, targets: Targets, open_scorer: OpenScorer, keyframes_per_second: float, blank: Grounding
-) -> Iterator[TrackedFrame]:
+def _settled(
+    video: Video, targets: Targets, open_scorer: OpenScorer, keyframes_per_second: float
+) -> Iterator[tuple[SettledFrame, Unchecked]]:
+    """Each frame, as soon as all the tracks in it have ended."""
     size, keys, shot = (video.width, video.height), itertools.count(), None
-    counts, last_id = dict.fromkeys((phrase.text for phrase in blank.phrases), 0), 0
     with (
+        naming_faults(Path("the temporary file of the tracks")),
         closing(Backlog()) as backlog,
         closing(video.frames()) as frames,
         progress(None, "Tracking", unit="frame", total=video.frame_count) as bar,
     ):
         for interval in intervals(frames, size, keyframes_per_second):
-            found = targets.detect(*open_scorer(Photo(str(video.path), *size, interval.keyframe)))
+            scorer, hidden_from = open_scorer(Photo(str(video.path), *size, interval.keyframe))
             shot = shot or Shot(targets, backlog, keys, keyframes_per_second)
-            shot.update(interval.thumbnails, found)
+            shot.update(interval.thumbnails, targets.detect(scorer, hidden_from))
             bar.update(len(interval.thumbnails))
             if interval.ends_shot:
                 shot.end()
                 shot = None
-            for number, seconds, sightings in backlog.take(shot.first_open if shot else math.inf):
-                for index in (index for one in sightings if one.track_id > last_id for index in one.scores):
-                    counts[blank.phrases[index].text] += 1
-                last_id = max([last_id, *(one.track_id for one in sightings)])
-                phrases = tuple(
-                    _with_instances(replace(phrase, unchecked=found.unchecked[index]), index, sightings, size)
-                    for index, phrase in enumerate(blank.phrases)
-                )
-                result = replace(blank, phrases=phrases, _photo=StoredFrame(video, seconds))
-                hidden_boxes = tuple(_hidden_box(one, size) for one in sightings)
-                yield TrackedFrame(number, round(seconds, 6), result, dict(counts), hidden_boxes)
+            unchecked = list(map(scorer.unchecked, targets.entities))
+            yield from ((frame, unchecked) for frame in backlog.take(shot.first_open if shot else math.inf))
+
+
+def _results(
+    settled: Iterator[tuple[SettledFrame, Unchecked]], video: Video, blank: Grounding
+) -> Iterator[TrackedFrame]:
+    """`blank` is the result of a frame with nothing in it."""
+    size, counts = (video.width, video.height), dict.fromkeys((phrase.text for phrase in blank.phrases), 0)
+    for (number, seconds, sightings), unchecked in settled:
+        for index in (index for one in sightings if one.is_first for index in one.scores):
+            counts[blank.phrases[index].text] += 1
+        phrases = tuple(
+            _with_instances(replace(phrase, unchecked=unchecked[index]), index, sightings, size)
+            for index, phrase in enumerate(blank.phrases)
+        )
+        result = replace(blank, phrases=phrases, _photo=StoredFrame(video, seconds))
+        hidden_boxes = tuple(_hidden_box(one, size) for one in sightings)
+        yield TrackedFrame(number, round(seconds, 6), result, dict(counts), hidden_boxes)
 
 
 def _with_instances(phrase: Phrase, index: int, sightings: Sequence[Sighting], size: tuple[int, int]) -> Phrase:

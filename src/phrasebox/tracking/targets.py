@@ -39,8 +39,6 @@ class Detections(NamedTuple):
     """(N,): it may start a track."""
     must_be_hidden: np.ndarray
     """(N,): it may too, though that track may be too doubtful to report."""
-    unchecked: tuple[tuple[str, ...], ...]
-    """For each class, the words that the Scorer passed over."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +81,7 @@ class Targets:
         shares = np.where(self._needs_share, visibility / visibility.max(axis=0, initial=1e-9), 1)
         is_confident = np.logical_or.reduce((visibility >= thresholds) & (shares >= _SHARE_OF_BEST), axis=1)
         must_be_hidden = np.logical_or.reduce((scores >= hidden) & (scores > 0), axis=1)
-        unchecked = tuple(map(scorer.unchecked, self.entities))
-        return Detections(boxes_xyxy, scores, visibility, shares, is_confident, must_be_hidden, unchecked)
+        return Detections(boxes_xyxy, scores, visibility, shares, is_confident, must_be_hidden)
 
     def classes_of(self, scores: np.ndarray, shares: np.ndarray) -> dict[int, float]:
         """From a track's (C,) means, the index and score of each class that it is. They compete as in `detect`."""

@@ -9,6 +9,7 @@ from phrasebox.tracking.association import overlap
 from phrasebox.tracking.keyframes import Thumbnail
 from phrasebox.tracking.targets import Detections
 
+_OTHER_LIGHT = 0.2  # The similarity that is left with no colour in common, as when a thing enters the shade.
 _MEMORY = 0.8  # What is left of a track's looks after each further detection.
 
 
@@ -67,7 +68,8 @@ class Track:
         place = overlap(np.array(guesses_xyxy), found.boxes_xyxy).mean(axis=0)
         # A box in the very place is the same thing, even if it was a car and is now a truck.
         same_class = np.maximum(_unit(np.sqrt(found.visibility)) @ _unit(np.sqrt(self._visibility)), place)
-        return place * (colours @ _unit(self._colours)) ** 2 * same_class
+        same_colours = (colours @ _unit(self._colours)) ** 2
+        return place * (_OTHER_LIGHT + (1 - _OTHER_LIGHT) * same_colours) * same_class
 
     def add(self, frame: Thumbnail, found: Detections, row: int, colours: np.ndarray) -> list[Position]:
         """Take a detection. It gives the positions since the last one, which are now final."""

@@ -34,6 +34,7 @@ _OPTIONS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg", "pro
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 _ROUNDING = 0.0006  # Seconds. A frame's name has its time to the millisecond.
+_JUMP = 0.25  # Seconds. A clock that goes back further was reset.
 _DECODED_THROUGH = 3  # Seconds. To get further ahead, seeking is quicker than decoding on.
 
 
@@ -188,9 +189,11 @@ class Video:
         for decoded in decoding.frames():
             time = time_of(decoded)
             seconds = None if time is None else float(time - origin)
-            if seconds is None or (before is not None and seconds <= before):
+            if seconds is None or (before is not None and seconds < before - _JUMP):
                 seconds = 0.0 if before is None else before + float(1 / self.frame_rate)
                 origin = origin if time is None else time - Fraction(seconds)
+            elif before is not None and seconds <= before:  # A time that is given twice must not shift all later ones.
+                seconds = before + 0.001
             converter = converter or Converter(decoded, (self.width, self.height))
             before = seconds
             yield Frame(seconds, decoded, converter)
