@@ -43,9 +43,9 @@ def main() -> None:
     print("| System | Python | Extras without wheels |\n|---|---|---|")
     for system in SYSTEMS:
         pythons = [python for python in PYTHONS if resolves(system, python)]
-        gaps = []
-        for extra in extras:  # One at a time: with several, uv may search for many minutes before it gives up.
-            if lacking := [python for python in pythons if not resolves(system, python, extra)]:
+        doubtful, gaps = [python for python in pythons if not resolves(system, python, *extras)], []
+        for extra in extras:
+            if lacking := [python for python in doubtful if not resolves(system, python, extra)]:
                 gaps.append(f"`{extra}`" + ("" if lacking == pythons else f" on {', '.join(lacking)}"))
         print(f"| {system} | {', '.join(pythons) or 'none'} | {'; '.join(gaps)} |", flush=True)
 

@@ -83,6 +83,13 @@ def test_results_and_a_run_of_version_1_open_whole(cli, tmp_path):
         assert [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()] == expected
 
 
+def test_tracks_of_version_1_open_whole():
+    lines = list(map(json.loads, (RELEASED / "tracks-1.jsonl").read_text().splitlines()))
+    frames = list(map(phrasebox.TrackedFrame.from_dict, lines))
+    assert [frame.to_dict() for frame in frames] == lines
+    assert [(one.box, one.track_id) for one in frames[1].grounding.phrases[0].instances] == [((24, 60, 56, 92), 1)]
+
+
 def test_a_checkpoint_of_version_1_is_resumed():
     network = torch.nn.Linear(2, 1, bias=False)
     optimiser = torch.optim.SGD(network.parameters(), momentum=0.9)
