@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from phrasebox import PhraseboxError, TrackedFrame, errors
+from phrasebox.solving.scorer import Scorer
 from phrasebox.tracking.cuts import with_cuts
 from phrasebox.values.boxes import iou
+from phrasebox.values.instances import Instances
 from tests.support.helpers import example
 from tests.support.moving import SIDE, film, scene, square_model
 from tests.support.videos import write_video
@@ -30,6 +32,11 @@ def fits(track, places):
     """The IoU with the square in each frame, and 0 where the track has no box."""
     true_xyxy = np.hstack([places, np.add(places, SIDE)])
     return iou(true_xyxy, np.array([track.get(number, (0, 0, 0, 0)) for number in range(len(places))], float))
+
+
+class NothingFound(Scorer):
+    def instances(self, entities):
+        return [Instances.of([]).or_whole_photo() for _ in entities]
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +125,13 @@ def test_a_faint_thing_counts_unless_its_class_is_seen_far_better_and_a_threshol
         return list(model.track(video, ["dog"], **options))[-1].counts["dog"]
 
     assert [count(0.4), count(0.9), count(0.9, threshold=0.25), count(0.4, threshold=0.35)] == [2, 1, 2, 1]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_guess_with_no_score_is_no_track_even_at_a_threshold_of_0(walk, monkeypatch):
+    model = square_model()
+    monkeypatch.setattr(model, "scorer", lambda _: NothingFound())
+    assert list(model.track(walk[0], ["dog"], threshold=0))[-1].counts == {"dog": 0}
 
 
 def test_a_cut_ends_every_track_and_frees_its_frames(tmp_path):

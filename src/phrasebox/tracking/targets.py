@@ -108,8 +108,8 @@ def _merged(found: Sequence[Instances]) -> tuple[np.ndarray, np.ndarray]:
     """One box for each thing (N, 4), and its score in each of the lists (N, len(found)), or 0."""
     every = Instances.joined(found)
     every = Instances.of(every.boxes_xyxy.clip(0, 1), every.scores)
-    has_area = area(every.boxes_xyxy) > 0
-    every, column_of = every[has_area], np.repeat(np.arange(len(found)), list(map(len, found)))[has_area]
+    is_real = (area(every.boxes_xyxy) > 0) & (every.scores > 0)  # A Scorer that finds nothing may guess with a 0.
+    every, column_of = every[is_real], np.repeat(np.arange(len(found)), list(map(len, found)))[is_real]
     boxes_xyxy = nms(every, NEAR_DUPLICATE).boxes_xyxy
     columns = np.zeros((len(boxes_xyxy), len(found)))
     if len(every):
