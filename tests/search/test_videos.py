@@ -16,7 +16,7 @@ from phrasebox import errors
 from phrasebox.runtime.session import Compute, Product
 from phrasebox.search import indexing
 from phrasebox.search.blocks import exact_block
-from phrasebox.search.files import frame_digest
+from phrasebox.search.files import video_digest
 from phrasebox.search.index import best_photos
 from phrasebox.search.inputs import open_collection
 from phrasebox.search.store import ENTRY, open_store
@@ -194,7 +194,7 @@ class Collection:
             with errors.on_item_fault():
                 entry, photo = np.zeros((), ENTRY), open_photo(path)
                 entry["size"] = round(np.mean(photo.decode()) / 20)
-                done = Done(photo_id, entry.tobytes(), frame_digest(Path(path)) or photo.image_digest)
+                done = Done(photo_id, entry.tobytes(), video_digest(Path(path)) or photo.image_digest)
             yield done
 
     def update(self, *options):

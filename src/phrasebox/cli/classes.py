@@ -12,7 +12,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.loading import taught_classes
 from phrasebox.values.classes import ObjectClass, checked_classes, examples_of
 from phrasebox.values.photo import Photo
-from phrasebox.video.names import moment_of
+from phrasebox.video.names import file_name_of
 
 
 @dataclass(frozen=True)
@@ -69,4 +69,4 @@ def class_options(default_photo: str) -> options.Decorator:
 def example_files(categories: Sequence[ObjectClass]) -> list[str]:
     """The photos and videos that their examples are in."""
     names = (one.photo.name for category in categories for boxes in examples_of(category) for one in boxes)
-    return [moment.video if (moment := moment_of(name)) else name for name in names]
+    return list(map(file_name_of, names))

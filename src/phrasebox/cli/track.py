@@ -22,6 +22,7 @@ from phrasebox.outputs import check_replaceable
 from phrasebox.progress import log, progress
 from phrasebox.values.photo import StoredFrame
 from phrasebox.values.tracked_frame import TrackedFrame, mot_rows
+from phrasebox.video.names import is_video_name
 
 if TYPE_CHECKING:
     from phrasebox.video.reading import Video
@@ -42,7 +43,6 @@ class Outputs:
 
     def check(self, *inputs: Path | None) -> None:
         """Before any work is done."""
-        from phrasebox.video.names import is_video_name
         from phrasebox.video.writing import FORMATS, is_our_video
 
         if self.format_name:

@@ -23,7 +23,7 @@ from phrasebox.review.imports import read_boxes, read_boxes_among_photos, store_
 from phrasebox.review.listing import listed_names
 from phrasebox.review.origins import data_of_export
 from phrasebox.review.photos import Photos
-from phrasebox.video.names import is_video_name, moment_of
+from phrasebox.video.names import file_name_of, is_video_name
 from phrasebox.video.sampling import check_every
 
 
@@ -148,7 +148,7 @@ def _with_photos(database: Database, folder: Path, names: Iterable[str]) -> Proj
     folder, sizes = folder.resolve(), {}
     for name in names:
         with suppress(OSError):
-            file = moment.video if (moment := moment_of(name)) else name
+            file = file_name_of(name)
             sizes[os.fsencode(name)] = os.stat(os.path.join(folder, file)).st_size  # noqa: PTH116, PTH118 (quicker)
     if not sizes:
         raise PhraseboxError(f"{folder}: holds none of the photos; --photos names their folder")

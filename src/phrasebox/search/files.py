@@ -23,10 +23,10 @@ def stamp_of(path: Path) -> Stamp:
     return status.st_size, (status.st_mtime_ns + status.st_ctime_ns) % 2**63
 
 
-def frame_digest(path: Path) -> str | None:
+def video_digest(path: Path) -> str | None:
     """Of some pieces of the frame's video, so it is quick at any length. None for a photo, or if it cannot be read.
 
-    Decoded pixels would not do: they differ between processors, and between versions of FFmpeg.
+    Unlike the frame's own `image_digest` it needs no decoding, so a search can check it without the video extra.
     """
     try:
         return _digest_of_pieces(file_of(path), stamp_of(path)) if moment_of(str(path)) else None
@@ -45,9 +45,9 @@ def _digest_of_pieces(video: Path, stamp: Stamp) -> str:
 
 
 def differs(path: Path, digest: str | None) -> bool:
-    """`digest` is a `frame_digest` or a `Photo.image_digest`, or up to version 0.2 that of the whole file."""
+    """`digest` is a `video_digest` or a `Photo.image_digest`, or up to version 0.2 that of the whole file."""
     if moment_of(str(path)):
-        return frame_digest(path) not in (digest, None)
+        return video_digest(path) not in (digest, None)
     return has_changed(path, digest) and sha256_of(path) != digest
 
 

@@ -39,7 +39,7 @@ from phrasebox.values.photo import Photo, PhotoSource, open_photo
 from phrasebox.values.probability import sigmoid
 from phrasebox.values.query import Query
 from phrasebox.values.scene import Scene, layers_of
-from phrasebox.video.names import is_video_name, moment_of
+from phrasebox.video.names import file_name_of, is_video_name
 
 SearchQuery = PhotoSource | Scene | ObjectClass
 """A string is always words, so that a user's text never opens a file."""
@@ -113,7 +113,7 @@ class Index:
                 if not self._may_read(file_of(folder / name)):
                     return False
                 if known and is_outdated(folder / name, (known.size, known.modified), known.digest):
-                    outdated.append(moment.video if (moment := moment_of(name)) else name)
+                    outdated.append(file_name_of(name))
                     return False
                 return True
 

@@ -14,7 +14,7 @@ from phrasebox.search.files import differs, stamp_of
 from phrasebox.search.store import Store, photo_places
 from phrasebox.search.videos import Videos
 from phrasebox.values.photo import read_header
-from phrasebox.video.names import is_video_name, moment_of
+from phrasebox.video.names import file_name_of, is_video_name, moment_of
 from phrasebox.video.sampling import frames_of
 
 
@@ -62,7 +62,7 @@ def take_photos(
     videos.left_out.warn(source.photos.path)
     gone = [row[0] for row in run("SELECT id FROM photos WHERE id NOT IN listed")]
     if before:
-        unlisted = [name for name in map(store.name, gone) if _file_name(name) not in videos.listed]
+        unlisted = [name for name in map(store.name, gone) if file_name_of(name) not in videos.listed]
         changed += videos.changed_frames
         lost, considered = _losses(store, source.photos.path.resolve(), unlisted, exclude, same, changed)
         # To lose most of the entries is more likely a slip than a wish.
@@ -84,10 +84,6 @@ def photos_and_frames(names: Iterable[str]) -> str:
     return photos if not videos else f"{photos} and {frames}" if photo_count else frames
 
 
-def _file_name(name: str) -> str:
-    return moment.video if (moment := moment_of(name)) else name
-
-
 def _is_same(path: Path, digest: str) -> bool:
     """A copy has other times and the same content. A file that is no photo any more is not the same."""
     try:
@@ -102,7 +98,7 @@ def _losses(
     store: Store, folder: Path, gone: Sequence[str], exclude: Sequence[str], same: int, changed: int
 ) -> tuple[int, int]:
     """How many entries would go that the user has not edited, deleted or excluded; and out of how many."""
-    patterns, names = Patterns(exclude, folder), map(_file_name, filter(store.has_entry, gone))
+    patterns, names = Patterns(exclude, folder), map(file_name_of, filter(store.has_entry, gone))
     paths = [folder / name for name in names if not _is_excluded(folder, name, patterns)]
     considered = same + changed + len(paths)
     if folder not in photo_places(store):

@@ -18,7 +18,7 @@ from phrasebox.runtime.session import Compute, Product
 from phrasebox.scoring import rescoring
 from phrasebox.scoring.stored import RegionPacker
 from phrasebox.scoring.views import Viewer
-from phrasebox.search.files import frame_digest
+from phrasebox.search.files import video_digest
 from phrasebox.search.store import ENTRY
 from phrasebox.values.photo import Photo, open_photo
 from phrasebox.values.scene import Scene, scene_of
@@ -37,7 +37,7 @@ class Pending(NamedTuple):
 
 
 class Done(NamedTuple):
-    """It has an entry and its `frame_digest` or `image_digest`, or a fault."""
+    """It has an entry and its `video_digest` or `image_digest`, or a fault."""
 
     id: int
     entry: bytes = b""
@@ -63,7 +63,7 @@ class Worker:
             embedding, scene = self._encode(photo := open_photo(pending.path))
             regions = self._packer.pack(Viewer().views(scene, self._detector))
             entry = np.array(((photo.width, photo.height), embedding, *regions), ENTRY)
-            return Done(pending.id, entry.tobytes(), frame_digest(Path(pending.path)) or photo.image_digest)
+            return Done(pending.id, entry.tobytes(), video_digest(Path(pending.path)) or photo.image_digest)
         return Done(pending.id, fault=str(faults[0]))
 
     def _encode(self, photo: Photo) -> tuple[np.ndarray, Scene]:

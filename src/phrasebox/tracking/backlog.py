@@ -74,9 +74,8 @@ class Backlog:
         for key, boxes, track_id, stored_scores, is_reported in rows.fetchall():
             box_xyxy, bounds_xyxy = np.frombuffer(boxes).reshape(2, 4).clip(0, 1)
             scores = dict(json.loads(stored_scores)) if is_reported and all(box_xyxy[:2] < box_xyxy[2:]) else {}
-            if (
-                is_first := bool(scores) and track_id is None
-            ):  # Ids count up from 1 in the order in which things appear.
+            is_first = bool(scores) and track_id is None
+            if is_first:  # Ids count up from 1 in the order in which things appear.
                 track_id = self._last_id = self._last_id + 1
                 self._database.execute("UPDATE tracks SET track_id = ? WHERE key = ?", [track_id, key])
             yield Sighting(box_xyxy, bounds_xyxy, track_id if scores else 0, scores, is_first)

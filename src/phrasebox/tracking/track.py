@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phrasebox.scoring.few_shot.features import unit
 from phrasebox.tracking.association import overlap
 from phrasebox.tracking.keyframes import Thumbnail
 from phrasebox.tracking.targets import Detections
@@ -67,8 +68,8 @@ class Track:
         guesses_xyxy = [predicted_xyxy] if self.is_lost else [predicted_xyxy, self.path[-1].box_xyxy]
         place = overlap(np.array(guesses_xyxy), found.boxes_xyxy).mean(axis=0)
         # A box in the very place is the same thing, even if it was a car and is now a truck.
-        same_class = np.maximum(_unit(np.sqrt(found.visibility)) @ _unit(np.sqrt(self._visibility)), place)
-        same_colours = (colours @ _unit(self._colours)) ** 2
+        same_class = np.maximum(unit(np.sqrt(found.visibility)) @ unit(np.sqrt(self._visibility)), place)
+        same_colours = (colours @ unit(self._colours)) ** 2
         return place * (_OTHER_LIGHT + (1 - _OTHER_LIGHT) * same_colours) * same_class
 
     def add(self, frame: Thumbnail, found: Detections, row: int, colours: np.ndarray) -> list[Position]:
@@ -96,7 +97,3 @@ def _bridged(path: list[Position], end_xyxy: np.ndarray, trusts_flow: bool) -> l
     bounds_xyxy = np.hstack([np.minimum(curve_xyxy, line_xyxy)[:, :2], np.maximum(curve_xyxy, line_xyxy)[:, 2:]])
     triples = zip(path, curve_xyxy if trusts_flow else line_xyxy, bounds_xyxy, strict=True)
     return [one._replace(box_xyxy=box, bounds_xyxy=bounds) for one, box, bounds in triples][1:]
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)

@@ -29,6 +29,11 @@ def moment_of(name: str) -> Moment | None:
     return Moment(match[1], float(match[2])) if match and is_video_name(match[1]) else None
 
 
+def file_name_of(name: str) -> str:
+    """The name of a frame's video. Any other name is itself."""
+    return moment.video if (moment := moment_of(name)) else name
+
+
 def clock_time(seconds: float) -> str:
     """For people: "1:05.2", or "1:01:05.2"."""
     minutes, tenths = divmod(round(seconds * 10), 600)

@@ -1,6 +1,7 @@
 """From a decoded frame to upright 8-bit RGB."""
 
 import threading
+from collections import defaultdict
 from fractions import Fraction
 from functools import lru_cache
 
@@ -35,7 +36,7 @@ class Converter:
         self.size = size or ((first.height, first.width) if self.is_sideways else (first.width, first.height))
         """(width, height), upright."""
         self.transpose = _TRANSPOSES.get(signs)
-        self._reformatters: dict[tuple[int, int], VideoReformatter] = {}
+        self._reformatters: dict[tuple[int, int], VideoReformatter] = defaultdict(VideoReformatter)
         self._turn = threading.Lock()
 
     def image(self, frame: av.VideoFrame) -> Image.Image:
@@ -47,9 +48,8 @@ class Converter:
 
     def _converted(self, frame: av.VideoFrame, size: tuple[int, int]) -> Image.Image:
         width, height = size[::-1] if self.is_sideways else size
-        reformatter = self._reformatters.setdefault(size, VideoReformatter())
         with self._turn:
-            rgb = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
+            rgb = self._reformatters[size].reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
         image = Image.fromarray(rgb.to_ndarray())
         return image if self.transpose is None else image.transpose(self.transpose)
 
