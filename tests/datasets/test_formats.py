@@ -190,6 +190,38 @@ def test_csv_holds_no_formula(grounded, convert):
     assert rows[0]["caption"] == f"'{CAPTION}"
 
 
+@pytest.fixture
+def qualified(tmp_path):
+    """In its first photo a thing is excluded, and in its second one is doubtful."""
+    caption = "a wet old cup, no spoon and a dog"
+    phrases = [
+        phrase(caption, "a wet old cup", [A], excluded=False, unchecked=["wet", "old"]),
+        phrase(caption, "spoon", [], presence=0.99, excluded=True, unchecked=[]),
+        phrase(caption, "a dog", [], excluded=False, unchecked=[]),
+    ]
+    records = [
+        record("a/one.jpg", (600, 400), caption, phrases) | {"detector": "detr"},
+        record("b/one.jpg", (451, 300), "a cat", [phrase("a cat", "a cat", [A], 0.5)]),
+    ]
+    return write_run(tmp_path, records)
+
+
+def test_csv_says_what_is_excluded_and_unchecked(qualified, convert):
+    rows = list(csv.DictReader(convert(qualified, "csv").read_text("utf-8-sig").splitlines()))
+    assert [(row["excluded"], row["unchecked"]) for row in rows[:3]] == [("no", "wet old"), ("yes", ""), ("no", "")]
+
+
+@pytest.mark.parametrize("name", ["jsonl", "mdetr", "label-studio"])
+def test_an_excluded_thing_never_comes_back_as_absent(qualified, convert, name):
+    example = read_dataset(convert(qualified, name), None).examples[0]
+    assert [example.caption[slice(*target.span)] for target in example.targets if target.absent] == ["a dog"]
+
+
+def test_no_field_of_a_result_is_called_left_out_and_an_excluded_thing_is_no_doubt(qualified, cli, tmp_path):
+    assert "left out" not in cli("convert", qualified, "--out", tmp_path / "one.jsonl", "--least-certain", 1).stderr
+    assert json.loads((tmp_path / "one.jsonl").read_text())["image"] == "b/one.jpg"
+
+
 def test_pictures_and_the_least_certain(grounded, convert):
     out = convert(grounded, "pictures", "--least-certain", 1)
     assert sorted(path.name for path in out.iterdir()) == ["one-2.jpg", "one.jpg"]

@@ -27,7 +27,7 @@ _MODEL_VERSION = "phrasebox"
 # A mask goes as a brush, since a polygon can have no holes or parts.
 _TOOLS = (Tool("rectangle", "label", "image"), Tool("brush", "mask", "image"))
 _DATA_FIELDS = {
-    *"image file_name width height model classes caption phrases spans".split(),
+    *"image file_name width height model classes caption phrases spans excluded".split(),
     *"id annotator annotation_id created_at updated_at lead_time".split(),  # JSON-MIN's bookkeeping
     *PHOTO_FIELDS,
     *FOLDER_FIELDS,
@@ -190,9 +190,9 @@ def _targets(data: dict[str, Any], marks: Iterable[tuple[str, ScoredBox]]) -> tu
     labels = [phrase["value"] for phrase in data["phrases"]]
     if unknown := by_label.keys() - set(labels):
         raise PhraseboxError(f"the label {unknown.pop()!r} is not a phrase of its caption")
-    spans = checked_spans(data["caption"], data["spans"])
+    spans, excluded = checked_spans(data["caption"], data["spans"]), data.get("excluded") or ()
     return tuple(
-        phrase_target(span, by_label[label], absent=not by_label[label])
+        phrase_target(span, by_label[label], absent=not by_label[label] and label not in excluded)
         for label, span in zip(labels, spans, strict=True)
     )
 
@@ -284,4 +284,6 @@ def _task(record: Record, labels: Labels) -> dict[str, Any]:
             "phrases": [{"value": name} for name in names],
             "spans": [phrase.span for phrase in result.phrases],
         }
+        if excluded := [name for name, phrase in zip(names, result.phrases, strict=True) if phrase.excluded]:
+            data["excluded"] = excluded
     return {"data": data, "predictions": [{"model_version": _MODEL_VERSION, "result": regions + links}]}

@@ -9,7 +9,7 @@ from phrasebox.datasets import coco, coco_fields, coco_writer
 from phrasebox.datasets.example import Dataset, Example, Target, phrase_target
 from phrasebox.datasets.frames import frame_of
 from phrasebox.datasets.labels import Labels
-from phrasebox.datasets.results import scored_boxes, with_photo_fields
+from phrasebox.datasets.results import is_absent, scored_boxes, with_photo_fields
 from phrasebox.files import checked_text, reading, write_lines
 from phrasebox.progress import LeftOut
 from phrasebox.values.classes import ObjectClass
@@ -70,7 +70,7 @@ def write(labels: Labels, out: Path) -> None:
             "height": record.result.height,
             "caption": record.result.caption,
             "tokens_positive_eval": [[phrase.span] for phrase in record.result.phrases if phrase.box],
-            "tokens_absent": [phrase.span for phrase in record.result.phrases if not phrase.box],
+            "tokens_absent": [phrase.span for phrase in record.result.phrases if is_absent(phrase)],
         }
         | labels.photo_fields(record.image, record.image_digest)
         for number, record in enumerate(labels.complete_records(), start=1)

@@ -29,13 +29,9 @@ from phrasebox.values.grounding import (
 )
 from phrasebox.values.query import PHRASE_TYPES
 
-_LINE_FIELDS = {
-    *"image format_version model width height caption main phrases relations match".split(),
-    *PHOTO_FIELDS,
-    *FOLDER_FIELDS,
-}
-_PHRASE_FIELDS = set("text span type presence score box instances candidates class_id".split())
-_INSTANCE_FIELDS = {"box", "score", "mask"}
+_LINE_FIELDS = {"image", "format_version", *Grounding.__dataclass_fields__, *PHOTO_FIELDS, *FOLDER_FIELDS}
+_PHRASE_FIELDS = {*Phrase.__dataclass_fields__}
+_INSTANCE_FIELDS = {"mask", *ScoredBox.__dataclass_fields__}
 STALE_MASKS = "masks that no longer lie in their boxes"
 _ROUNDING_PIXELS = 0.2
 # Tools differ by a pixel in where a box ends, and people draw a little over it.
@@ -125,9 +121,14 @@ def scored_boxes(phrase: Phrase) -> tuple[ScoredBox, ...]:
     return phrase.instances
 
 
+def is_absent(phrase: Phrase) -> bool:
+    """An excluded phrase has no box either, but its thing may well be in the photo."""
+    return not (phrase.box or phrase.excluded)
+
+
 def _target(phrase: Phrase) -> Target:
     types = (phrase.type,) if phrase.type in PHRASE_TYPES else ()
-    return phrase_target(phrase.span, scored_boxes(phrase), types, absent=not (phrase.box or phrase.excluded))
+    return phrase_target(phrase.span, scored_boxes(phrase), types, absent=is_absent(phrase))
 
 
 def without_stale_mask(one: ScoredBox, image: str, left_out: LeftOut) -> ScoredBox:

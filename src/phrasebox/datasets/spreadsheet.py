@@ -1,4 +1,4 @@
-"""Results as CSV: a row for each instance, and one for each absent phrase."""
+"""Results as CSV: a row for each instance, and one for each phrase without one."""
 
 import csv
 import io
@@ -9,7 +9,9 @@ from phrasebox.datasets.labels import Labels
 from phrasebox.datasets.video_frames import FRAME_FIELDS, frame_fields
 from phrasebox.files import write_lines
 
-_HEADER = "image width height caption phrase start end class_id type presence score left top right bottom".split()
+_HEADER = """image width height caption phrase start end class_id type presence score left top right bottom excluded
+    unchecked""".split()
+_NO_INSTANCE = (None,) * 5
 
 
 def write(labels: Labels, out: Path) -> None:
@@ -27,7 +29,12 @@ def _lines(labels: Labels) -> Iterator[str]:
         for phrase in result.phrases:
             span = (None, None) if labels.is_detection else phrase.span
             about = [*photo, phrase.text, *span, phrase.class_id, phrase.type, phrase.presence]
-            rows += [[*about, one.score, *one.box] for one in phrase.instances] or [about] * (not labels.is_detection)
+            found = [(one.score, *one.box) for one in phrase.instances] or (
+                [] if labels.is_detection else [_NO_INSTANCE]
+            )
+            rows += [
+                [*about, *cells, "yes" if phrase.excluded else "no", " ".join(phrase.unchecked)] for cells in found
+            ]
         frame = list(map(frame_fields(record.image).get, frame_columns))
         yield from (csv_line([*row, *[None] * (len(_HEADER) - len(row)), *frame]) for row in rows or [photo])
 

@@ -93,7 +93,9 @@ def _uncertainties(result: Grounding) -> dict[str | None, float]:
 
 
 def _error_probability(phrase: Phrase) -> float:
-    """The probability that the answer is wrong."""
+    """The probability that the answer is wrong. An excluded phrase rightly has no box, however present it is."""
+    if phrase.excluded:
+        return 0
     return 1 - phrase.presence * phrase.score if phrase.box else phrase.presence
 
 
