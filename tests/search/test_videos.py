@@ -292,6 +292,17 @@ def test_a_cut_off_video_gives_what_it_has_and_an_unreadable_one_is_counted(coll
     assert "stops at 0:04.0" in result.stderr and "videos that cannot be read (1" in result.stderr
 
 
+@pytest.mark.parametrize("place", [2_000_000, 10_000_000, -2_000_000])
+def test_a_long_videos_digest_sees_an_edit_in_its_index_at_either_end_or_in_its_middle(tmp_path, place):
+    content = bytearray(20_000_000)
+    (tmp_path / "a.mp4").write_bytes(content)
+    (tmp_path / "copy.mp4").write_bytes(content)
+    content[place] = 1
+    (tmp_path / "edited.mp4").write_bytes(content)
+    first, copy, edited = (video_digest(tmp_path / name) for name in ("a.mp4", "copy.mp4#t=1", "edited.mp4"))
+    assert first == copy != edited
+
+
 def test_an_index_of_version_1_takes_a_video_and_keeps_its_entry(collection):
     shutil.copytree(Path(__file__).parents[1] / "released/index-1", collection.out)
     with open_store(collection.out) as store:

@@ -8,10 +8,11 @@ from pathlib import Path
 from phrasebox.datasets.frames import has_changed
 from phrasebox.datasets.video_frames import file_of
 from phrasebox.runtime.checksums import sha256_of
-from phrasebox.video.names import moment_of
+from phrasebox.video.names import is_video_name, moment_of
 
 # There, ctime is the time of a file's creation, and a tool that keeps a photo's size and time leaves no trace.
 _STAMPS_CAN_MISS_A_CHANGE = os.name == "nt"
+_END_BYTES = 2**22  # An MP4 has its index at one end, with its rotation and each frame's size. This holds hours of it.
 _PIECES, _PIECE_BYTES = 16, 2**18
 
 Stamp = tuple[int, int]
@@ -24,23 +25,27 @@ def stamp_of(path: Path) -> Stamp:
 
 
 def video_digest(path: Path) -> str | None:
-    """Of some pieces of the frame's video, so it is quick at any length. None for a photo, or if it cannot be read.
+    """Of a video, or of a frame's video. None for a photo, or if it cannot be read.
 
-    Unlike the frame's own `image_digest` it needs no decoding, so a search can check it without the video extra.
+    It covers the size, both ends and some pieces between, so it is quick at any length. Unlike a frame's own
+    `image_digest` it needs no decoding, so a search can check it without the video extra.
     """
     try:
-        return _digest_of_pieces(file_of(path), stamp_of(path)) if moment_of(str(path)) else None
+        return _digest_of_pieces(file_of(path), stamp_of(path)) if is_video_name(file_of(path).name) else None
     except OSError:
         return None
 
 
 @lru_cache(maxsize=1)
 def _digest_of_pieces(video: Path, stamp: Stamp) -> str:
-    digest, last = hashlib.sha256(str(stamp[0]).encode()), max(0, stamp[0] - _PIECE_BYTES)
+    size, _ = stamp
+    ends = [(start, _END_BYTES) for start in {0, max(0, size - _END_BYTES)}]
+    between = [(size * piece // _PIECES, _PIECE_BYTES) for piece in range(1, _PIECES)]
+    digest = hashlib.sha256(str(size).encode())
     with video.open("rb") as file:
-        for start in sorted({last * piece // (_PIECES - 1) for piece in range(_PIECES)}):
+        for start, length in sorted(ends + between):
             file.seek(start)
-            digest.update(file.read(_PIECE_BYTES))
+            digest.update(file.read(length))
     return digest.hexdigest()
 
 

@@ -63,7 +63,6 @@ def take_photos(
     gone = [row[0] for row in run("SELECT id FROM photos WHERE id NOT IN listed")]
     if before:
         unlisted = [name for name in map(store.name, gone) if file_name_of(name) not in videos.listed]
-        changed += videos.changed_frames
         lost, considered = _losses(store, source.photos.path.resolve(), unlisted, exclude, same, changed)
         # To lose most of the entries is more likely a slip than a wish.
         if 2 * lost > considered:

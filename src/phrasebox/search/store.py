@@ -40,7 +40,7 @@ CREATE TABLE IF NOT EXISTS photos (
 );
 CREATE TABLE IF NOT EXISTS entries (id INTEGER PRIMARY KEY, crc32 INTEGER, content BLOB);
 CREATE TABLE IF NOT EXISTS shards (id INTEGER PRIMARY KEY, crc32 INTEGER, content BLOB);
-CREATE TABLE IF NOT EXISTS videos (name TEXT PRIMARY KEY, size INTEGER, modified INTEGER, sha256 TEXT, every REAL);
+CREATE TABLE IF NOT EXISTS videos (name TEXT PRIMARY KEY, size INTEGER, modified INTEGER, digest TEXT, every REAL);
 """
 # Vectors of the same weights can be compared, whichever device or arithmetic made them.
 ENCODERS = {"gist": SIGLIP.pinned_name, "regions": OWLVIT.pinned_name}
@@ -67,7 +67,7 @@ class VideoFile(NamedTuple):
 
     size: int
     modified: int
-    sha256: str
+    digest: str | None
     every: float
 
 

@@ -1,10 +1,9 @@
-"""Which frames each video of an input has in the index. A video that is as it was is not opened."""
+"""Which frames each video of an input has in the index. A video that is as it was is not decoded."""
 
 from pathlib import Path
 
 from phrasebox.progress import LeftOut
-from phrasebox.runtime.checksums import sha256_of
-from phrasebox.search.files import Stamp, stamp_of
+from phrasebox.search.files import stamp_of, video_digest
 from phrasebox.search.store import Store, VideoFile
 from phrasebox.video.names import frame_name
 from phrasebox.video.sampling import frames_of
@@ -17,34 +16,22 @@ class Videos:
         self._store, self._every, self._known = store, every, store.take_videos()
         self.left_out = LeftOut()
         self.listed: set[str] = set()
-        self.changed_frames = 0
 
     def frames(self, path: Path, name: str) -> list[Path]:
         """A video whose frames cannot be taken is counted, and keeps those that it has."""
         if name in self.listed:
             return []
-        known = self._checked(path, name, stamp := stamp_of(path))
+        stamp, known = stamp_of(path), self._known.get(name)
         self.listed.add(name)
         every = self._every or (known.every if known else None)
-        kept = [Path(frame_name(path, frame.seconds)) for frame in self._store.frames(name)]
-        is_as_it_was = known and (known.size, known.modified, known.every) == (*stamp, every)
-        if is_as_it_was or (kept and not every):  # Frames that a list named have no `every`.
-            return kept
-        if (frames := frames_of(path, every, self.left_out)) and every:
-            self._store.keep_video(name, VideoFile(*stamp, sha256_of(path), every))
-            return frames
-        return kept
-
-    def _checked(self, path: Path, name: str, stamp: Stamp) -> VideoFile | None:
-        """What is known of it. A copy gets its new stamp, and a changed video loses its entries."""
-        if not (known := self._known.get(name)):
-            return None
-        if stamp != (known.size, known.modified):
-            if sha256_of(path) == known.sha256:
-                known = VideoFile(*stamp, known.sha256, known.every)
-            else:
-                outdated = [frame.id for frame in self._store.frames(name) if frame.has_entry]
-                self._store.forget(outdated)
-                self.changed_frames += len(outdated)
-        self._store.keep_video(name, known)
-        return known
+        frames = [Path(frame_name(path, frame.seconds)) for frame in self._store.frames(name)]
+        digest = known.digest if known and stamp == (known.size, known.modified) else video_digest(path)
+        if known and (known.digest, known.every) == (digest, every):
+            known = VideoFile(*stamp, digest, known.every)  # A copy has another stamp.
+        elif every and (taken := frames_of(path, every, self.left_out)):
+            known, frames = VideoFile(*stamp, digest, every), taken
+        elif not every and not frames:  # Frames that a list named have no `every`, and stay.
+            frames_of(path, every, self.left_out)  # It gives none, and counts the video with the reason.
+        if known:
+            self._store.keep_video(name, known)
+        return frames
