@@ -1,12 +1,14 @@
 """Where a database opens, and what is said when it does not."""
 
 import os
+import re
 import sqlite3
 from contextlib import closing
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import pytest
 
+import phrasebox
 from phrasebox import PhraseboxError
 from phrasebox.sqlite import DamagedDatabase, ForeignDatabase, Schema, address, connect, naming_faults
 
@@ -96,3 +98,10 @@ def test_a_lock_a_newer_format_and_damage_are_told_apart(path):
     path.write_bytes(path.read_bytes()[:100] + b"\xff" * 4000)
     with pytest.raises(DamagedDatabase, match="delete it"):
         run(path)
+
+
+def test_no_statement_needs_a_newer_sqlite_than_the_oldest_that_is_allowed():
+    """By SQLite's release notes, from 3.32 on."""
+    newer = re.compile(r"\bIIF\(|\bRETURNING \w|DROP COLUMN|(RIGHT|FULL)( OUTER)? JOIN|\) STRICT|DISTINCT FROM|->>")
+    sources = Path(phrasebox.__file__).parent.rglob("*.py")
+    assert [path.name for path in sources if newer.search(path.read_text(encoding="utf-8"))] == []

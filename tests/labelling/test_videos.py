@@ -13,8 +13,10 @@ import pytest
 from PIL import Image
 
 from phrasebox.datasets.formats import read_dataset
+from phrasebox.datasets.photos import PhotoFolder
 from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.evaluation.predictions import photo_ids_by_name
+from phrasebox.labelling.journal import open_journal
 from phrasebox.labelling.rows import open_input
 from phrasebox.teaching.folds import folds_of
 from phrasebox.teaching.labelled import LabelledPhoto, from_dataset
@@ -95,6 +97,12 @@ def test_a_folders_videos_give_frames_in_time_order_or_are_counted(folder, caplo
     assert "--every SECONDS would take (4" in caplog.messages[-1]
     monkeypatch.setattr("phrasebox.video.sampling.has_extra", lambda _: False)
     assert len(rows_of(folder, 5)) == 1 and re.search(r"\[video\].*\(4,", caplog.messages[-1])
+
+
+def test_frames_are_worked_on_in_the_order_of_time(folder, tmp_path):
+    with open_journal(tmp_path / "out.run") as journal:
+        journal.take_rows(reversed(rows_of(folder / "clip.mp4", 1)), PhotoFolder(folder, []), once_each=True)
+        assert [Path(task.photo).name for task in journal.tasks()] == [f"clip.mp4#t={time}" for time in range(12)]
 
 
 def test_a_tables_rows_name_videos_and_frames(folder):

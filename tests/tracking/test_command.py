@@ -8,6 +8,9 @@ import pytest
 from trackers import load_mot_file
 
 from phrasebox import PhraseboxError
+from phrasebox.datasets.photos import photos_and_frames_under
+from phrasebox.progress import LeftOut
+from phrasebox.search.inputs import open_collection
 from tests.support.moving import HEIGHT, SIDE, WIDTH, film, pixels_of, scene, square_model
 from tests.support.videos import read_video, write_video
 
@@ -160,3 +163,14 @@ def test_a_full_disk_is_named_and_leaves_nothing(track, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert done.returncode == 1 and "out.mp4: cannot be written: File too large" in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["in.mp4"]
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".webm"])
+def test_a_job_over_the_folder_skips_a_drawn_video_and_takes_a_blurred_one(track, tmp_path, suffix, monkeypatch):
+    monkeypatch.setattr("phrasebox.datasets.photos._VIDEO_TAG_BYTES", 2000)  # So that the two ends do not overlap.
+    film("in.mp4", SQUARES)
+    assert track("in.mp4", "dog", "--draw", f"drawn{suffix}", "--blur", f"blurred{suffix}").returncode == 0
+    frames = photos_and_frames_under(tmp_path, (), left_out := LeftOut(), every=5)
+    assert [frame.name for frame in frames] == [f"blurred{suffix}#t=0", "in.mp4#t=0"]
+    assert left_out.counts == {"videos that phrasebox drew": 1}
+    assert [row.image for row in open_collection(tmp_path).rows] == [f"blurred{suffix}", "in.mp4"]

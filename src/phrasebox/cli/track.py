@@ -76,12 +76,14 @@ class Outputs:
 
     def _written_to_videos(self, video: "Video", frames: Iterable[TrackedFrame]) -> Generator[TrackedFrame]:
         from phrasebox.drawing.edited import cover
+        from phrasebox.drawing.style import DRAWN_MARK
         from phrasebox.drawing.tracks import draw_tracks
         from phrasebox.video.writing import writing
 
         is_any_hidden = False
         with ExitStack() as stack:
-            drawn, blurred = (path and stack.enter_context(writing(path, video)) for path in (self.draw, self.blur))
+            drawn = self.draw and stack.enter_context(writing(self.draw, video, DRAWN_MARK.decode()))
+            blurred = self.blur and stack.enter_context(writing(self.blur, video))
             pairs = zip(frames, stack.enter_context(closing(video.frames())), strict=True)
             first = next(pairs)  # It may take until all is tracked, which must not count on this bar.
             for frame, original in progress(chain([first], pairs), "Writing", unit="frame", total=video.frame_count):

@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +27,7 @@ CLASSES_FILE = "classes.txt"
 _SIDECAR_SUFFIXES = frozenset(".txt .xml .json .xmp .aae".split())
 _LABEL_FOLDERS = frozenset(("labels", "annotations", "imagesets"))
 _SEARCH_DEPTH = 4
+_VIDEO_TAG_BYTES = 2**16
 _LEADS_OUTSIDE = re.compile(r"/|\.\./|[a-z][a-z0-9+.-]*:/", re.IGNORECASE)  # An absolute path, a drive or a URL.
 _UPLOAD_PREFIX = re.compile("[0-9a-f]{8}(-|__)")
 FOLDER_FIELDS = ("photos", "photos_id")
@@ -58,10 +59,14 @@ def without_extension(name: str) -> str:
 
 
 def is_drawing(path: Path) -> bool:
-    """Whether phrasebox drew it."""
+    """Whether phrasebox drew boxes on it. The mark is a comment: in an MP4 at its end, and otherwise at its start."""
     try:
         with path.open("rb") as file:
-            return DRAWN_MARK in file.read(256)
+            if not is_video_name(path.name):
+                return DRAWN_MARK in file.read(256)
+            start = file.read(_VIDEO_TAG_BYTES)
+            file.seek(max(0, path.stat().st_size - _VIDEO_TAG_BYTES))
+            return DRAWN_MARK in start + file.read()
     except OSError:
         return False
 
@@ -71,22 +76,36 @@ def photos_under(folder: Path, exclude: Sequence[str] = (), left_out: LeftOut | 
 
     Once they are all given, `left_out` has counted the other files, except for captions and labels.
     """
-    return wanted_files_under(folder, exclude, left_out, is_photo_name)
+    return _files_under(folder, exclude, left_out, is_photo_name)
+
+
+def photos_and_videos_under(folder: Path, exclude: Sequence[str], left_out: LeftOut) -> Iterator[Path]:
+    """As `photos_under`, with the videos, and without the drawings."""
+    return without_drawings(_files_under(folder, exclude, left_out, is_photo_or_video_name), folder, left_out)
+
+
+def without_drawings(paths: Iterable[Path], folder: Path, left_out: LeftOut) -> Iterator[Path]:
+    for path in paths:
+        if is_drawing(path):
+            what = "videos" if is_video_name(path.name) else "pictures"
+            left_out.add(f"{what} that phrasebox drew", path.relative_to(folder))
+        else:
+            yield path
 
 
 def photos_and_frames_under(
     folder: Path, exclude: Sequence[str], left_out: LeftOut, every: float | None
 ) -> Iterator[Path]:
-    """As `photos_under`, with each video's frames in its place. A video that gives none is counted with the reason."""
-    for path in wanted_files_under(folder, exclude, left_out, is_photo_or_video_name):
+    """With each video's frames in its place. A video that gives none is counted with the reason."""
+    for path in photos_and_videos_under(folder, exclude, left_out):
         yield from frames_of(path, every, left_out) if is_video_name(path.name) else [path]
 
 
 def has_videos(folder: Path) -> bool:
-    return any(wanted_files_under(folder, (), None, is_video_name))
+    return any(_files_under(folder, (), None, is_video_name))
 
 
-def wanted_files_under(
+def _files_under(
     folder: Path, exclude: Sequence[str], left_out: LeftOut | None, is_wanted: Callable[[str], bool]
 ) -> Iterator[Path]:
     patterns = Patterns(exclude, folder)

@@ -21,7 +21,7 @@ from phrasebox.datasets.frames import has_changed
 from phrasebox.datasets.labels import Record
 from phrasebox.datasets.photos import RUN_SETTINGS_FILE, AmbiguousPhoto, PhotoFolder, found_elsewhere, mistaken_names
 from phrasebox.datasets.results import parse_record
-from phrasebox.datasets.video_frames import file_of
+from phrasebox.datasets.video_frames import file_of, time_key
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import read_bytes, read_stored, reading, write_json
 from phrasebox.labelling.rows import Row
@@ -83,6 +83,8 @@ def _is_run(folder: Path) -> bool:
 class Journal:
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self.folder, self._database = folder, database
+        # A video's frames are read in the order of time, since each step back costs a seek.
+        database.create_function("time_key", 1, lambda photo: json.dumps(time_key(json.loads(photo) or "")))
 
     def identity(self) -> dict[str, Any] | None:
         """The settings with which its results were made. None if it has no results."""
@@ -106,7 +108,8 @@ class Journal:
 
     def changed_keys(self) -> list[str]:
         """After `take_rows`: of the results whose photo has changed, though its file has the same size and time."""
-        rows = self._database.execute("SELECT photo, key, line FROM rows JOIN results USING (key) ORDER BY photo")
+        select = "SELECT photo, key, line FROM rows JOIN results USING (key) ORDER BY time_key(photo)"
+        rows = self._database.execute(select)
         is_changed = lru_cache(maxsize=1)(has_changed)
         return [
             key
@@ -193,12 +196,13 @@ class Journal:
         return pending, total
 
     def tasks(self) -> Iterator[PendingPhoto]:
-        photo = ""
-        while found := self._database.execute(
-            f"SELECT photo {_PENDING} AND photo > ? ORDER BY photo LIMIT 1", [photo]
-        ).fetchone():
-            (photo,) = found
-            rows = self._database.execute(f"SELECT DISTINCT key, question {_PENDING} AND photo = ?", [photo])
+        """No statement stays open while results are kept, or the write-ahead log would grow without end."""
+        run = self._database.execute
+        run("DROP TABLE IF EXISTS queue")
+        run(f"CREATE TEMP TABLE queue AS SELECT DISTINCT photo {_PENDING} ORDER BY time_key(photo)")
+        for place in range(1, run("SELECT COUNT(*) FROM queue").fetchone()[0] + 1):
+            (photo,) = run("SELECT photo FROM queue WHERE rowid = ?", [place]).fetchone()
+            rows = run(f"SELECT DISTINCT key, question {_PENDING} AND photo = ?", [photo])
             yield PendingPhoto(json.loads(photo), [PendingRow(key, *json.loads(question)) for key, question in rows])
 
     def keep(self, answers: list[DoneRow]) -> None:

@@ -12,11 +12,11 @@ from phrasebox.datasets.formats import find_dataset, first_line, is_photo_folder
 from phrasebox.datasets.photos import (
     CLASSES_FILE,
     PhotoFolder,
-    is_drawing,
     is_photo_name,
     is_photo_or_video_name,
     photos_and_frames_under,
     photos_under,
+    without_drawings,
 )
 from phrasebox.datasets.tables import Columns, is_workbook, match_columns, plain_name, read_table
 from phrasebox.datasets.video_frames import file_of
@@ -99,7 +99,7 @@ def open_input(
         if takes_videos:
             listed = photos_and_frames_under(path, exclude, left_out, every)
         else:
-            listed = photos_under(path, exclude, left_out)
+            listed = without_drawings(photos_under(path, exclude, left_out), path, left_out)
         return Input(folder_rows(path, listed, captions, left_out), PhotoFolder(path, []))
     else:
         opened = _open_table(path, captions, photos, names)
@@ -160,10 +160,7 @@ def _open_table(path: Path, captions: bool, photos: Path | None, names: dict[str
 
 def folder_rows(folder: Path, listed: Iterable[Path], captions: bool, left_out: LeftOut) -> Iterator[Row]:
     for photo in listed:
-        if is_drawing(photo):
-            left_out.add("pictures that phrasebox drew", photo.relative_to(folder))
-        else:
-            yield from _photo_rows(photo, photo.relative_to(folder).as_posix(), captions)
+        yield from _photo_rows(photo, photo.relative_to(folder).as_posix(), captions)
     left_out.warn(folder)
 
 

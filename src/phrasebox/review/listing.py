@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from phrasebox.datasets.photos import is_drawing, photos_and_frames_under
+from phrasebox.datasets.photos import photos_and_frames_under
 from phrasebox.datasets.walk import EXCLUDED, Patterns
 from phrasebox.errors import PhraseboxError
 from phrasebox.progress import LeftOut, progress
@@ -27,9 +27,8 @@ def listed_names(database: Database, folder: Path, exclude: Sequence[str]) -> It
         paths = photos_and_frames_under(folder, exclude, left_out, every)
     is_empty = not worked_on
     for path in progress(paths, "Listing", unit="photo"):
-        if not is_drawing(path):
-            is_empty = False
-            yield path.relative_to(folder).as_posix()
+        is_empty = False
+        yield path.relative_to(folder).as_posix()
     if is_empty and left_out.counts and not database.setting("photos"):
         raise PhraseboxError(f"{folder}: holds no photos; left out: {left_out}")
     left_out.warn(folder)

@@ -59,8 +59,8 @@ class Photos:
 
     def labelled(self) -> dict[int, int]:
         """The photos on which people have boxed every thing, each with the `number` of the newest class for that."""
-        newest = "IIF(is_reviewed, newest_class, ?)"
-        statement = f"SELECT id, {newest} FROM photos WHERE {_LABELLED} AND NOT is_missing ORDER BY name"
+        newest = "CASE WHEN is_reviewed THEN newest_class ELSE ? END"
+        statement = f"SELECT id, {newest} FROM photos WHERE {_LABELLED} AND NOT is_missing ORDER BY time_key(name)"
         return dict(self._database.run(statement, self._database.setting("newest_imported_class") or 0))
 
     def reviewed_class_ids(self) -> set[int]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from phrasebox.datasets.photos import PhotoFolder, is_photo_or_video_name, wanted_files_under
+from phrasebox.datasets.photos import PhotoFolder, photos_and_videos_under
 from phrasebox.datasets.video_frames import file_of
 from phrasebox.labelling.rows import Input, Row, folder_rows, open_input
 from phrasebox.progress import LeftOut
@@ -26,5 +26,5 @@ def open_collection(
     )
     if opened.is_dataset or not path.is_dir():
         return opened
-    files = wanted_files_under(path, exclude, left_out := LeftOut(), is_photo_or_video_name)
+    files = photos_and_videos_under(path, exclude, left_out := LeftOut())
     return replace(opened, rows=folder_rows(path, files, False, left_out))

@@ -32,18 +32,18 @@ _SOUND = {
 
 def is_our_video(path: Path) -> bool:
     with suppress(PhraseboxError), Video(path).opened() as (container, _):
-        return _WRITTEN_MARK in container.metadata.values()
+        return any(value.startswith(_WRITTEN_MARK) for value in container.metadata.values())
     return False
 
 
 @contextmanager
-def writing(path: Path, source: Video) -> Iterator["Writer"]:
-    """The file takes its name only once it is whole."""
+def writing(path: Path, source: Video, remark: str = "") -> Iterator["Writer"]:
+    """The file takes its name only once it is whole. `remark` goes into its comment."""
     name = FORMATS[path.suffix.lower()]
     with atomic_file(path) as partial, source.opened() as (original, _):
         try:  # FFmpeg opens it by its name too, since through a Python file it would not report a full disk as such.
             with av.open(f"file:{partial.name}", "w", format=name) as container:
-                container.metadata["comment"] = _WRITTEN_MARK
+                container.metadata["comment"] = f"{_WRITTEN_MARK}. {remark}".strip()
                 writer = Writer(container, name, source, original)
                 yield writer
                 writer.finish()
