@@ -4,6 +4,7 @@ import shutil
 import pytest
 from PIL import Image
 
+from phrasebox.cli.main import app
 from phrasebox.runtime.prepared import Pretrained
 from tests.support.helpers import CUP, EXAMPLES, overlap
 
@@ -62,6 +63,13 @@ def test_bad_input_gets_one_line_and_exit_2(cli, tmp_path, monkeypatch, argument
     result = cli(*arguments)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert cause in result.stderr
+
+
+def test_help_lists_the_everyday_commands_and_then_the_research_ones(cli):
+    sections = cli("--help").stdout.split("Everyday commands:\n")[1].split("\nResearch commands:\n")
+    everyday, research = ([line.split()[0] for line in section.splitlines()] for section in sections)
+    assert (everyday[:2], research) == (["ground", "detect"], ["train", "probe", "transfer"])
+    assert sorted(everyday + research) == sorted(app.commands)
 
 
 def test_ctrl_c_gets_exit_130_and_no_traceback(cli, monkeypatch):

@@ -17,26 +17,40 @@ from phrasebox.errors import PhraseboxError, SetupError
 from phrasebox.progress import log
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120, "show_default": True})
+@click.group("train", commands=[train.graph, train.aligned, train.phrases])
+def _train() -> None:
+    """Train a grounder or the phrase finder. Needs the train extra."""
+
+
+_COMMANDS = {
+    "Everyday commands": (
+        *(ground.ground, ground.detect, track.track, label.label, label.convert, search.index, search.search),
+        *(train.teach, serve.review, evaluate.evaluate, serve.serve, mcp.mcp, ground.download),
+    ),
+    "Research commands": (_train, analyse.probe, analyse.transfer),
+}
+
+
+class _GroupWithHeadings(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        room = formatter.width - width - 4  # Less the indent and the gap.
+        for heading, commands in _COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{one.name:{width}}", one.get_short_help_str(room)) for one in commands])
+
+
+@click.group(
+    cls=_GroupWithHeadings,
+    commands=[command for commands in _COMMANDS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120, "show_default": True},
+)
 @click.version_option(phrasebox.__version__, message="phrasebox %(version)s")
 def app() -> None:
     """Phrase grounding: a photo and a sentence in, a box for each thing mentioned out.
 
     To start: phrasebox ground example:coffee "a spoon beside a cup"
     """
-
-
-@app.group("train", commands=[train.graph, train.aligned, train.phrases])
-def _train() -> None:
-    """Train a grounder or the phrase finder. Needs the train extra."""
-
-
-for command in (
-    *(ground.ground, ground.detect, track.track, ground.download, label.label, label.convert),
-    *(search.index, search.search, serve.serve, serve.review, mcp.mcp),
-    *(train.teach, evaluate.evaluate, analyse.probe, analyse.transfer),
-):
-    app.add_command(command)
 
 
 class _Messages(logging.Handler):
