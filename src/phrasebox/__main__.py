@@ -1,5 +1,6 @@
 """The command's entry point, which imports nothing slow before Ctrl-C is taken care of."""
 
+import gc
 import os
 import signal
 
@@ -9,8 +10,11 @@ def main() -> None:
     usual = signal.getsignal(signal.SIGINT)
     if usual is signal.default_int_handler:
         signal.signal(signal.SIGINT, _stop)
+    gc.disable()  # Imports make a great many objects, which all stay.
     from phrasebox.cli.main import main as run_command
 
+    gc.freeze()
+    gc.enable()
     try:
         signal.signal(signal.SIGINT, usual)
         run_command()

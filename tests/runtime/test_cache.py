@@ -42,6 +42,19 @@ def test_an_interrupted_first_run_leaves_a_cache_that_mends_itself(cache, monkey
 
 
 @pytest.mark.weights
+def test_the_optimised_graph_gives_what_the_prepared_one_does_when_it_is_moved_or_damaged(cache):
+    plain = onnxruntime.InferenceSession(WORDS.folder() / GRAPH_FILE, providers=["CPUExecutionProvider"])
+    (expected,) = plain.run(None, {"tokens": np.array([101, 3899, 102])})
+    states(WORDS.folder())
+    moved = WORDS.folder().rename(cache / "moved")
+    np.testing.assert_array_equal(states(moved), expected)
+    (optimised,) = moved.glob("graph.*.bin")
+    os.truncate(optimised, 1000)
+    np.testing.assert_array_equal(states(moved), expected)
+    assert optimised.stat().st_size > 1000
+
+
+@pytest.mark.weights
 def test_a_first_run_minds_no_file_of_the_working_folder(cache, monkeypatch):
     monkeypatch.chdir(cache)
     (cache / "weights.bin").write_text("mine")

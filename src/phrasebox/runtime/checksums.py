@@ -1,15 +1,29 @@
-"""Checksums of a cached folder's files, which show damage without the files being read at every start."""
+"""Checksums of cached files. Those of a folder show damage without its files being read at every start."""
 
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from phrasebox.files import write_json
+from phrasebox.files import write_bytes, write_json
 
 _SIZES = "manifest.json"
 _DIGESTS = "digests.json"
+_DIGEST_BYTES = 32
+
+
+def cached_bytes(path: Path, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives, kept in a file behind its hash. A file that is missing or damaged is made again."""
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        digest, content = file.read(_DIGEST_BYTES), file.read()
+        if hashlib.sha256(content).digest() == digest:
+            return content
+    content = make()
+    with suppress(OSError):
+        write_bytes(path, hashlib.sha256(content).digest() + content)
+    return content
 
 
 def write_checksums(folder: Path) -> None:

@@ -16,6 +16,7 @@ from safetensors.numpy import save
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import cache_folder, check_version, read_bytes, read_json, reading, write_bytes, write_json
 from phrasebox.outputs import locked
+from phrasebox.runtime.checksums import cached_bytes
 from phrasebox.runtime.hub import KEY, REGIONS, WORDS, check_encoders, encoder_names
 from phrasebox.runtime.memo import InStages
 from phrasebox.runtime.session import RUNTIME_VERSION, Compute, Session, optimised
@@ -36,7 +37,6 @@ MODEL_PARTS = (
 )
 """All that belongs to a trained model in its folder, but for what it was taught."""
 _MAX_CACHED_BYTES = 10_000_000
-_DIGEST_BYTES = 32
 Run = Callable[..., dict[str, np.ndarray]]
 
 
@@ -89,16 +89,12 @@ class ModelFolder:
         if compute.on_gpu or (self.path / WEIGHTS_FILE).stat().st_size > _MAX_CACHED_BYTES:
             return [Session(graph, compute) for graph in graphs()]
         cut = hashlib.sha256(" ".join(photo_inputs).encode()).hexdigest()[:8]
-        sessions = []
-        for stage, suffix in enumerate((f"-{cut}-photo", f"-{cut}-text") if photo_inputs else ("",)):
-            cached = cache_folder() / "prepared" / f"bound-{RUNTIME_VERSION}" / f"{self.digest}{suffix}.bin"
-            if not (session := _cached_session(cached, compute)):
-                graph = optimised(graphs()[stage])
-                with suppress(OSError):
-                    write_bytes(cached, hashlib.sha256(graph).digest() + graph)
-                session = Session(graph, compute, is_optimised=True)
-            sessions.append(session)
-        return sessions
+
+        def session(stage: int, suffix: str) -> Session:
+            path = cache_folder() / "prepared" / f"bound-{RUNTIME_VERSION}" / f"{self.digest}{suffix}.bin"
+            return Session(cached_bytes(path, lambda: optimised(graphs()[stage])), compute, is_optimised=True)
+
+        return [session(0, f"-{cut}-photo"), session(1, f"-{cut}-text")] if photo_inputs else [session(0, "")]
 
     def _graphs(self, photo_inputs: Collection[str]) -> list[bytes]:
         import onnx
@@ -133,16 +129,6 @@ def read_checked(path: Path, sha256: str) -> bytes:
     if hashlib.sha256(content := read_bytes(path)).hexdigest() != sha256:
         raise PhraseboxError(f"{path}: damaged, or from another model: its hash is not the recorded one")
     return content
-
-
-def _cached_session(path: Path, compute: Compute) -> Session | None:
-    """None if the file is missing or damaged."""
-    with suppress(Exception):
-        content = path.read_bytes()
-        digest, graph = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
-        if hashlib.sha256(graph).digest() == digest:
-            return Session(graph, compute, is_optimised=True).opened()
-    return None
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from onnxruntime.capi import onnxruntime_inference_collection
 
 from phrasebox.errors import PhraseboxError, check_choice
 from phrasebox.progress import warn_once
+from phrasebox.runtime.checksums import cached_bytes
 
 _CPU = "CPUExecutionProvider"
 _GPU_PROVIDERS = {"cuda": "CUDAExecutionProvider", "directml": "DmlExecutionProvider"}
@@ -27,6 +28,7 @@ _GPU_PACKAGES = {"cuda": "onnxruntime-gpu", "directml": "onnxruntime-directml"}
 DEVICES = ("auto", "cpu", *_GPU_PROVIDERS)
 MAX_THREADS = 1024
 RUNTIME_VERSION = onnxruntime.__version__
+_MAX_OPTIMISED_BYTES = 20_000_000
 # DirectML takes one call at a time, even across sessions, and on any GPU two calls would only contend.
 _GPU_LOCK = threading.Lock()
 
@@ -76,15 +78,12 @@ class Session:
     """One network. It opens on a thread of its own, beside the others, and is safe to call from several threads."""
 
     def __init__(self, graph: Path | bytes, compute: Compute, is_optimised: bool = False) -> None:
-        options = _options(compute)
-        if is_optimised:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        providers = [compute.provider, _CPU] if compute.on_gpu else [_CPU]
+        """A path is that of a prepared network, in the folder of its weights."""
         self._turn = _GPU_LOCK if compute.on_gpu else nullcontext()
         self._on_gpu = compute.on_gpu
         if compute.on_gpu:
             _keep_fallbacks_off_stdout()
-        self._create = partial(onnxruntime.InferenceSession, graph, options, providers)
+        self._create = partial(_create, graph, compute, is_optimised)
         self._opening: Future[onnxruntime.InferenceSession] | None = self._start_opening()
         _SESSIONS.add(self)
 
@@ -157,10 +156,28 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def optimised(graph: bytes) -> bytes:
+def _create(graph: Path | bytes, compute: Compute, is_optimised: bool) -> onnxruntime.InferenceSession:
+    options = _options(compute)
+    if is_optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if isinstance(graph, Path) and not compute.on_gpu:
+        # ONNX Runtime still makes the rewrites that depend on the processor. The others are 40% of the opening.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(graph.parent))
+        graph = cached_bytes(graph.with_suffix(f".{RUNTIME_VERSION}.bin"), partial(_optimised_if_small, graph))
+    return onnxruntime.InferenceSession(graph, options, [compute.provider, _CPU] if compute.on_gpu else [_CPU])
+
+
+def _optimised_if_small(graph: Path) -> bytes:
+    """Weights stay in their own file, but for those that are rewritten. Many would be slower to read than to redo."""
+    rewritten = optimised(graph)
+    return rewritten if len(rewritten) <= _MAX_OPTIMISED_BYTES else graph.read_bytes()
+
+
+def optimised(graph: Path | bytes) -> bytes:
     """The graph as this version of ONNX Runtime rewrites it for any CPU. Opening a small one is mostly that work."""
     options = _options(Compute(threads=1))
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.add_session_config_entry("session.disable_prepacking", "1")  # It is never run.
     with tempfile.TemporaryDirectory() as folder:
         options.optimized_model_filepath = str(path := Path(folder, "graph.onnx"))
         onnxruntime.InferenceSession(graph, options, [_CPU])
