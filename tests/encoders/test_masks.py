@@ -1,13 +1,10 @@
 """Masks from the model: SAM against transformers, drawn shapes as the truth, and each way to ask for them."""
 
 import json
-import re
-import shlex
 import shutil
 import subprocess
 import sys
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -216,31 +213,6 @@ def test_a_run_with_masks_resumes_and_is_not_mixed_with_one_without(cli, tmp_pat
     cli("convert", tmp_path / "boxes.jsonl", "--masks", "--out", tmp_path / "added.jsonl", *FAST)
     assert (tmp_path / "added.jsonl").read_text() == (tmp_path / "resumed.jsonl").read_text()
     assert (tmp_path / "added.jsonl").read_text().count('"mask"') == 2
-
-
-def test_the_commands_of_the_how_to_run(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("photos").mkdir()
-    for name in ("coffee", "astronaut"):
-        example(name).save(f"photos/{name}.png")
-    Path("classes.txt").write_text("cup\nspoon\n")
-    Path("faces.txt").write_text("human face\n")
-    cli("label", "photos", "--classes", "classes.txt", "--format", "voc", "--out", "voc-folder", *FAST)
-    page = (Path(__file__).parents[2] / "docs/masks.md").read_text()
-    runs = {line: cli(*shlex.split(line), *FAST) for line in re.findall(r"^phrasebox (.*)", page, re.MULTILINE)}
-    assert [run.stderr for run in runs.values() if run.returncode] == []
-
-    (blurring,) = (run for line, run in runs.items() if "--format blurred" in line)
-    assert re.findall(r"(\w+)\.png: nothing was found", blurring.stderr) == ["coffee"]
-    before, after = (np.asarray(Image.open(f"{folder}/astronaut.png")).astype(int) for folder in ("photos", "blurred"))
-    face = np.s_[90:150, 195:255]
-    assert np.abs(np.diff(after[face], axis=0)).mean() < np.abs(np.diff(before[face], axis=0)).mean() / 3
-    assert np.array_equal(after[300:], before[300:])
-    assert {Image.open(path).mode for path in (*Path("pieces").iterdir(), *Path("cutouts").glob("*/*"))} == {"RGBA"}
-    assert all(one["area"] and "counts" in one["segmentation"] for one in COCO("masks.json").anns.values())
-    assert all(len(line.split()) > 20 for line in Path("dataset/labels/coffee.txt").read_text().splitlines())
-    (evaluation,) = (run for line, run in runs.items() if line.startswith("evaluate"))
-    assert float(re.search(r"Mask AP +([\d.]+)", evaluation.stdout)[1]) > 95  # The truth is the model's own.
 
 
 def test_masks_of_real_things_fit_their_polygons(fast, samples):

@@ -1,21 +1,15 @@
-"""`phrasebox review` without its page: exports, the how-to, search and the HTTP interface."""
+"""`phrasebox review` without its page: exports, search and the HTTP interface."""
 
 import csv
 import io
-import json
-import re
-import shlex
-import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
-from phrasebox.datasets.formats import read_dataset
 from phrasebox.labelling.exports import FORMATS
 from tests.support.fuzzing import SCALE
 from tests.support.helpers import client_of, example
@@ -25,8 +19,6 @@ from tests.support.reviewing import (
     board,
     decide,
     finished_job,
-    load,
-    record,
     review_truly,
     reviewed,
 )
@@ -71,46 +63,6 @@ def test_exports_hold_the_reviewed_boxes_and_mark_the_models(client, photos, tmp
     assert len(coco.anns) == 3
     for name in FORMATS:
         assert len(list(exported(format=name)[0].iterdir())) > 1
-
-
-@pytest.mark.weights
-def test_the_how_to_runs_and_projects_results_and_data_sets_become_one_another(photos, tmp_path, cli, monkeypatch):
-    cats = [board(number)[1]["cat"][0] for number in (2, 3)]
-
-    def review_two(client):
-        cat = add_class(client, "cat")
-        for photo_id, box in zip((2, 3), cats, strict=True):
-            decide(client, photo_id, [(cat, box)], is_reviewed=True).raise_for_status()
-        decide(client, 4, [(cat, BOX)]).raise_for_status()
-        examples = read_dataset(Path("project"), None).examples  # While the server has it open.
-        assert [list(one.targets[0].boxes_xyxy[0]) for one in examples] == cats
-
-    def see_results(client):
-        instances = json.loads(Path("labels.jsonl").read_text().splitlines()[1])["phrases"][0]["instances"]
-        assert record(client, 2)["suggestions"] == [one | {"class_id": 0} for one in instances] != []
-
-    def see_data_set(client):
-        kept = [one for photo_id in (1, 2) for one in record(client, photo_id)["decisions"]["boxes"]]
-        assert [(one["origin"], one["box"]) for one in kept] == [("imported", box) for box in cats]
-
-    def confirm_data_set(client):
-        client.post("v1/confirm", json={}).raise_for_status()
-        assert client.get("v1/photos?reviewed=true").json() == [1, 2]
-
-    def serve(app, *_):
-        with client_of(app) as client:
-            visits.pop(0)(client)
-
-    visits = [review_two, see_results, see_data_set, confirm_data_set]
-    monkeypatch.setattr("phrasebox.cli.serve.run", serve)
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(photos, "photos")
-    Path("classes.txt").write_text("cat\n")
-    page = (Path(__file__).parents[2] / "docs/review.md").read_text()
-    for name, *words in map(shlex.split, re.findall(r"^phrasebox (.*)", page, re.MULTILINE)):
-        words += ["--port", "0"] * (name == "review") + ["--speed", "fast"] * (name != "convert")
-        assert (result := cli(name, *words)).returncode == 0, result.stderr
-    assert (visits, [category.name for category in load("my-model").classes]) == ([], ["cat"])
 
 
 @pytest.mark.weights

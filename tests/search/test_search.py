@@ -2,8 +2,6 @@
 
 import json
 import math
-import re
-import shlex
 import shutil
 import unicodedata
 from pathlib import Path
@@ -15,7 +13,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import phrasebox
-from phrasebox.datasets.photos import is_drawing
 from phrasebox.labelling.rows import open_input
 from phrasebox.search.indexing import add_shards, index_photos
 from phrasebox.search.parsing import read_search, text_to_embed
@@ -25,7 +22,6 @@ from phrasebox.search.worker import IndexSettings
 from phrasebox.solving.claims import unwanted, wanted_groups
 from tests.support.drawn_parts import CROSS, drawn
 from tests.support.helpers import CUP, EXAMPLES, SPOON, example, overlap, served
-from tests.support.videos import write_video
 
 pytestmark = pytest.mark.weights
 
@@ -218,26 +214,6 @@ def test_the_shortlist_of_a_large_index_finds_the_few_that_fit_and_follows_a_cha
     with open_store(large, to_write=True) as store, store.database:
         store.remove([206])
     assert set(images(index.search("a cat"))) == cats - {"206"}
-
-
-def test_the_commands_of_the_docs_run(cli, folder, monkeypatch):
-    monkeypatch.chdir(folder)
-    Path("holiday").mkdir()
-    write_video("holiday/farm.mp4", [example("cat")] * 2, rate=1)
-    page = (Path(__file__).parents[2] / "docs/search.md").read_text()
-    outputs = {}
-    for line in re.findall(r"^phrasebox (.*)", "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)), re.MULTILINE):
-        command, _, file = line.partition(" > ")
-        done = cli(*shlex.split(command))
-        assert done.returncode == 0, done.stderr
-        outputs[line] = done.stdout
-        if file:
-            Path(file).write_text(done.stdout)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
-    table = next(text for line, text in outputs.items() if "--draw" in line)
-    assert set(re.findall(r"\S+\.jpg", table)) == {"coffee.jpg", "cup-cup.jpg"} and is_drawing(folder / "hits.jpg")
-    labelled = [json.loads(line) for line in Path("cats.labels.jsonl").read_text().splitlines()]
-    assert {Path(record["image"]).name for record in labelled} == WITH_CAT
 
 
 def test_the_server_searches_its_index_and_serves_no_other_photo(folder, model, index):

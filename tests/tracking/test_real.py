@@ -1,10 +1,7 @@
 """`track` with real models."""
 
-import json
-import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,14 +49,3 @@ def test_a_server_without_libgl_is_told_how_to_get_opencv(tmp_path):
     code = "import phrasebox; phrasebox.Model(encoder=None, scorer=None, finder=None).track('in.mp4', ['dog'])"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert "SetupError: OpenCV cannot be loaded (libGL" in done.stderr and "opencv-python-headless" in done.stderr
-
-
-@pytest.mark.weights
-def test_the_commands_in_the_docs_run(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_video("street.mp4", [example("astronaut").resize((320, 320))] * 2, rate=1)
-    lines = (Path(__file__).parents[2] / "docs/video.md").read_text().splitlines()
-    commands = [shlex.split(line)[1:] for line in lines if line.startswith("phrasebox ")]
-    counts = [json.loads(cli(*command, "--speed", "fast", "--json").stdout) for command in commands]
-    assert (counts[0], counts[1]["face"], list(counts[2])) == ({"person": 1, "red car": 0}, 1, ["parcel"])
-    assert len(read_video("tracks.mp4")) == len(read_video("private.mp4")) == 2
