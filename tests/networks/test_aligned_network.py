@@ -103,6 +103,27 @@ def test_padding_changes_no_loss_and_every_weight_learns(tmp_path, architecture)
     assert idle == ["region_head.weight", "region_head.bias"]
 
 
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_micro_batches_give_the_gradient_of_the_whole_batch(tmp_path, objective):
+    """The parts differ in their counts of masked words, regions and matched pairs, and one has none."""
+    size = save_tiny("BertModel", tmp_path).config.vocab_size
+    network = opened(tmp_path, label_count=3)
+    network.label_pieces[:, :2] = torch.tensor([[5, 0], [6, 7], [8, 0]])
+    batch = {name: part[[0, 1, 1, 0, 1]] for name, part in batch_of().items()}
+    batch |= {"features": torch.randn(5, 5, 12), "matched": torch.tensor([1.0, 1, 0, 1, 1])}
+    batch["word_targets"][3, 1:5] = 9
+
+    def gradient(parts):
+        network.zero_grad()
+        for rows in parts:
+            network.losses(batch, {objective: 0.5}, torch.arange(size), rows)[objective].backward()
+        return torch.cat([weight.grad.flatten() for weight in network.parameters() if weight.grad is not None])
+
+    whole = gradient([None])
+    assert whole.norm() > 0.01
+    torch.testing.assert_close(gradient([[1, 4], [2], [0], [3]]), whole, atol=1e-5, rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("architecture", "first"), [("visualbert", 1), ("uniter", 1), ("vl-bert", 1), ("vilbert", 2), ("lxmert", 3)]
 )

@@ -117,6 +117,20 @@ def test_a_fingerprint_covers_the_tokenizer_and_the_labels_where_there_are_any(t
     assert fingerprint(tmp_path) != first
 
 
+@pytest.mark.weights
+def test_the_size_of_a_micro_batch_changes_no_loss(train, flickr, monkeypatch):
+    monkeypatch.setattr("phrasebox.networks.aligned.encoder._DROPOUT", 0)
+    losses = []
+    for size in (32, 2):
+        for module in ("tasks", "agreement"):
+            monkeypatch.setattr(f"phrasebox.training.aligned.{module}.MICRO_BATCH", size)
+        folder, _ = train(flickr, str(size), "--val-split", "cat", "--no-detector")
+        rows = [json.loads(path.read_text()) for path in sorted(folder.glob("phases/*/metrics.jsonl"))]
+        losses.append([loss for row in rows for loss in row["loss"].values()])
+    assert len(losses[0]) == 2 + 4 + 1  # Pre-training's, alignment's and agreement's.
+    assert losses[1] == pytest.approx(losses[0], rel=1e-3)
+
+
 def test_agreement_follows_a_like_phrase_of_another_caption_only():
     votes, same_size = np.array([[0.5, 0.5], [0, 1], [1, 0], [1, 0]]), np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 1]])
     man, dog = np.eye(2)

@@ -77,6 +77,9 @@ class Checkpoint:
 
     def restore(self, network: nn.Module, optimiser: torch.optim.Optimizer) -> bool:
         """Load the stored state into both, and return whether there was any."""
+        # A large checkpoint takes seconds to write, and a kill meanwhile leaves gigabytes behind.
+        for partial in self._path.parent.glob(f".{self._path.name}.*.partial"):
+            partial.unlink(missing_ok=True)
         if not self._path.exists():
             return False
         parts: dict[str, dict[str, Tensor]] = {"network": {}, "best": {}, "optimiser": {}}

@@ -5,7 +5,9 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -21,6 +23,10 @@ from phrasebox.progress import log, progress
 from phrasebox.training.checkpoint import CHECKPOINT_FILE, METRICS_FILE, Checkpoint
 
 Item = TypeVar("Item")
+Losses = dict[str, Tensor]
+"""The weighted terms of a loss, by name."""
+MicroBatches = list[Callable[[], Losses]]
+"""Each runs the network on a part of a batch. Their losses add up to the whole batch's."""
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 
 
@@ -48,8 +54,10 @@ class Task(Protocol):
     def train(self) -> Sized:
         """The training items, of which `losses` gets the indices."""
 
-    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
-        """The weighted terms of the loss on one batch. `done` is the share of the run that is over."""
+    def losses(
+        self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator
+    ) -> Losses | MicroBatches:
+        """The loss on one batch, or micro-batches to accumulate it from. `done` is the share of the run so far."""
 
     def validate(self, network: nn.Module) -> dict[str, float]:
         """Figures on val. The first decides which weights are best; higher is better."""
@@ -84,15 +92,14 @@ def fit(network: nn.Module, task: Task, schedule: Schedule, out: Path, *, seed: 
         for group in optimiser.param_groups:
             group["lr"] = schedule.rate(step)
         losses = task.losses(wrapped.train(), batches(step * ranks + rank), step / schedule.steps, rng)
-        total = torch.stack(list(losses.values())).sum()
-        if not total.isfinite():
+        values = _backward(accelerator, wrapped, losses)
+        if not math.isfinite(sum(values.values())):
             raise PhraseboxError(f"the loss is not finite at step {step:,}: the training has diverged")
-        accelerator.backward(total)
         accelerator.clip_grad_norm_(network.parameters(), 2.0)
         stepper.step()
         stepper.zero_grad()
-        for name, loss in losses.items():
-            recent[name].append(loss.item())
+        for name, value in values.items():
+            recent[name].append(value)
 
         checkpoint.step = step + 1
         if rank == 0 and checkpoint.step in validation_steps:
@@ -114,15 +121,27 @@ def fit(network: nn.Module, task: Task, schedule: Schedule, out: Path, *, seed: 
     network.cpu().eval()
 
 
+def mean_over_parts(losses_of: Callable[[Item], Losses], parts: Sequence[Item], counts: Sequence[int]) -> MicroBatches:
+    """For losses that are means over some things, of which each part of the batch has its count."""
+
+    def weighted(part: Item, count: int) -> Losses:
+        return {name: loss * (count / sum(counts)) for name, loss in losses_of(part).items()}
+
+    return [partial(weighted, part, count) for part, count in zip(parts, counts, strict=True)]
+
+
 def as_tensors(arrays: Mapping[str, np.ndarray], network: nn.Module) -> dict[str, Tensor]:
     device = next(network.parameters()).device
     return {name: torch.tensor(array, device=device) for name, array in arrays.items()}
 
 
+def chunks(items: Sequence[Item], size: int) -> list[list[Item]]:
+    return [list(items[first : first + size]) for first in range(0, len(items), size)]
+
+
 def by_length(items: Iterable[Item], length: Callable[[Item], int], size: int) -> list[list[Item]]:
     """Batches of items of like length, which spares most of the padding. The longest of each is its last."""
-    ordered = sorted(items, key=length)
-    return [ordered[first : first + size] for first in range(0, len(ordered), size)]
+    return chunks(sorted(items, key=length), size)
 
 
 def padded_batch(rows: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
@@ -132,6 +151,22 @@ def padded_batch(rows: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarr
         for name, part in row.items():
             arrays[name][number][tuple(map(slice, part.shape))] = part
     return arrays
+
+
+def _backward(accelerator: Accelerator, network: nn.Module, losses: Losses | MicroBatches) -> dict[str, float]:
+    """Accumulate the batch's gradient, and return its losses. Processes share gradients once, at the last part.
+
+    `Accelerator.accumulate` would weigh a fixed number of parts equally, and these differ in number and in weight.
+    """
+    parts = losses if isinstance(losses, list) else [lambda: losses]
+    values: dict[str, float] = defaultdict(float)
+    for part in parts:
+        with nullcontext() if part is parts[-1] else accelerator.no_sync(network):
+            terms = part()
+            accelerator.backward(torch.stack(list(terms.values())).sum())
+        for name, term in terms.items():
+            values[name] += term.item()
+    return values
 
 
 def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:

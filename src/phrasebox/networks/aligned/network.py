@@ -1,6 +1,6 @@
 """The encoder with its heads: extraction (section 2.1), the supervised head, and the training objectives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -90,13 +90,18 @@ class AlignedEncoder(nn.Module):
         """(B, D): the pair as a whole, from its first token."""
         return self.pooler(self.states(batch)[-1][TEXT][:, 0])
 
-    def losses(self, batch: Batch, weights: Mapping[str, float], vocabulary: Tensor) -> dict[str, Tensor]:
+    def losses(
+        self, whole: Batch, weights: Mapping[str, float], vocabulary: Tensor, rows: Sequence[int] | None = None
+    ) -> dict[str, Tensor]:
         """The weighted objectives (eq. 5), from one pass over words and regions that are masked together.
 
         The batch also holds word_mask, the tokens that are words; word_targets, -1 where a token is not masked;
         masked_regions; labels; and matched (B,), 0 where the caption is another photo's, which only ITM counts.
         Word logits range over `vocabulary`, the sorted pieces that can occur, of which the first is padding, 0.
+        With `rows`, only that micro-batch is run, and the result is its share of the whole batch's losses.
         """
+        chosen = list(range(len(whole["tokens"])) if rows is None else rows)
+        batch, counted = _micro_batch(whole, chosen), _counted(whole)
         features, hidden, matched = batch["features"].float(), batch["masked_regions"], batch["matched"]
         visible = {
             "features": features * ~hidden[..., None],
@@ -104,8 +109,10 @@ class AlignedEncoder(nn.Module):
         }
         last = self.states({**batch, **visible})[-1]
         words, regions, masks = last[TEXT], last[REGIONS], (batch["word_mask"], batch["region_mask"])
-        real = (batch["region_mask"] * matched[:, None]).bool()
-        masked, asked = hidden & real, (batch["word_targets"] >= 0) & matched[:, None].bool()
+        real, masked = counted["olp"][chosen], counted["mrm"][chosen]
+        asked = counted["mlm"][chosen, : words.shape[1]]
+        in_other_rows = counted["olp"].clone()
+        in_other_rows[chosen] = False
 
         def word_logits(states: Tensor) -> Tensor:
             return self.word_head(states) @ self.embeddings.words.weight[vocabulary].T + self.word_bias[vocabulary]
@@ -117,7 +124,9 @@ class AlignedEncoder(nn.Module):
             "mlm": lambda: objectives.cross_entropy(
                 word_logits(words[asked]), in_vocabulary(batch["word_targets"][asked])
             ),
-            "mrm": lambda: objectives.masked_region_modelling(self.mrm_head(regions), features, real, masked),
+            "mrm": lambda: objectives.masked_region_modelling(
+                self.mrm_head(regions), features, real, masked, whole["features"][in_other_rows].float()
+            ),
             "olp": lambda: objectives.object_label_prediction(
                 word_logits(regions[real]), in_vocabulary(self.label_pieces[batch["labels"][real]])
             ),
@@ -127,4 +136,25 @@ class AlignedEncoder(nn.Module):
             "itm": lambda: objectives.image_text_matching(self.itm_head(self.pooler(words[:, 0]))[:, 0], matched),
             "ot": lambda: objectives.mean_over(objectives.optimal_transport(words, regions, *masks), matched),
         }
-        return {name: weight * terms[name]() for name, weight in weights.items()}
+        shares = {name: mask[chosen].sum() / mask.sum().clamp(min=1) for name, mask in counted.items()}
+        return {name: weight * shares[name] * terms[name]() for name, weight in weights.items()}
+
+
+def _micro_batch(whole: Batch, rows: list[int]) -> Batch:
+    """Those rows, without the padding that only longer captions need."""
+    batch = {name: part[rows] for name, part in whole.items()}
+    length = int(batch["token_mask"].sum(1).max())
+    return batch | {name: batch[name][:, :length] for name in ("tokens", "token_mask", "word_mask", "word_targets")}
+
+
+def _counted(batch: Batch) -> dict[str, Tensor]:
+    """For each objective, a mask of the words, regions or pairs that its loss is a mean over."""
+    matched = batch["matched"].bool()
+    regions = batch["region_mask"].bool() & matched[:, None]
+    return {
+        "mlm": (batch["word_targets"] >= 0) & matched[:, None],
+        "olp": regions,
+        "itm": torch.ones_like(matched),
+        **dict.fromkeys(("mrm", "mrr", "mrc"), regions & batch["masked_regions"]),
+        **dict.fromkeys(("bao", "ot"), matched),
+    }

@@ -17,10 +17,16 @@ def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     return functional.cross_entropy(logits, targets, reduction="sum") / max(len(targets), 1)
 
 
-def masked_region_modelling(predicted: Tensor, features: Tensor, region_mask: Tensor, masked: Tensor) -> Tensor:
-    """MRM (eq. 2): each masked region picks its own features from all of the batch's, by cosine."""
+def masked_region_modelling(
+    predicted: Tensor, features: Tensor, region_mask: Tensor, masked: Tensor, negatives: Tensor | None = None
+) -> Tensor:
+    """MRM (eq. 2): each masked region picks its own features from all of the batch's, by cosine.
+
+    For a micro-batch, `negatives` (M, F) are the features of the rest of its batch.
+    """
     real = region_mask.bool()
-    cosines = functional.normalize(predicted[masked], dim=1) @ functional.normalize(features[real], dim=1).T
+    candidates = features[real] if negatives is None else torch.cat([features[real], negatives])
+    cosines = functional.normalize(predicted[masked], dim=1) @ functional.normalize(candidates, dim=1).T
     return cross_entropy(cosines, masked[real].nonzero()[:, 0])
 
 

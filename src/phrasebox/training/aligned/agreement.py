@@ -7,9 +7,10 @@ teaches the encoder which thing people mean without any annotated box.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
 from phrasebox.errors import PhraseboxError
@@ -18,13 +19,14 @@ from phrasebox.networks.aligned.network import AlignedEncoder
 from phrasebox.progress import progress
 from phrasebox.training.aligned.captions import Captioned, unboxed_cases
 from phrasebox.training.aligned.extraction import Case, batch_of
-from phrasebox.training.aligned.model import Aligned
+from phrasebox.training.aligned.model import MICRO_BATCH, Aligned
 from phrasebox.training.aligned.tasks import layer_figures
+from phrasebox.training.loop import Losses, MicroBatches, chunks, mean_over_parts
 from phrasebox.values.boxes import area, iou
 from phrasebox.values.photo import open_photo
 from phrasebox.values.probability import softmax
 
-_SHARPNESS = 2
+_INVERSE_TEMPERATURE = 2
 _KERNEL_SCALE = 20  # Another caption's phrase supports this one with the weight exp(20 × (cosine − 1)).
 _BASE_SUPPORT = 0.1  # Added to each region's support, so that one that no other caption names keeps some weight.
 _SIZE_POWER = 0.2
@@ -54,7 +56,7 @@ def find_matches(model: Aligned, train: Sequence[Captioned], find: FindPhrases) 
         numbers = np.repeat(np.arange(len(cases)), [len(case.query.entities) for case in cases])
         # Each of the detector's regions votes for those of the encoder that it overlaps.
         overlaps = iou(regions.boxes_xyxy[:, None], chosen_xyxy)
-        votes = softmax(_SHARPNESS * regions.logits(queries)) @ (overlaps * (overlaps > 0.5)) ** 3
+        votes = softmax(_INVERSE_TEMPERATURE * regions.logits(queries)) @ (overlaps * (overlaps > 0.5)) ** 3
         labels = agreed_labels(votes, queries, numbers, chosen_xyxy)
         matches += [(case, labels[numbers == number]) for number, case in enumerate(cases)]
     if not matches:
@@ -68,8 +70,13 @@ class Agreeing:
     train: Sequence[Match]
     val: Sequence[Case]
 
-    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
-        cases, labels = zip(*(self.train[index] for index in items), strict=True)
+    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> MicroBatches:
+        parts = chunks([self.train[index] for index in items], MICRO_BATCH)
+        phrase_counts = [sum(len(labels) for _, labels in part) for part in parts]
+        return mean_over_parts(partial(self._losses, network), parts, phrase_counts)
+
+    def _losses(self, network: nn.Module, matches: Sequence[Match]) -> Losses:
+        cases, labels = zip(*matches, strict=True)
         scores = network(AlignedEncoder.scores, batch_of(self.model, cases))[-1]
         padded = np.vstack([np.pad(rows, ((0, 0), (0, scores.shape[1] - rows.shape[1]))) for rows in labels])
         logits = scores / self.model.network.layout.width**0.5

@@ -1,6 +1,6 @@
 """Section 2.1: read each phrase's region off a layer's states, and measure it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,13 +16,13 @@ from phrasebox.grounding.aligned import mixed_estimates
 from phrasebox.language.parser import parse_spans
 from phrasebox.progress import Skipped
 from phrasebox.scoring.zero_shot import ZeroShotScorer
-from phrasebox.training.aligned.model import Aligned
+from phrasebox.training.aligned.model import MICRO_BATCH, Aligned
+from phrasebox.training.loop import chunks
 from phrasebox.training.splits import has_box, spread
 from phrasebox.values.boxes import iou
 from phrasebox.values.photo import open_photo
 from phrasebox.values.query import Query
 
-_CAPTIONS_PER_BATCH = 32
 MIXES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
 
 
@@ -81,15 +81,11 @@ def overlaps_of(batch: dict[str, Tensor], cases: Sequence[Case]) -> np.ndarray:
     )
 
 
-def batches(cases: Sequence[Case]) -> Iterator[Sequence[Case]]:
-    return (cases[first : first + _CAPTIONS_PER_BATCH] for first in range(0, len(cases), _CAPTIONS_PER_BATCH))
-
-
 @torch.no_grad()
 def right_by_layer(model: Aligned, cases: Sequence[Case], annotated: bool = False) -> np.ndarray:
     """(layers, phrases): whether the best region fits. With `annotated`, the candidates are the annotated boxes."""
     right = []
-    for some in batches(cases):
+    for some in chunks(cases, MICRO_BATCH):
         batch = batch_of(model, some, annotated)
         overlaps, best = overlaps_of(batch, some), model.network.scores(batch).argmax(2).cpu().numpy()
         right.append(overlaps[np.arange(len(overlaps)), best] >= 0.5)
@@ -113,7 +109,7 @@ def recognised_by_layer(model: Aligned, cases: Sequence[Case]) -> np.ndarray:
         ]
         return torch.stack(cosines).amax(2).cpu().numpy()
 
-    true_photo, other_photo = (np.hstack([closest(some) for some in batches(part)]) for part in (cases, swapped))
+    true_photo, other_photo = (np.hstack(list(map(closest, chunks(part, MICRO_BATCH)))) for part in (cases, swapped))
     return true_photo > other_photo
 
 

@@ -29,6 +29,9 @@ from phrasebox.training.aligned.regions import RegionSupply, common_nouns, lazy_
 from phrasebox.training.checkpoint import finish, keep_default_parts, load_weights, on_first_process
 from phrasebox.training.loop import as_tensors
 
+MICRO_BATCH = 32
+"""The captions that the encoder reads at once. A larger batch accumulates its gradient."""
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -40,9 +43,12 @@ class Inputs:
     labels: Path | None = None
     """The names of a TSV file's label numbers, one on each line."""
 
+    def source(self) -> StoredSource:
+        return StoredSource(OwlVit(self.speed, self.compute), SceneStore())
+
     def supply(self, labels: Callable[[], Sequence[str]], count: int) -> RegionSupply:
         if self.features is None:
-            return RegionSupply(StoredSource(OwlVit(self.speed, self.compute), SceneStore()), labels(), count)
+            return RegionSupply(self.source(), labels(), count)
         file = BottomUpFile(self.features)
         # Visual Genome's list gives several names for some labels, with commas between.
         names = [line.partition(",")[0] for line in read_text(self.labels).strip().split("\n")] if self.labels else []

@@ -26,6 +26,10 @@ class AlignedRecipe:
     """Without it the word embeddings are frozen, and word logits range over the data's own pieces."""
     with_detector: bool = False
 
+    def weights(self, alpha: float) -> dict[str, float]:
+        """Of each objective in eq. 5."""
+        return {name: alpha if name == "bao" else 1.0 for name in self.objectives}
+
     def with_steps(self, **steps: int | None) -> "AlignedRecipe":
         """The named schedules at these lengths. None leaves one as it is."""
         changed = {

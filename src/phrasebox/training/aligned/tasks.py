@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
 from phrasebox.networks.aligned.network import AlignedEncoder
 from phrasebox.networks.context_graph.losses import soft_labels
 from phrasebox.training.aligned.captions import Captioned
 from phrasebox.training.aligned.extraction import Case, batch_of, has_boxes, outcomes_by_layer, overlaps_of
-from phrasebox.training.aligned.model import Aligned
+from phrasebox.training.aligned.model import MICRO_BATCH, Aligned
+from phrasebox.training.loop import Losses, MicroBatches, by_length
 
 _MASKED_SHARE = 0.15
 _REGION_OBJECTIVES = {"mrm", "mrr", "mrc"}
@@ -31,7 +33,7 @@ class Aligning:
     weights: Mapping[str, float]
     vocabulary: np.ndarray
 
-    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
+    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> MicroBatches:
         captions = [self.train[index] for index in items]
         swapped = rng.random(len(items)) < 0.5 * ("itm" in self.weights)
         photos = [
@@ -45,7 +47,12 @@ class Aligning:
         batch = self.model.tensors(text | self._masked(text, rng), list(map(self.model.supply.regions, photos)))
         share = _MASKED_SHARE * bool(_REGION_OBJECTIVES & self.weights.keys())
         batch["masked_regions"] = torch.rand_like(batch["region_mask"]) < share * batch["region_mask"]
-        return network(AlignedEncoder.losses, batch, self.weights, batch["tokens"].new_tensor(self.vocabulary))
+        losses_of = partial(
+            network, AlignedEncoder.losses, batch, self.weights, batch["tokens"].new_tensor(self.vocabulary)
+        )
+        lengths = text["token_mask"].sum(axis=1)
+        parts = by_length(range(len(items)), lambda row: lengths[row], MICRO_BATCH)
+        return [partial(losses_of, sorted(rows)) for rows in parts]
 
     def validate(self, network: nn.Module) -> dict[str, float]:
         figures = layer_figures(self.model, self.val)
@@ -74,7 +81,7 @@ class Supervising:
     train: Sequence[Case]
     val: Sequence[Case]
 
-    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
+    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> Losses:
         cases = [self.train[index] for index in items]
         batch = batch_of(self.model, cases)
         # One phrase of each caption, since each takes a separate pass.

@@ -34,7 +34,7 @@ from phrasebox.training.checkpoint import (
 from phrasebox.training.loop import Schedule, Task, fit
 from phrasebox.training.splits import Splits, without
 
-PRETRAINING = {"mlm": 1.0, "itm": 1.0}
+_PRETRAINING = {"mlm": 1.0, "itm": 1.0}
 _MIX_WITHOUT_BOXES = 0.2  # The best on Flickr30k's val, for runs whose val has no boxes to choose by.
 _CARD = """# Aligned embeddings grounder
 
@@ -101,13 +101,13 @@ def train_on_captions(
             f"{needing[0]} needs labels: a TSV file of ten columns and --labels; or leave it out of --objectives"
         )
     data = f"{len(train):,} captions of {len({caption.photo_id for caption in train}):,} photos"
-    task = Aligning(model, train, val, PRETRAINING, _vocabulary(model, train, recipe))
-    facts = {"start": model.name, "data": data_digest((caption.photo_id, caption.words) for caption in train)}
+    task = pretraining_task(model, train, val, recipe)
+    description = {"start": model.name, "data": data_digest((caption.photo_id, caption.words) for caption in train)}
     phases = out / PHASES_FOLDER
     layer, summary = _best_layer(model, val)
     figures = [f"At the start: {summary}"]
     if recipe.pretraining.steps:
-        _fit(model, task, recipe.pretraining, phases / "pretraining", seed, facts)
+        _fit(model, task, recipe.pretraining, phases / "pretraining", seed, description)
         layer, summary = _best_layer(model, val)
         figures.append(f"After pre-training: {summary}")
         model.write(out / PRETRAINED_FOLDER, layer, None, _card(model, data, figures))
@@ -115,7 +115,7 @@ def train_on_captions(
     tried = []
     for alpha in (recipe.alphas if "bao" in recipe.objectives else (0,)) if recipe.alignment.steps else ():
         trial = replace(model, network=copy.deepcopy(model.network))
-        weights = {name: alpha if name == "bao" else 1.0 for name in recipe.objectives}
+        weights = recipe.weights(alpha)
         log.info(f"Aligning with {weights}")
         _fit(
             trial,
@@ -123,7 +123,7 @@ def train_on_captions(
             recipe.alignment,
             phases / f"alpha-{alpha:g}",
             seed,
-            facts | weights,
+            description | weights,
         )
         tried.append((layer_figures(trial, val).max(), alpha, trial))
     _, alpha, best = max(tried or [(0, 0, model)], key=lambda entry: entry[0])
@@ -133,10 +133,20 @@ def train_on_captions(
 
     if recipe.agreement.steps and model.supply.source:
         agreeing = Agreeing(best, find_matches(best, train, find()), val)
-        _fit(best, agreeing, recipe.agreement, phases / "agreement", seed, facts | {"alpha": alpha})
+        _fit(best, agreeing, recipe.agreement, phases / "agreement", seed, description | {"alpha": alpha})
         layer, summary = _best_layer(best, val, only_last=True)
         figures.append(f"After agreement: {summary}")
     return _finish(best, val, layer, out, recipe, data, figures)
+
+
+def pretraining_task(
+    model: Aligned, train: Sequence[Captioned], val: Sequence[Case], recipe: AlignedRecipe
+) -> Aligning:
+    """MLM and ITM. Alignment is the same task with other weights."""
+    model.network.embeddings.words.requires_grad_(recipe.whole_vocabulary)
+    size = model.network.layout.vocabulary_size
+    vocabulary = np.arange(size) if recipe.whole_vocabulary else _pieces_used(model, train)
+    return Aligning(model, train, val, _PRETRAINING, vocabulary)
 
 
 def train_on_boxes(
@@ -144,11 +154,13 @@ def train_on_boxes(
 ) -> list[str]:
     model.network.layout = replace(model.network.layout, supervised=True)
     model.network.embeddings.words.requires_grad_(recipe.whole_vocabulary)
-    facts = {
+    description = {
         "start": model.name,
         "data": data_digest((case.query.caption, case.truth_xyxy.tobytes()) for case in train),
     }
-    _fit(model, Supervising(model, train, val), recipe.supervision, out / PHASES_FOLDER / "supervised", seed, facts)
+    _fit(
+        model, Supervising(model, train, val), recipe.supervision, out / PHASES_FOLDER / "supervised", seed, description
+    )
     figures = [f"Supervised: accuracy {mean_with_interval(extraction.right_by_layer(model, val)[0], photo_ids(val))}"]
     return _finish(model, val, len(model.network.layers), out, recipe, f"the boxes of {len(train):,} captions", figures)
 
@@ -172,19 +184,25 @@ def _captions_and_val(
     return model.supply.readable(train), val
 
 
-def _vocabulary(model: Aligned, train: Sequence[Captioned], recipe: AlignedRecipe) -> np.ndarray:
-    model.network.embeddings.words.requires_grad_(recipe.whole_vocabulary)
-    if recipe.whole_vocabulary:
-        return np.arange(model.network.layout.vocabulary_size)
+def _pieces_used(model: Aligned, train: Sequence[Captioned]) -> np.ndarray:
     used = {
         piece for word in {word for caption in train for word in caption.words} for piece in model.reader.pieces(word)
     }
     return np.array(sorted({0, *used, *model.network.label_pieces.flatten().tolist()}))
 
 
-def _fit(model: Aligned, task: Task, schedule: Schedule, folder: Path, seed: int, facts: Mapping[str, object]) -> None:
+def _fit(
+    model: Aligned, task: Task, schedule: Schedule, folder: Path, seed: int, description: Mapping[str, object]
+) -> None:
     """The checkpoint stays until the whole run ends, so a phase that is done is restored and not repeated."""
-    fit(model.network, task, schedule, folder, seed=seed, run={"method": KIND, **facts, **asdict(model.network.layout)})
+    fit(
+        model.network,
+        task,
+        schedule,
+        folder,
+        seed=seed,
+        run={"method": KIND, **description, **asdict(model.network.layout)},
+    )
     round_to_stored(model.network)
 
 

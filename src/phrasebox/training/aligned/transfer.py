@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +19,15 @@ from phrasebox.evaluation.vqa import vqa_accuracy
 from phrasebox.language.pieces import MAX_WORDS
 from phrasebox.language.words import split_words
 from phrasebox.networks.aligned.network import AlignedEncoder, Batch
-from phrasebox.training.aligned.model import Aligned
+from phrasebox.training.aligned.model import MICRO_BATCH, Aligned
 from phrasebox.training.aligned.presets import AlignedRecipe
 from phrasebox.training.checkpoint import claimed, data_digest
-from phrasebox.training.loop import fit
+from phrasebox.training.loop import Losses, MicroBatches, chunks, fit, mean_over_parts
 from phrasebox.training.splits import hold_out, spread
 
 RETRIEVAL, ENTAILMENT, VQA = TASKS = ("retrieval", "snli-ve", "vqa")
 _WRONG_PHOTOS = 3
 _ANSWERS = 3129
-_PAIRS_PER_BATCH = 64
 _MOST_HELD_OUT = 30
 
 
@@ -94,13 +94,13 @@ def transfer(
     schedule = recipe.retrieval if task == RETRIEVAL else recipe.transfer
     network = _WithHead(model.network, len(answers))
     job = _Transferring(model, task, answers, *hold_out(train, most=_MOST_HELD_OUT, every=10))
-    facts = {
+    run = {
         "method": task,
         "start": data_digest([model.name, *(float(weight.sum()) for weight in network.state_dict().values())]),
+        "data": data_digest(question.text for question in train),
     }
-    facts["data"] = data_digest(question.text for question in train)
     with claimed(out):
-        fit(network, job, schedule, out, seed=seed, run=facts)
+        fit(network, job, schedule, out, seed=seed, run=run)
     return job.score(network, model.supply.readable(test))
 
 
@@ -129,8 +129,12 @@ class _Transferring:
     train: list[Question]
     val: list[Question]
 
-    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
-        asked = [self.train[index] for index in items]
+    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> MicroBatches:
+        size = MICRO_BATCH // (1 + _WRONG_PHOTOS) if self.task == RETRIEVAL else MICRO_BATCH
+        parts = chunks([self.train[index] for index in items], size)
+        return mean_over_parts(partial(self._losses, network, rng=rng), parts, list(map(len, parts)))
+
+    def _losses(self, network: nn.Module, asked: Sequence[Question], rng: np.random.Generator) -> Losses:
         if self.task == RETRIEVAL:
             wrong = rng.integers(len(self.train), size=(len(asked), _WRONG_PHOTOS))
             pairs = [
@@ -158,8 +162,7 @@ class _Transferring:
     @torch.no_grad()
     def score(self, network: nn.Module, questions: Sequence[Question]) -> Scored:
         def logits(pairs: Sequence[Question]) -> np.ndarray:
-            parts = (pairs[first : first + _PAIRS_PER_BATCH] for first in range(0, len(pairs), _PAIRS_PER_BATCH))
-            return torch.cat([self._logits(network, part) for part in parts]).cpu().numpy()
+            return torch.cat([self._logits(network, part) for part in chunks(pairs, MICRO_BATCH)]).cpu().numpy()
 
         ids = [question.photo_id for question in questions]
         if self.task != RETRIEVAL:

@@ -53,7 +53,8 @@ class PhotoItem:
     made_up: list[tuple[Caption, Caption]]
     named: set[str]
     """Every word of the captions, in the singular."""
-    plainly_absent: list[Entity]
+    unrelated: list[Entity]
+    """Absent things that are unlike anything in the captions, as `evaluate` asks for them."""
     rehearsed: list[tuple[Caption, Caption]] = field(default_factory=list)
     """In fine-tuning: sentences that the starting model has boxed."""
 
@@ -89,9 +90,9 @@ def read_photos(
             if captions := _captions(examples, find, skipped):
                 extra = _captions(made_up(examples, rng), find, Skipped("made-up captions")) if rng else []
                 texts = absent.absent_phrases(examples)[0]
-                plain = [with_prompt(describe((0, 0), range(0), text.split())) for text in texts]
+                unrelated = [with_prompt(describe((0, 0), range(0), text.split())) for text in texts]
                 named = absent.caption_words(examples)
-                items.append(PhotoItem(first.photo_id, first.photo, source, captions, extra, named, plain))
+                items.append(PhotoItem(first.photo_id, first.photo, source, captions, extra, named, unrelated))
     skipped.report(is_any_left=any(map(_boxed, items)), otherwise="no photo with a boxed phrase could be read")
     return items
 
@@ -143,7 +144,7 @@ class Batcher:
         passages |= {predicate_words(relation.predicate) for query in queries for relation in query.relations}
         self._words = {texts: words.encode([texts])[0] for texts in progress(passages, "Reading", unit="sentence")}
         entities = [entity for query in queries for entity in query.entities]
-        entities += [entity for item in items for entity in item.plainly_absent]
+        entities += [entity for item in items for entity in item.unrelated]
         texts = texts_read(entities) if rescorer else [text for one in entities for text in graph_texts(one)]
         self._embed = TextVectors(items[0].source)
         self._embed(texts)
@@ -162,7 +163,7 @@ class Batcher:
     def val_batch(self, items: Sequence[PhotoItem]) -> Batch:
         captions = [[caption for caption, _ in item.captions] for item in items]
         return self._batch(
-            items, captions, [0] * len(items), [item.annotated_absent + item.plainly_absent for item in items]
+            items, captions, [0] * len(items), [item.annotated_absent + item.unrelated for item in items]
         )
 
     def _batch(

@@ -19,7 +19,7 @@ from phrasebox.progress import progress
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder
 from phrasebox.runtime.session import Compute
 from phrasebox.training.checkpoint import finish
-from phrasebox.training.loop import Schedule, as_tensors, fit
+from phrasebox.training.loop import Losses, Schedule, as_tensors, fit
 from phrasebox.values.boxes import iou
 from phrasebox.values.photo import open_photo
 
@@ -69,7 +69,7 @@ class _Proposing:
     train: Boxed
     val: Boxed
 
-    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
+    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> Losses:
         paths, truths = zip(*(self.train[index] for index in items), strict=True)
         logits, _, offsets, anchors = self._run(network, paths)
         each = [

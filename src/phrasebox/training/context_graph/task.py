@@ -27,7 +27,9 @@ from phrasebox.training.context_graph.calibration import (
     correctness,
 )
 from phrasebox.training.context_graph.data import Batch, Batcher, PhotoItem, noun_counts
-from phrasebox.training.loop import Schedule, as_tensors, fit
+from phrasebox.training.loop import Losses, Schedule, as_tensors, chunks, fit
+
+_VAL_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class GraphTask:
             decision, familiar={noun: count for noun, count in sorted(counts.items()) if count >= MIN_PHOTOS}
         )
 
-    def train_network(self, network: ContextGraph, out: Path, seed: int, facts: Mapping[str, str]) -> None:
+    def train_network(self, network: ContextGraph, out: Path, seed: int, description: Mapping[str, str]) -> None:
         recipe, schedule = self.recipe, self.recipe.schedule
         if recipe.epochs is not None:
             batch_size = schedule.batch_size * PartialState().num_processes
@@ -110,11 +112,11 @@ class GraphTask:
         sources = sorted({item.source.name for item in self.train})
         captions = (caption for item in self.train for caption, _ in item.captions)
         data = data_digest((one.query.caption, [boxes.tobytes() for boxes in one.boxes_xyxy]) for one in captions)
-        run = {"method": KIND, "sources": sources, "data": data, **facts, **asdict(recipe)}
+        run = {"method": KIND, "sources": sources, "data": data, **description, **asdict(recipe)}
         fit(network, self, schedule, out, seed=seed, run=run)
         round_to_stored(network)
 
-    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> dict[str, Tensor]:
+    def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> Losses:
         batch = self.batcher.training_batch([self.train[index] for index in items], self.recipe.augment, rng)
         outputs = _run(network, batch, first_stage_only=done < self.recipe.first_stage)
         labels = as_tensors(batch.labels | {"edges": batch.text["edges"]}, network)
@@ -125,11 +127,10 @@ class GraphTask:
 
     @torch.no_grad()
     def answers(self, network: nn.Module, items: Sequence[PhotoItem]) -> tuple[list[CaptionOutputs], np.ndarray]:
-        """An answer for each caption, and the presence logits of the plainly absent phrases."""
+        """An answer for each caption, and the presence logits of the absent phrases."""
         answers: list[CaptionOutputs] = []
         absent_logits = [np.zeros(0)]
-        for first in range(0, len(items), 8):
-            some = items[first : first + 8]
+        for some in chunks(items, _VAL_BATCH):
             outputs = {name: part.cpu().numpy() for name, part in _run(network, self.batcher.val_batch(some)).items()}
             absent_logits.append(outputs.pop("absent_logits", np.zeros(0)))
             answers += _split(some, outputs, self)
