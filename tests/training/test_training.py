@@ -1,20 +1,25 @@
 import json
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 from transformers import ResNetConfig, ResNetModel
 
 import phrasebox
 from phrasebox import PhraseboxError
 from phrasebox.datasets.example import Example, Target
+from phrasebox.encoders.resnet import ResNetMap, best_proposals
+from phrasebox.files import atomic_file
 from phrasebox.grounding.gate import MIN_PHOTOS
-from phrasebox.training.checkpoint import claimed
+from phrasebox.runtime.session import Compute
+from phrasebox.training.checkpoint import CHECKPOINT_FILE, claimed
 from phrasebox.training.context_graph.expressions import class_caption, made_up, mirror_words
 from phrasebox.training.context_graph.task import PRESETS
-from phrasebox.training.loop import Schedule, fit
+from phrasebox.training.loop import Schedule, chunks, fit, mean_over_parts
 from phrasebox.training.splits import hold_out, spread
 from tests.support.dataset_files import write_files
 from tests.support.helpers import CUP, EXAMPLES, overlap
@@ -56,6 +61,49 @@ def test_a_resumed_run_equals_an_unbroken_one_and_keeps_the_best_weights(tmp_pat
     assert fitted(resumed, tmp_path / "broken", optimiser) == best == whole.seen[1] != whole.seen[3]
     assert resumed.seen == whole.seen[2:]
     assert (tmp_path / "whole/metrics.jsonl").read_text() == (tmp_path / "broken/metrics.jsonl").read_text()
+
+
+def test_uneven_micro_batches_train_as_their_whole_batch_does(tmp_path):
+    def trained(size):
+        def losses(network, items, done, rng):
+            def squared(part):
+                inputs = torch.tensor(part)[:, None] / 10
+                return {"squared": (network(inputs) - 3 * inputs).square().mean()}
+
+            parts = chunks(items, size or len(items))
+            return mean_over_parts(squared, parts, list(map(len, parts))) if size else squared(items)
+
+        torch.manual_seed(0)
+        network, out = torch.nn.Linear(1, 1), tmp_path / str(size)
+        task = SimpleNamespace(train=range(10), losses=losses, validate=lambda network: {"figure": 0})
+        fit(network, task, Schedule(6, 5, 0.1, 0.0, "sgd", validations=1), out, seed=0, run={})
+        logged = json.loads((out / "metrics.jsonl").read_text())["loss"]["squared"]
+        return network.weight.item(), network.bias.item(), logged
+
+    assert trained(2) == pytest.approx(trained(None), rel=1e-5)
+
+
+def test_a_half_written_checkpoint_is_cleared_away(tmp_path):
+    with atomic_file(tmp_path / CHECKPOINT_FILE) as file:
+        half_written = Path(file.name)
+    (tmp_path / CHECKPOINT_FILE).rename(half_written)
+    fitted(Line(), tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {CHECKPOINT_FILE, "metrics.jsonl"}
+
+
+def test_crowded_anchors_still_give_a_hundred_distinct_proposals():
+    rng = np.random.default_rng(0)
+    one_thing = rng.normal([0.2, 0.2, 0.8, 0.8], 0.002, (5000, 4))
+    corners = rng.random((2000, 2))
+    boxes_xyxy = np.vstack([one_thing, np.hstack([corners, corners + 0.05])])
+    assert len(set(best_proposals(boxes_xyxy, -np.arange(7000.0)))) == 100
+
+
+def test_a_folder_without_a_resnets_weights_is_refused(tmp_path):
+    save_file({"other": torch.zeros(1)}, tmp_path / "model.safetensors")
+    ResNetConfig(embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4).save_pretrained(tmp_path)
+    with pytest.raises(PhraseboxError, match="has no weights"):
+        ResNetMap(str(tmp_path), 64, Compute())
 
 
 def test_a_checkpoint_of_another_run_is_refused(tmp_path):

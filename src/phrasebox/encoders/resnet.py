@@ -20,7 +20,8 @@ from phrasebox.values.photo import Photo
 
 KIND = "proposals"
 PROPOSALS = 100
-_BEFORE_SUPPRESSION = 1000
+# Faster R-CNN's count in training. At 800 pixels the best thousand anchors are only a few dozen distinct boxes.
+_BEFORE_NMS = 12_000
 
 
 class ResNetMap:
@@ -30,17 +31,22 @@ class ResNetMap:
 
     def __init__(self, hub_name: str, side: int, compute: Compute) -> None:
         import torch
-        from transformers import ResNetModel
+        import transformers
 
+        transformers.logging.set_verbosity_error()  # It would list the classifier, which is not needed, as unexpected.
         try:
-            network = ResNetModel.from_pretrained(hub_name, use_safetensors=True)
+            network, found = transformers.ResNetModel.from_pretrained(
+                hub_name, use_safetensors=True, output_loading_info=True
+            )
+            if missing := sorted(found["missing_keys"]):
+                raise ValueError(f"it has no weights for {missing[0]}")
         except Exception as error:  # transformers passes on the errors of several libraries.
             raise PhraseboxError(f"{hub_name}: cannot be loaded as a ResNet: {str(error).splitlines()[0]}") from None
         self._device = "cuda" if torch.cuda.is_available() and not compute.only_cpu else "cpu"
         layers = torch.nn.Sequential(network.embedder, *network.encoder.stages[:3])
         self._layers = layers.eval().to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._side = side
-        self.name = f"resnet-{side}-{_short_hash(hub_name.encode())}"
+        self.name = f"resnet-{side}-{hashlib.sha256(hub_name.encode()).hexdigest()[:8]}"
 
     def input_size(self, photo: Photo) -> tuple[int, int]:
         return self._side, self._side
@@ -87,7 +93,7 @@ class ResNetRegions:
 
 def best_proposals(boxes_xyxy: np.ndarray, logits: np.ndarray) -> np.ndarray:
     """The indices of exactly PROPOSALS boxes, repeated if fewer are distinct."""
-    likely = np.argsort(-logits)[:_BEFORE_SUPPRESSION]
+    likely = np.argsort(-logits)[:_BEFORE_NMS]
     return np.resize(likely[nms_indices(boxes_xyxy[likely], logits[likely], 0.7, PROPOSALS)], PROPOSALS)
 
 
@@ -97,7 +103,3 @@ def open_resnet_source(path: Path, compute: Compute) -> ResNetRegions:
     with reading(path / SETTINGS_FILE):
         hub_name, side = str(folder.settings["backbone"]), int(folder.settings["side"])
     return ResNetRegions(ResNetMap(hub_name, side, compute), folder, compute)
-
-
-def _short_hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:8]

@@ -197,17 +197,17 @@ def prepare_task(parts: Sequence[Photos], val: Photos, job: Job) -> GraphTask:
 
 def _sources(train: Photos, val: Photos, job: Job) -> list[RegionSource]:
     """The usual one, and the one for every third photo."""
-    speeds = (job.speed, "fast") if len(train) >= _MANY_PHOTOS else (job.speed,)
-    sources: list[RegionSource]
-    if job.start:
-        sources = [loading.open_source(job.start, speed, job.compute) for speed in speeds]
-    elif job.regions == OWLVIT:
-        sources = [OwlVit(speed, job.compute) for speed in speeds]
-    else:
+    if not job.start and job.regions != OWLVIT:
+        # It stores its feature maps itself, and at 5 MB each they are not worth a second copy.
         out, side = job.out / PROPOSALS_FOLDER, job.recipe.resnet_side
-        sources = [
+        return 2 * [
             trained_resnet_source(train, val, out, backbone=job.regions, side=side, seed=job.seed, compute=job.compute)
         ]
+    speeds = (job.speed, "fast") if len(train) >= _MANY_PHOTOS else (job.speed,)
+    sources = [
+        loading.open_source(job.start, speed, job.compute) if job.start else OwlVit(speed, job.compute)
+        for speed in speeds
+    ]
     store = SceneStore()
     return [StoredSource(source, store) for source in (sources[0], sources[-1])]
 
