@@ -61,6 +61,8 @@ def _jpeg_parts(content: bytes, keep_colours: bool) -> Iterator[bytes]:
             yield content[start:end]
     if is_in_scan:
         yield content[end:]  # The file is cut off.
+    elif keep_colours:
+        yield b"\xff\xd9"  # Damage that looks like a segment has swallowed the end marker, which a decoder waits for.
 
 
 def _webp_parts(content: bytes, keep_colours: bool) -> Iterator[bytes]:
