@@ -47,7 +47,7 @@ from phrasebox.scoring.heads import Heads, HeadsScorer
 from phrasebox.scoring.verification import Embeddings, Siglip
 from phrasebox.scoring.views import Viewer
 from phrasebox.scoring.zero_shot import ZeroShotScorer
-from phrasebox.upgrade import RETIRED_MODEL, upgraded_decision, warn_of_retired_model
+from phrasebox.upgrade import RETIRED_MODEL, STORED_FINGERPRINTS, upgraded_decision, warn_of_retired_model
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.scene import Scene, layers_of
 
@@ -272,7 +272,8 @@ def fingerprint(model: PathLike) -> str:
         raise PhraseboxError(f"{model}: not a model folder: it has no {SETTINGS_FILE}")
     others = [path / name for name in (TOKENIZER_FILE, LABELS_FILE)]
     contents = [*map(_without_encoders, settings), *(read_bytes(file) for file in others if file.is_file())]
-    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+    digest = hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+    return STORED_FINGERPRINTS.get(digest, digest)
 
 
 def _without_encoders(settings_file: Path) -> bytes:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from numbers import Integral, Real
 from os import PathLike
 
@@ -54,6 +54,7 @@ from phrasebox.values.scene import Scene, layers_of, scene_of
 from phrasebox.values.tracked_frame import TrackedFrame
 
 MAX_TOP_K = 100
+_LISTS_REMEMBERED = 16
 Classes = Iterable[str | ObjectClass]
 
 
@@ -300,6 +301,16 @@ class Model:
 
     def read_classes(self, classes: Classes | None, *, are_few_shot: bool = False) -> Query:
         """Without `classes`, those that were taught. With `are_few_shot`, they are about to be taught."""
+        if isinstance(classes, list | tuple) and all(isinstance(name, str) for name in classes):
+            return self._read_names(tuple(classes), are_few_shot)
+        return self._read_classes(classes, are_few_shot)
+
+    @cached_property
+    def _read_names(self) -> Callable[[tuple[str, ...], bool], Query]:
+        """A list is mostly put to many photos, and reading 80 names takes as long as scoring them."""
+        return lru_cache(_LISTS_REMEMBERED)(self._read_classes)
+
+    def _read_classes(self, classes: Classes | None, are_few_shot: bool) -> Query:
         categories = self.few_shot.completed(classes)
         if not self.encoder.reads_text:
             raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it cannot detect")

@@ -11,6 +11,8 @@ RETIRED_MODEL, RETIRED_FINGERPRINT = "graph-1", "e26f324ad6005011"
 """The default model of 0.1. Runs record it by the fingerprint, and taught folders by the name."""
 RETIRED_MODELS = {RETIRED_FINGERPRINT: RETIRED_MODEL, "a76947b9803a1ded": "graph-2"}
 """The default models that are no longer shipped, by their fingerprints."""
+STORED_FINGERPRINTS = {"62e83db68dc0da15": "e09a454f4251f791", "887f0f884c6a6993": "0158d5d29c4fad68"}
+"""Runs know `graph` and `graph-open` by those of an earlier export of the same weights, which gave the same results."""
 RETIRED_DECISION = {"beta": 0.1, "threshold": 0.45, "presence_slope": 1.1222, "presence_intercept": 0.2591}
 RETIRED_DECISION |= {"score_slope": 0.8358, "score_intercept": -0.0803}
 """The calibration of graph-1, for a checkpoint that was fine-tuning it."""

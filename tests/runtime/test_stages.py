@@ -1,4 +1,4 @@
-"""A network that is cut in two gives what it gives whole, and works on each photo once."""
+"""A network that is cut into stages gives what it gives whole, and works on each photo once."""
 
 import numpy as np
 import pytest
@@ -37,6 +37,18 @@ def test_the_stages_give_the_whole_networks_outputs_also_from_the_cache(folder):
         for text, answer in (([4, 5], [7, 11]), ([1, 2], [1, 4])):
             outputs = run(photo=photo, text=np.float32(text))
             assert {name: part.tolist() for name, part in outputs.items()} == {"seen": [-3, -6], "answer": answer}
+
+
+def test_a_stage_for_the_text_alone_serves_every_photo(folder, monkeypatch):
+    run, seen, session_run = folder.runner(Compute(), ["photo"], ["text"]), [], Session.run
+    monkeypatch.setattr(
+        Session, "run", lambda session, **inputs: seen.append(set(inputs)) or session_run(session, **inputs)
+    )
+    sure, unsure = np.float32([4]), np.float32([2])
+    answers = [
+        run(photo=np.float32([photo]), text=text)["answer"].item() for photo in (1, 5) for text in (sure, unsure)
+    ]
+    assert (answers, seen.count({"text"})) == ([7, 2, 19, 10], 2)
 
 
 def test_a_photo_is_worked_on_once_and_never_taken_for_another(folder, monkeypatch):

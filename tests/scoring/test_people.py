@@ -15,7 +15,7 @@ def test_a_person_scores_by_all_the_words_for_people_and_by_size():
     fits = np.array([[1, 0, 0, 0, 0, 0], [0, 1, 0, 0, 1, 0], [1, 0, 0, 0, 0, 0]], np.float16)
     regions = Regions(boxes_xyxy, np.zeros((1, 1, 1)), text_match=TextMatch(fits, np.full(3, -1.15), np.full(3, 10)))
     source = SimpleNamespace(embed=lambda texts: np.eye(len(WORDS))[[WORDS.index(text.split()[-1]) for text in texts]])
-    found = ZeroShotScorer(source, regions)._class_instances(["person"])
+    (found,) = ZeroShotScorer(source, regions)._class_instances([["person"]])
     assert found.region_indices.tolist() == [1, 0, 2]
     odds = np.array([1.445, 0.7225, 0.7225]) ** 1.26 * np.array([0.1, 0.1, 0.01]) ** 0.26 * np.exp(0.74)
     assert found.scores == pytest.approx(odds / (1 + odds), abs=0.002)

@@ -45,7 +45,7 @@ class _Comparison(nn.Module):
         self.update = nn.Sequential(nn.Linear(2 * _WIDTH, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH))
 
     def forward(self, states: Tensor, pair_features: Tensor, mask: Tensor) -> Tensor:
-        messages = self.this(states)[:, :, None] + self.other(states)[:, None] + self.pair(pair_features)
-        # A maximum, so that the number of boxes does not matter.
-        strongest = (messages + 1e4 * (mask[:, None, :, None] - 1)).amax(2).relu()
+        # A maximum over the others, so that their number does not matter. Only one term is as large as the pairs.
+        others = self.other(states) + 1e4 * (mask[..., None] - 1)
+        strongest = (self.this(states) + (self.pair(pair_features) + others[:, None]).amax(2)).relu()
         return states + self.update(torch.cat([states, strongest], dim=2))

@@ -5,6 +5,8 @@ the region's colour and with the scores of competing classes, from a vocabulary 
 has parameters of its own. A noun that is far from them all gets none, and is rescored from the scores alone.
 """
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -68,20 +70,23 @@ class RescoringHead(nn.Module):
         vocabulary, so that the head also learns to score nouns that it does not know.
         """
         embeddings = embeddings.float()
-        cosines, average_cosines = queries @ embeddings.T, queries @ average_embeddings.T
+        # One product for all prompts, where ONNX Runtime would make one for each.
+        cosines = (queries.flatten(0, 1) @ embeddings.T).reshape(queries.shape[0], 2, -1)
+        average_cosines = queries @ average_embeddings.T
         phrase_logits, noun_logits = ((cosines + logit_shift) * logit_scale).unbind(1)
         vocabulary_odds = ((self.nouns @ embeddings.T + logit_shift) * logit_scale).clamp(-20, 10).exp()
         category_logits = (kinds @ vocabulary_odds + noun_logits.clamp(min=-20).exp()).log()
 
         similarity = queries[:, 1] @ self.nouns.T
         known = torch.ones_like(similarity) if hidden_nouns is None else 1 - hidden_nouns
-        shares = (_SHARPNESS * (similarity - _SAME_NOUN)).exp() * known * self.is_trained
+        # Without the floor, many shares are subnormal numbers, with which a product takes 70 times as long.
+        shares = (_SHARPNESS * (similarity - _SAME_NOUN)).clamp(min=-40).exp() * known * self.is_trained
         shares = shares / (1 + shares.sum(1, keepdim=True))
         sizes = [_RANK, _WIDTH, self.nouns.shape[0]]
         classifier, hidden_bias, competing_bias = (4 * shares @ self.per_noun).split(sizes, dim=1)
 
         # Each set weighs the vocabulary by its similarity to the asked noun, so that a synonym need not compete.
-        competing = self.competition(10 * similarity[..., None] - 8).transpose(1, 2) + competing_bias[:, None]
+        competing = _on_channels(self.competition, 10 * similarity[:, None] - 8) + competing_bias[:, None]
         competing_logits = ((competing.sigmoid() * (known * (1 - kinds))[:, None]) @ vocabulary_odds + 1e-9).log()
 
         regions = nn.functional.dropout(8 * embeddings, 0.1, self.training)
@@ -110,11 +115,15 @@ class RescoringHead(nn.Module):
             ((average_cosines[:, 1] + average_logit_shift) * average_logit_scale + 8) / 2,
         ]
         prompts = self.prompt(torch.cat(prompt_features, dim=1)) + hidden_bias
-        hidden = (self.features(torch.stack(features, dim=2).clamp(-6, 6)) + for_hidden / 4 + prompts[:, None]).relu()
-        hidden = hidden + self.deeper(hidden).relu()
-        logits = self.out(hidden)[..., 0] + 1.5 * best_logits + 2 + noun_fit + colour_fit / 2
+        # Each prompt's term is the weight of a constant feature, which saves a pass over the (Q, _WIDTH, R) states.
+        biases = (prompts + self.features.bias)[..., None]
+        weights = torch.cat([self.features.weight.expand(biases.shape[0], -1, -1), biases], dim=2)
+        stacked = torch.stack([*features, torch.ones_like(noun_fit)], dim=1).clamp(-6, 6)
+        hidden = (weights @ stacked + for_hidden.T / 4).relu()
+        hidden = hidden + _on_channels([self.deeper], hidden).relu()
+        logits = _on_channels([self.out], hidden)[:, 0] + 1.5 * best_logits + 2 + noun_fit + colour_fit / 2
 
-        at_best = (logits.softmax(1)[:, None] @ hidden)[:, 0]
+        at_best = (hidden @ logits.softmax(1)[..., None])[..., 0]
         best = torch.stack([logits.amax(1), logits.logsumexp(1)], dim=1)
         presence_logits = self.presence(torch.cat([at_best, prompts, best / 2], dim=1))[:, 0] + best[:, 1] / 2
         calibrated_logits = self.presence_platt[0] * presence_logits + self.presence_platt[1]
@@ -127,3 +136,11 @@ class RescoringHead(nn.Module):
         inputs |= {"colours": ("Q", len(COLOURS)), "kinds": ("Q", len(self.nouns))}
         outputs = {"logits": "QR", "presence_logits": "Q", "colour_log_probs": "R", "detector_logits": "Q"}
         return export_network(self, inputs, outputs, {"embeddings": torch.float16})
+
+
+def _on_channels(layers: Iterable[nn.Module], states: Tensor) -> Tensor:
+    """The layers along the middle axis of (Q, C, R) states. ONNX Runtime is slow where the last axis is short."""
+    for layer in layers:
+        is_linear = isinstance(layer, nn.Linear)
+        states = nn.functional.conv1d(states, layer.weight[..., None], layer.bias) if is_linear else layer(states)
+    return states

@@ -68,14 +68,14 @@ class ModelFolder:
             read_checked(path / name, digest)
         return cls(path, header.kind, header.name, header.settings, "".join(one[:16] for one in digests.values()))
 
-    def runner(self, compute: Compute, photo_inputs: Collection[str] = ()) -> Run:
+    def runner(self, compute: Compute, *early_inputs: Collection[str]) -> Run:
         """A function from the network's inputs to its outputs, both by name.
 
-        The steps that need only `photo_inputs` are not run again for the same arrays, which must never change.
+        The steps that need only one set of `early_inputs`, such as the photo's, are not run again for the same arrays,
+        which must never change.
         """
         with self.blamed("opened"):
-            sessions = [session.opened() for session in self._sessions(compute, sorted(photo_inputs))]
-        network = InStages(*sessions) if photo_inputs else sessions[0]
+            network = InStages(*[session.opened() for session in self._sessions(compute, early_inputs)])
 
         def run(**inputs: np.ndarray) -> dict[str, np.ndarray]:
             with self.blamed("run"):
@@ -83,27 +83,29 @@ class ModelFolder:
 
         return run
 
-    def _sessions(self, compute: Compute, photo_inputs: list[str]) -> list[Session]:
+    def _sessions(self, compute: Compute, early_inputs: Sequence[Collection[str]]) -> list[Session]:
         """A small network is cached ready to run, because importing onnx and optimising take over a second."""
-        graphs = cache(partial(self._graphs, photo_inputs))
+        graphs = cache(partial(self._graphs, early_inputs))
         if compute.on_gpu or (self.path / WEIGHTS_FILE).stat().st_size > _MAX_CACHED_BYTES:
             return [Session(graph, compute) for graph in graphs()]
-        cut = hashlib.sha256(" ".join(photo_inputs).encode()).hexdigest()[:8]
+        cuts = hashlib.sha256(repr(list(map(sorted, early_inputs))).encode()).hexdigest()[:8]
 
-        def session(stage: int, suffix: str) -> Session:
-            path = cache_folder() / "prepared" / f"bound-{RUNTIME_VERSION}" / f"{self.digest}{suffix}.bin"
+        def session(stage: int) -> Session:
+            path = cache_folder() / "prepared" / f"bound-{RUNTIME_VERSION}" / f"{self.digest}-{cuts}-{stage}.bin"
             return Session(cached_bytes(path, lambda: optimised(graphs()[stage])), compute, is_optimised=True)
 
-        return [session(0, f"-{cut}-photo"), session(1, f"-{cut}-text")] if photo_inputs else [session(0, "")]
+        return [session(stage) for stage in range(len(early_inputs) + 1)]
 
-    def _graphs(self, photo_inputs: Collection[str]) -> list[bytes]:
+    def _graphs(self, early_inputs: Sequence[Collection[str]]) -> list[bytes]:
         import onnx
 
         from phrasebox.runtime.graphs import bind, read_weights, split
 
-        model = onnx.load_from_string(read_bytes(self.path / GRAPH_FILE))
-        bind(model, read_weights(model, self.path / WEIGHTS_FILE))
-        return [part.SerializeToString() for part in (split(model, photo_inputs) if photo_inputs else [model])]
+        stages = [onnx.load_from_string(read_bytes(self.path / GRAPH_FILE))]
+        bind(stages[0], read_weights(stages[0], self.path / WEIGHTS_FILE))
+        for names in early_inputs:
+            stages += split(stages.pop(), names)
+        return [stage.SerializeToString() for stage in stages]
 
     @contextmanager
     def blamed(self, action: str) -> Iterator[None]:

@@ -13,7 +13,8 @@ from phrasebox.runtime.session import Session
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 Arrays = dict[str, np.ndarray]
-_PHOTOS = 8  # As many as `label` works on at once.
+REMEMBERED_RUNS = 8
+"""Of an early stage: as many photos as `label` works on at once."""
 
 
 def once(open_it: Callable[[], Value]) -> Callable[[], Value]:
@@ -47,18 +48,22 @@ class Memo(Generic[Key, Value]):
 
 
 class InStages:
-    """A network whose first stage sees only the photo. That stage's outputs are cached by the `id` of its inputs."""
+    """A network with early stages that each see only some inputs, such as the photo's, and a last one that sees all."""
 
-    def __init__(self, first: Session, second: Session) -> None:
-        self._first, self._second = first, second
-
-        # The inputs are kept with the outputs, so that no other arrays can get their ids.
-        @cached(LRUCache(_PHOTOS), key=lambda photo: tuple(map(id, photo.values())), lock=threading.Lock())
-        def run_first(photo: Arrays) -> tuple[Arrays, Arrays]:
-            return photo, first.run(**photo)
-
-        self._run_first = run_first
+    def __init__(self, *stages: Session) -> None:
+        self._early, self._last = [(stage, _remembering(stage)) for stage in stages[:-1]], stages[-1]
 
     def run(self, **inputs: np.ndarray) -> Arrays:
-        _, outputs = self._run_first({name: inputs[name] for name in self._first.input_names})
-        return self._second.run(**inputs, **outputs)
+        for stage, run in self._early:
+            inputs |= run({name: inputs[name] for name in stage.input_names})[1]
+        return self._last.run(**inputs)
+
+
+def _remembering(stage: Session) -> Callable[[Arrays], tuple[Arrays, Arrays]]:
+    """Outputs are cached by the `id` of the inputs, which are kept with them so that no other arrays get those ids."""
+
+    @cached(LRUCache(REMEMBERED_RUNS), key=lambda inputs: tuple(map(id, inputs.values())), lock=threading.Lock())
+    def run(inputs: Arrays) -> tuple[Arrays, Arrays]:
+        return inputs, stage.run(**inputs)
+
+    return run

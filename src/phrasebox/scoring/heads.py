@@ -1,8 +1,9 @@
 """The Scorer with small trained heads: over OWL-ViT for rescoring, NMS and relations, and over SigLIP 2 for words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,8 @@ class Heads:
     @cached_property
     def rescoring(self) -> rescoring.Rescorer:
         folder = self._open(rescoring.KIND)
-        return rescoring.Rescorer(rescoring.noun_bank(folder), folder.runner(self.compute.on_cpu(), Regions.INPUTS))
+        run = folder.runner(self.compute.on_cpu(), Regions.INPUTS, rescoring.PROMPT_INPUTS)
+        return rescoring.Rescorer(rescoring.noun_bank(folder), run)
 
     @cached_property
     def nms(self) -> Run:
@@ -97,7 +99,7 @@ class HeadsScorer(ZeroShotScorer):
         return verification.probabilities(self._heads.verification, self._embeddings, description, boxes_xyxy)
 
     def unchecked(self, entity: Entity) -> tuple[str, ...]:
-        return super().unchecked(replace(entity, descriptions=()) if self._embeddings else entity)
+        return tuple(entity.writing.split()) if self._embeddings else super().unchecked(entity)
 
     def shows(self, text: str) -> float | None:
         return self._embeddings.caption_probability(text) if self._embeddings else None
@@ -114,21 +116,26 @@ class HeadsScorer(ZeroShotScorer):
     def _prepare(self, prompts: Sequence[str]) -> None:
         self._rescore(prompts)
 
-    def _class_instances(self, prompts: Sequence[str]) -> Instances:
-        best = Rescored(*(np.max(part, axis=0) for part in zip(*self._rescore(prompts), strict=True)))
-        if best.logits.max() <= _HOPELESS_LOGIT:
-            return self.regions.scored(sigmoid(best.logits))[best.logits.argmax(0, keepdims=True)]
-        return self._learned_nms(best, is_said_present=False)
+    def _class_instances(self, classes: Sequence[Sequence[str]]) -> list[Instances]:
+        if not classes:
+            return []
+        rescored = [reduce(Rescored.or_better, self._rescore(prompts)) for prompts in classes]
+        logits = np.array([one.logits for one in rescored])
+        best_logits, best_regions = logits.max(axis=1), logits.argmax(axis=1)
+        guesses = Instances(self.regions.boxes_xyxy[best_regions], sigmoid(best_logits), best_regions)
+        is_likely = (best_logits > _HOPELESS_LOGIT).tolist()
+        found = iter(self._learned_nms(list(compress(rescored, is_likely)), is_said_present=False))
+        return [next(found) if likely else guesses[index : index + 1] for index, likely in enumerate(is_likely)]
 
-    def _instances_if_present(self, prompt: str) -> Instances:
-        return self._learned_nms(self._rescore([prompt])[0], is_said_present=True)
+    def _instances_if_present(self, prompts: Sequence[str]) -> list[Instances]:
+        return self._learned_nms(self._rescore(prompts), is_said_present=True)
 
     def _rescore(self, prompts: Sequence[str]) -> list[Rescored]:
         if new := [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._rescored]:
             self._rescored.update(zip(new, self._heads.rescoring(self.regions, new, self.source.embed), strict=True))
         return [self._rescored[prompt] for prompt in prompts]
 
-    def _learned_nms(self, rescored: Rescored, is_said_present: bool) -> Instances:
-        boxes = learned_nms.shortlist(self.regions, rescored.logits)
-        inputs = learned_nms.features(self.regions, boxes, rescored.network_logit, is_said_present)
-        return boxes.with_scores(sigmoid(self._heads.nms(**inputs)["logits"][0])).best_first()
+    def _learned_nms(self, rescored: Sequence[Rescored], is_said_present: bool) -> list[Instances]:
+        shortlists = [learned_nms.shortlist(self.regions, one.logits) for one in rescored]
+        presence_logits = [one.network_logit for one in rescored]
+        return learned_nms.rescored(self._heads.nms, self.regions, shortlists, presence_logits, is_said_present)

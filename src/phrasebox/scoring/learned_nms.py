@@ -1,11 +1,16 @@
-"""The inputs of the learned NMS, which tells single things from duplicates, parts and groups."""
+"""Runs the learned NMS, which tells single things from duplicates, parts and groups."""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from phrasebox.encoders.regions import Regions
-from phrasebox.values.boxes import area, iou, share_inside
+from phrasebox.runtime.folder import Run
+from phrasebox.values.boxes import area, intersection
 from phrasebox.values.instances import Instances
-from phrasebox.values.nms import MAX_INSTANCES, nms
+from phrasebox.values.nms import MAX_INSTANCES, nms_indices
+from phrasebox.values.probability import sigmoid
 
 KIND = "census"
 """The head's name in a model folder."""
@@ -23,42 +28,107 @@ PAIR_FEATURES = (
 )
 _LOGIT_RANGE = 5.5
 _MAX_IOU = 0.65
+_VECTORS_AT_ONCE = 12  # They fit in the first-level cache.
+_PAIRS_PER_RUN = 6000  # More would cost more in padding than they save in calls, and outgrow the processor's cache.
 
 
 def shortlist(regions: Regions, logits: np.ndarray, limit: int = MAX_INSTANCES) -> Instances:
     """The boxes worth scoring, best first, with their logits as scores."""
-    return nms(regions.scored(logits)[logits > logits.max() - _LOGIT_RANGE], _MAX_IOU, limit)
+    (likely,) = (logits > logits.max() - _LOGIT_RANGE).nonzero()
+    kept = likely[nms_indices(regions.boxes_xyxy[likely], logits[likely], _MAX_IOU, limit)]
+    return Instances(regions.boxes_xyxy[kept], logits[kept], kept)
+
+
+def rescored(
+    run: Run, regions: Regions, shortlists: Sequence[Instances], presence_logits: Sequence[float], is_said_present: bool
+) -> list[Instances]:
+    """Each shortlist, best first by the probability that a box is a single thing."""
+    found = list(shortlists)
+    for batch, inputs in _batches(regions, shortlists, presence_logits, is_said_present) if shortlists else ():
+        for index, scores in zip(batch, sigmoid(run(**inputs)["logits"]), strict=True):
+            found[index] = found[index].with_scores(scores[: len(found[index])]).best_first()
+    return found
 
 
 def features(regions: Regions, boxes: Instances, presence_logit: float, is_said_present: bool) -> dict[str, np.ndarray]:
-    """Of N shortlisted boxes, as a batch of one. `is_said_present`: the text says that there is such a thing."""
-    boxes_xyxy, scores, indices = boxes.boxes_xyxy, boxes.scores, boxes.region_indices
-    sides = np.log(np.maximum(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], 1e-3))
-    size = np.log(area(boxes_xyxy) + 1e-6) / 2
-    embeddings = regions.matcher().embeddings[indices].astype(np.float32)
-    inside, size_gap = share_inside(boxes_xyxy[:, None], boxes_xyxy), size - size[:, None]
-    of_boxes = {
-        "logit": scores / 2 + 1,
-        "below_best": (scores - scores[0]) / 2,
-        "presence": np.full(len(scores), presence_logit / 3),
-        "is_said_present": np.full(len(scores), 2 * is_said_present - 1),
-        "crowding": np.full(len(scores), np.log(np.exp(scores - scores[0]).sum())),
-        "size": size + 2,
-        "shape": np.abs(sides[:, 0] - sides[:, 1]),
+    """The network's inputs for one shortlist, as a batch of one."""
+    ((_, inputs),) = _batches(regions, [boxes], [presence_logit], is_said_present)
+    return inputs
+
+
+def _batches(
+    regions: Regions, shortlists: Sequence[Instances], presence_logits: Sequence[float], is_said_present: bool
+) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
+    """The indices of some shortlists of like length, and the network's inputs for them.
+
+    `is_said_present`: the text says that there is such a thing.
+    """
+    lengths = np.array([len(boxes) for boxes in shortlists])
+    is_box = np.arange(lengths.max()) < lengths[:, None]
+    logits, places = np.zeros(is_box.shape, np.float32), np.zeros(is_box.shape, np.intp)
+    logits[is_box] = np.concatenate([boxes.scores for boxes in shortlists])
+    # Shortlists share most of their regions, so each pair of those is described once.
+    used, places[is_box] = np.unique(np.hstack([boxes.region_indices for boxes in shortlists]), return_inverse=True)
+    boxes_xyxy = np.asfortranarray(regions.boxes_xyxy[used])
+    sizes = np.log(area(boxes_xyxy) + 1e-6) / 2
+    of_pairs = _pair_features(boxes_xyxy, sizes, regions.matcher().embeddings[used]).reshape(-1, len(PAIR_FEATURES))
+
+    sides, below_best = np.log(np.maximum(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], 1e-3)), logits - logits[:, :1]
+    columns = {
+        "logit": logits / 2 + 1,
+        "below_best": below_best / 2,
+        "presence": np.array(presence_logits)[:, None] / 3,
+        "is_said_present": 2 * is_said_present - 1,
+        "crowding": np.log(np.exp(below_best).sum(axis=1, where=is_box, keepdims=True)),
+        "size": sizes[places] + 2,
+        "shape": np.abs(sides[:, 0] - sides[:, 1])[places],
     }
-    of_pairs = {
-        "iou": 3 * iou(boxes_xyxy[:, None], boxes_xyxy),
-        "inside": 2 * inside,
-        "around": 2 * inside.T,
-        "cosine": 5 * np.einsum("ae,be->ab", embeddings, embeddings) - 3.5,
-        "logit_gap": (scores - scores[:, None]) / 2,
-        "is_better": np.tri(len(scores), k=-1),
+    of_boxes = _stacked(is_box.shape, [columns[name] for name in BOX_FEATURES])
+
+    waiting = np.argsort(-lengths, kind="stable")
+    while len(waiting):
+        length = lengths[waiting[0]]
+        count = max(1, _PAIRS_PER_RUN // length**2)
+        batch, waiting = waiting[:count], waiting[count:]
+        rows, halves = places[batch, :length], logits[batch, :length] / 2
+        pairs = of_pairs.take(len(used) * rows[:, :, None] + rows[:, None], axis=0)
+        pairs[..., PAIR_FEATURES.index("logit_gap")] = halves[:, None] - halves[:, :, None]
+        pairs[..., PAIR_FEATURES.index("is_better")] = np.tri(length, k=-1, dtype=np.float32)
+        mask = is_box[batch, :length].astype(np.float32)
+        yield batch, {"box_cues": of_boxes[batch, :length], "pair_cues": pairs, "mask": mask}
+
+
+def _pair_features(boxes_xyxy: np.ndarray, sizes: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
+    """(N, N, PAIR_FEATURES) of N regions, with 0 for the two that depend on a prompt."""
+    shared, areas = intersection(boxes_xyxy[:, None], boxes_xyxy), area(boxes_xyxy)
+    inside, size_gap = 2 * shared / np.maximum(areas, 1e-12)[:, None], sizes - sizes[:, None]
+    columns = {
+        "iou": 3 * shared / np.maximum(areas[:, None] + areas - shared, 1e-12),
+        "inside": inside,
+        "around": inside.T,
+        "cosine": 5 * _cosines(embeddings.astype(np.float32)) - 3.5,
+        "logit_gap": 0,
+        "is_better": 0,
         "size_gap": size_gap,
         "size_distance": np.abs(size_gap),
-        "is_itself": 3 * np.eye(len(scores)),
+        "is_itself": 3 * np.eye(len(sizes), dtype=np.float32),
     }
-    return {
-        "box_cues": np.stack([of_boxes[name] for name in BOX_FEATURES], axis=-1)[None].astype(np.float32),
-        "pair_cues": np.stack([of_pairs[name] for name in PAIR_FEATURES], axis=-1)[None].astype(np.float32),
-        "mask": np.ones((1, len(scores)), np.float32),
-    }
+    return _stacked(shared.shape, [columns[name] for name in PAIR_FEATURES])
+
+
+def _cosines(embeddings: np.ndarray) -> np.ndarray:
+    """(N, N) of N unit vectors. Not a matrix product: BLAS's threads would go on spinning against ONNX Runtime's."""
+    cosines = np.empty((len(embeddings), len(embeddings)), np.float32)
+    for first in range(0, len(embeddings), _VECTORS_AT_ONCE):
+        block = slice(first, first + _VECTORS_AT_ONCE)
+        cosines[first:, block] = np.vecdot(embeddings[first:, None], embeddings[block])
+        cosines[block, first:] = cosines[first:, block].T
+    return cosines
+
+
+def _stacked(shape: tuple[int, ...], columns: Sequence[ArrayLike]) -> np.ndarray:
+    """(*shape, len(columns)) float32. Each column is broadcast."""
+    stacked = np.empty((*shape, len(columns)), np.float32)
+    for place, column in enumerate(columns):
+        stacked[..., place] = column
+    return stacked

@@ -39,6 +39,7 @@ def first_stage_vector(prompt: str, embed: Embed) -> np.ndarray:
     return total / np.sqrt(np.square(total).sum())
 
 
+@lru_cache(maxsize=8192)
 def rescoring_texts(prompt: str) -> tuple[str, str]:
     """For the rescoring head: "a small brown dog" and "dog"."""
     named = " ".join(words_of(prompt))

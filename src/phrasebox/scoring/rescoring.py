@@ -1,6 +1,6 @@
 """Runs the rescoring head, which scores regions with a prompt's colour and its look-alike nouns in mind."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -12,12 +12,14 @@ from phrasebox.files import reading
 from phrasebox.language import lexicon
 from phrasebox.language.entities import noun_type
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder, Run
+from phrasebox.runtime.memo import REMEMBERED_RUNS
 from phrasebox.scoring.prompts import COLOURS, Embed, bare_noun, rescoring_texts, words_of
 
 KIND = "appraiser"
 """The head's name in a model folder."""
+PROMPT_INPUTS = ("queries", "colours", "kinds")
 _DOUBTFUL_LOGIT = -2.5  # Chosen on Flickr30k's val and the tuning cases of benchmarks/behaviour.py.
-_PROMPTS_PER_RUN = 100  # Bounds the memory of one run.
+_PROMPTS_PER_RUN = 50  # More are slower for each, since they outgrow the processor's cache.
 
 
 class Rescored(NamedTuple):
@@ -29,6 +31,10 @@ class Rescored(NamedTuple):
     network_logit: float
     """The head's own part of `presence_logit`, which is what the learned NMS was trained to read."""
 
+    def or_better(self, other: "Rescored") -> "Rescored":
+        """The higher of each logit, for a thing that either prompt may name."""
+        return Rescored(*map(np.maximum, self, other))
+
 
 @dataclass(frozen=True)
 class Rescorer:
@@ -39,7 +45,7 @@ class Rescorer:
     def __call__(self, regions: Regions, prompts: Sequence[str], embed: Embed) -> list[Rescored]:
         rescored: list[Rescored] = []
         for first in range(0, len(prompts), _PROMPTS_PER_RUN):
-            asked = self.prompt_inputs(prompts[first : first + _PROMPTS_PER_RUN], embed)
+            asked = self._recent_inputs(tuple(prompts[first : first + _PROMPTS_PER_RUN]), embed)
             outputs = self.run(**photo_inputs(regions), **asked)
             # The head doubts things that its photos seldom had, however plain. So presence gains by as much as the
             # detector's best logit is over a doubtful one, unless the prompt has a colour, which the detector ignores.
@@ -50,14 +56,20 @@ class Rescorer:
 
     def prompt_inputs(self, prompts: Sequence[str], embed: Embed) -> dict[str, np.ndarray]:
         hyponyms = np.zeros((len(prompts), len(self.nouns)), np.float32)
-        for row, prompt in zip(hyponyms, prompts, strict=True):
-            row[self._hyponyms.get(bare_noun(prompt), [])] = 1
+        for row, prompt in enumerate(prompts):
+            if places := self._hyponyms.get(bare_noun(prompt)):
+                hyponyms[row, places] = 1
         vectors = embed([text for prompt in prompts for text in rescoring_texts(prompt)])
         return {
             "queries": vectors.reshape(len(prompts), 2, -1),
             "colours": np.array([_named_colours(prompt) for prompt in prompts], np.float32),
             "kinds": hyponyms,
         }
+
+    @cached_property
+    def _recent_inputs(self) -> Callable[[tuple[str, ...], Embed], dict[str, np.ndarray]]:
+        """The same arrays for a list that is put to many photos, so that the steps on prompts alone run once."""
+        return lru_cache(REMEMBERED_RUNS)(self.prompt_inputs)
 
     @cached_property
     def _hyponyms(self) -> dict[str, list[int]]:

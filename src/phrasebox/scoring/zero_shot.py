@@ -35,15 +35,16 @@ class ZeroShotScorer(Scorer):
 
     def instances(self, entities: Sequence[Entity]) -> list[Instances]:
         self._prepare([reading.prompt for entity in entities for reading in entity.readings])
-        found = []
-        for entity in entities:
-            if entity.quantifier is Quantifier.EVERY:
-                found.append(self._class_instances([reading.prompt for reading in entity.readings]))
-            else:
-                if entity.prompt not in self._referents:
-                    self._referents[entity.prompt] = self._instances_if_present(entity.prompt)
-                found.append(self._referents[entity.prompt])
-        return found
+        classes = [
+            [one.prompt for one in entity.readings] for entity in entities if entity.quantifier is Quantifier.EVERY
+        ]
+        said = dict.fromkeys(entity.prompt for entity in entities if entity.quantifier is not Quantifier.EVERY)
+        if new := [prompt for prompt in said if prompt not in self._referents]:
+            self._referents.update(zip(new, self._instances_if_present(new), strict=True))
+        of_classes = iter(self._class_instances(classes))
+        return [
+            next(of_classes) if one.quantifier is Quantifier.EVERY else self._referents[one.prompt] for one in entities
+        ]
 
     def presence(self, entities: Sequence[Entity]) -> list[float]:
         return [float(self.candidates(entity).scores.max()) for entity in entities]
@@ -104,19 +105,20 @@ class ZeroShotScorer(Scorer):
         """Scores them all in one run."""
         self.own_logits(prompts)
 
-    def _class_instances(self, prompts: Sequence[str]) -> Instances:
-        scores = np.max([self._instance_scores(prompt) for prompt in prompts], axis=0)
-        return soft_nms(self.regions.scored(scores), MIN_SCORE)
+    def _class_instances(self, classes: Sequence[Sequence[str]]) -> list[Instances]:
+        """For each class, by the best of its prompts."""
+        scores = (np.max([self._instance_scores(prompt) for prompt in prompts], axis=0) for prompts in classes)
+        return [soft_nms(self.regions.scored(row), MIN_SCORE) for row in scores]
 
     def _instance_scores(self, prompt: str) -> np.ndarray:
         if prompt in _ANY_PERSON:
             return sigmoid((self.person_features() * np.array(PERSON_RIGHT, np.float32)).sum(axis=1))
         return INSTANCE_RIGHT.probabilities(self.logits(prompt))
 
-    def _instances_if_present(self, prompt: str) -> Instances:
-        logits = self.logits(prompt)
-        found = soft_nms(self.regions.scored(np.exp(logits - logits.max())), _EVEN_SHARE / 10)
-        return found.with_scores(sigmoid(THING_SEEN.slope * np.log(found.scores / _EVEN_SHARE)))
+    def _instances_if_present(self, prompts: Sequence[str]) -> list[Instances]:
+        shares = (np.exp(logits - logits.max()) for logits in map(self.logits, prompts))
+        kept = (soft_nms(self.regions.scored(row), _EVEN_SHARE / 10) for row in shares)
+        return [found.with_scores(sigmoid(THING_SEEN.slope * np.log(found.scores / _EVEN_SHARE))) for found in kept]
 
 
 def over_regions(scorer: Scorer) -> ZeroShotScorer:

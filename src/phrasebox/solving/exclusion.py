@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-import numpy as np
-
 from phrasebox.language import lexicon
 from phrasebox.solving.results import Estimate
 from phrasebox.solving.scorer import Scorer
@@ -46,15 +44,16 @@ def competing_groups(entities: Sequence[Entity], thresholds: Sequence[float]) ->
 
 
 def _one_each(found: Sequence[Instances], group: Sequence[int], thresholds: Sequence[float]) -> Sequence[Instances]:
-    reported = [(index, row) for index in group for row in np.flatnonzero(found[index].scores >= thresholds[index])]
-    if len({index for index, _ in reported}) < 2:
+    reported = {index: rows for index in group if len(rows := (found[index].scores >= thresholds[index]).nonzero()[0])}
+    if len(reported) < 2:
         return found
-    joined = Instances.joined([found[index][row : row + 1] for index, row in reported])
-    kept = set(nms_indices(joined.boxes_xyxy, joined.scores, NEAR_DUPLICATE, len(joined)).tolist())
-    scores = [things.scores.copy() for things in found]
-    for number, (index, row) in enumerate(reported):
-        scores[index][row] *= number in kept
-    return [things.with_scores(left).best_first() for things, left in zip(found, scores, strict=True)]
+    joined = Instances.joined([found[index][rows] for index, rows in reported.items()])
+    owners = [(index, row) for index, rows in reported.items() for row in rows]
+    kept = nms_indices(joined.boxes_xyxy, joined.scores, NEAR_DUPLICATE, len(joined))
+    scores = {index: found[index].scores.copy() for index in reported}
+    for index, row in (owners[number] for number in set(range(len(joined))).difference(kept.tolist())):
+        scores[index][row] = 0
+    return [one.with_scores(scores[index]).best_first() if index in scores else one for index, one in enumerate(found)]
 
 
 def told_apart_pairs(query: Query) -> list[tuple[int, int]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -26,10 +27,11 @@ class Estimate:
 
     def with_instances(self, instances: Instances) -> "Estimate":
         """With its box drawn around these."""
-        boxes_xyxy = self.candidates.boxes_xyxy
+        candidates = self.candidates
         if len(instances):
-            boxes_xyxy = np.vstack([enclosing(instances.boxes_xyxy), boxes_xyxy[1:]])
-        return replace(self, candidates=Instances(boxes_xyxy, self.candidates.scores), instances=instances)
+            boxes_xyxy = np.concatenate([enclosing(instances.boxes_xyxy)[None], candidates.boxes_xyxy[1:]])
+            candidates = Instances(boxes_xyxy, candidates.scores)
+        return Estimate(self.presence, candidates, instances, self.is_present)
 
 
 def build_result(
@@ -44,13 +46,10 @@ def build_result(
     with_candidates: bool = False,
     detector: str | None = None,
 ) -> Grounding:
-    def in_pixels(found: Instances) -> tuple[ScoredBox, ...]:
-        inside = replace(found, boxes_xyxy=found.boxes_xyxy.clip(0, 1))
-        return as_scored_boxes(inside.scaled(scene.width, scene.height))
-
+    chosen = _in_pixels([estimate.candidates for estimate in estimates], scene)
+    present = iter(_in_pixels([estimate.instances for estimate in estimates if estimate.is_present], scene))
     phrases = []
-    for entity, estimate in zip(query.entities, estimates, strict=True):
-        candidates = in_pixels(estimate.candidates)
+    for entity, estimate, candidates in zip(query.entities, estimates, chosen, strict=True):
         phrases.append(
             Phrase(
                 text=query.caption[slice(*entity.span)],
@@ -59,7 +58,7 @@ def build_result(
                 presence=round(estimate.presence, DECIMALS),
                 score=candidates[0].score,
                 box=candidates[0].box if estimate.is_present else None,
-                instances=in_pixels(estimate.instances) if estimate.is_present else (),
+                instances=next(present) if estimate.is_present else (),
                 candidates=candidates if with_candidates else None,
                 class_id=entity.category.id,
                 excluded=entity.negated,
@@ -75,3 +74,13 @@ def build_result(
     return Grounding(
         model, *size, query.caption, query.main, tuple(phrases), relations, photo, match=match, detector=detector
     )
+
+
+def _in_pixels(groups: Sequence[Instances], scene: Scene) -> list[tuple[ScoredBox, ...]]:
+    """All in one array, since most groups have a single box."""
+    if not groups:
+        return []
+    boxes_xyxy = np.concatenate([found.boxes_xyxy for found in groups]).clip(0, 1)
+    joined = Instances(boxes_xyxy, np.concatenate([found.scores for found in groups]))
+    boxes = iter(as_scored_boxes(joined.scaled(scene.width, scene.height)))
+    return [tuple(islice(boxes, len(found))) for found in groups]

@@ -18,7 +18,7 @@ _UNLINKED, _LINKED = 0.1, 0.9  # The probability of a relation that only its box
 
 def worth_reporting(ranked: Instances) -> Instances:
     """Of instances that are best first, those with MIN_SCORE or more, and the best in any case."""
-    return ranked[: max(1, (ranked.scores >= MIN_SCORE).sum())]
+    return ranked[: max(1, np.count_nonzero(ranked.scores >= MIN_SCORE))] if len(ranked) > 1 else ranked
 
 
 class Scorer(Protocol):

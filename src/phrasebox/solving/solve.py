@@ -1,5 +1,6 @@
 """From a query and a Scorer to an estimate for each entity. `ground`, `detect` and search differ in the selection."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
@@ -51,7 +52,8 @@ def solve(
     if prior and query.entities:
         asked = {index: rest for index, entity in asked.items() if (rest := _beyond_prior(entity, scorer))}
         asked, pairs = ({}, []) if prior.is_final else (asked, pairs)
-        count = max(top_k, _PRIOR_CANDIDATES) if asked or pairs else top_k
+        may_move = pairs or any(entity.count == 1 for entity in asked.values())
+        count = max(top_k, _PRIOR_CANDIDATES) if may_move else top_k
         estimates = dict(enumerate(prior.estimate(query.affirmed(), count)))
 
     entities = list(asked.values())
@@ -97,9 +99,11 @@ def _decided(entity: Entity, estimate: Estimate, threshold: float, scorer: Score
 
 
 def _select_every(things: Instances, threshold: float) -> Estimate:
-    best = things.or_whole_photo()[:1]
-    instances = things[things.scores.astype(np.float64).round(DECIMALS) >= threshold]
-    return Estimate(float(best.scores[0]), best, best).with_instances(instances)
+    """`things` are best first."""
+    count = bisect_left(things.scores, True, key=lambda score: round(float(score), DECIMALS) < threshold)
+    best = things if len(things) == 1 else things.or_whole_photo()[:1]
+    estimate = Estimate(float(best.scores[0]), best, things[:count])
+    return estimate.with_instances(estimate.instances) if count else estimate
 
 
 def _select_some(

@@ -46,8 +46,8 @@ class ScoredBox:
 
 def as_scored_boxes(instances: Instances) -> tuple[ScoredBox, ...]:
     """Instances in pixels as a result holds them: to a tenth of a pixel, with rounded scores."""
-    pairs = zip(instances.boxes_xyxy.round(1), instances.scores, strict=True)
-    return tuple(ScoredBox(as_box(box), round(float(score), DECIMALS)) for box, score in pairs)
+    pairs = zip(instances.boxes_xyxy.round(1).tolist(), instances.scores.tolist(), strict=True)
+    return tuple(ScoredBox(tuple(box), round(float(score), DECIMALS)) for box, score in pairs)
 
 
 def as_instances(boxes: Sequence[ScoredBox]) -> Instances:

@@ -55,10 +55,10 @@ class Instances:
         return self if len(self) else Instances.of([0, 0, 1, 1], [0])
 
     def best_first(self) -> "Instances":
-        return self[np.argsort(-self.scores, kind="stable")]
+        return self[(-self.scores).argsort(kind="stable")] if len(self) > 1 else self
 
     def with_scores(self, scores: np.ndarray) -> "Instances":
-        return replace(self, scores=scores)
+        return Instances(self.boxes_xyxy, scores, self.region_indices, self.masks)
 
     def scaled(self, width: float, height: float) -> "Instances":
         return replace(self, boxes_xyxy=self.boxes_xyxy * np.array([width, height] * 2, dtype=np.float64))

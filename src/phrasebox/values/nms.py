@@ -10,23 +10,24 @@ SAME_THING, NEAR_DUPLICATE, SAME_BOX = 0.5, 0.7, 0.85
 MAX_INSTANCES = 100
 _NESTED = 0.85  # The share of the smaller box that lies inside the larger.
 _SAME_THING_IF_NESTED, _NESTED_DECAY = 0.3, 0.5
-_SUPPRESSED_AT_ONCE = 32
+_LEAST_BLOCK, _PAIRS_AT_ONCE = 32, 16384  # NMS compares a block of the best boxes with all that are left.
 
 
 def nms_indices(boxes_xyxy: np.ndarray, scores: np.ndarray, max_iou: float, limit: int) -> np.ndarray:
     """The indices of at most `limit` boxes, best first."""
-    remaining = np.argsort(-scores, kind="stable")
-    kept: list[int] = []
+    remaining, kept = (-scores).argsort(kind="stable"), np.empty(0, np.int64)
     while len(remaining) and len(kept) < limit:
-        block = remaining[: min(_SUPPRESSED_AT_ONCE, limit - len(kept))]
-        is_apart = iou(boxes_xyxy[block, None], boxes_xyxy[remaining]) <= max_iou
+        count = min(max(_LEAST_BLOCK, _PAIRS_AT_ONCE // len(remaining)), limit - len(kept))
+        remaining_xyxy = np.asfortranarray(boxes_xyxy[remaining])  # NumPy is quicker along contiguous columns.
+        is_apart = iou(remaining_xyxy[:count, None], remaining_xyxy) <= max_iou
+        np.fill_diagonal(is_apart, True)
         is_left = np.ones(len(remaining), dtype=bool)
-        for position, index in enumerate(block):
+        for position in (~is_apart.all(axis=1)).nonzero()[0].tolist():
             if is_left[position]:
-                kept.append(index)
                 is_left &= is_apart[position]
-        remaining = remaining[len(block) :][is_left[len(block) :]]
-    return np.array(kept, dtype=np.int64)
+        kept = np.concatenate([kept, remaining[:count][is_left[:count]]])
+        remaining = remaining[count:][is_left[count:]]
+    return kept
 
 
 def nms(found: Instances, max_iou: float, limit: int | None = None) -> Instances:
