@@ -21,12 +21,13 @@ from phrasebox.datasets.labels import Record
 from phrasebox.evaluation.detection import Detections, read_detections, summarise_detections
 from phrasebox.values.boxes import cxcywh_to_xyxy
 from phrasebox.values.instances import Instances
+from phrasebox.values.probability import sigmoid
 
 
 def peer_detections(peer: Peer, photo: Path, names: list[str], frame: tuple[int, int]) -> list[dict[str, Instances]]:
     """As transformers post-processes them, each region with its best class; and with every class for every region."""
-    output = peer.run(str(photo), names)
-    scores, boxes_xyxy = output.logits[0].sigmoid().numpy(), cxcywh_to_xyxy(output.pred_boxes[0].numpy()) * (frame * 2)
+    logits, boxes_cxcywh = peer.run(str(photo), names)
+    scores, boxes_xyxy = sigmoid(logits), cxcywh_to_xyxy(boxes_cxcywh) * (frame * 2)
     every = {name: Instances(boxes_xyxy, column) for name, column in zip(names, scores.T, strict=True)}
     return [{name: every[name][scores.argmax(axis=1) == index] for index, name in enumerate(names)}, every]
 

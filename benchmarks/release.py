@@ -1,9 +1,10 @@
 """This checkout's speed beside an earlier one's, in one run. Run it on an idle machine.
 
-Usage: python benchmarks/release.py EARLIER_CHECKOUT [--flickr FOLDER]. With Flickr30k's folder, it times `label` too.
+Usage: python benchmarks/release.py EARLIER_CHECKOUT COCO_FOLDER [--threads N] [--rounds N]
 """
 
 import argparse
+import compileall
 import itertools
 import json
 import os
@@ -11,47 +12,67 @@ import statistics
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from speed import PHOTOS, captions, processor, seconds
+from speed import PHOTOS, captions, ground_command, processor, run, seconds
 
 from phrasebox.files import cache_folder
 
 TODAY = Path(__file__).resolve().parents[1] / "src"
-JOBS = ("A new photo and caption", "A further caption")
-RESTARTS = 3
-LABELLED = 40
+DETECTED, COMMANDS = 8, 4  # In each round.
+Job = tuple[str, str | None, str | list[str]]
+"""Its row of the table; a photo, or None for the one that is encoded already; and a caption, or classes."""
+Times = dict[str, dict[Path, list[float]]]
+"""Seconds, by row and by checkout."""
 
 
-def serve() -> None:
-    """Do each job that comes in on a line, and answer with its seconds."""
+def serve(threads: int) -> None:
+    """Do each job that comes in on a line, and answer with its seconds. Classes are put to a newly encoded photo."""
     import phrasebox
 
-    model = phrasebox.load(threads=os.cpu_count(), device="cpu")
+    model = phrasebox.load(threads=threads, device="cpu")
     scene = model.encode(PHOTOS[0])
     print(flush=True)
-    for photo, caption in map(json.loads, sys.stdin):
-        print(seconds(partial(model.ground, photo or scene, caption)), flush=True)
+    for photo, text in map(json.loads, sys.stdin):
+        if isinstance(text, str):
+            print(seconds(partial(model.ground, photo or scene, text)), flush=True)
+        else:
+            print(seconds(partial(model.detect, model.encode(photo), text)), flush=True)
 
 
-def timed_jobs(sources: list[Path], link: str) -> dict[tuple[Path, str], list[float]]:
-    """The checkouts take turns at each job. A process is started afresh before it would see a caption again."""
-    times = defaultdict(list)
-    for _ in range(RESTARTS):
-        with ExitStack() as stack:
-            servers = {source: stack.enter_context(_server(source)) for source in sources}
-            for server in servers.values():
-                server.stdout.readline()
-            photos = itertools.cycle(photo for path in PHOTOS for photo in (path, None))
-            for number, (photo, (caption, _)) in enumerate(zip(photos, captions(link), strict=False)):
-                for source in sources[:: 1 if number % 4 < 2 else -1]:
-                    print(json.dumps([photo, caption]), file=servers[source].stdin, flush=True)
-                    taken = float(servers[source].stdout.readline())
-                    if number >= len(JOBS):  # The first of each only warms up.
-                        times[source, JOBS[photo is None]].append(taken)
-    return times
+def grounding(link: str, remark: str = "") -> Iterator[Job]:
+    photos = itertools.cycle(photo for path in PHOTOS for photo in (path, None))
+    for photo, (caption, _) in zip(photos, captions(link), strict=False):
+        yield f"{'A new photo and caption' if photo else 'A further caption'}{remark}", photo, caption
+
+
+def time_jobs(sources: list[Path], jobs: Iterable[Job], threads: int, times: Times) -> None:
+    """In a new process for each checkout, which has seen no caption. They take turns, and at going first."""
+    with ExitStack() as stack:
+        servers = {source: stack.enter_context(_server(source, threads)) for source in sources}
+        for server in servers.values():
+            server.stdout.readline()
+        warm = set()
+        for row, *job in jobs:
+            for source in _in_turn(times[row], sources):
+                print(json.dumps(job), file=servers[source].stdin, flush=True)
+                taken = float(servers[source].stdout.readline())
+                times[row][source] += [taken] if row in warm else []
+            warm.add(row)
+
+
+def time_commands(sources: list[Path], threads: int, times: dict[Path, list[float]]) -> None:
+    for number, (caption, _) in enumerate(itertools.islice(captions(), COMMANDS + 1)):
+        for source in _in_turn(times, sources):
+            taken, _ = run(ground_command(caption, threads), **_variables(source))
+            times[source] += [taken] if number else []
+
+
+def _in_turn(times: dict[Path, list[float]], sources: list[Path]) -> list[Path]:
+    return sources[::-1] if len(times[TODAY]) % 2 else sources
 
 
 def _variables(source: Path) -> dict[str, str]:
@@ -60,37 +81,41 @@ def _variables(source: Path) -> dict[str, str]:
     return {"PYTHONPATH": str(source), "PHRASEBOX_CACHE": str(cache)}
 
 
-def _server(source: Path) -> subprocess.Popen:
-    command, environment = [sys.executable, "-c", "import release; release.serve()"], _variables(source)
+def _server(source: Path, threads: int) -> subprocess.Popen:
+    command, environment = [sys.executable, "-c", f"import release; release.serve({threads})"], _variables(source)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     return subprocess.Popen(command, cwd=Path(__file__).parent, env=os.environ | environment, text=True, **pipes)
 
 
 def main() -> None:
+    from phrasebox.datasets.formats import read_dataset
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("earlier", type=Path)
-    parser.add_argument("--flickr", type=Path)
+    parser.add_argument("coco", type=Path)
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    sources = earlier, today = [arguments.earlier.resolve() / "src", TODAY]
-    print(f"{processor()}, {os.cpu_count()} threads\n\n| | Earlier | Today | Today's share of the time |")
-    print("|---|---|---|---|")
-    for link, remark in (("beside", ""), ("looks at", ", with a verb to check")):
-        times = timed_jobs(sources, link)
-        for job in JOBS:
-            ratios = [new / old for old, new in zip(times[earlier, job], times[today, job], strict=True)]
-            low, middle, high = statistics.quantiles(ratios)
-            cells = " | ".join(f"{1000 * statistics.median(times[source, job]):.0f} ms" for source in sources)
-            print(f"| {job}{remark} | {cells} | {middle:.2f} (quartiles {low:.2f} and {high:.2f}) |", flush=True)
-    if arguments.flickr:
-        from labelling import labelled
+    sources, threads = [arguments.earlier.resolve() / "src", TODAY], arguments.threads
+    for source in sources:
+        compileall.compile_dir(source, quiet=1)  # pip compiles what it installs, but not a checkout.
+    dataset = read_dataset(arguments.coco, "val")
+    names = [category.name for category in dataset.classes]
+    photos = itertools.cycle(str(example.photo.resolve()) for example, *_ in dataset.by_photo())
 
-        from phrasebox.datasets.formats import read_dataset
+    times: Times = defaultdict(lambda: defaultdict(list))
+    for _ in range(arguments.rounds):
+        detecting = [(f"{len(names)} classes on an encoded photo", next(photos), names) for _ in range(DETECTED + 1)]
+        for jobs in (grounding("beside"), grounding("looks at", ", with a word that needs SigLIP 2"), detecting):
+            time_jobs(sources, jobs, threads, times)
+        time_commands(sources, threads, times["The whole command, cache warm"])
 
-        photos = read_dataset(arguments.flickr, "sharp").by_photo()[:LABELLED]
-        old, new = (labelled(photos, **_variables(source))[0] for source in sources)
-        print(
-            f"| `label`, {len(photos)} photos with five captions each | {old:.1f} s | {new:.1f} s | {new / old:.2f} |"
-        )
+    print(f"{processor()}, {threads} threads\n\n| | Earlier | Today | Speed-up |\n|---|---|---|---|")
+    for row, by_source in times.items():
+        earlier, today = (by_source[source] for source in sources)
+        low, middle, high = statistics.quantiles(old / new for old, new in zip(earlier, today, strict=True))
+        cells = " | ".join(f"{1000 * statistics.median(taken):.1f} ms" for taken in (earlier, today))
+        print(f"| {row} | {cells} | {middle:.2f}× (quartiles {low:.2f} and {high:.2f}) |")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""phrasebox beside the peer, in one run. Run it on an idle machine.
+"""phrasebox beside the two peers, in one run. Run it on an idle machine.
 
-Usage: python benchmarks/speed.py [--threads N]
+Usage: python benchmarks/speed.py [--threads N] [--rounds N]
 """
 
 import argparse
@@ -27,6 +27,7 @@ PEOPLE = "girl boy woman man chef farmer nurse sailor tourist child teacher danc
 COLOURS = "red blue green yellow black white orange purple grey brown pink".split()
 GARMENTS = "hat coat scarf apron jacket shirt vest dress cap belt robe tie suit gown boot sock".split()
 THINGS = "goats cups dogs books kites pears chairs bottles horses lamps boxes ducks spoons cats bags plates".split()
+PEER_TITLES = {"transformers": "OWL-ViT in transformers", "onnx": "OWL-ViT exported to ONNX Runtime"}
 
 
 def captions(link: str = "beside") -> Iterator[tuple[str, list[str]]]:
@@ -69,12 +70,17 @@ def phone_photos() -> dict[str, bytes]:
     return files
 
 
-def loaded(threads: int, rounds: int = 7) -> dict[Key, float]:
-    from peer import Peer
+def speed_ups(taken: float, median: Mapping[str, float]) -> str:
+    """Over each peer, whose times are in `median`."""
+    return f"({', '.join(f'{median[peer] / taken:.1f}×' for peer in PEER_TITLES)})"
+
+
+def loaded(threads: int, rounds: int) -> None:
+    from peer import PEERS, ground
 
     import phrasebox
 
-    peer, phone = Peer(threads), phone_photos()
+    peers, phone = {name: open_peer(threads) for name, open_peer in PEERS.items()}, phone_photos()
     settings = [("similarity", "balanced"), *(("graph", speed) for speed in ("accurate", "balanced", "fast"))]
     models = {
         f"{name}, {speed}": phrasebox.load(name, speed=speed, threads=threads, device="cpu") for name, speed in settings
@@ -83,7 +89,7 @@ def loaded(threads: int, rounds: int = 7) -> dict[Key, float]:
     texts, planned = captions(), []
     for photo in itertools.islice(itertools.cycle(PHOTOS), rounds + 1):
         (first, phrases), (second, _) = next(texts), next(texts)
-        jobs = {("peer", "new"): partial(peer.ground, photo, phrases)}
+        jobs = {(name, "new"): partial(ground, peer, photo, phrases) for name, peer in peers.items()}
         for name, model in models.items():
             jobs[name, "new"] = partial(model.ground, photo, first)
             jobs[name, "further"] = partial(model.ground, scenes[name], second)
@@ -93,46 +99,40 @@ def loaded(threads: int, rounds: int = 7) -> dict[Key, float]:
     median = median_seconds(planned)
     large = f"12 megapixels, {len(phone['12 megapixels']) / 1e6:.1f} MB, against 640 pixels"
     print(f"| Model loaded | New photo and caption | A further caption | {large} |\n|---|---|---|---|")
-    print(f"| peer | {median['peer', 'new'] * 1000:.0f} ms | the same | |")
+    of_peers = {peer: median[peer, "new"] for peer in peers}
+    for peer, taken in of_peers.items():
+        print(f"| {PEER_TITLES[peer]} | {taken * 1000:.0f} ms | the same | |")
     for name in models:
         cells = [
-            f"{median[name, job] * 1000:.0f} ms ({median['peer', 'new'] / median[name, job]:.1f}×)"
-            for job in ("new", "further")
+            f"{median[name, job] * 1000:.0f} ms {speed_ups(median[name, job], of_peers)}" for job in ("new", "further")
         ]
         print(f"| {name} | {' | '.join(cells)} | {median[name, '12 megapixels'] / median[name, '640 pixels']:.2f}× |")
-    return median
+
+
+def ground_command(caption: str, threads: int) -> list[str]:
+    options = ["--threads", str(threads), "--device", "cpu"]
+    return [sys.executable, "-m", "phrasebox", "ground", PHOTOS[2], caption, *options]
+
+
+def peer_command(peer: str, phrases: list[str], threads: int) -> list[str]:
+    return [sys.executable, str(Path(__file__).with_name("peer.py")), peer, str(threads), PHOTOS[2], *phrases]
 
 
 def whole_commands(threads: int, rounds: int) -> None:
     caption, phrases = next(captions())
-    ours = [
-        sys.executable,
-        "-m",
-        "phrasebox",
-        "ground",
-        PHOTOS[2],
-        caption,
-        "--threads",
-        str(threads),
-        "--device",
-        "cpu",
-    ]
-    commands = {
-        "peer": [sys.executable, str(Path(__file__).with_name("peer.py")), str(threads), PHOTOS[2], *phrases],
-        "similarity": [*ours, "--model", "similarity"],
-        "graph": ours,
-    }
+    commands = {peer: peer_command(peer, phrases, threads) for peer in PEER_TITLES}
+    commands["graph"] = ground_command(caption, threads)
+    commands["similarity"] = [*commands["graph"], "--model", "similarity"]
     runs = [{name: run(command) for name, command in commands.items()} for _ in range(rounds + 1)][1:]
     median = {name: statistics.median(each[name][0] for each in runs) for name in commands}
     print("| Whole command, cache warm | Time | Peak memory |\n|---|---|---|")
     for name, taken in median.items():
-        print(
-            f"| {name} | {taken:.2f} s ({median['peer'] / taken:.1f}×) | {max(each[name][1] for each in runs):.0f} MB |"
-        )
+        gain, peak = "" if name in PEER_TITLES else f" {speed_ups(taken, median)}", max(each[name][1] for each in runs)
+        print(f"| {PEER_TITLES.get(name, name)} | {taken:.2f} s{gain} | {peak:.0f} MB |")
 
 
 def run(command: list[str], **variables: str) -> tuple[float, float]:
-    """Seconds and peak resident megabytes. The peer is kept off the network, which would only add to its time."""
+    """Seconds and peak resident megabytes. A peer is kept off the network, which would only add to its time."""
     start = time.perf_counter()
     environment = os.environ | {"HF_HUB_OFFLINE": "1"} | variables
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment)
@@ -153,16 +153,19 @@ def processor() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    threads = parser.parse_args().threads
-    print(f"{processor()}, {threads} threads\n")
+    parser.add_argument("--rounds", type=int, default=7, choices=range(1, 8), help="The captions last for 7.")
+    arguments = parser.parse_args()
+    threads = arguments.threads
+    print(f"{processor()}, {threads} threads. In brackets, the speed-up over each peer in turn.\n")
     subprocess.run([sys.executable, "-m", "phrasebox", "download", "--device", "cpu"], check=True)
-    subprocess.run([sys.executable, str(Path(__file__).with_name("peer.py")), "1", PHOTOS[0], "a"], capture_output=True)
-    # pip compiles what it installs, such as the peer, but not a checkout.
+    for peer in PEER_TITLES:  # A first run downloads or exports.
+        subprocess.run(peer_command(peer, ["a"], threads), stdout=subprocess.DEVNULL, check=True)
+    # pip compiles what it installs, such as the peers, but not a checkout.
     compileall.compile_dir(ASSETS.parent, quiet=1)
     # First, while this process is small: a child's peak memory starts from its parent's.
-    whole_commands(threads, rounds=3)
+    whole_commands(threads, min(3, arguments.rounds))
     print()
-    loaded(threads)
+    loaded(threads, arguments.rounds)
 
 
 if __name__ == "__main__":

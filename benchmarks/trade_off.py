@@ -1,16 +1,13 @@
-"""Accuracy on full-size photos against time, for each `--speed` and the peer, with a chart. Run it on an idle machine.
+"""What each `--speed` costs in accuracy on full-size photos, beside the peer.
 
 Usage: python benchmarks/trade_off.py FLICKR_FOLDER --out FOLDER. What is right and wrong is kept there, and reused.
 """
 
 import argparse
 import json
-import os
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure as Chart
-from speed import loaded, processor
 
 import phrasebox
 from phrasebox.datasets.example import Dataset
@@ -18,7 +15,7 @@ from phrasebox.datasets.formats import read_dataset
 from phrasebox.encoders.owlvit_text import TextTower
 from phrasebox.encoders.regions import regions_of
 from phrasebox.evaluation.predictions import encoded_photos
-from phrasebox.evaluation.statistics import Figure, mean_with_interval
+from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.files import write_json
 from phrasebox.runtime.session import Compute
 from phrasebox.values.boxes import iou
@@ -54,25 +51,6 @@ def judged(name: str, dataset: Dataset, out: Path) -> dict[str, list]:
     return json.loads(path.read_text())
 
 
-def draw(points: dict[str, tuple[float, Figure]], path: Path) -> None:
-    chart = Chart((7, 3.8), layout="constrained")
-    axes = chart.subplots()
-    for name, (seconds, accuracy) in points.items():
-        colour = "C0" if name.startswith("graph") else "dimgrey" if name == "peer" else "C1"
-        errors = [[accuracy.value - accuracy.low], [accuracy.high - accuracy.value]]
-        axes.errorbar(1000 * seconds, accuracy.value, errors, fmt="o", color=colour, capsize=3)
-        label = "OWL-ViT in\ntransformers" if name == "peer" else name.replace(", ", "\n")
-        axes.annotate(
-            label, (1000 * seconds, accuracy.value), (8, 0), textcoords="offset points", va="center", color=colour
-        )
-    axes.set_xlim(0, 1200 * max(seconds for seconds, _ in points.values()))
-    axes.set(
-        xlabel=f"Milliseconds for a new photo and caption ({processor()})", ylabel="Accuracy on full-size photos, %"
-    )
-    axes.spines[["top", "right"]].set_visible(False)
-    chart.savefig(path, dpi=110)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("flickr", type=Path)
@@ -85,12 +63,6 @@ def main() -> None:
     for name, is_right in right.items():
         cells = (mean_with_interval(is_right - other, ids) for other in (0, right["peer"], right["graph, accurate"]))
         print(f"| {name} | {' | '.join(str(cell) if cell.low < cell.high else '' for cell in cells)} |")
-    print()
-    times = loaded(os.cpu_count())
-    draw(
-        {name: (times[name, "new"], mean_with_interval(right[name], ids)) for name in right},
-        arguments.out / "speed.png",
-    )
 
 
 if __name__ == "__main__":
