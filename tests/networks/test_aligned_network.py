@@ -103,6 +103,17 @@ def test_padding_changes_no_loss_and_every_weight_learns(tmp_path, architecture)
     assert idle == ["region_head.weight", "region_head.bias"]
 
 
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_masked_regions_do_not_swamp_the_first_gradient(tmp_path, architecture):
+    size = save_tiny("BertModel", tmp_path).config.vocab_size
+    network, batch, norms = opened(tmp_path, architecture), batch_of(), []
+    for masked in (batch["masked_regions"], torch.zeros_like(batch["masked_regions"])):
+        network.zero_grad()
+        network.losses(batch | {"masked_regions": masked}, {"bao": 1}, torch.arange(size))["bao"].backward()
+        norms.append(torch.nn.utils.clip_grad_norm_(network.parameters(), math.inf))
+    assert norms[0] < 20 * norms[1]
+
+
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_micro_batches_give_the_gradient_of_the_whole_batch(tmp_path, objective):
     """The parts differ in their counts of masked words, regions and matched pairs, and one has none."""

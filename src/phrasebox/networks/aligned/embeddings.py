@@ -16,7 +16,8 @@ class Embeddings(nn.Module):
         self.segments = nn.Embedding(2, width)
         self.features = nn.Linear(layout.feature_width, width)
         nn.init.normal_(self.features.weight, std=0.02 / layout.feature_width**0.5)
-        nn.init.zeros_(self.features.bias)
+        # Small, but not 0: a masked region is this bias alone, and a layer norm's slope at 0 is 1/√ε, a million.
+        self.features.bias.data *= 0.1
         box_width = {"uniter": 5, "vilbert": 5, "lxmert": 4, "vl-bert": 8 * _FREQUENCIES}.get(self.architecture)
         if box_width:
             self.boxes = nn.Linear(box_width, width)
