@@ -6,6 +6,7 @@ It reads no text, and its backbone runs in torch, so it needs the `train` extra.
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,9 +36,10 @@ class ResNetMap:
 
         transformers.logging.set_verbosity_error()  # It would list the classifier, which is not needed, as unexpected.
         try:
-            network, found = transformers.ResNetModel.from_pretrained(
+            loaded: Any = transformers.ResNetModel.from_pretrained(
                 hub_name, use_safetensors=True, output_loading_info=True
             )
+            network, found = loaded
             if missing := sorted(found["missing_keys"]):
                 raise ValueError(f"it has no weights for {missing[0]}")
         except Exception as error:  # transformers passes on the errors of several libraries.

@@ -65,6 +65,7 @@ PRESETS = {
         ),
         LossWeights(regression=0.1, node=1, edge=1, giou=0, joint=False),
         # A batch holds all five captions of each photo, so five photos are nearest to the paper's 24 pairs.
+        # The rate is section 5.2's. For ResNet-50 the supplement has twice as much.
         Schedule(60_000, 5, 5e-2, weight_decay=1e-4, optimiser="sgd", drops=(1 / 3, 2 / 3), validations=12),
         epochs=None,
         first_stage=1 / 6,
