@@ -20,7 +20,7 @@ from phrasebox.datasets.formats import read_dataset
 from phrasebox.evaluation.predictions import run_model
 from phrasebox.evaluation.scoring import outcomes_of, summarise
 from phrasebox.evaluation.statistics import mean_with_interval
-from phrasebox.files import write_json
+from phrasebox.files import read_json, write_json
 from phrasebox.grounding.context_graph import Decision
 from phrasebox.loading import open_model
 from phrasebox.runtime.session import Compute
@@ -156,7 +156,7 @@ class Tables:
             }
             write_graph_model(folder, network, decision, task.is_final, f"# {variant.name}\n")
             write_json(folder / "result.json", result | {"beta": decision.beta, "photos": labelled_photo_ids(answers)})
-        return json.loads((folder / "result.json").read_text())
+        return read_json(folder / "result.json")
 
     def ablation(self, rows: list[Row]) -> list[list[str]]:
         results = {row.label: self.result(row.variant) for row in rows}
@@ -186,7 +186,7 @@ class Tables:
                 test = read_dataset(self.samples / FLICKR, "test")
                 run = run_model(without_rules(open_model(model, SPEED, self.compute)), test, end_to_end=False)
                 write_json(path, json.loads(json.dumps(summarise(test, run, outcomes_of(run)), default=asdict)))
-            summary = json.loads(path.read_text())
+            summary = read_json(path)
             figures = [summary["accuracy"], *(summary["categories"].get(kind) for kind in PHRASE_TYPES)]
             cells = ["{value:.1f} ({low:.0f}–{high:.0f})".format(**figure) if figure else "" for figure in figures]
             lines.append([f"Here, {name}", *cells])
