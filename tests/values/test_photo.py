@@ -79,6 +79,10 @@ def test_transparency_is_laid_on_white():
     assert open_photo(Image.new("RGBA", (2, 2), (9, 9, 9, 0))).decode().getpixel((0, 0)) == (255, 255, 255)
 
 
+def test_half_transparency_is_blended_with_white():
+    assert open_photo(Image.new("LA", (2, 2), (100, 51))).decode().getpixel((0, 0)) == (224, 224, 224)
+
+
 def test_arrays_of_each_type_agree():
     image = example("cat")
     pixels = np.asarray(image)

@@ -58,7 +58,9 @@ class Photo:
         with _decoding(self.name):
             orientation = _read_header(io.BytesIO(self.content), self.name).orientation
         pixels = without_metadata(self.content, keep_colours=False) or self.content
-        return hashlib.sha256(bytes([orientation]) + pixels).hexdigest()
+        digest = hashlib.sha256(bytes([orientation]))
+        digest.update(pixels)
+        return digest.hexdigest()
 
     def decode(self, min_size: tuple[int, int] | None = None) -> Image.Image:
         """A new RGB image, which is saved with the photo's colour profile.
@@ -178,15 +180,15 @@ def _read_open_file(file: IO[bytes]) -> bytes:
     """From its start where it can seek, as Pillow does, so that a file just written or read before serves too."""
     if isinstance(file, io.TextIOBase):
         raise PhraseboxError('the photo is a file opened as text; open it with "rb"')
-    content = bytearray()
+    content = io.BytesIO()  # Unlike a bytearray, it gives its bytes without a copy.
     with _decoding("the photo"):
         if hasattr(file, "seekable") and file.seekable():
             file.seek(0)
         while part := file.read(2**20):
-            content += part
-            if len(content) > MAX_FILE_BYTES:
+            content.write(part)
+            if content.tell() > MAX_FILE_BYTES:
                 raise PhraseboxError(f"the photo: the file is larger than the limit of {MAX_FILE_BYTES / 1e9:g} GB")
-    return bytes(content)
+    return content.getvalue()
 
 
 def read_header(path: Path) -> Header:
@@ -303,11 +305,14 @@ def _to_rgb(original: Image.Image) -> Image.Image:
     image = original
     if image.mode.startswith(("I", "F")):
         # Pillow would clip these to 255. Sensors often fill only 10 to 14 of the 16 bits.
-        values = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(0)
-        white = 2 ** np.ceil(np.log2(max(values.max(), 1)))
-        image = Image.fromarray((values * np.float32(255 / white) + 0.5).astype(np.uint8))
+        values = np.nan_to_num(np.array(image, dtype=np.float32), copy=False)
+        values.clip(min=0, out=values)
+        values *= np.float32(255 / 2 ** np.ceil(np.log2(max(values.max(), 1))))
+        values += 0.5
+        image = Image.fromarray(values.astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        layer, image = image if image.mode == "RGBA" else image.convert("RGBA"), Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
     if image.mode != "RGB" or image.format == "TIFF":  # A TIFF image holds its tags apart, and would save them.
         image = image.convert("RGB")
     return with_colours_of(original, image)
