@@ -5,6 +5,7 @@ import pytest
 from onnx import parser
 
 from phrasebox.runtime.folder import ModelFolder, write_model_folder
+from phrasebox.runtime.graphs import bind
 from phrasebox.runtime.session import Compute, Session
 
 # `twice` is read by both stages, `seen` is an output of the first alone, and a branch reads `mixed` from outside.
@@ -63,3 +64,17 @@ def test_a_photo_is_worked_on_once_and_never_taken_for_another(folder, monkeypat
         photo = np.float32([number])
         assert [run(photo=photo, text=text)["answer"].item() for _ in range(3)] == [3 * number + 4] * 3
     assert sum(first_stages) == 30
+
+
+def test_weights_that_are_only_rearranged_are_bound_in_their_new_shape():
+    model = parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
+        network (float[6] row, float[4, 2, 3] weight) => (float[4] products) {
+            flat = Flatten(weight)
+            columns = Transpose(flat)
+            products = MatMul(row, columns)
+        }""")
+    row, weight = np.arange(6, dtype=np.float32), np.arange(24, dtype=np.float32).reshape(4, 2, 3)
+    bind(model, {"weight": weight})
+    assert [node.op_type for node in model.graph.node] == ["MatMul"]
+    products = Session(model.SerializeToString(), Compute()).run(row=row)["products"]
+    assert products.tolist() == (weight.reshape(4, 6) @ row).tolist()

@@ -1,12 +1,14 @@
 """Words to vectors in context, from the lower layers of MiniLM."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
+import msgspec
 import numpy as np
 from tokenizers import Tokenizer
 
 from phrasebox.runtime.hub import MINILM
-from phrasebox.runtime.memo import Memo
+from phrasebox.runtime.memo import Memo, once
 from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
 from phrasebox.runtime.session import Compute, Session
 
@@ -14,6 +16,7 @@ WORD_WIDTH = 384
 _START, _END, _UNKNOWN = 101, 102, 100
 _WINDOW = 126  # MiniLM was trained on 128 word pieces.
 _PREDICATE_WORDS = 16
+_TOKENIZER_FILE = "tokenizer.json"
 EncodeWords = Callable[[Sequence[tuple[str, ...]]], list[np.ndarray]]
 """`WordEncoder.encode`."""
 
@@ -22,9 +25,9 @@ class WordEncoder:
     def __init__(self, compute: Compute) -> None:
         folder = Pretrained("minilm-words", MINILM).folder()
         self._tower = Session(folder / GRAPH_FILE, compute.on_cpu())
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        # Most captions have only words that are pieces themselves, and the tokenizer takes four times as long to load.
+        self._ids: dict[str, int] = msgspec.json.decode((folder / _TOKENIZER_FILE).read_bytes())["model"]["vocab"]
+        self._tokenizer = once(lambda: _open_tokenizer(folder))
         # The phrase finder and the grounder read the same sentences, and predicates recur.
         self._memo: Memo[tuple[str, ...], np.ndarray] = Memo(lambda passages: map(self._encode_one, passages), 512)
 
@@ -34,10 +37,15 @@ class WordEncoder:
 
     def is_known(self, word: str) -> bool:
         """Whether it is one of the 20,000 or so English words that MiniLM has whole."""
-        return self._tokenizer.token_to_id(word) is not None
+        return word in self._ids
+
+    def _pieces(self, word: str) -> list[int]:
+        if word in self._ids and word.isascii() and (word.isalnum() or len(word) == 1):
+            return [self._ids[word]]
+        return self._tokenizer().encode(word, add_special_tokens=False).ids or [_UNKNOWN]
 
     def _encode_one(self, texts: tuple[str, ...]) -> np.ndarray:
-        pieces = [self._tokenizer.encode(text, add_special_tokens=False).ids or [_UNKNOWN] for text in texts]
+        pieces = list(map(self._pieces, texts))
         tokens = np.concatenate(pieces)
         states = np.concatenate(
             [
@@ -47,6 +55,13 @@ class WordEncoder:
         )
         counts = np.array([len(word) for word in pieces])
         return (np.add.reduceat(states, counts.cumsum() - counts) / counts[:, None]).astype(np.float16)
+
+
+def _open_tokenizer(folder: Path) -> Tokenizer:
+    tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER_FILE))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
 
 
 def pad_states(passages: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

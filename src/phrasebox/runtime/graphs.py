@@ -1,5 +1,6 @@
 """Edits of ONNX graphs: binding weights from a safetensors file to one, and cutting one in two."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -32,9 +33,10 @@ def copy_table(checkpoint: Path, name: str, out: Path) -> None:
 
 def bind(model: onnx.ModelProto, weights: Weights) -> None:
     """Turn the graph's weight inputs into constants. `weights` is emptied on the way, so that none is held twice."""
+    _rearrange(model.graph, weights)
     for number, node in enumerate(model.graph.node):
         node.name = f"node{number}"  # Older ONNX Runtimes give nodes that they fuse from nameless ones the same name.
-    used = {name for node in model.graph.node for name in node.input}
+    used = {name for node in model.graph.node for name in _reads(node)}
     real_inputs = [value for value in model.graph.input if value.name in used and value.name not in weights]
     del model.graph.input[:]
     model.graph.input.extend(real_inputs)
@@ -42,6 +44,18 @@ def bind(model: onnx.ModelProto, weights: Weights) -> None:
         name, array = weights.popitem()
         if name in used:
             model.graph.initializer.append(numpy_helper.from_array(array, name))
+
+
+def _rearrange(graph: onnx.GraphProto, weights: Weights) -> None:
+    """Flatten and transpose weights now. ONNX Runtime would hold its own copies, in place of mapping them."""
+    for node in list(graph.node):
+        if node.op_type in ("Flatten", "Transpose") and (array := weights.get(node.input[0])) is not None:
+            settings = {one.name: helper.get_attribute_value(one) for one in node.attribute}
+            if node.op_type == "Flatten":
+                weights[node.output[0]] = array.reshape(math.prod(array.shape[: settings.get("axis", 1)]), -1)
+            else:
+                weights[node.output[0]] = array.transpose(settings.get("perm"))
+            graph.node.remove(node)
 
 
 def split(model: onnx.ModelProto, early_inputs: Collection[str]) -> tuple[onnx.ModelProto, onnx.ModelProto]:

@@ -79,11 +79,20 @@ class Session:
 
     def __init__(self, graph: Path | bytes, compute: Compute, is_optimised: bool = False) -> None:
         """A path is that of a prepared network, in the folder of its weights."""
+        options = _options(compute)
+        if is_optimised:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if isinstance(graph, Path) and not compute.on_gpu:
+            # ONNX Runtime still makes the rewrites that depend on the processor. The others are 40% of the opening.
+            # The file is read here: the opening thread would give up the GIL for it, and then wait out a tokenizer.
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(graph.parent))
+            graph = cached_bytes(graph.with_suffix(f".{RUNTIME_VERSION}.bin"), partial(_optimised_if_small, graph))
+        providers = [compute.provider, _CPU] if compute.on_gpu else [_CPU]
         self._turn = _GPU_LOCK if compute.on_gpu else nullcontext()
         self._on_gpu = compute.on_gpu
         if compute.on_gpu:
             _keep_fallbacks_off_stdout()
-        self._create = partial(_create, graph, compute, is_optimised)
+        self._create = partial(onnxruntime.InferenceSession, graph, options, providers)
         self._opening: Future[onnxruntime.InferenceSession] | None = self._start_opening()
         _SESSIONS.add(self)
 
@@ -154,17 +163,6 @@ if hasattr(os, "register_at_fork"):
         before=partial(_for_each_session, Session.before_fork),
         after_in_child=partial(_for_each_session, Session.after_fork),
     )
-
-
-def _create(graph: Path | bytes, compute: Compute, is_optimised: bool) -> onnxruntime.InferenceSession:
-    options = _options(compute)
-    if is_optimised:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    if isinstance(graph, Path) and not compute.on_gpu:
-        # ONNX Runtime still makes the rewrites that depend on the processor. The others are 40% of the opening.
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(graph.parent))
-        graph = cached_bytes(graph.with_suffix(f".{RUNTIME_VERSION}.bin"), partial(_optimised_if_small, graph))
-    return onnxruntime.InferenceSession(graph, options, [compute.provider, _CPU] if compute.on_gpu else [_CPU])
 
 
 def _optimised_if_small(graph: Path) -> bytes:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from cachetools import LRUCache
@@ -14,12 +15,9 @@ from cachetools import LRUCache
 from phrasebox.encoders.regions import regions_of
 from phrasebox.errors import PhraseboxError
 from phrasebox.runtime.session import Compute
-from phrasebox.scoring.few_shot.examples import Examples
 from phrasebox.scoring.few_shot.features import Details, unit
 from phrasebox.scoring.few_shot.folder import TaughtFolder
 from phrasebox.scoring.few_shot.head import Head, TaughtClass, TaughtClasses
-from phrasebox.scoring.few_shot.matcher import Matcher
-from phrasebox.scoring.few_shot.showing import read_examples
 from phrasebox.scoring.names import NameFinder, find_by_name
 from phrasebox.scoring.prompts import noun_vectors
 from phrasebox.solving.scorer import ScorerWrapper
@@ -27,6 +25,10 @@ from phrasebox.values.classes import THRESHOLD, ObjectClass, checked_classes, id
 from phrasebox.values.instances import Instances
 from phrasebox.values.query import Entity
 from phrasebox.values.scene import Scene, layers_of
+
+if TYPE_CHECKING:  # Every command imports this module, and few have examples.
+    from phrasebox.scoring.few_shot.examples import Examples
+    from phrasebox.scoring.few_shot.matcher import Matcher
 
 _LISTS_REMEMBERED = 16
 
@@ -40,7 +42,7 @@ class FewShot:
     speed: str = "balanced"
     compute: Compute = field(default_factory=Compute)
     folder: TaughtFolder | None = None
-    _by_list: LRUCache[str, Examples] = field(default_factory=lambda: LRUCache(_LISTS_REMEMBERED))
+    _by_list: LRUCache[str, "Examples"] = field(default_factory=lambda: LRUCache(_LISTS_REMEMBERED))
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -48,7 +50,9 @@ class FewShot:
         return self.folder.taught if self.folder else TaughtClasses()
 
     @cached_property
-    def matcher(self) -> Matcher:
+    def matcher(self) -> "Matcher":
+        from phrasebox.scoring.few_shot.matcher import Matcher
+
         return Matcher(Details(self.speed, self.compute), self.compute)
 
     def with_folder(self, folder: TaughtFolder) -> "FewShot":
@@ -83,11 +87,13 @@ class FewShot:
         """Whether any of the classes was taught on tiles."""
         return self.taught.tile and any(self.taught.get(one.category) for one in entities if not one.category.examples)
 
-    def examples(self, entities: Sequence[Entity], names: NameFinder, tile: bool = False) -> Examples | None:
+    def examples(self, entities: Sequence[Entity], names: NameFinder, tile: bool = False) -> "Examples | None":
         """Of the classes that have any, in the order of their names so that the list's own order changes nothing."""
         shown = [one for one in entities if one.category.examples or one.category.counter_examples]
         if not shown:
             return None
+        from phrasebox.scoring.few_shot.showing import read_examples
+
         shown.sort(key=lambda one: one.category.name.lower())
         key = json.dumps([tile, *(identity_of(replace(one.category, id=None, threshold=None)) for one in shown)])
         with self._lock:
