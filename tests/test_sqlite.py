@@ -100,6 +100,13 @@ def test_a_lock_a_newer_format_and_damage_are_told_apart(path):
         run(path)
 
 
+@pytest.mark.parametrize("damaged", [b"CREATE T\xffBLE notes (a)", b"CREATE TABLE notes (\xff)"])
+def test_a_schema_that_is_no_longer_text_is_damage(path, damaged):
+    path.write_bytes(path.read_bytes().replace(b"CREATE TABLE notes (a)", damaged))
+    with pytest.raises(DamagedDatabase, match="delete it"):
+        run(path)
+
+
 def test_no_statement_needs_a_newer_sqlite_than_the_oldest_that_is_allowed():
     """By SQLite's release notes, from 3.32 on."""
     newer = re.compile(r"\bIIF\(|\bRETURNING \w|DROP COLUMN|(RIGHT|FULL)( OUTER)? JOIN|\) STRICT|DISTINCT FROM|->>")

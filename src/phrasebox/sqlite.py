@@ -138,7 +138,10 @@ def _has_unfinished_write(path: Path) -> bool:
 
 
 def _check_format(path: Path, schema: Schema, database: sqlite3.Connection) -> None:
-    names = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+    try:  # Each table's SQL is read too, so that damage to a column's name shows here.
+        names = {name for name, _ in database.execute("SELECT name, sql FROM sqlite_master")}
+    except UnicodeDecodeError:  # SQLite's own message quotes the damaged bytes.
+        raise sqlite3.DatabaseError("Could not decode the schema") from None
     version = stored_version(database)
     if names and not (version and names.issuperset(schema.tables)):
         raise ForeignDatabase(f"{path}: not {schema.what} that phrasebox wrote")

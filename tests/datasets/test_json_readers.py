@@ -44,6 +44,11 @@ def convert(cli, tmp_path):
     return run
 
 
+def test_a_label_without_its_list_is_one_class_and_not_its_letters(read):
+    dataset = read([task("a.jpg", [RECTANGLE | {"rectanglelabels": "cup"}])])
+    assert [category.name for category in dataset.classes] == ["cup"]
+
+
 def only_target(dataset):
     ((target,),) = (example.targets for example in dataset.examples)
     return target

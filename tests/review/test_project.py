@@ -105,6 +105,14 @@ def test_every_acknowledged_edit_outlives_a_kill(photos, tmp_path):
                     acknowledged[photo_id] = reply.raise_for_status().json()["revision"]
 
 
+def test_a_project_that_has_lost_a_setting_is_called_damaged(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "released/0.3/project", tmp_path / "project")
+    with closing(sqlite3.connect(folder / "review.sqlite")) as database, database:
+        database.execute("DELETE FROM settings WHERE key = 'photos'")
+    with pytest.raises(PhraseboxError, match="damaged"), open_project(folder, folder):
+        pass
+
+
 def test_a_project_is_open_once_and_only_on_its_own_photos(photos, tmp_path):
     def refusal(source, folder):
         with pytest.raises(PhraseboxError) as error, open_project(source, folder):

@@ -234,6 +234,7 @@ def photo_folder(folder: Path, database: sqlite3.Connection) -> Path | None:
     places = dict(database.execute("SELECT key, value FROM settings WHERE key IN ('photos', 'relative_photos')"))
     if not places:
         return None
-    absolute = Path(os.fsdecode(places["photos"]))
-    moved = (folder / os.fsdecode(places["relative_photos"])).resolve()
+    with reading(f"{folder / DATABASE_FILE}: damaged"):
+        absolute = Path(os.fsdecode(places["photos"]))
+        moved = (folder / os.fsdecode(places["relative_photos"])).resolve()
     return moved if not absolute.is_dir() and moved.is_dir() else absolute

@@ -129,7 +129,8 @@ def _marks_an_area(region: Region) -> bool:
 
 
 def _labels(region: Region) -> list[str]:
-    return next((names for key, names in region["value"].items() if key.endswith("labels") and names), [])
+    names = next((names for key, names in region["value"].items() if key.endswith("labels") and names), [])
+    return [names] if isinstance(names, str) else names  # A script may write one label without its list.
 
 
 def _type(region: Region) -> str:

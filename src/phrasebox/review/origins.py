@@ -1,18 +1,21 @@
 """The table beside an export that says where each box came from, which most formats have no place for."""
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, get_args
 
 import numpy as np
 
+from phrasebox.datasets.photos import folded
 from phrasebox.datasets.spreadsheet import csv_line
+from phrasebox.datasets.tables import NoHeader, read_table
 from phrasebox.datasets.video_frames import frame_stem
 from phrasebox.errors import PhraseboxError
-from phrasebox.files import read_lines, reading
+from phrasebox.files import checked_score, reading
 from phrasebox.review.records import Origin
 from phrasebox.values.boxes import Box, checked_box, iou
 
@@ -21,6 +24,7 @@ DATA_FOLDER, DATA_STEM = "data", "annotations"
 """What an export holds beside the table: a folder, or files."""
 MODEL = "model"
 _HEADER = ["image", "reviewed", "class", "origin", "score", "left", "top", "right", "bottom"]
+_COLUMNS = {name: [name] for name in _HEADER}
 _SAME_BOX = 0.8  # By IoU. Some formats round to whole pixels.
 
 
@@ -31,18 +35,23 @@ class BoxOrigin(NamedTuple):
     box_xyxy: Box
 
 
-class PhotoOrigins(NamedTuple):
+@dataclass(frozen=True)
+class PhotoOrigins:
     image: str
     is_reviewed: bool
     boxes: list[BoxOrigin]
 
+    @cached_property
+    def _boxes_xyxy(self) -> np.ndarray:
+        return np.reshape([one.box_xyxy for one in self.boxes], (-1, 4))
+
     def origin_of(self, class_name: str, box_xyxy: Box) -> BoxOrigin | None:
         """None for a box that was made after the export, in some other tool."""
-        overlaps = iou(np.array(box_xyxy), np.reshape([one.box_xyxy for one in self.boxes], (-1, 4)))
+        overlaps = iou(np.array(box_xyxy), self._boxes_xyxy)
+        is_near = (overlaps > _SAME_BOX) | (np.abs(self._boxes_xyxy - box_xyxy) <= 1).all(axis=1)
         near = [
-            (_plain(one.class_name) == _plain(class_name), overlap, one)
-            for one, overlap in zip(self.boxes, overlaps, strict=True)
-            if overlap > _SAME_BOX or np.allclose(one.box_xyxy, box_xyxy, atol=1)
+            (_plain(self.boxes[row].class_name) == _plain(class_name), overlaps[row], self.boxes[row])
+            for row in np.flatnonzero(is_near)
         ]
         return max(near)[2] if near else None
 
@@ -83,28 +92,36 @@ class Origins:
             is_named = _plain(photo.image) == _plain(image)
             return 2 * known - len(photo.boxes), is_named, _stem(photo.image) == stem, not photo.is_reviewed
 
-        return max(named.values(), key=fit, default=None)
+        return max(named.values(), key=fit) if len(named) > 1 else next(iter(named.values()), None)
 
     def _read(self, table: Path) -> None:
-        rows = csv.reader(read_lines(table))
-        next(rows)
-        for row in filter(any, rows):
-            with reading(f"{table}, line {rows.line_num}"):
-                image, reviewed, class_name, origin, score, *sides = row
-                photo = self._by_stem[_stem(image)].setdefault(image, PhotoOrigins(image, reviewed == "yes", []))
-                if origin not in ("", MODEL, *get_args(Origin)):
-                    raise PhraseboxError(f"{origin!r} is no origin")
+        for place, cells in read_table(table, _COLUMNS, _HEADER).rows:
+            with reading(place):
+                if isinstance(cells, PhraseboxError):
+                    raise cells
+                image, reviewed, class_name, origin, score, *sides = (cells[name] for name in _HEADER)
+                if reviewed.lower() not in ("yes", "no"):
+                    raise PhraseboxError(f"reviewed is yes or no, not {reviewed!r:.40}")
+                if (origin := origin.lower()) not in ("", MODEL, *get_args(Origin)):
+                    raise PhraseboxError(f"{origin!r:.40} is no origin")
+                blank = PhotoOrigins(image, reviewed.lower() == "yes", [])
+                photo = self._by_stem[_stem(image)].setdefault(image, blank)
                 if origin:
-                    photo.boxes.append(BoxOrigin(class_name, origin, float(score), checked_box([*map(float, sides)])))
+                    box_xyxy = checked_box([*map(float, sides)])
+                    photo.boxes.append(BoxOrigin(class_name, origin, checked_score(score), box_xyxy))
 
 
 def _is_table(path: Path) -> bool:
-    return path.is_file() and next(csv.reader(read_lines(path)), None) == _HEADER
+    """Also once a spreadsheet has saved it again, with other separators."""
+    try:
+        return path.is_file() and bool(read_table(path, _COLUMNS, _HEADER))
+    except NoHeader:
+        return False
 
 
 def _plain(text: str) -> str:
     """Without the apostrophe that keeps a cell from being a formula."""
-    return text.lstrip("'").lower()
+    return folded(text.lstrip("'").strip())
 
 
 def _stem(image: str) -> str:

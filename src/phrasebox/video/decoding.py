@@ -23,7 +23,7 @@ class Decoding:
 
     def packets(self) -> Iterator[av.Packet]:
         """The video's. Those of the sound are read too, since the header gives the length of the longest stream."""
-        end, end_byte, count = Fraction(0), None, 0
+        end, video_end, end_byte, count = Fraction(0), Fraction(0), None, 0
         doubtful: list[av.Packet] = []
         try:
             for packet in (one for one in self._container.demux() if one.size):
@@ -31,7 +31,8 @@ class Decoding:
                     # Matroska's reader skips from damage to the next cluster without a word.
                     if self._format == "matroska" and end_byte and (packet.pos or 0) > end_byte + _HEADER_BYTES:
                         self.is_damaged |= time > end + self._frame_seconds / 2
-                    end = max(end, time + (packet.duration or 0) * packet.time_base)
+                    end = max(end, packet_end := time + (packet.duration or 0) * packet.time_base)
+                    video_end = max(video_end, packet_end) if packet.stream is self.stream else video_end
                 end_byte = (packet.pos or 0) + packet.size
                 if packet.stream is self.stream:
                     # A packet that is marked as corrupt may still decode, unless it is the torn end of the file.
@@ -43,7 +44,11 @@ class Decoding:
             self.is_cut_off = True
         except IndexError:  # PyAV raises it after the last packet, if a stream began in the middle of the file.
             pass
-        is_short = end < (stated_seconds(self._container, self.stream) or 0) - self._frame_seconds - _SHORTFALL
+        stated = stated_seconds(self._container, self.stream) or 0
+        if self._format == "mov" and self.stream.duration and self.stream.time_base:
+            # It states each stream's own length, so whole sound does not hide the loss of pictures.
+            end, stated = video_end, float(self.stream.duration * self.stream.time_base)
+        is_short = end < stated - self._frame_seconds - _SHORTFALL
         self.is_cut_off |= bool(doubtful) or (is_short and count != self.stream.frames)
 
     def frames(self) -> Iterator[av.VideoFrame]:
