@@ -10,6 +10,7 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.values.photo import open_photo
 from phrasebox.video.names import clock_time, frame_name, moment_of
 from phrasebox.video.reading import Video
+from phrasebox.video.writing import writing
 from tests.support.videos import write_video
 
 COUNT = 60
@@ -134,6 +135,30 @@ def test_a_cut_off_file_gives_its_frames_and_says_where_it_stops(name, options, 
         assert [number_of(frame.image()) for frame in Video(path).frames()] == list(range(30))
     assert "stops at 0:01.2 of 0:02.4" in caplog.text
     assert Video(path).times(0.04)[-1] == 1.16
+
+
+def test_whole_sound_does_not_hide_that_an_mp4_has_lost_its_later_frames(tmp_path, caplog):
+    path = write_video(tmp_path / "a.mp4", numbered(), sound="aac", options={"bf": "0"})
+    content = bytearray(path.read_bytes())
+    size_of_frame_30 = content.rindex(b"stsz", 0, content.rindex(b"soun")) + 16 + 4 * 30
+    content[size_of_frame_30 : size_of_frame_30 + 4] = b"\x7f\xff\xff\xff"
+    path.write_bytes(content)
+    assert [number_of(frame.image()) for frame in Video(path).frames()] == list(range(30))
+    assert "stops at 0:01.2 of 0:02.4" in caplog.text
+
+
+def test_sound_that_outlasts_the_pictures_is_no_damage(tmp_path, caplog):
+    path = write_video(tmp_path / "a.mp4", numbered(), sound="aac", times=np.arange(COUNT) / 100)
+    assert len(list(Video(path).frames())) == COUNT and not caplog.records
+
+
+def test_sound_of_no_channels_is_left_out_of_a_copy(tmp_path):
+    path = write_video(tmp_path / "a.mkv", numbered(2), sound="pcm_s16be")
+    path.write_bytes(path.read_bytes().replace(b"\x9f\x81\x01", b"\x9f\x81\x00", 1))  # Matroska's Channels.
+    with writing(tmp_path / "out.mp4", video := Video(path)) as writer:
+        for frame in video.frames():
+            writer.write(frame, frame.image())
+    assert [number_of(frame.image()) for frame in Video(tmp_path / "out.mp4").frames()] == [0, 1]
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.mov", "libx265")])

@@ -20,6 +20,9 @@ FORMATS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".we
 _WRITTEN_MARK = "Written by phrasebox"
 _H264 = "libx264", {"crf": "18", "preset": "veryfast"}
 _VP9 = "libvpx-vp9", {"crf": "24", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"}
+# An encoder holds a frame for each thread and for each that it looks ahead: gigabytes, above 4K. These hold two or so.
+_LARGE_PIXELS = 4096 * 2304
+_FEW_FRAMES = {"libx264": {"tune": "zerolatency"}, "libvpx-vp9": {"lag-in-frames": "0"}}
 _TICK = Fraction(1, 90_000)  # Seconds. Every usual frame rate is a whole number of these.
 # The sound that each format's players take as it is. Other sound is encoded anew, with the first codec.
 _SOUND = {
@@ -56,13 +59,15 @@ class Writer:
 
     def __init__(self, container: OutputContainer, format_name: str, source: Video, original: InputContainer) -> None:
         codec, options = _VP9 if format_name == "webm" else _H264
+        is_large = source.width * source.height > _LARGE_PIXELS
+        options = options | _FEW_FRAMES[codec] if is_large else options
         stream = container.add_stream(codec, source.frame_rate, options=options)
         assert isinstance(stream, av.VideoStream)
         encoder, is_odd = stream.codec_context, source.width % 2 or source.height % 2
         encoder.width, encoder.height, encoder.sample_aspect_ratio = source.width, source.height, source.pixel_aspect
         encoder.pix_fmt = "yuv444p" if is_odd and codec == "libx264" else "yuv420p"  # H.264's 4:2:0 has even sides.
         encoder.time_base = stream.time_base = _TICK
-        encoder.thread_type = "AUTO"
+        encoder.thread_type = "SLICE" if is_large else "AUTO"
         self._container, self._stream, self._source = container, stream, source
         self._sound = _Sound(container, format_name, original, source.start)
         self._reformatter = VideoReformatter()
@@ -106,7 +111,7 @@ class _Sound:
         self._outputs: dict[int, Any] = {}
         self._encoded: set[int] = set()
         # A phone's spatial audio has no decoder, and comes with a plain track of the same sound.
-        streams = [one for one in original.streams.audio if one.codec_context and one.codec_context.sample_rate]
+        streams = [one for one in original.streams.audio if one.codec_context and one.sample_rate and one.channels]
         for stream in streams:
             if stream.codec_context.codec.canonical_name in _SOUND[format_name] and "mpeg" not in original.format.name:
                 self._outputs[stream.index] = container.add_stream_from_template(stream)
