@@ -1,5 +1,6 @@
 """What a release promised still holds. Add to the files in released/ with each release, and never change one."""
 
+import asyncio
 import dataclasses
 import inspect
 import json
@@ -12,13 +13,23 @@ import torch
 
 import phrasebox
 from phrasebox.cli.main import app
+from phrasebox.datasets.formats import read_dataset
 from phrasebox.loading import SHIPPED, fingerprint, open_graph_folder
+from phrasebox.mcp.folder import Folder
+from phrasebox.mcp.server import create_server
+from phrasebox.mcp.tools import Tools
+from phrasebox.review.project import open_project
+from phrasebox.review.records import ClassBox, Decisions, Disagreement, KeptBox
 from phrasebox.runtime import hub
+from phrasebox.runtime.session import Compute
+from phrasebox.scoring.few_shot.folder import open_taught
 from phrasebox.server.app import create_app
 from phrasebox.server.settings import ServerSettings
+from phrasebox.teaching.memory import earlier_photos
 from phrasebox.training.checkpoint import Checkpoint
 from phrasebox.training.context_graph.fine_tuning import open_network
 from phrasebox.upgrade import RETIRED_MODELS
+from tests.support.drawn_parts import DISC, drawn, finds_exactly
 from tests.support.helpers import CUP, EXAMPLES, overlap
 
 RELEASED = Path(__file__).parent / "released"
@@ -48,15 +59,19 @@ def command_names(command, path):
 
 
 def interface(model):
-    paths = create_app(model, ServerSettings()).openapi()["paths"]
+    settings = ServerSettings(label_studio="http://localhost", label_studio_token="unused")
+    index = phrasebox.Index(RELEASED / "0.3/index", model, Compute(), immutable=True)
+    paths = create_app(model, settings, index).openapi()["paths"]
+    tools = asyncio.run(create_server(Tools(Folder(RELEASED), model, Compute())).list_tools())
     return {
         *(line for name in phrasebox.__all__ for line in python_names(getattr(phrasebox, name), name)),
         *command_names(app, "phrasebox"),
         *(f"{method.upper()} {path}" for path, methods in paths.items() for method in methods),
+        *(f"tool {tool.name}({name})" for tool in tools for name in tool.input_schema["properties"]),
     }
 
 
-def test_every_released_name_argument_option_and_route_is_kept(model):
+def test_every_released_name_argument_option_route_and_tool_is_kept(model):
     assert set((RELEASED / "interface.txt").read_text().splitlines()) - interface(model) == set()
 
 
@@ -90,10 +105,11 @@ def test_tracks_of_version_1_open_whole():
     assert [(one.box, one.track_id) for one in frames[1].grounding.phrases[0].instances] == [((24, 60, 56, 92), 1)]
 
 
-def test_a_checkpoint_of_version_1_is_resumed():
+@pytest.mark.parametrize("name", ["checkpoint-1.safetensors", "0.3/checkpoint.safetensors"])
+def test_a_checkpoint_is_resumed(name):
     network = torch.nn.Linear(2, 1, bias=False)
     optimiser = torch.optim.SGD(network.parameters(), momentum=0.9)
-    checkpoint = Checkpoint(RELEASED / "checkpoint-1.safetensors", {"seed": 0})
+    checkpoint = Checkpoint(RELEASED / name, {"seed": 0})
     assert checkpoint.restore(network, optimiser)
     assert (checkpoint.step, network.weight.tolist(), checkpoint.best["weight"].tolist()) == (1, [[1, 2]], [[1, 2]])
     assert optimiser.state[network.weight]["momentum_buffer"].tolist() == [[3, 4]]
@@ -138,3 +154,56 @@ def test_a_checkpoint_of_version_1_is_resumed_though_its_captions_now_read_diffe
     assert Checkpoint(RELEASED / "checkpoint-1.safetensors", {"seed": 0, "data": "other"}).restore(network, optimiser)
     with pytest.raises(phrasebox.PhraseboxError, match="differs in seed"):
         Checkpoint(RELEASED / "checkpoint-1.safetensors", {"seed": 1, "data": "other"}).restore(network, optimiser)
+
+
+@pytest.fixture
+def of_0_3(tmp_path):
+    """A photo of a cup and a video of a cat, with what each job stored of them."""
+    return shutil.copytree(RELEASED / "0.3", tmp_path / "0.3")
+
+
+def test_results_and_a_run_of_0_3_open_whole_and_still_fit_their_photo_and_frame(cli, of_0_3):
+    expected = [json.loads(line) for line in (of_0_3 / "results.jsonl").read_text().splitlines()]
+    for name in ("results.jsonl", "results.csv"):
+        out = of_0_3 / f"from-{name}.jsonl"
+        assert "left out" not in cli("convert", of_0_3 / name, "--photos", of_0_3 / "photos", "--out", out).stderr
+        assert [json.loads(line) for line in out.read_text().splitlines()] == expected
+
+
+def test_an_export_of_0_3_is_known_as_ours_until_it_is_edited(cli, of_0_3):
+    edited = shutil.copytree(of_0_3 / "yolo", of_0_3 / "edited")
+    (edited / "labels/cup.txt").write_text("")
+    command = ("convert", of_0_3 / "results.jsonl", "--photos", of_0_3 / "photos", "--format", "yolo", "--overwrite")
+    assert [cli(*command, "--out", out).returncode for out in (of_0_3 / "yolo", edited)] == [0, 2]
+
+
+def test_an_index_of_0_3_finds_its_frame_and_knows_its_video_again(cli, of_0_3, similarity):
+    (hit,) = phrasebox.open_index(of_0_3 / "index", model=similarity).search(
+        phrasebox.ObjectClass("cat"), threshold=0.1
+    )
+    assert (hit.video, hit.seconds) == ("cat.mp4", 0) and overlap(hit.grounding.phrases[0].box, (0, 0, 133, 100)) > 0.5
+    assert "1 video, 0 new" in cli("index", of_0_3 / "photos", "--exclude", "*.jpg", "--out", of_0_3 / "index").stderr
+
+
+def test_a_project_of_0_3_opens_whole(of_0_3):
+    box, folder = (42, 4, 103, 76), of_0_3 / "project"
+    with open_project(folder, folder) as project:
+        cup, cat = project.classes.all()
+        frame, photo = map(project.photos.checked_record, project.photos.ids())
+        (example,) = project.given.examples()
+        assert (example.box_xyxy, project.given.photo(example.digest).width) == (box, 150)
+    assert (cup.name, cup.description, cup.threshold, cat.name) == ("cup", "mug", 0.4, "cat")
+    assert (frame.name, frame.fault, photo.fault) == ("cat.mp4#t=0", None, None)
+    assert frame.decisions.boxes == (KeptBox(cat.id, (0, 0, 130, 100), "accepted"),)
+    dismissed, crowd = ClassBox(cat.id, (1, 2, 30, 40)), ClassBox(cup.id, (110, 10, 140, 40))
+    assert photo.decisions == Decisions((KeptBox(cup.id, box, "drawn", True),), (dismissed,), True, 2, (crowd,))
+    assert photo.disagreements == (Disagreement(cup.id, box, 0.6, cat.id),)
+    assert [one.caption for one in read_dataset(folder, None).examples] == ["cat", "cup"]
+
+
+@pytest.mark.weights
+def test_a_taught_folder_of_0_3_detects_and_remembers_its_boxes():
+    photo, boxes = drawn(99)
+    assert finds_exactly(phrasebox.load(RELEASED / "0.3/taught").detect(photo).phrases[0], boxes[DISC])
+    earlier = earlier_photos(open_taught(RELEASED / "0.3/taught"))
+    assert [one.count(DISC) for one in (*earlier.present, *earlier.away)] == [3] * 6

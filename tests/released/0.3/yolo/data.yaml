@@ -1,0 +1,5 @@
+train: images
+names:
+  0: cat
+  1: cup
+  2: saucer
