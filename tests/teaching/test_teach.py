@@ -21,7 +21,7 @@ from phrasebox.labelling.selection import least_certain, usefulness
 from phrasebox.scoring.few_shot.folder import open_taught
 from phrasebox.teaching.job import carry_over, claimed, teach_labelled
 from phrasebox.teaching.labelled import from_dataset, read_labelled
-from phrasebox.teaching.memory import recall
+from phrasebox.teaching.memory import earlier_photos
 from tests.support.drawn_parts import BLOCK, CROSS, DISC, SIZE, drawn, finds_exactly, write_coco
 from tests.support.helpers import CUP, EXAMPLES, overlap
 
@@ -134,7 +134,7 @@ def test_photos_that_were_away_for_a_lesson_count_again_once_they_are_back(simil
 
 
 def found_by(folder):
-    return {photo.source for photo in recall(open_taught(folder)).present}
+    return {photo.source for photo in earlier_photos(open_taught(folder)).present}
 
 
 def test_a_folder_tells_no_path_of_its_machine_and_finds_its_photos_there(folder, data, tmp_path, monkeypatch):

@@ -29,12 +29,9 @@ def _lines(labels: Labels) -> Iterator[str]:
         for phrase in result.phrases:
             span = (None, None) if labels.is_detection else phrase.span
             about = [*photo, phrase.text, *span, phrase.class_id, phrase.type, phrase.presence]
-            found = [(one.score, *one.box) for one in phrase.instances] or (
-                [] if labels.is_detection else [_NO_INSTANCE]
-            )
-            rows += [
-                [*about, *cells, "yes" if phrase.excluded else "no", " ".join(phrase.unchecked)] for cells in found
-            ]
+            found = [(one.score, *one.box) for one in phrase.instances] or [_NO_INSTANCE] * (not labels.is_detection)
+            caveats = "yes" if phrase.excluded else "no", " ".join(phrase.unchecked)
+            rows += [[*about, *cells, *caveats] for cells in found]
         frame = list(map(frame_fields(record.image).get, frame_columns))
         yield from (csv_line([*row, *[None] * (len(_HEADER) - len(row)), *frame]) for row in rows or [photo])
 

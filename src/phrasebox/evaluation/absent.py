@@ -9,6 +9,7 @@ from phrasebox.datasets.example import Example
 from phrasebox.language.entities import singular
 from phrasebox.language.words import split_words
 
+# Things that have nothing to do with most photos.
 PLAIN = (
     *("a bulldozer", "a giraffe", "a toaster", "a zebra", "an elephant", "a submarine", "a helicopter", "a penguin"),
     *("a microwave", "a pineapple", "a harp", "a typewriter", "a crocodile", "a lighthouse", "a tractor", "a lobster"),
@@ -37,7 +38,7 @@ _PLAIN_PER_PHOTO = 6
 
 
 def absent_phrases(examples: Sequence[Example]) -> tuple[list[str], list[str]]:
-    """Plainly and plausibly absent phrases for one photo. Absent means that none of its captions names the thing."""
+    """For one photo, unrelated things and look-alikes of its own. Absent means that none of its captions names it."""
     named = caption_words(examples)
     rng = np.random.default_rng(zlib.crc32(examples[0].photo_id.encode()))
     plain = [PLAIN[index] for index in rng.permutation(len(PLAIN)) if noun_of(PLAIN[index]) not in named]

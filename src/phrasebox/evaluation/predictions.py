@@ -57,8 +57,9 @@ class Run:
     predictions: list[Prediction]
     threshold: float | None = None
     plainly_absent: tuple[tuple[str, float], ...] = ()
-    """A photo's id and the presence of an absent phrase in it."""
+    """For each unrelated thing that was asked for, its photo's id and its presence."""
     plausibly_absent: tuple[tuple[str, float], ...] = ()
+    """The same for look-alikes, such as a fox in a photo of a dog."""
 
 
 def encoded_photos(model: Model, dataset: Dataset) -> Iterator[tuple[list[Example], Scene]]:

@@ -156,8 +156,8 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     if absence := summary.get("absence"):
         rows += [
             (f"Present phrases kept at {absence['threshold']}", absence["present_kept"]),
-            ("Plainly absent rejected", absence["plainly_absent_rejected"]),
-            ("Plausibly absent rejected", absence["plausibly_absent_rejected"]),
+            ("Absent, unrelated things rejected", absence["plainly_absent_rejected"]),
+            ("Absent look-alikes rejected", absence["plausibly_absent_rejected"]),
             ("Calibration error of presence", f"{absence['calibration_error']:.3f}"),
         ]
     return [(name, str(value)) for name, value in rows if value is not None]

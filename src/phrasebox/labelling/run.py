@@ -24,7 +24,7 @@ from phrasebox.runtime.folder import SETTINGS_FILE
 from phrasebox.upgrade import RETIRED_MODELS, warn_of_retired_model
 
 FAILURES_FILE = "failed.jsonl"
-_NAMES_SHOWN = 20
+_MOST_NAMED = 20
 _FIRST_VERSION = "0.1.0"
 
 
@@ -114,8 +114,8 @@ def _log_counts(labels: Labels) -> None:
     if not boxes.total():
         log.warning(f"No box was found in any photo: {advice}")
     elif unfound := [name for name, count in boxes.items() if not count]:
-        more = f" and {len(unfound) - _NAMES_SHOWN:,} more" if len(unfound) > _NAMES_SHOWN else ""
-        log.warning(f"No box was found for {', '.join(map(repr, unfound[:_NAMES_SHOWN]))}{more}: {advice}")
+        more = f" and {len(unfound) - _MOST_NAMED:,} more" if len(unfound) > _MOST_NAMED else ""
+        log.warning(f"No box was found for {', '.join(map(repr, unfound[:_MOST_NAMED]))}{more}: {advice}")
 
 
 def check_resumable(settings: LabelSettings, before: dict[str, Any], folder: Path) -> None:

@@ -24,7 +24,7 @@ def disagreements(labels: Decisions, predicted: Sequence[Suggestion]) -> list[Di
 def _wrong(labels: Sequence[ClassBox], predicted: Sequence[Suggestion]) -> list[Disagreement]:
     """The odds against a label are the prior's, times the best score of another class there over that of its own."""
     scores, is_own = np.array([one.score for one in predicted]), same_things(labels, predicted)
-    # A prediction that another label bears out, as a worker's does behind a vest, is no evidence against this one.
+    # A prediction that matches another label, as a worker does behind a vest, is no evidence against this one.
     others = scores * (overlaps(labels, predicted) > SAME_THING) * ~is_own.any(axis=0)
     odds = _PRIOR_ODDS * (others.max(axis=1) + _FLOOR) / ((scores * is_own).max(axis=1) + _FLOOR)
     preferred = [

@@ -50,7 +50,7 @@ def read_boxes(source: Path, photos: Path | None) -> Imported:
     with opened_labels(source, None, photos, needs_photos=True) as labels:
         classes, detected = labels.by_photo()
         names_model = any(record.result.model for record in labels.records())
-        is_peoples, is_run = not (names_model or labels.has_scores), names_model and run_folder(source).is_dir()
+        is_by_people, is_run = not (names_model or labels.has_scores), names_model and run_folder(source).is_dir()
         changed = list(labels.changed)
     paths, left_out = {image: labels.photos.find(image) for image in (*detected, *changed)}, LeftOut()
     if missing := [image for image, path in paths.items() if not path]:
@@ -66,8 +66,8 @@ def read_boxes(source: Path, photos: Path | None) -> Imported:
         size, kept, suggestions = (photo.width, photo.height), [], []
         for name, one in photo.instances:
             left_out.add("masks, as the page edits only boxes", image, bool(one.compact_mask))
-            told = known and known.origin_of(name, one.box)
-            origin, score = told[1:3] if told else (MODEL if is_run or one.score < 1 else "imported", one.score)
+            stated = known and known.origin_of(name, one.box)
+            origin, score = stated[1:3] if stated else (MODEL if is_run or one.score < 1 else "imported", one.score)
             if not (box_xyxy := inside(one.box, *size)):
                 left_out.add("boxes of no area, or outside their photo", image)
             elif origin == MODEL:
@@ -76,7 +76,7 @@ def read_boxes(source: Path, photos: Path | None) -> Imported:
                 kept.append(KeptBox(class_ids[name], box_xyxy, cast(Origin, origin)))
         crowds = [ClassBox(class_ids[name], box) for name, one in photo.crowds if (box := inside(one.box, *size))]
         decisions = Decisions(tuple(kept), crowds=tuple(crowds))
-        is_labelled = known.is_reviewed if known else is_peoples
+        is_labelled = known.is_reviewed if known else is_by_people
         return ImportedPhoto(
             size, decisions, suggestions, "labels" if is_labelled else "suggestions", splits.get(image)
         )

@@ -98,7 +98,7 @@ def _teachable(labelled: Labelled) -> Labelled:
     return replace(labelled, classes=ready or boxed)
 
 
-def recall(project: Project, load: Callable[[Path], Model]) -> Taught | None:
+def load_taught(project: Project, load: Callable[[Path], Model]) -> Taught | None:
     """What the project was last taught. A lesson whose model is gone or damaged is forgotten."""
     if not (lesson := last_lesson(project)):
         return None

@@ -134,9 +134,8 @@ def _reopened(database: Database, folder: Path, exclude: Sequence[str]) -> Proje
 def _check_files(project: Project) -> None:
     """Check the photos that have decisions or imported boxes. The others are checked when they are shown."""
     database, left_out = project.database, LeftOut()
-    statement = (
-        "SELECT id FROM photos WHERE NOT is_missing AND (revision OR came_with NOT NULL) ORDER BY time_key(name)"
-    )
+    has_boxes = "NOT is_missing AND (revision OR came_with NOT NULL)"
+    statement = f"SELECT id FROM photos WHERE {has_boxes} ORDER BY time_key(name)"
     for photo_id in progress(database.column(statement), "Checking", unit="photo"):
         came_with = database.photo(photo_id, "came_with")
         project.photos.files.check(photo_id)

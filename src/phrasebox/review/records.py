@@ -9,10 +9,11 @@ import numpy as np
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.values.boxes import Box, as_box, iou
+from phrasebox.values.nms import SAME_THING
 
 Origin = Literal["drawn", "accepted", "imported"]
-# By IoU. The bound is higher across classes, since a worker and a vest overlap more than two workers do.
-_SAME_THING, _SAME_THING_OF_OTHER_CLASS = 0.5, 0.6
+# An IoU above SAME_THING, since a worker and a vest overlap more than two workers do.
+_SAME_THING_OF_OTHER_CLASS = 0.6
 
 
 class Unknown(PhraseboxError):
@@ -174,7 +175,7 @@ def inside(box_xyxy: Box, width: int, height: int) -> Box | None:
 def same_things(first: Sequence[ClassBox], second: Sequence[ClassBox]) -> np.ndarray:
     """(len(first), len(second)) bool: the pairs that have one class and nearly one place."""
     same_class = np.equal.outer([one.class_id for one in first], [one.class_id for one in second])
-    return same_class & (overlaps(first, second) > _SAME_THING)
+    return same_class & (overlaps(first, second) > SAME_THING)
 
 
 def overlaps(first: Sequence[ClassBox], second: Sequence[ClassBox]) -> np.ndarray:

@@ -69,7 +69,7 @@ def open_session(
 ) -> Iterator[Session]:
     """`load` opens the project's taught model, if it has one, with the same settings as `model`."""
     project.note_settings(f"{model!r} {tile}")
-    suggester = Suggester(project, model, taught=lessons.recall(project, load), tile=tile)
+    suggester = Suggester(project, model, taught=lessons.load_taught(project, load), tile=tile)
     ahead = Ahead(suggester)
     with ahead.running(), closing(Jobs()) as jobs:
         yield Session(project, suggester, ahead, jobs, search)

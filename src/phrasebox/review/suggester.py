@@ -119,10 +119,8 @@ class Suggester:
                 return
             if search.classes:
                 result = search.model.detect(scene, search.classes, tile=self.tile)
-                found, usefulness_score = (
-                    [one for one in _suggestions(result) if one.class_id not in settled],
-                    usefulness(result),
-                )
+                found = [one for one in _suggestions(result) if one.class_id not in settled]
+                usefulness_score = usefulness(result)
             if look_alikes := search.look_alikes.get(photo.id):
                 found = _joined(found, _suggestions(self.model.detect(scene, look_alikes, tile=self.tile)))
         imported = [
@@ -139,10 +137,8 @@ class Suggester:
             generation = database.generation
             if self._search and self._search.generation == generation:
                 return self._search
-            records, unchanged = (
-                self.project.classes.all(),
-                database.column("SELECT id FROM classes WHERE is_as_imported"),
-            )
+            records = self.project.classes.all()
+            unchanged = database.column("SELECT id FROM classes WHERE is_as_imported")
             newest_imported = database.setting("newest_imported_class") or 0
         examples, taught_here = self._examples(), set(self._taught.names) if self._taught else set()
         model, classes, look_alikes = self._taught.model if self._taught else self.model, [], defaultdict(list)
@@ -162,17 +158,16 @@ class Suggester:
                     synonyms = (record.name, *category.synonyms)
                     category = replace(category, name=f"{record.name[:150]} ({record.id})", synonyms=synonyms)
                 classes.append(replace(category, examples=pairs[:MAX_EXAMPLES], counter_examples=negatives))
-        moved_on = taught_here | {
-            class_id for class_id, shown in examples.items() if any(one.photo_id for one in shown)
-        }
+        with_own_examples = {class_id for class_id, shown in examples.items() if any(one.photo_id for one in shown)}
+        learned = taught_here | with_own_examples
         self._search = _Search(
             generation,
             model,
             classes,
             look_alikes,
             thresholds={record.id: record.threshold or 0 for record in records},
-            as_imported=set(unchanged) - moved_on,
-            as_labelled={record.id for record in records if record.number <= newest_imported} - moved_on,
+            as_imported=set(unchanged) - learned,
+            as_labelled={record.id for record in records if record.number <= newest_imported} - learned,
             taught=taught_here,
         )
         return self._search
@@ -205,7 +200,7 @@ class Suggester:
     def _check_usable(self, scene: Scene, box_xyxy: Box) -> bool:
         """The model refuses an example in which it sees no thing. One such must not hold up all other suggestions."""
         with on_item_fault():
-            if iou(np.array(box_xyxy), scene.region_boxes).max() < 0.5:  # Otherwise it plainly sees one.
+            if iou(np.array(box_xyxy), scene.region_boxes).max() < 0.5:  # Otherwise a region fits it.
                 self.model.detect(scene, [ObjectClass("thing", examples=[(scene, box_xyxy)])], tile=self.tile)
             return True
         return False

@@ -1,4 +1,4 @@
-"""A run of photos that the first stage scores at once: exactly from their entries, or roughly from a FAISS shard.
+"""A block of photos, which the first stage scores at once: exactly from their entries, or roughly from a FAISS shard.
 
 A shard holds a thousand photos in a fifth of their size. Each learns its own codes, so none goes stale as a collection
 grows, and a change rebuilds one shard alone.
@@ -17,7 +17,7 @@ from phrasebox.scoring.stored import CodedRegions, ExactRegions, RegionCoder, fa
 from phrasebox.search.store import Store
 
 FEWEST_PHOTOS = 128
-"""Of a shard. Fewer teach its codes too little, and are soon read in full."""
+"""Of a shard. Fewer are too few to train its quantisers, and are quick to score exactly."""
 _PHOTOS_AT_ONCE = 64  # Their embeddings then stay in the processor's cache.
 _IMAGES = "gists"  # The name of the image embeddings in a stored shard.
 
@@ -33,7 +33,7 @@ def has_faiss() -> bool:
     return find_spec("faiss") is not None
 
 
-def in_runs(ids: Sequence[int]) -> list[Sequence[int]]:
+def in_batches(ids: Sequence[int]) -> list[Sequence[int]]:
     return [ids[first : first + _PHOTOS_AT_ONCE] for first in range(0, len(ids), _PHOTOS_AT_ONCE)]
 
 
@@ -50,7 +50,7 @@ def build_shard(store: Store, ids: Sequence[int]) -> bytes:
     faiss = faiss_on_one_thread()
     regions = RegionCoder(store.entries(ids[:: len(ids) // FEWEST_PHOTOS][:FEWEST_PHOTOS]))
     images = faiss.index_factory(siglip.WIDTH, "SQfp16", faiss.METRIC_INNER_PRODUCT)
-    for entries in map(store.entries, in_runs(ids)):
+    for entries in map(store.entries, in_batches(ids)):
         regions.add(entries)
         images.add(entries["image_embedding"].astype(np.float32))
     return save(regions.arrays() | {_IMAGES: faiss.serialize_index(images), "ids": np.array(ids, np.int64)})

@@ -5,7 +5,6 @@ import io
 import math
 import os
 import threading
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from numbers import Integral
@@ -14,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL.Image import Image
 
-from phrasebox.datasets.photos import is_photo_or_video_name
+from phrasebox.datasets.photos import folded, is_photo_or_video_name
 from phrasebox.datasets.video_frames import file_of
 from phrasebox.detectors.interface import Detector
 from phrasebox.encoders import siglip
@@ -24,7 +23,7 @@ from phrasebox.loading import DEFAULT_MODEL, load
 from phrasebox.model import Model, check_options
 from phrasebox.progress import counted, progress
 from phrasebox.runtime.session import Compute, Product
-from phrasebox.search.blocks import Block, exact_block, has_faiss, in_runs, open_shard
+from phrasebox.search.blocks import Block, exact_block, has_faiss, in_batches, open_shard
 from phrasebox.search.files import is_outdated
 from phrasebox.search.hits import Hit, Hits
 from phrasebox.search.parsing import check_text, detail, read_search, text_to_embed
@@ -46,7 +45,7 @@ SearchQuery = PhotoSource | Scene | ObjectClass
 DEFAULT_TOP = 20
 _QUERY_SIDE = 1024
 _CHECKED_PER_HIT = 5
-_REPEATED_CHECK = 0.1  # What a frame like the last counts for, so that one long shot does not use up the shortlist.
+_REPEATED_CHECK = 0.1  # Of a place on the shortlist, for a frame like the last. Or one long shot would fill it.
 _ROUNDING = 1e-3  # A bound and a logit come from sums in different orders.
 
 
@@ -120,11 +119,8 @@ class Index:
             best = best_photos(target, self._blocks(store), store, top, least_logit, exhaustive, is_current)
             for logit, photo_id, start, end in best:
                 name, score = store.name(photo_id), round(float(sigmoid(logit)), DECIMALS)
-                grounding, known = (
-                    target.grounding(store.entries([photo_id])[0], score, folder / name),
-                    store.file(name),
-                )
-                file, digest = file_of(folder / name), known.digest if known else None
+                grounding = target.grounding(store.entries([photo_id])[0], score, folder / name)
+                file, digest = file_of(folder / name), known.digest if (known := store.file(name)) else None
                 hits.append(Hit(name, file, score, grounding, digest, start_seconds=start, end_seconds=end))
         notes = [note if hits else "No photo fits. A lower threshold shows those that come nearest."]
         if outdated:
@@ -149,8 +145,8 @@ class Index:
     def _target(self, asked: SearchQuery) -> tuple[Target, str | None]:
         """With what the user should know of its hits."""
         if isinstance(asked, str):
-            name = _plain(asked.strip())
-            asked = next((category for category in self._model.classes if _plain(category.name) == name), asked)
+            name = folded(asked.strip())
+            asked = next((category for category in self._model.classes if folded(category.name) == name), asked)
         if isinstance(asked, ObjectClass):
             return ClassTarget(asked, self._model), None
         if not isinstance(asked, str):
@@ -181,7 +177,7 @@ class Index:
             if number in built:
                 yield built[number]
             else:
-                yield from (exact_block(store, some, self._product) for some in in_runs(store.ids(number)))
+                yield from (exact_block(store, some, self._product) for some in in_batches(store.ids(number)))
 
     def _open_shards(self, store: Store) -> dict[int, Block]:
         """By their numbers. Each stays in memory until it is built anew."""
@@ -189,10 +185,6 @@ class Index:
             keys = store.shard_checksums().items()
             self._shards = {key: self._shards.get(key) or open_shard(store.shard(key[0])) for key in keys}
             return {number: shard for (number, _), shard in self._shards.items()}
-
-
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name).lower()
 
 
 def check_search(query: object, top: object, threshold: object) -> None:

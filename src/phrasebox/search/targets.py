@@ -1,4 +1,4 @@
-"""What is searched for: a text, a class or a photo. Each scores every photo roughly, and a few of them truly."""
+"""What is searched for: a text, a class or a photo. Each scores all photos cheaply, and a shortlist in full."""
 
 from collections.abc import Callable
 from functools import partial
@@ -29,8 +29,8 @@ from phrasebox.values.query import Query
 from phrasebox.values.scene import Scene, layers_of, scene_of, scene_without_pixels
 
 _FIRST_STAGE_CLAIMS = 4  # Each takes a pass over the whole index.
-_CHECKS = 600  # Of a thing in a photo: about half a second.
-_SHOWN = 0.25  # The least presence that gets a box. SigLIP 2 has vouched for a hit, so it is under that of `ground`.
+_CHECKS = 600  # The shortlist's photos times the query's things. So many take about half a second.
+_LEAST_PRESENCE = 0.25  # For a box. It is lower than in `ground`, since SigLIP 2 has also found that the text fits.
 
 
 class FirstStage(NamedTuple):
@@ -54,7 +54,7 @@ class Target(Protocol):
         """Once it is known to be under the cut-off, any figure under that will do."""
 
     def grounding(self, entry: np.ndarray, score: float, file: Path) -> Grounding:
-        """The boxes that bear a hit out. It always shows its likeliest thing, however faint."""
+        """The boxes that show why it is a hit. It always shows its likeliest thing, however faint."""
 
 
 class TextTarget:
@@ -74,8 +74,8 @@ class TextTarget:
         presence = block.regions.presence(self._vectors) if self._groups else np.zeros(0)
         for is_negated, rows in self._groups:
             seen = presence[rows].max(axis=0)
-            made = {Claim.ABSENCE: 1 - seen} if is_negated else {Claim.PRESENCE: seen, Claim.CLARITY: clarity(seen)}
-            priority = priority - sum(self._weights.cost(*claim) for claim in made.items())
+            claimed = {Claim.ABSENCE: 1 - seen} if is_negated else {Claim.PRESENCE: seen, Claim.CLARITY: clarity(seen)}
+            priority = priority - sum(self._weights.cost(*claim) for claim in claimed.items())
         return FirstStage(priority, bound)
 
     def logit(self, entry: np.ndarray, cutoff: float) -> float:
@@ -89,7 +89,8 @@ class TextTarget:
         query, scene = self._query, scene_of_entry(entry, self._model)
         scorer, detector = _with_detector(self._model.scorer(scene), scene, file, self._model)
         likeliest = max(scorer.presence([entity for entity in query.entities if not entity.negated]), default=0)
-        thresholds = [1 if entity.negated else min(_SHOWN, round(likeliest, DECIMALS)) for entity in query.entities]
+        least = min(_LEAST_PRESENCE, round(likeliest, DECIMALS))
+        thresholds = [1 if entity.negated else least for entity in query.entities]
         estimates = solve(query, scorer, thresholds)
         relations = relation_scores(query, estimates, scorer)
         return build_result(

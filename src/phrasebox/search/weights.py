@@ -18,7 +18,7 @@ HALF_DETAIL = 4
 """The detail at which a text's weights are midway between those of a bare list of things and those of a caption."""
 LEAST_PROBABILITY = 0.001
 """No claim is surely false, since the detector misses things."""
-# Each pair is for a text without detail, and for one of nothing else. All are from scripts/fit_search.py.
+# Each pair is for a `richness` of 0 and of 1. All are from scripts/fit_search.py.
 _INTERCEPT = (2.04, -1.98)
 _PER_THING = (0.67, 0.7)
 _SIGLIP = (0.19, 0.91)
@@ -69,6 +69,7 @@ class Weights:
 
 
 def richness(detail: float) -> float:
+    """From 0 for a bare list of things towards 1 for a caption: where between its pair each weight lies."""
     return 1 - HALF_DETAIL / (HALF_DETAIL + detail)
 
 

@@ -97,14 +97,14 @@ def _routes(session: Session, settings: ServerSettings, edits: Lane, images: Lan
         ahead.start_from(wanted.ids)
 
     @router.post("/classes", status_code=201)
-    async def add_class(kind: schemas.NewClass) -> int:
+    async def add_class(category: schemas.NewClass) -> int:
         """Gives the new class's id."""
-        return await edits.run(lambda: classes.add(kind.name, kind.description, kind.threshold))
+        return await edits.run(lambda: classes.add(category.name, category.description, category.threshold))
 
     @router.put("/classes/{class_id}", status_code=204)
-    async def change_class(class_id: Id, kind: schemas.ChangedClass) -> None:
+    async def change_class(class_id: Id, category: schemas.ChangedClass) -> None:
         """Its boxes stay with it."""
-        await edits.run(lambda: classes.change(class_id, **kind.model_dump()))
+        await edits.run(lambda: classes.change(class_id, **category.model_dump()))
 
     @router.delete("/classes/{class_id}", status_code=204)
     async def remove_class(class_id: Id) -> None:
@@ -180,7 +180,7 @@ def create_review_app(session: Session, settings: ServerSettings) -> FastAPI:
     app = guarded_app(
         Health.of(session.suggester.model, has_index=session.search is not None), settings, lane_of, "review/index.html"
     )
-    for kind, status in ((Unknown, 404), (Conflict, 409), (SetupError, 507)):
-        app.add_exception_handler(kind, partial(refuse, status=status))
+    for error, status in ((Unknown, 404), (Conflict, 409), (SetupError, 507)):
+        app.add_exception_handler(error, partial(refuse, status=status))
     app.include_router(_routes(session, settings, edits, images, searches))
     return app

@@ -19,22 +19,23 @@ BLENDS = (
     *(Blend(0.2, 0), Blend(0.5, 0), Blend(0.8, 0.5), Blend(0.8, 0)),
 )
 _UNCHECKED_BLEND = Blend(0.2, 0.5)
-# Priors on AP, which fade with the root of the number of photos. The better a name is, the better the detector's own
-# boxes are, and the likelier that moving them only fits these few photos. A name is preferred from an AP of 0.2 on.
-_RISK_OF_MOVING, _TRUST_IN_NAME, _GOOD_NAME = 0.7, 0.3, 0.2
+# A blend is chosen by AP + prior / sqrt(photos). The prior of the name alone is 0.3 × (its AP - 0.2). That of any other
+# is -0.7 × the name's AP × box_share², since where a name does well, regressed boxes mostly overfit a few photos.
+_BOX_PENALTY, _NAME_BONUS, _GOOD_NAME_AP = 0.7, 0.3, 0.2
 FOLDS = 5
 _THRESHOLDS = (0.1, 0.5)
 
 Trials = Mapping[Blend, Matches]
+"""What each blend found of one class in cross-validation."""
 
 
-def settle(
+def choose_settings(
     classes: Sequence[ObjectClass], trials: Sequence[Trials], photos: Sequence[LabelledPhoto], head: int
 ) -> Iterator[tuple[TaughtClass, ClassReport]]:
     """`head` is the number that the classes' head gets in the model."""
     for column, (category, tried) in enumerate(zip(classes, trials, strict=True)):
         counts = [photo.count(category.name.lower()) for photo in photos]
-        is_checked = np.count_nonzero(counts) > 1  # Else it was missing from the fit that was tried on it.
+        is_checked = np.count_nonzero(counts) > 1  # With one photo, the fold that tests it has learned from none.
         unchecked = _UNCHECKED_BLEND if NAME_ALONE in tried else _UNCHECKED_BLEND._replace(name_share=0)
         blend = choose_blend(tried) if is_checked else unchecked
         matches = tried[blend]
@@ -76,8 +77,8 @@ def choose_blend(tried: Trials, weights: np.ndarray | None = None) -> Blend:
 
     def prior(blend: Blend) -> float:
         if blend == NAME_ALONE:
-            return _TRUST_IN_NAME * (name_ap - _GOOD_NAME)
-        return -_RISK_OF_MOVING * name_ap * blend.box_share**2
+            return _NAME_BONUS * (name_ap - _GOOD_NAME_AP)
+        return -_BOX_PENALTY * name_ap * blend.box_share**2
 
     return max(tried, key=lambda blend: aps[blend] + prior(blend) / np.sqrt(max(photos, 1)))
 

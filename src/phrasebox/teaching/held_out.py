@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from phrasebox.errors import PhraseboxError
 from phrasebox.model import Model
-from phrasebox.teaching.choosing import settle
+from phrasebox.teaching.choosing import choose_settings
 from phrasebox.teaching.labelled import Labelled, LabelledPhoto, class_groups
 from phrasebox.teaching.learning import FeatureExtractor, learn
 from phrasebox.values.instances import Instances
@@ -19,7 +19,7 @@ class HeldOut:
         for classes, photos in class_groups(labelled.classes, self._extractor.encode(labelled.photos)):
             if len(photos) > 1:
                 learned = learn(self._extractor, classes, photos)
-                taught = [one for one, _ in settle(classes, learned.trials, photos, head=0)]
+                taught = [one for one, _ in choose_settings(classes, learned.trials, photos, head=0)]
                 self._groups.append((taught, self._extractor.read(classes), learned.held_out))
         if not self._groups:
             raise PhraseboxError("no class is labelled on two photos, so there is nothing to compare with")

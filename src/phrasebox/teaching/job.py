@@ -15,7 +15,7 @@ from phrasebox.progress import log
 from phrasebox.runtime.folder import CARD_FILE, SETTINGS_FILE, locked_folder
 from phrasebox.scoring.few_shot.folder import TaughtFolder, holds_only_taught, is_taught, open_taught, write_taught
 from phrasebox.scoring.few_shot.head import TaughtClass, TaughtClasses
-from phrasebox.teaching.choosing import settle
+from phrasebox.teaching.choosing import choose_settings
 from phrasebox.teaching.labelled import (
     Data,
     Labelled,
@@ -28,10 +28,10 @@ from phrasebox.teaching.labelled import (
 )
 from phrasebox.teaching.learning import FeatureExtractor, learn
 from phrasebox.teaching.lesson import ClassReport, Lesson, card
-from phrasebox.teaching.memory import Recalled, recall, remember, warn_of_absent
+from phrasebox.teaching.memory import EarlierPhotos, earlier_photos, remember, warn_of_absent
 from phrasebox.values.classes import ObjectClass, checked_classes
 
-_NAMES_SHOWN = 10
+_MOST_NAMED = 10
 
 
 def teach(
@@ -105,7 +105,7 @@ def teach_labelled(
     few_shot = model.few_shot
     before, tile = few_shot.taught, tile or few_shot.taught.tile
     names = {category.name.lower() for category in given.classes}
-    earlier = recall(few_shot.folder, given.photos) if few_shot.folder else Recalled()
+    earlier = earlier_photos(few_shot.folder, given.photos) if few_shot.folder else EarlierPhotos()
     warn_of_absent(earlier, names)
     everything = _with_earlier(given, before, earlier.present) if few_shot.folder else given
     extractor = FeatureExtractor(model, tile, checkpoint)
@@ -119,7 +119,7 @@ def teach_labelled(
     known, heads, reports = dict(before.by_name), list(before.heads), dict[str, ClassReport]()
     for classes, theirs in class_groups(anew, photos):
         learned = learn(extractor, classes, theirs)
-        for one, report in settle(classes, learned.trials, theirs, len(heads)):
+        for one, report in choose_settings(classes, learned.trials, theirs, len(heads)):
             known[one.category.name.lower()], reports[one.category.name.lower()] = one, report
         heads.append(learned.head)
     _warn_of_unlearned([category.name for category in anew if category.name.lower() not in known])
@@ -138,7 +138,7 @@ def teach_labelled(
 
 def carry_over(folder: TaughtFolder, out: Path) -> None:
     """Copy a taught folder into that of another model, from where other paths lead to its photos."""
-    earlier = recall(folder)
+    earlier = earlier_photos(folder)
     memory = remember([*earlier.present, *earlier.away], out, earlier.last_seen)
     text = read_text(folder.path / CARD_FILE) if (folder.path / CARD_FILE).is_file() else ""
     write_taught(out, folder.taught, None, folder.speed, folder.detector, memory, text)
@@ -175,8 +175,8 @@ def _with_earlier(given: Labelled, before: TaughtClasses, photos: Sequence[Label
 
 def _warn_of_unlearned(names: Sequence[str]) -> None:
     if names:
-        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-        log.warning(f"There is no box of {', '.join(map(repr, names[:_NAMES_SHOWN]))}{more}, so it is not taught")
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        log.warning(f"There is no box of {', '.join(map(repr, names[:_MOST_NAMED]))}{more}, so it is not taught")
 
 
 def _without_unused_heads(taught: TaughtClasses) -> TaughtClasses:

@@ -21,9 +21,8 @@ from phrasebox.values.scene import Scene, layers_of
 
 PathLike = str | os.PathLike[str]
 Data = PathLike | Iterable[PathLike] | Iterable[tuple[PhotoSource | Scene, Mapping[str, ArrayLike]]]
-_SCENES_KEPT = (
-    100  # Each takes megabytes, or open files. Of later ones the photo is kept, and the scene store is asked.
-)
+# Each takes megabytes, or open files. Of later ones the photo is kept, and the scene store is asked.
+_SCENES_KEPT = 100
 _FORM = 'a pair (photo, {"class": [[left, top, right, bottom], ...]})'
 
 
@@ -172,11 +171,7 @@ def _from_pair(given: PhotoSource | Scene, by_name: Mapping[Any, Any], keeps_sce
             raise PhraseboxError(f"it is not {_FORM}")
         inside = np.array([box_inside(box, photo.width, photo.height) for box in boxes], np.float32).reshape(-1, 4)
         boxes_xyxy[category.name.lower()] = inside / np.array([photo.width, photo.height] * 2, np.float32)
-    source = (
-        Path(given)
-        if isinstance(given, str | os.PathLike)
-        else given
-        if isinstance(given, Scene) and keeps_scene
-        else photo
-    )
+    source: Path | Photo | Scene = given if isinstance(given, Scene) and keeps_scene else photo
+    if isinstance(given, str | os.PathLike):
+        source = Path(given)
     return LabelledPhoto(source, photo.digest, boxes_xyxy, frozenset(), image_digest=photo.image_digest)

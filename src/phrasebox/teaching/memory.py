@@ -26,7 +26,7 @@ _NOWHERE = Path()
 
 
 @dataclass(frozen=True)
-class Recalled:
+class EarlierPhotos:
     present: Sequence[LabelledPhoto] = ()
     away: Sequence[LabelledPhoto] = ()
     """They are remembered all the same, since they may come back. Each has the path that the folder gives."""
@@ -55,7 +55,7 @@ def remember(photos: Sequence[LabelledPhoto], folder: Path, last_seen: Mapping[s
     return memory
 
 
-def recall(folder: TaughtFolder, given: Sequence[LabelledPhoto] = ()) -> Recalled:
+def earlier_photos(folder: TaughtFolder, given: Sequence[LabelledPhoto] = ()) -> EarlierPhotos:
     """An earlier photo is present if it is in its place, or is `given` again."""
     present, away, local = [], [], _local_paths(folder.photos)
     again = {digest: photo for photo in given for digest in (photo.digest, photo.image_digest) if digest}
@@ -67,10 +67,10 @@ def recall(folder: TaughtFolder, given: Sequence[LabelledPhoto] = ()) -> Recalle
             present.append(found)
         else:
             away.append(photo)
-    return Recalled(present, away, {photo.digest: local[photo.digest] for photo in away if photo.digest in local})
+    return EarlierPhotos(present, away, {photo.digest: local[photo.digest] for photo in away if photo.digest in local})
 
 
-def warn_of_absent(earlier: Recalled, names: Collection[str]) -> None:
+def warn_of_absent(earlier: EarlierPhotos, names: Collection[str]) -> None:
     """`names` are to be learned anew."""
     if lost := [
         earlier.last_seen.get(one.digest, one.source) for one in earlier.away if not one.names.isdisjoint(names)

@@ -1,4 +1,4 @@
-"""Which detection continues which track: ByteTrack, from `trackers`, with a similarity that also sees looks."""
+"""Which detection continues which track: ByteTrack, from `trackers`, with a similarity that includes appearance."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar

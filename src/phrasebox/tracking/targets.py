@@ -57,7 +57,7 @@ class Targets:
 
     @cached_property
     def _needs_share(self) -> list[bool]:
-        """Not with examples: the thing that was shown outscores its like by far."""
+        """Not with examples: the example's own thing scores far above the others of its class."""
         pairs = zip(self.entities, self.chosen_thresholds, strict=True)
         return [chosen is None and not entity.is_few_shot for entity, chosen in pairs]
 
@@ -68,8 +68,8 @@ class Targets:
     def detect(self, scorer: Scorer, hidden_from: Sequence[float] | None = None) -> Detections:
         """`hidden_from` has each class's least score that is blurred, if any is.
 
-        A described class is also sought by its bare noun. A worker is so followed while the helmet is seen, and one
-        frame in which it is missed makes no "worker without a helmet".
+        A described class is also sought by its bare noun. For "worker without a helmet" every worker is then
+        followed, so one frame in which a helmet is missed starts no track of its own.
         """
         count, thresholds = len(self.entities), np.array(self.thresholds)
         hidden = np.full(count, np.inf) if hidden_from is None else np.array(hidden_from)

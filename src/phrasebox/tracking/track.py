@@ -11,7 +11,7 @@ from phrasebox.tracking.keyframes import Thumbnail
 from phrasebox.tracking.targets import Detections
 
 _OTHER_LIGHT = 0.2  # The similarity that is left with no colour in common, as when a thing enters the shade.
-_MEMORY = 0.8  # What is left of a track's looks after each further detection.
+_MOMENTUM = 0.8  # Of the moving averages of a track's colours and classes, for each detection.
 
 
 class Position(NamedTuple):
@@ -77,8 +77,8 @@ class Track:
         detected = Position.at(frame, found.boxes_xyxy[row])
         positions = _bridged(self.path, detected.box_xyxy, not self.is_lost) if self.path else [detected]
         self.path, self.is_lost = [detected], False
-        self._colours = _MEMORY * self._colours + colours * found.visibility[row].max()
-        self._visibility = _MEMORY * self._visibility + found.visibility[row]
+        self._colours = _MOMENTUM * self._colours + colours * found.visibility[row].max()
+        self._visibility = _MOMENTUM * self._visibility + found.visibility[row]
         self.must_be_hidden |= bool(found.must_be_hidden[row])
         if found.is_confident[row] or self.confident_seconds:
             self._running = self._running.plus(found, row)

@@ -1,1 +1,1 @@
-"""The stages that train the shipped model: its three heads, and then the context graph."""
+"""The stages that train the shipped model: its phrase finder, its four heads, and then the context graph."""

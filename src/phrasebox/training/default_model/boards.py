@@ -1,4 +1,4 @@
-"""Crops of photos, and boards of pasted ones, on which the number of things and their boxes are known exactly.
+"""Crops of photos, and collages of pasted ones, on which the number of things and their boxes are known exactly.
 
 The learned NMS trains on crops from one half of the photos, and the behaviour benchmark reports on the other half.
 """
@@ -75,15 +75,15 @@ def pasted(crops: Sequence[Image.Image], columns: int, rng: np.random.Generator)
     grid = np.array([columns, -(-len(crops) // columns)]) * _CELL
     size = np.maximum(grid, grid[::-1] * 0.6).astype(int)
     colour = tuple(rng.integers(120, 240) + rng.integers(-15, 15, 3))
-    board, boxes = Image.new("RGB", tuple(size), colour), []
+    collage, boxes = Image.new("RGB", tuple(size), colour), []
     for number, whole in enumerate(crops):
         side = int(_CELL * rng.uniform(0.7, 0.9))
         crop = ImageOps.contain(whole, (side, side))
         cell = np.array(divmod(number, columns)[::-1]) * _CELL + (size - grid) // 2
         corner = (cell + (_CELL - np.array(crop.size)) * rng.uniform(0.25, 0.75, 2)).astype(int)
-        board.paste(crop, tuple(corner))
+        collage.paste(crop, tuple(corner))
         boxes.append(as_box(np.concatenate([corner, corner + crop.size]) / np.tile(size, 2)))
-    return board, boxes
+    return collage, boxes
 
 
 def recognisable(crops: Crops, classes: Sequence[str], source: RegionSource) -> Crops:
@@ -97,8 +97,8 @@ def recognisable(crops: Crops, classes: Sequence[str], source: RegionSource) -> 
     named, kept = pick(rng, named, len(named)), defaultdict(list)
     for first in range(0, len(named), 12):
         some = named[first : first + 12]
-        board, boxes = pasted([crop for _, crop in some], 4, rng)
-        regions = source.encode(open_photo(board))
+        collage, boxes = pasted([crop for _, crop in some], 4, rng)
+        regions = source.encode(open_photo(collage))
         scores = sigmoid(regions.logits(vectors))
         for (name, crop), box in zip(some, boxes, strict=True):
             best = (scores * (iou(np.array(box), regions.boxes_xyxy) >= 0.5)).max(axis=1)
@@ -107,8 +107,8 @@ def recognisable(crops: Crops, classes: Sequence[str], source: RegionSource) -> 
     return kept
 
 
-def training_boards(samples: Samples) -> Iterator[tuple[Image.Image, dict[str, np.ndarray]]]:
-    """Each board, and each class's (I, 4) boxes on it."""
+def training_collages(samples: Samples) -> Iterator[tuple[Image.Image, dict[str, np.ndarray]]]:
+    """Each collage, and each class's (I, 4) boxes on it."""
     photos = [*samples.photos("coco", "train"), *samples.photos("coco", "val")]
     photos += samples.photos("refcoco-more/refcoco/instances.json", None, images="refcoco-more/images")
     crops = lone_crops((one.path, one.examples[0].frame, one.class_boxes()) for one in photos if is_tuning(one.path))
@@ -118,21 +118,21 @@ def training_boards(samples: Samples) -> Iterator[tuple[Image.Image, dict[str, n
     for names, columns in _layouts(supercategories, samples.scaled, rng) if supercategories else ():
         if names:  # A crop is used twice only where its class has too few.
             unused = {name: pick(rng, crops[name], len(names)) * len(names) for name in sorted(set(names))}
-            board, boxes = pasted([unused[name].pop() for name in names], columns, rng)
-            yield board, {name: np.array(boxes)[np.array(names) == name] for name in unused}
+            collage, boxes = pasted([unused[name].pop() for name in names], columns, rng)
+            yield collage, {name: np.array(boxes)[np.array(names) == name] for name in unused}
 
 
 def _layouts(
     supercategories: Mapping[str, str], scaled: Callable[[int], int], rng: np.random.Generator
 ) -> Iterator[tuple[list[str], int]]:
-    """The class in each cell of a board, and its number of columns."""
+    """The class in each cell of a collage, and its number of columns."""
 
     def unlike() -> list[str]:
         """Three classes, of different supercategories if there are that many."""
         names = {supercategories[name]: name for name in pick(rng, list(supercategories), len(supercategories))}
         return (3 * pick(rng, list(names.values()), 3))[:3]
 
-    for number in range(scaled(72)):  # A row or a column of one class, with a stranger on every other board.
+    for number in range(scaled(72)):  # A row or a column of one class, with a stranger on every other collage.
         name, stranger = unlike()[:2]
         names = [name] * int(rng.integers(3, 7))
         if number % 2 and len(names) < 6:

@@ -1,4 +1,4 @@
-"""Train the learned NMS on the rescoring head's logits, for photos with every object boxed and for boards."""
+"""Train the learned NMS on the rescoring head's logits, for photos with every object boxed and for collages."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ from phrasebox.progress import progress
 from phrasebox.runtime.hub import REGIONS
 from phrasebox.scoring import learned_nms
 from phrasebox.scoring.rescoring import Rescorer
-from phrasebox.training.default_model.boards import training_boards
+from phrasebox.training.default_model.boards import training_collages
 from phrasebox.training.default_model.heads import matched_ious, write_head
 from phrasebox.training.default_model.prompts import ClassPrompts
 from phrasebox.training.default_model.samples import Annotated, Samples
@@ -24,7 +24,7 @@ from phrasebox.values.boxes import area, iou
 from phrasebox.values.photo import open_photo
 
 _MOST_BOXES = 60
-_BOARD_REPEATS = 6
+_COLLAGE_REPEATS = 6
 _CASES_PER_ITEM = 24
 _LEAST_LOGIT = -5  # A prompt with no region above it has nothing to suppress.
 _VISIBLE_AREA = 0.005  # A caption would hardly mention a smaller thing.
@@ -98,8 +98,8 @@ def train_learned_nms(samples: Samples, rescoring: Rescorer, out: Path) -> None:
 
     # Half of the photos: the third that is encoded at `balanced`, and a sixth at `fast`.
     photos = [photo for number, photo in enumerate(samples.boxed) if number % 3 == 0 or number % 6 == 1]
-    boards = [(samples.balanced.encode(open_photo(board)), boxes) for board, boxes in training_boards(samples)]
-    train = [*cases(truths(photos), 0.3), *cases(boards * _BOARD_REPEATS, 0.75)]
+    collages = [(samples.balanced.encode(open_photo(collage)), boxes) for collage, boxes in training_collages(samples)]
+    train = [*cases(truths(photos), 0.3), *cases(collages * _COLLAGE_REPEATS, 0.75)]
     order = np.random.default_rng(0).permutation(len(train))
     task = NmsTask((train[index] for index in order), cases(truths(samples.photos("coco", "train")), 0.3))
     torch.manual_seed(0)

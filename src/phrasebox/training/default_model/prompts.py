@@ -18,7 +18,7 @@ from phrasebox.training.default_model.samples import LEFT_OUT, NAMES_LEFT_OUT, A
 from phrasebox.values.query import Entity
 
 RESERVED = {absent.noun_of(text) for text in absent.PLAIN}
-"""`evaluate` asks for these as plainly absent, so training never does."""
+"""`evaluate` asks for these as absent things, so training never does."""
 _FURNITURE = ("chair", "couch", "bed", "dining table", "bench")
 # A thing has at most one attribute of each group.
 _OPPOSED = [

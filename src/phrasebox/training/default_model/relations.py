@@ -16,6 +16,7 @@ from phrasebox.language.word_states import EncodeWords
 from phrasebox.networks.relation_head import RelationHead
 from phrasebox.progress import progress
 from phrasebox.runtime.hub import REGIONS, WORDS
+from phrasebox.scoring.few_shot.features import unit
 from phrasebox.scoring.relation_head import nearest_regions, predicate_vectors
 from phrasebox.training.checkpoint import round_to_stored
 from phrasebox.training.default_model.boards import pick
@@ -156,7 +157,7 @@ class RelationTask:
             text: predicate_vectors([text], words)[0] for text in progress(said, "Reading", unit="predicate")
         }
         centre = np.mean(list(self._vectors.values()), axis=0)
-        self._meanings = {text: _unit(vector - centre) for text, vector in self._vectors.items()}
+        self._meanings = {text: unit(vector - centre) for text, vector in self._vectors.items()}
         self._by_types, touching = defaultdict(list), defaultdict(list)
         for triple in train:
             self._by_types[triple.subject.type, triple.object.type].append(triple)
@@ -227,10 +228,6 @@ class RelationTask:
             arrays[f"{name}s_xyxy"] = boxes_xyxy[:, None]
             arrays[f"{name}_embeddings"] = np.array([getattr(triple, name).embedding for triple in triples])[:, None]
         return network(**{name: part.float() for name, part in as_tensors(arrays, network).items()}).flatten()
-
-
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / np.linalg.norm(vector)
 
 
 def train_relation_head(samples: Samples, out: Path) -> None:

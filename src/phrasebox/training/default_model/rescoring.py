@@ -51,7 +51,7 @@ class PromptedPhoto(NamedTuple):
     regions: Callable[[], Regions]
     prompts: Sequence[LabelledPrompt] | Callable[[np.random.Generator], Sequence[LabelledPrompt]]
     """Or a function that draws them anew at each step."""
-    plainly_absent: Sequence[str] = ()
+    unrelated: Sequence[str] = ()
 
     def draw(self, rng: np.random.Generator) -> Sequence[LabelledPrompt]:
         return self.prompts(rng) if callable(self.prompts) else self.prompts
@@ -86,23 +86,23 @@ class RescoringTask:
 
     @torch.no_grad()
     def presence_platt(self, network: nn.Module) -> tuple[float, float]:
-        """Platt scaling on val. True prompts weigh a half; hard false ones and plainly false ones a quarter each.
+        """Platt scaling on val. True prompts weigh a half; hard negatives and unrelated things a quarter each.
 
-        Training has mostly hard false prompts, but a user asks for both sorts.
+        Training has mostly hard negatives, but a user asks for both sorts.
         """
         true: list[float] = []
         hard: list[float] = []
-        plain: list[float] = []
+        easy: list[float] = []
         for photo in self.val:
             prompts = photo.draw(np.random.default_rng(0))
-            inputs = self.inputs(photo.regions(), [*(prompt.text for prompt in prompts), *photo.plainly_absent])
+            inputs = self.inputs(photo.regions(), [*(prompt.text for prompt in prompts), *photo.unrelated])
             logits = network(**as_tensors(inputs, network))[1].tolist()
             for prompt, logit in zip(prompts, logits, strict=False):
                 (true if len(prompt.boxes_xyxy) else hard).append(logit)
-            plain += logits[len(prompts) :]
-        sizes = [len(true), len(hard), len(plain)]
+            easy += logits[len(prompts) :]
+        sizes = [len(true), len(hard), len(easy)]
         weights = np.repeat(np.divide([2, 1, 1], sizes), sizes)
-        return fit_logistic(np.array(true + hard + plain), np.repeat([True, False, False], sizes), weights)
+        return fit_logistic(np.array(true + hard + easy), np.repeat([True, False, False], sizes), weights)
 
     def inputs(self, regions: Regions, texts: Sequence[str]) -> dict[str, np.ndarray]:
         return photo_inputs(regions) | self._reader.prompt_inputs(texts, self.embed)

@@ -28,7 +28,7 @@ from phrasebox.values.query import Entity
 
 _PER_TEXT = 4  # Or "young boy" and "little girl" would be most of the data.
 _FALSE_PER_TRUE = 2
-_PASSES_FOR_IT = 0.3  # The presence from which the detector takes a box for the noun.
+_LEAST_PRESENCE = 0.3  # Below it the detector rejects the noun itself, and this head is not needed.
 # The odds that what people say of a photo is true. With these, over nine in ten true phrases keep their boxes.
 _PRIOR_ODDS = {Question.DESCRIPTION: 4, Question.NOUN: 10}
 
@@ -81,7 +81,7 @@ def _head_inputs(samples: Samples, cases: Cases) -> dict[str, torch.Tensor]:
 
 
 def _from_other_photos(photos: Sequence[Annotated], rng: np.random.Generator) -> Cases:
-    """A text is false of the same noun in a photo whose five captions lack its words. So wording gives nothing away."""
+    """A text is false of the same noun in a photo whose five captions lack its words. So each text is on both sides."""
     by_noun = defaultdict(list)
     for thing in (thing for photo in photos for thing in _things(photo)):
         by_noun[thing.entity.prompt.split()[-1]].append(thing)
@@ -150,7 +150,7 @@ def _nouns(samples: Samples, heads: Heads, captioned: Sequence[Annotated], rng: 
         scorer = HeadsScorer(heads, photo.source, photo.regions())
         entities = [with_prompt(describe((0, 0), range(0), prompt.text.split())) for prompt in prompts]
         for prompt, entity, presence in zip(prompts, entities, scorer.presence(entities), strict=True):
-            if presence >= _PASSES_FOR_IT:
+            if presence >= _LEAST_PRESENCE:
                 best_xyxy = scorer.instances([entity])[0].boxes_xyxy[0]
                 cases[photo.path].append(Case(entity.prompt, "", best_xyxy, len(prompt.boxes_xyxy) > 0))
     return cases

@@ -81,14 +81,14 @@ class Episodes:
             # From photo to photo, a rare class counts for more, or the head would learn little but people.
             rarities = counts / [len(self._showing[name]) for name in photo.boxes_xyxy]
             for _ in range(each):
-                odds = rarities if (kind := rng.random()) > 0.45 else counts
+                odds = rarities if (drawn := rng.random()) > 0.45 else counts
                 name = str(rng.choice(list(photo.boxes_xyxy), p=odds / odds.sum()))
-                if kind > 0.75 and (absent := [one for one in self._look_alikes[name] if one not in photo.boxes_xyxy]):
+                if drawn > 0.75 and (absent := [one for one in self._look_alikes[name] if one not in photo.boxes_xyxy]):
                     name = absent[min(rng.geometric(0.35), len(absent)) - 1]
                 elsewhere = [other for other in self._showing[name] if other is not photo]
                 count = rng.choice([1, 1, 1, 1, 2, 3, 3, 6])
                 sources = (
-                    [self._pick(elsewhere) for _ in range(count)] if kind > 0.45 and elsewhere else [photo] * count
+                    [self._pick(elsewhere) for _ in range(count)] if drawn > 0.45 and elsewhere else [photo] * count
                 )
                 yield self._episode(name, photo, sources)
 
@@ -114,8 +114,8 @@ class Episodes:
                 others = [other for other in source.boxes_xyxy if other != name and rng.random() < 0.8]
                 counter_examples += [source.examples(other, int(rng.integers(1, 3)), rng) for other in others]
         named, name_scores = None, None
-        if (kind := rng.random()) < 0.55:
-            said = name.partition(":")[0] if kind < 0.45 else str(rng.choice(_VAGUE_NAMES))
+        if (drawn := rng.random()) < 0.55:
+            said = name.partition(":")[0] if drawn < 0.45 else str(rng.choice(_VAGUE_NAMES))
             named, *on_sources = self._find(said, [photo, *distinct])
             name_scores = np.concatenate(
                 [scores_at(one.boxes_xyxy, found) for one, found in zip(examples, on_sources, strict=True)]

@@ -81,7 +81,7 @@ def _random_colour(rng: np.random.Generator, saturations: tuple[float, float]) -
 
 
 def _colour_unlike(rng: np.random.Generator, *others: Colour) -> Colour:
-    """Plainly another than each of them. One in three is nearly grey, as metal is."""
+    """Far from each of them. One in three is nearly grey, as metal is."""
     while True:
         colour = _random_colour(rng, (0, 0.15) if rng.random() < 1 / 3 else (0.4, 0.95))
         if np.linalg.norm(np.subtract(colour, others), axis=1).min() > 110:
