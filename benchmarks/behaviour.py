@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 from behaviour_cases import photos, wordings
-from behaviour_cases.boards import Boards
 from behaviour_cases.case import Case, main_boxes
 from behaviour_cases.coco import Boxed, read_boxed
+from behaviour_cases.collages import Collages
 
 import phrasebox
 from phrasebox.datasets.formats import read_dataset
@@ -24,7 +24,7 @@ from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.encoders.store import SceneStore, StoredSource
 from phrasebox.evaluation.statistics import Figure, mean_with_interval
 from phrasebox.runtime.session import Compute
-from phrasebox.training.default_model.boards import is_tuning, lone_crops, recognisable
+from phrasebox.training.default_model.collages import is_tuning, lone_crops, recognisable
 
 
 def boxed_half(samples: Path, tuning: bool) -> tuple[list[Boxed], list[Boxed], dict[str, str]]:
@@ -41,15 +41,15 @@ def boxed_half(samples: Path, tuning: bool) -> tuple[list[Boxed], list[Boxed], d
 
 
 def all_cases(samples: Path, tuning: bool = False, share: float = 1, any_crops: bool = False) -> list[Case]:
-    """`share` keeps that part of the photos and boards."""
+    """`share` keeps that part of the photos and collages."""
     rng = np.random.default_rng(int(tuning))
     coco, more, families = boxed_half(samples, tuning)
     crops = lone_crops((one.picture.source, one.size, one.boxes) for one in coco + more)
     detector = StoredSource(OwlVit("balanced", Compute()), SceneStore())
-    boards = Boards(crops if any_crops else recognisable(crops, list(families), detector), families, rng)
+    collages = Collages(crops if any_crops else recognisable(crops, list(families), detector), families, rng)
     flickr = read_dataset(samples / "flickr30k", "val" if tuning else "sharp").by_photo()
     parts = [
-        *boards.parts(),
+        *collages.parts(),
         photos.colours(flickr, rng),
         photos.objects(coco, families, rng),
         photos.lacks(safety_photos(samples, tuning), rng),
@@ -112,7 +112,7 @@ def main() -> None:
     parser.add_argument("samples", type=Path)
     parser.add_argument("--model", default="graph")
     parser.add_argument("--tuning", action="store_true")
-    parser.add_argument("--share", type=float, default=1, help="of the photos and boards")
+    parser.add_argument("--share", type=float, default=1, help="of the photos and collages")
     parser.add_argument("--any-crops", action="store_true", help="paste crops that the detector cannot name too")
     parser.add_argument("--failures", nargs="+", default=[], metavar="KIND", help="list the texts that fail")
     arguments = parser.parse_args()

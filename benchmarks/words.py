@@ -45,15 +45,15 @@ def plurals(photos: Photos) -> Rows:
                     right[len(boxes)].append((len(phrase.instances) == len(boxes), photo.picture.name))
     yield "A plural of one thing gives one", share(right[1])
     yield "A plural of two things gives two", share(right[2])
-    on_boards = []
+    on_collages = []
     for name, paths in lone.items():
         for pair in list(zip(paths[::2], paths[1::2], strict=False))[:3]:
-            board = Image.fromarray(np.hstack([Image.open(path).convert("RGB").resize((480, 400)) for path in pair]))
+            collage = Image.fromarray(np.hstack([Image.open(path).convert("RGB").resize((480, 400)) for path in pair]))
             (phrase, *_) = photos.model.ground(
-                photos.model.encode(board, cache=True), f"some {plural(name)}", threshold=0
+                photos.model.encode(collage, cache=True), f"some {plural(name)}", threshold=0
             ).phrases
-            on_boards.append((len(phrase.instances) == 2, str(pair)))
-    yield "Two photos of one thing each, side by side, give two", share(on_boards)
+            on_collages.append((len(phrase.instances) == 2, str(pair)))
+    yield "Two photos of one thing each, side by side, give two", share(on_collages)
 
 
 def attributes(photos: Photos) -> Rows:

@@ -54,7 +54,7 @@ def recorded_crops(crops, *_):
 
     Another processor would choose a few others, and every random case that follows would then be a different one.
     """
-    chosen = json.loads((Path(__file__).parent / "support/board_crops.json").read_text())
+    chosen = json.loads((Path(__file__).parent / "support/collage_crops.json").read_text())
     return {name: [crops[name][place] for place in places] for name, places in chosen.items()}
 
 

@@ -26,7 +26,7 @@ from behaviour_cases.case import (
 from behaviour_cases.coco import Boxed
 from phrasebox import Grounding
 from phrasebox.datasets.example import Example
-from phrasebox.training.default_model.boards import pasted
+from phrasebox.training.default_model.collages import pasted
 from phrasebox.values.boxes import Box, area, iou, share_inside
 
 _COLOURED = re.compile(rf"(?:an? |the )?({'|'.join(wordings.COLOURS)}) ([a-z-]+)")
@@ -49,7 +49,7 @@ def colours(photos: list[list[Example]], rng: np.random.Generator) -> Iterator[C
 
 
 def wearers(photos: list[list[Example]], rng: np.random.Generator) -> Iterator[Case]:
-    """Boards of two people, each of whom wears a colour that no caption of the other's photo names."""
+    """Collages of two people, each of whom wears a colour that no caption of the other's photo names."""
     people = []
     for examples in photos:
         worn = {
@@ -70,8 +70,8 @@ def wearers(photos: list[list[Example]], rng: np.random.Generator) -> Iterator[C
         if one[1][1] in other[2] and other[1][1] in one[2]
     ]
     for number, pair in enumerate(pick(rng, pairs, 100)):
-        board, boxes = pasted([crop for crop, _, _ in pair], 2, rng)
-        picture = Picture(f"pair {number}", board)
+        collage, boxes = pasted([crop for crop, _, _ in pair], 2, rng)
+        picture = Picture(f"pair {number}", collage)
         for (_, match, _), box in zip(pair, boxes, strict=True):
             yield Case(
                 "colour picks the wearer",

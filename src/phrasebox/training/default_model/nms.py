@@ -15,7 +15,7 @@ from phrasebox.progress import progress
 from phrasebox.runtime.hub import REGIONS
 from phrasebox.scoring import learned_nms
 from phrasebox.scoring.rescoring import Rescorer
-from phrasebox.training.default_model.boards import training_collages
+from phrasebox.training.default_model.collages import training_collages
 from phrasebox.training.default_model.heads import matched_ious, write_head
 from phrasebox.training.default_model.prompts import ClassPrompts
 from phrasebox.training.default_model.samples import Annotated, Samples

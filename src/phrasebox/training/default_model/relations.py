@@ -19,7 +19,7 @@ from phrasebox.runtime.hub import REGIONS, WORDS
 from phrasebox.scoring.few_shot.features import unit
 from phrasebox.scoring.relation_head import nearest_regions, predicate_vectors
 from phrasebox.training.checkpoint import round_to_stored
-from phrasebox.training.default_model.boards import pick
+from phrasebox.training.default_model.collages import pick
 from phrasebox.training.default_model.heads import write_head
 from phrasebox.training.default_model.samples import Annotated, Samples
 from phrasebox.training.loop import Schedule, as_tensors, fit

@@ -24,7 +24,7 @@ from phrasebox.runtime.hub import REGIONS
 from phrasebox.scoring.prompts import COLOURS, Embed, rescoring_texts
 from phrasebox.scoring.rescoring import Rescorer, noun_bank, photo_inputs
 from phrasebox.training.checkpoint import load_weights
-from phrasebox.training.default_model.boards import empty_crop
+from phrasebox.training.default_model.collages import empty_crop
 from phrasebox.training.default_model.heads import matched_ious, write_head
 from phrasebox.training.default_model.prompts import (
     RESERVED,

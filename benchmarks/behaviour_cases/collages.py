@@ -1,4 +1,4 @@
-"""Boards of pasted crops, on which the answer to a place, a count or an exclusion is known exactly."""
+"""Collages of pasted crops, on which the answer to a place, a count or an exclusion is known exactly."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,11 +7,11 @@ from PIL import Image
 
 from behaviour_cases import wordings
 from behaviour_cases.case import Case, Picture, article, finds, finds_only, pick, plural
-from phrasebox.training.default_model.boards import pasted
+from phrasebox.training.default_model.collages import pasted
 from phrasebox.values.boxes import Box
 
 
-class Boards:
+class Collages:
     def __init__(self, crops: dict[str, list[Image.Image]], families: dict[str, str], rng: np.random.Generator) -> None:
         self.crops = {name: images for name, images in sorted(crops.items()) if len(images) >= 2}
         self.families, self.rng = families, rng
@@ -21,7 +21,7 @@ class Boards:
         return [self.rows(72), self.grids(50), self.families_of_things(48), self.assortments(72)]
 
     def rows(self, count: int) -> Iterator[Case]:
-        """Three to six of a kind in a row or a column, and on every other board one thing of another family."""
+        """Three to six of a kind in a row or a column, and on every other collage one thing of another family."""
         for number in range(count):
             name, stranger = self._strangers(2)
             names = [name] * int(self.rng.integers(3, 7))
@@ -107,8 +107,8 @@ class Boards:
         return pick(self.rng, list(by_family.values()), count)
 
     def _paste(self, names: Sequence[str], columns: int) -> tuple[Picture, list[Box]]:
-        """A board with a crop of each class. A crop is used twice only where its class has too few."""
+        """A collage with a crop of each class. A crop is used twice only where its class has too few."""
         unused = {name: pick(self.rng, self.crops[name], len(names)) * len(names) for name in sorted(set(names))}
-        board, boxes = pasted([unused[name].pop() for name in names], columns, self.rng)
+        collage, boxes = pasted([unused[name].pop() for name in names], columns, self.rng)
         self.made += 1
-        return Picture(f"board {self.made}", board), boxes
+        return Picture(f"collage {self.made}", collage), boxes
