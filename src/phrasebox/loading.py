@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -38,6 +38,7 @@ from phrasebox.runtime.folder import (
     TOKENIZER_FILE,
     ModelFolder,
 )
+from phrasebox.runtime.memo import once
 from phrasebox.runtime.session import Compute
 from phrasebox.scoring.class_head import ClassHead
 from phrasebox.scoring.detector import OutsideDetector
@@ -113,8 +114,8 @@ def open_model(model: PathLike, speed: str, compute: Compute, phrases: PathLike 
     few_shot = FewShot(resolved(model), speed, compute)
     if taught := taught_folder(model):
         few_shot = few_shot.with_folder(replace(taught, base=resolved(taught.base)))
-    words = cache(lambda: WordEncoder(compute))
-    finder = cache(lambda: PhraseFinder(Path(phrases or _finder_path(few_shot.base)), words(), compute))
+    words = once(lambda: WordEncoder(compute))
+    finder = once(lambda: PhraseFinder(Path(phrases or _finder_path(few_shot.base)), words(), compute))
     if phrases is not None:
         finder()
     if few_shot.base == Similarity.name:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from numbers import Integral, Real
 from os import PathLike
 
@@ -32,6 +32,7 @@ from phrasebox.language.descriptions import with_attributes_only_picking, with_n
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import parse_spans, parse_text
 from phrasebox.progress import warn_once
+from phrasebox.runtime.memo import Recent
 from phrasebox.runtime.session import Compute
 from phrasebox.scoring.class_head import ClassHead
 from phrasebox.scoring.detector import OutsideDetector
@@ -302,13 +303,14 @@ class Model:
     def read_classes(self, classes: Classes | None, *, are_few_shot: bool = False) -> Query:
         """Without `classes`, those that were taught. With `are_few_shot`, they are about to be taught."""
         if isinstance(classes, list | tuple) and all(isinstance(name, str) for name in classes):
-            return self._read_names(tuple(classes), are_few_shot)
+            names = tuple(classes)
+            return self._queries.get((names, are_few_shot), lambda: self._read_classes(names, are_few_shot))
         return self._read_classes(classes, are_few_shot)
 
     @cached_property
-    def _read_names(self) -> Callable[[tuple[str, ...], bool], Query]:
-        """A list is mostly put to many photos, and reading 80 names takes as long as scoring them."""
-        return lru_cache(_LISTS_REMEMBERED)(self._read_classes)
+    def _queries(self) -> Recent[tuple[tuple[str, ...], bool], Query]:
+        """A list of names is mostly put to many photos, and reading it takes a third as long as scoring it."""
+        return Recent(_LISTS_REMEMBERED)
 
     def _read_classes(self, classes: Classes | None, are_few_shot: bool) -> Query:
         categories = self.few_shot.completed(classes)

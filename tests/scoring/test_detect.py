@@ -36,6 +36,17 @@ def test_detect_gives_each_class_its_instances_and_ids(each_model, coffee):
     assert (giraffe.box, giraffe.instances) == (None, ())
 
 
+def test_a_list_that_was_seen_before_is_scored_anew_on_each_photo_and_may_be_changed(model, coffee):
+    names, cat = ["cat", "cup"], model.encode(EXAMPLES / "cat.jpg")
+
+    def found(scene):
+        return [phrase.text for phrase in model.detect(scene, names).phrases if phrase.box]
+
+    assert [found(coffee), found(cat), found(coffee)] == [["cup"], ["cat"], ["cup"]]
+    names[0] = "spoon"
+    assert found(coffee) == ["spoon", "cup"]
+
+
 def test_a_class_has_its_own_threshold_and_the_order_changes_nothing(model, coffee):
     strict, loose = model.detect(coffee, [ObjectClass("spoon", threshold=1), "giraffe"], threshold=0).phrases
     assert (strict.box, bool(loose.box)) == (None, True)

@@ -1,4 +1,4 @@
-"""Export a network as an ONNX graph without its weights, which `runtime.binding` puts back by name."""
+"""Export a network as an ONNX graph without its weights, which `runtime.graphs.bind` puts back by name."""
 
 import io
 import warnings

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Generic, TypeVar
 
 import numpy as np
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 
 from phrasebox.runtime.session import Session
 
@@ -47,23 +47,37 @@ class Memo(Generic[Key, Value]):
         return [known[key] for key in keys]
 
 
+class Recent(Generic[Key, Value]):
+    """An LRU cache that is given its function at each call, so that its owner is in no cycle. Safe between threads."""
+
+    def __init__(self, size: int) -> None:
+        self._recent: LRUCache[Key, Value] = LRUCache(size)
+        self._lock = threading.Lock()
+
+    def get(self, key: Key, compute: Callable[[], Value]) -> Value:
+        with self._lock:
+            if key in self._recent:
+                return self._recent[key]
+        value = compute()
+        with self._lock:
+            return self._recent.setdefault(key, value)
+
+
 class InStages:
-    """A network with early stages that each see only some inputs, such as the photo's, and a last one that sees all."""
+    """A network with early stages that each see only some inputs, such as the photo's, and a last one that sees all.
+
+    An early stage's outputs are cached by the `id` of its inputs.
+    """
 
     def __init__(self, *stages: Session) -> None:
-        self._early, self._last = [(stage, _remembering(stage)) for stage in stages[:-1]], stages[-1]
+        *self._early, self._last = stages
+        self._runs = {stage: Recent[tuple[int, ...], tuple[Arrays, Arrays]](REMEMBERED_RUNS) for stage in self._early}
 
     def run(self, **inputs: np.ndarray) -> Arrays:
-        for stage, run in self._early:
-            inputs |= run({name: inputs[name] for name in stage.input_names})[1]
+        for stage in self._early:
+            inputs |= self._run_once(stage, {name: inputs[name] for name in stage.input_names})
         return self._last.run(**inputs)
 
-
-def _remembering(stage: Session) -> Callable[[Arrays], tuple[Arrays, Arrays]]:
-    """Outputs are cached by the `id` of the inputs, which are kept with them so that no other arrays get those ids."""
-
-    @cached(LRUCache(REMEMBERED_RUNS), key=lambda inputs: tuple(map(id, inputs.values())), lock=threading.Lock())
-    def run(inputs: Arrays) -> tuple[Arrays, Arrays]:
-        return inputs, stage.run(**inputs)
-
-    return run
+    def _run_once(self, stage: Session, inputs: Arrays) -> Arrays:
+        # The inputs are kept with the outputs, so that no other arrays can get their ids.
+        return self._runs[stage].get(tuple(map(id, inputs.values())), lambda: (inputs, stage.run(**inputs)))[1]

@@ -1,8 +1,8 @@
 """Runs the rescoring head, which scores regions with a prompt's colour and its look-alike nouns in mind."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from phrasebox.files import reading
 from phrasebox.language import lexicon
 from phrasebox.language.entities import noun_type
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder, Run
-from phrasebox.runtime.memo import REMEMBERED_RUNS
+from phrasebox.runtime.memo import REMEMBERED_RUNS, Recent
 from phrasebox.scoring.prompts import COLOURS, Embed, bare_noun, rescoring_texts, words_of
 
 KIND = "appraiser"
@@ -45,7 +45,8 @@ class Rescorer:
     def __call__(self, regions: Regions, prompts: Sequence[str], embed: Embed) -> list[Rescored]:
         rescored: list[Rescored] = []
         for first in range(0, len(prompts), _PROMPTS_PER_RUN):
-            asked = self._recent_inputs(tuple(prompts[first : first + _PROMPTS_PER_RUN]), embed)
+            some = tuple(prompts[first : first + _PROMPTS_PER_RUN])
+            asked = self._recent_inputs.get((some, embed), partial(self.prompt_inputs, some, embed))
             outputs = self.run(**photo_inputs(regions), **asked)
             # The head doubts things that its photos seldom had, however plain. So presence gains by as much as the
             # detector's best logit is over a doubtful one, unless the prompt has a colour, which the detector ignores.
@@ -67,9 +68,9 @@ class Rescorer:
         }
 
     @cached_property
-    def _recent_inputs(self) -> Callable[[tuple[str, ...], Embed], dict[str, np.ndarray]]:
+    def _recent_inputs(self) -> Recent[tuple[tuple[str, ...], Embed], dict[str, np.ndarray]]:
         """The same arrays for a list that is put to many photos, so that the steps on prompts alone run once."""
-        return lru_cache(REMEMBERED_RUNS)(self.prompt_inputs)
+        return Recent(REMEMBERED_RUNS)
 
     @cached_property
     def _hyponyms(self) -> dict[str, list[int]]:

@@ -45,7 +45,7 @@ class FewShot:
     _by_list: LRUCache[str, "Examples"] = field(default_factory=lambda: LRUCache(_LISTS_REMEMBERED))
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    @property
+    @cached_property
     def taught(self) -> TaughtClasses:
         return self.folder.taught if self.folder else TaughtClasses()
 
