@@ -82,6 +82,7 @@ class Session:
         options = _options(compute)
         if is_optimised:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.enable_mem_pattern = True  # These are small, and allocating is a tenth of their time.
         if isinstance(graph, Path) and not compute.on_gpu:
             # ONNX Runtime still makes the rewrites that depend on the processor. The others are 40% of the opening.
             # The file is read here: the opening thread would give up the GIL for it, and then wait out a tokenizer.
