@@ -141,6 +141,8 @@ class RescoringHead(nn.Module):
 def _on_channels(layers: Iterable[nn.Module], states: Tensor) -> Tensor:
     """The layers along the middle axis of (Q, C, R) states. ONNX Runtime is slow where the last axis is short."""
     for layer in layers:
-        is_linear = isinstance(layer, nn.Linear)
-        states = nn.functional.conv1d(states, layer.weight[..., None], layer.bias) if is_linear else layer(states)
+        if isinstance(layer, nn.Linear):
+            states = nn.functional.conv1d(states, layer.weight[..., None], layer.bias)
+        else:
+            states = layer(states)
     return states

@@ -66,9 +66,11 @@ def _batches(
     lengths = np.array([len(boxes) for boxes in shortlists])
     is_box = np.arange(lengths.max()) < lengths[:, None]
     logits, places = np.zeros(is_box.shape, np.float32), np.zeros(is_box.shape, np.intp)
-    logits[is_box] = np.concatenate([boxes.scores for boxes in shortlists])
+    joined = Instances.joined(shortlists)
+    assert joined.region_indices is not None
+    logits[is_box] = joined.scores
     # Shortlists share most of their regions, so each pair of those is described once.
-    used, places[is_box] = np.unique(np.hstack([boxes.region_indices for boxes in shortlists]), return_inverse=True)
+    used, places[is_box] = np.unique(joined.region_indices, return_inverse=True)
     boxes_xyxy = np.asfortranarray(regions.boxes_xyxy[used])
     sizes = np.log(area(boxes_xyxy) + 1e-6) / 2
     of_pairs = _pair_features(boxes_xyxy, sizes, regions.matcher().embeddings[used]).reshape(-1, len(PAIR_FEATURES))

@@ -33,7 +33,8 @@ class Rescored(NamedTuple):
 
     def or_better(self, other: "Rescored") -> "Rescored":
         """The higher of each logit, for a thing that either prompt may name."""
-        return Rescored(*map(np.maximum, self, other))
+        logits, presence_logit = np.maximum(self.logits, other.logits), max(self.presence_logit, other.presence_logit)
+        return Rescored(logits, presence_logit, max(self.network_logit, other.network_logit))
 
 
 @dataclass(frozen=True)

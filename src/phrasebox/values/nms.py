@@ -22,7 +22,7 @@ def nms_indices(boxes_xyxy: np.ndarray, scores: np.ndarray, max_iou: float, limi
         is_apart = iou(remaining_xyxy[:count, None], remaining_xyxy) <= max_iou
         np.fill_diagonal(is_apart, True)
         is_left = np.ones(len(remaining), dtype=bool)
-        for position in (~is_apart.all(axis=1)).nonzero()[0].tolist():
+        for position in np.flatnonzero(~is_apart.all(axis=1)).tolist():
             if is_left[position]:
                 is_left &= is_apart[position]
         kept = np.concatenate([kept, remaining[:count][is_left[:count]]])
