@@ -1,5 +1,6 @@
 """`phrasebox convert`: round trips, splits, corrected results, and the disk."""
 
+import csv
 import json
 import os
 import random
@@ -188,8 +189,8 @@ def test_training_and_every_export_agree_on_an_edit_and_the_conflict_is_named(cl
     for path in (source, *(convert(source, name) for name in CLASS_FORMATS)):
         assert contents(path)[1][0][2] == {"cup": boxes}, path
     assert "line 1: the box of 'cup' conflicts" in cli("convert", source, "--out", tmp_path / "out.csv").stderr
-    rows = (tmp_path / "out.csv").read_text().splitlines()[1:]
-    assert [list(map(float, row.split(",")[-4:])) for row in rows] == boxes
+    rows = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert [[float(row[side]) for side in ("left", "top", "right", "bottom")] for row in rows] == boxes
 
 
 @pytest.mark.parametrize("edit", [{"box": None}, {"box": MOVED, "class_id": 0}])

@@ -1,6 +1,7 @@
 import logging
 import os
 import re
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -150,6 +151,13 @@ def test_whole_sound_does_not_hide_that_an_mp4_has_lost_its_later_frames(tmp_pat
 def test_sound_that_outlasts_the_pictures_is_no_damage(tmp_path, caplog):
     path = write_video(tmp_path / "a.mp4", numbered(), sound="aac", times=np.arange(COUNT) / 100)
     assert len(list(Video(path).frames())) == COUNT and not caplog.records
+
+
+def test_frames_that_are_microseconds_apart_are_all_copied(tmp_path):
+    with writing(tmp_path / "out.mp4", video := Video(write_video(tmp_path / "a.mp4", numbered(4)))) as writer:
+        for frame in video.frames():
+            writer.write(replace(frame, seconds=frame.seconds / 1e5), frame.image())
+    assert [number_of(frame.image()) for frame in Video(tmp_path / "out.mp4").frames()] == [0, 1, 2, 3]
 
 
 def test_sound_of_no_channels_is_left_out_of_a_copy(tmp_path):

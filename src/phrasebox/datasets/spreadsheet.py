@@ -11,7 +11,7 @@ from phrasebox.files import write_lines
 
 _HEADER = """image width height caption phrase start end class_id type presence score left top right bottom excluded
     unchecked""".split()
-_NO_INSTANCE = (None,) * 5
+_NO_INSTANCE: tuple = (None,) * 5
 
 
 def write(labels: Labels, out: Path) -> None:

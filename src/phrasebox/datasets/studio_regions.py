@@ -129,7 +129,7 @@ def _marks_an_area(region: Region) -> bool:
 
 
 def _labels(region: Region) -> list[str]:
-    names = next((names for key, names in region["value"].items() if key.endswith("labels") and names), [])
+    names: Any = next((names for key, names in region["value"].items() if key.endswith("labels") and names), [])
     return [names] if isinstance(names, str) else names  # A script may write one label without its list.
 
 

@@ -72,6 +72,7 @@ class Writer:
         self._sound = _Sound(container, format_name, original, source.start)
         self._reformatter = VideoReformatter()
         self._durations: dict[int, int] = {}
+        self._last_pts = -1
 
     def write(self, original: Frame, image: Image.Image) -> None:
         encoder = self._stream.codec_context
@@ -84,7 +85,9 @@ class Writer:
             dst_colorspace=encoder.colorspace if encoder.colorspace in set(Colorspace) else Colorspace.DEFAULT,
             dst_color_range=ColorRange.MPEG,
         )
-        frame.pts, frame.time_base = round(original.seconds / _TICK), _TICK
+        # A damaged header may put several frames within one tick.
+        frame.pts = self._last_pts = max(round(original.seconds / _TICK), self._last_pts + 1)
+        frame.time_base = _TICK
         # Under a variable rate, a frame's own account may be that of another, so it serves only for the last.
         if self._durations:
             last = max(self._durations)
