@@ -1,4 +1,4 @@
-"""Print the table of docs/deploy.md: on which systems and Python versions phrasebox installs from wheels alone.
+"""Print a table of the systems and Python versions on which phrasebox installs from wheels alone.
 
 It needs `uv` on PATH and the package index. It only resolves, so it can run on any one system.
 """

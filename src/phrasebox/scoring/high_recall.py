@@ -1,4 +1,4 @@
-"""Detection for hiding, where a miss costs far more than a small false box. docs/masks.md has the measurements."""
+"""Detection for hiding, where a miss costs far more than a small false box. docs/results.md has the figures."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace

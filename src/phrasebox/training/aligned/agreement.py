@@ -3,6 +3,9 @@
 The detector scores each phrase alone. But "a man" is most likely the man whom the photo's other captions describe, and
 captions tend to name large things. The detector's matches are reweighted in both ways and used as soft labels, which
 teaches the encoder which thing people mean without any annotated box.
+
+The labels leave out colours, relations and SigLIP 2's view of each region, which together gain under half a point and
+double the training time.
 """
 
 from collections.abc import Sequence

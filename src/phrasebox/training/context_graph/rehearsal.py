@@ -2,6 +2,7 @@
 
 A user's data names few categories, and a network that sees nothing else forgets the rest. Learning its own earlier
 answers beside the new ones keeps them, and needs none of the data that it was first trained on.
+It forgets far less than pulling the weights back towards the start does.
 """
 
 from collections.abc import Callable, Sequence
