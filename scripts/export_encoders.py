@@ -19,7 +19,7 @@ from transformers import AutoModel, AutoTokenizer, OwlViTForObjectDetection, Sam
 from phrasebox.encoders.dinov2 import DINOV2
 from phrasebox.encoders.owlvit import tower_inputs
 from phrasebox.encoders.sam import SAM
-from phrasebox.encoders.siglip import patches_of
+from phrasebox.encoders.siglip import WHOLE_PADDING, pack_texts, patches_of
 from phrasebox.errors import check_choice
 from phrasebox.files import ASSETS
 from phrasebox.networks.export import export_graph
@@ -108,15 +108,18 @@ def sam() -> None:
 
 def siglip() -> None:
     hub = AutoModel.from_pretrained(SIGLIP.name).requires_grad_(False)
-    tokens = AutoTokenizer.from_pretrained(SIGLIP.name)(TEXTS, padding="max_length", max_length=64).input_ids
-    words = hub.text_model.embeddings.token_embedding(torch.tensor(tokens)).numpy()
+    tokens = AutoTokenizer.from_pretrained(SIGLIP.name)(TEXTS, add_special_tokens=False).input_ids
+    words = hub.text_model.embeddings.token_embedding.weight.numpy()
     patches = [patches_of(photo.pixels((224, 224))) for photo in PHOTOS]
     write_graph("siglip-image", SiglipImageTower(hub), {"patches": torch.tensor(patches[0])}, ["logits", "values"])
     write_peaks("siglip-image", SiglipImageTower(hub), "encoder.layers", ([one] for one in patches))
     layer = {"logits": torch.zeros(196, 12), "values": torch.zeros(196, 768), "coverage": torch.ones(3, 196)}
     write_graph("siglip-pooling", SiglipPooling(hub), layer, ["embeddings"], coverage="B", embeddings="B")
-    write_graph("siglip-text", SiglipTextTower(hub), {"words": torch.tensor(words[0])}, ["embedding"])
-    write_peaks("siglip-text", SiglipTextTower(hub), "encoder.layers", ([one] for one in words))
+    axes = {"words": "T", "positions": "T", "rows": "BL", "lengths": "B", "places": "T", "embeddings": "B"}
+    texts = pack_texts(tokens, words, WHOLE_PADDING)
+    example = {key: torch.tensor(part) for key, part in texts.items()}
+    write_graph("siglip-text", SiglipTextTower(hub), example, ["embeddings"], **axes)
+    write_peaks("siglip-text", SiglipTextTower(hub), "encoder.layers", [texts.values()])
 
 
 if __name__ == "__main__":

@@ -143,7 +143,8 @@ def _trained(
 ) -> Model:
     source, is_accurate = open_source(folder, speed, compute), speed == "accurate"
     heads = open_heads(folder, lambda texts: words().encode(texts), compute)
-    siglip = None if speed == "fast" else Siglip(ImageTower(compute, is_accurate), SentenceTower(compute, is_accurate))
+    sentences = SentenceTower(compute, in_fp32=is_accurate, as_student=True)
+    siglip = None if speed == "fast" else Siglip(ImageTower(compute, is_accurate), sentences)
     scorer = partial(_scorer_of, source=source, heads=heads, siglip=siglip)
     model = Model(name=folder.name, encoder=source, scorer=scorer, finder=finder)
     model.verifies_nouns = is_accurate

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -40,6 +39,8 @@ class TextReader:
 
     @cached_property
     def name(self) -> str:
+        from importlib.metadata import version  # It would add 12 ms to every command.
+
         return f"rapidocr-{version('rapidocr')}"
 
     def encode(self, photo: Photo) -> TextLines:

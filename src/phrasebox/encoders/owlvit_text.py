@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from phrasebox.encoders.owlvit_spec import TEXT_WIDTH
+from phrasebox.encoders.windows import in_windows, mean_by_owner
 from phrasebox.runtime.hub import OWLVIT
-from phrasebox.runtime.memo import Memo
+from phrasebox.runtime.memo import Memo, once
 from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
 from phrasebox.runtime.session import Compute, Session
 
@@ -23,33 +25,34 @@ class TextTower:
     def __init__(self, compute: Compute, int8: bool) -> None:
         folder = Pretrained("owlvit-text", OWLVIT, "int8-rows" if int8 else "fp32").folder()
         self._tower = Session(folder / GRAPH_FILE, compute)
-        self._tokenizer = _clip_tokenizer(folder)
+        # Most texts have only words that are tokens themselves, and the tokenizer takes six times as long to load.
+        self._ids = msgspec.json.decode((folder / "vocab.json").read_bytes(), type=dict[str, int])
+        self._tokenizer = once(lambda: _clip_tokenizer(folder))
         self._memo = Memo(self._encode_new, _REMEMBERED)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """(len(texts), 512). A text longer than the tower reads is the mean of its windows, so none of it is lost."""
+        """(len(texts), 512)."""
         return np.array(self._memo.get(texts), dtype=np.float32).reshape(-1, TEXT_WIDTH)
+
+    def tokens(self, text: str) -> list[int]:
+        words = text.split(" ")
+        if all(word.isascii() and word.isalpha() and word.islower() and self.is_word(word) for word in words):
+            return [self._ids[f"{word}</w>"] for word in words]
+        return self._tokenizer().encode(text).ids
 
     def is_word(self, text: str) -> bool:
         """Whether the tower has it whole, as it has the words that were common in its training."""
-        return self._tokenizer.token_to_id(f"{text}</w>") is not None
+        return f"{text}</w>" in self._ids
 
     def _encode_new(self, texts: list[str]) -> list[np.ndarray]:
-        windows, owners = [], []
-        for owner, text in enumerate(texts):
-            tokens = self._tokenizer.encode(text).ids
-            for part in np.array_split(tokens, max(1, math.ceil(len(tokens) / _WINDOW))):
-                windows.append([_START, *part.tolist(), _END])
-                owners.append(owner)
-        sums = np.zeros((len(texts), TEXT_WIDTH), dtype=np.float32)
-        for first in range(0, len(windows), _WINDOWS_PER_RUN):
-            run = slice(first, first + _WINDOWS_PER_RUN)
-            np.add.at(sums, owners[run], self._tower.run(**_pack(windows[run]))["queries"])
-        return [total / np.sqrt(np.square(total).sum()) for total in sums]
+        windows, owners = in_windows([self.tokens(text) for text in texts], _WINDOW)
+        runs = (windows[first : first + _WINDOWS_PER_RUN] for first in range(0, len(windows), _WINDOWS_PER_RUN))
+        return mean_by_owner(np.concatenate([self._tower.run(**_pack(run))["queries"] for run in runs]), owners)
 
 
-def _pack(windows: list[list[int]]) -> dict[str, np.ndarray]:
+def _pack(texts: Sequence[list[int]]) -> dict[str, np.ndarray]:
     """Lay windows out as a prefix tree. The tower is causal, so a shared start such as "a" is computed once."""
+    windows = [[_START, *tokens, _END] for tokens in texts]
     nodes: dict[tuple[int, ...], int] = {}
     paths = [
         [nodes.setdefault(tuple(window[: depth + 1]), len(nodes)) for depth in range(len(window))] for window in windows

@@ -10,11 +10,12 @@ import numpy as np
 from PIL import Image
 from tokenizers import Tokenizer
 
+from phrasebox.encoders.windows import in_windows, mean_by_owner
 from phrasebox.files import map_array
-from phrasebox.runtime.hub import SIGLIP, HubModel
+from phrasebox.runtime.hub import SIGLIP
 from phrasebox.runtime.memo import Memo, once
-from phrasebox.runtime.prepared import GRAPH_FILE, TABLE_FILE, Pretrained
-from phrasebox.runtime.session import Compute, Session
+from phrasebox.runtime.prepared import TABLE_FILE, Pretrained, word_table
+from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import Photo
 from phrasebox.values.probability import Platt
 
@@ -23,9 +24,17 @@ SIDE = 224
 CAPTION_FITS = Platt(112.67, -16.77)
 """The checkpoint's own scale and bias, from a cosine to the probability that a text is a photo's caption."""
 _PATCH, _GRID = 16, 14
-_TOKENS = 64  # It reads a text from its last position, so a shorter padding ruins it.
+_TOKENS = 64
+WHOLE_PADDING = range(_TOKENS)
+STUDENT_PADDING = sorted(set(WHOLE_PADDING) - {1, 2, 6, 8, 10, 11, 18, 31, 32, 35, 38, 39, 41, 43, 44, 51, 52, 56, 59})
+"""The tower reads a text off its last position, and does a part of its work in the padding.
+
+Those left out are the positions whose keys matter least to the result. With only 20 left, rare words go astray.
+"""
+_TEXTS_PER_RUN = 8  # Bounds the memory of one run.
 _PAD, _END = 0, 1
 _TABLE = "text_model.embeddings.token_embedding.weight"
+_WEIGHTS = replace(SIGLIP, sha256={"model.safetensors": SIGLIP.sha256["model.safetensors"]})
 _REMEMBERED = 1024
 
 
@@ -46,10 +55,9 @@ class ImageTower:
     """Its weights are downloaded and opened when the first photo needs them."""
 
     def __init__(self, compute: Compute, in_fp32: bool = False) -> None:
-        weights = replace(SIGLIP, sha256={"model.safetensors": SIGLIP.sha256["model.safetensors"]})
-        self._pretrained = _pretrained("siglip-image", weights, compute.on_gpu or in_fp32)
+        self._pretrained = _pretrained("siglip-image", compute.on_gpu or in_fp32)
         self._tower = once(lambda: self._pretrained.session(compute))
-        self._pooling = once(lambda: Pretrained("siglip-pooling", weights).session(compute))
+        self._pooling = once(lambda: _pretrained("siglip-pooling", in_fp32=True).session(compute))
 
     @cached_property
     def name(self) -> str:
@@ -77,11 +85,18 @@ class ImageTower:
 
 
 class SentenceTower:
-    """Its weights are downloaded and opened when the first text needs them."""
+    """Its weights are downloaded and opened when the first text needs them.
 
-    def __init__(self, compute: Compute, in_fp32: bool = False) -> None:
-        self._parts = once(lambda: _open_sentence_tower(compute, in_fp32))
-        self._memo: Memo[str, np.ndarray] = Memo(lambda texts: map(self._encode_new, texts), _REMEMBERED)
+    In int8 it may run as its student. That learned from English alone, so a search takes the whole tower.
+    """
+
+    def __init__(self, compute: Compute, in_fp32: bool = False, as_student: bool = False) -> None:
+        in_fp32 = in_fp32 or compute.on_gpu
+        is_student = as_student and not in_fp32
+        tower = replace(_pretrained("siglip-text", in_fp32), is_student=is_student)
+        self._padding = STUDENT_PADDING if is_student else WHOLE_PADDING
+        self._parts = once(lambda: (tower.session(compute), *open_words()))
+        self._memo: Memo[str, np.ndarray] = Memo(self._encode_new, _REMEMBERED)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """(len(texts), 768) unit vectors. A text longer than the tower reads is the mean of its parts."""
@@ -89,22 +104,40 @@ class SentenceTower:
         plain = [" ".join(unicodedata.normalize("NFC", text).lower().split()) for text in texts]
         return np.stack(self._memo.get(plain))
 
-    def _encode_new(self, text: str) -> np.ndarray:
+    def _encode_new(self, texts: list[str]) -> list[np.ndarray]:
         tower, words, tokenizer = self._parts()
-        tokens = tokenizer.encode(text, add_special_tokens=False).ids
-        total = np.zeros(WIDTH, np.float32)
-        for part in np.array_split(tokens, max(1, math.ceil(len(tokens) / (_TOKENS - 1)))):
-            padded = [*part.tolist(), _END, *[_PAD] * (_TOKENS - 1 - len(part))]
-            total += tower.run(words=words[padded].astype(np.float32))["embedding"][0]
-        return total / np.sqrt(np.square(total).sum())
+        parts, owners = in_windows(
+            [tokenizer.encode(text, add_special_tokens=False).ids for text in texts], _TOKENS - 1
+        )
+        runs = (parts[first : first + _TEXTS_PER_RUN] for first in range(0, len(parts), _TEXTS_PER_RUN))
+        vectors = np.concatenate([tower.run(**pack_texts(run, words, self._padding))["embeddings"] for run in runs])
+        return mean_by_owner(vectors, owners)
 
 
-def _open_sentence_tower(compute: Compute, in_fp32: bool) -> tuple[Session, np.ndarray, Tokenizer]:
-    folder = _pretrained("siglip-text", SIGLIP, compute.on_gpu or in_fp32, _TABLE).folder()
-    tower, tokenizer = Session(folder / GRAPH_FILE, compute), Tokenizer.from_file(str(folder / "tokenizer.json"))
+def open_words() -> tuple[np.ndarray, Tokenizer]:
+    """The (256000, 768) table of the tokens' embeddings, and the tokenizer."""
+    folder = word_table(SIGLIP, _TABLE)
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.encode_special_tokens = True  # "<eos>" in a query is five characters.
-    return tower, map_array(folder / TABLE_FILE), tokenizer
+    return map_array(folder / TABLE_FILE), tokenizer
+
+
+def pack_texts(texts: Sequence[list[int]], words: np.ndarray, padding: Sequence[int]) -> dict[str, np.ndarray]:
+    """The text tower's inputs for some texts' tokens. Each is padded at those positions of `padding` that it leaves."""
+    pads = [[position for position in padding if position > len(text)] for text in texts]
+    tokens = [token for text, some in zip(texts, pads, strict=True) for token in (*text, _END, *[_PAD] * len(some))]
+    positions = [[*range(len(text) + 1), *some] for text, some in zip(texts, pads, strict=True)]
+    lengths = np.array(list(map(len, positions)), np.int64)
+    # Whole vector registers, so that a longer text beside it adds exact zeros to each sum and never changes its order.
+    columns = np.arange(16 * math.ceil(lengths.max() / 16))
+    return {
+        "words": words[tokens].astype(np.float32),
+        "positions": np.concatenate(positions, dtype=np.int64),
+        "rows": (lengths.cumsum() - lengths)[:, None] + np.minimum(columns, lengths[:, None] - 1),
+        "lengths": lengths,
+        "places": np.flatnonzero(columns < lengths[:, None]).astype(np.int64),
+    }
 
 
 def patches_of(pixels: np.ndarray) -> np.ndarray:
@@ -120,6 +153,6 @@ def _coverage(boxes_xyxy: np.ndarray) -> np.ndarray:
     return (down[:, :, None] * across[:, None]).reshape(-1, _GRID**2).astype(np.float32)
 
 
-def _pretrained(graph: str, source: HubModel, in_fp32: bool, table: str | None = None) -> Pretrained:
+def _pretrained(graph: str, in_fp32: bool) -> Pretrained:
     # A few tokens are a thousand times larger than the rest, so one scale for all would leave noise.
-    return Pretrained(graph, source, "fp32" if in_fp32 else "int8-rows", table)
+    return Pretrained(graph, _WEIGHTS, "fp32" if in_fp32 else "int8-rows")

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from phrasebox.encoders.owlvit_spec import PIXEL_DEVIATION, PIXEL_MEAN
+
 Mix = Callable[[Tensor, Tensor, Tensor, int], Tensor]
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _WIDTH, _HEADS, _LAYERS, _PATCH = 384, 6, 12, 14
@@ -22,13 +24,19 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
     return (logits.softmax(-1) @ value).transpose(0, 1).reshape(-1, width)
 
 
+def _attend_in_batch(query: Tensor, key: Tensor, value: Tensor, heads: int, lengths: Tensor | None) -> Tensor:
+    """The inputs and the result are (B, T, D). `lengths` (B,) counts each sequence's real keys."""
+    is_real = None if lengths is None else torch.arange(key.shape[1]) < lengths[:, None, None, None]
+    query, key, value = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in (query, key, value))
+    return functional.scaled_dot_product_attention(query, key, value, is_real).transpose(1, 2).flatten(2)
+
+
 class _FusedAttention(torch.autograd.Function):
-    """ONNX Runtime's fused attention over a batch, which never stores the weights. `lengths` counts real keys."""
+    """`_attend_in_batch` as one step of ONNX Runtime's, which never stores the weights. It has no gradient."""
 
     @staticmethod
-    def forward(_context: Any, query: Tensor, key: Tensor, value: Tensor, heads: int, lengths: Tensor | None) -> Tensor:
-        stops = [None] * len(query) if lengths is None else lengths.tolist()
-        return torch.stack([attend(query[n], key[n, :stop], value[n, :stop], heads) for n, stop in enumerate(stops)])
+    def forward(_context: Any, *inputs: Any) -> Tensor:
+        return _attend_in_batch(*inputs)
 
     @staticmethod
     def symbolic(graph: Any, query: Any, key: Any, value: Any, heads: int, lengths: Any) -> Any:
@@ -39,13 +47,36 @@ class _FusedAttention(torch.autograd.Function):
         return graph.op("com.microsoft::MultiHeadAttention", *inputs, num_heads_i=heads).setType(query.type())
 
 
+class _FusedGelu(torch.autograd.Function):
+    """GELU's tanh approximation as one step of ONNX Runtime's, where the exporter would write nine."""
+
+    @staticmethod
+    def forward(_context: Any, states: Tensor) -> Tensor:
+        return functional.gelu(states, approximate="tanh")
+
+    @staticmethod
+    def symbolic(graph: Any, states: Any) -> Any:
+        return graph.op("com.microsoft::FastGelu", states).setType(states.type())
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor, heads: int, lengths: Tensor | None = None) -> Tensor:
+    return (_FusedAttention.apply if torch.jit.is_tracing() else _attend_in_batch)(query, key, value, heads, lengths)
+
+
 def attend_fused(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
-    return _FusedAttention.apply(query[None], key[None], value[None], heads, None).squeeze(0)
+    return _attention(query[None], key[None], value[None], heads).squeeze(0)
 
 
 def _attend_along(paths: Tensor, lengths: Tensor, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
     """Each token attends to the tokens in its row of `paths`, so other queries cannot change its rounding."""
-    return _FusedAttention.apply(query[:, None], key[paths], value[paths], heads, lengths).squeeze(1)
+    return _attention(query[:, None], key[paths], value[paths], heads, lengths).squeeze(1)
+
+
+def _attend_by_text(
+    rows: Tensor, lengths: Tensor, places: Tensor, query: Tensor, key: Tensor, value: Tensor, heads: int
+) -> Tensor:
+    """Each token attends to those of its own text, which are a row of `rows`."""
+    return _attention(query[rows], key[rows], value[rows], heads, lengths).flatten(0, 1)[places]
 
 
 def clip_layers(layers: nn.ModuleList, states: Tensor, mix: Mix) -> Tensor:
@@ -54,8 +85,12 @@ def clip_layers(layers: nn.ModuleList, states: Tensor, mix: Mix) -> Tensor:
         attention = layer.self_attn
         normed = layer.layer_norm1(states)
         query, key, value = attention.q_proj(normed), attention.k_proj(normed), attention.v_proj(normed)
-        states = states + attention.out_proj(mix(query, key, value, attention.num_heads))
-        states = states + layer.mlp(layer.layer_norm2(states))
+        states = states + attention.out_proj(mix(query, key, value, int(query.shape[1]) // attention.head_dim))
+        mlp = layer.mlp
+        is_fused = torch.jit.is_tracing() and mlp.config.hidden_act == "gelu_pytorch_tanh"
+        states = states + mlp.fc2(
+            (_FusedGelu.apply if is_fused else mlp.activation_fn)(mlp.fc1(layer.layer_norm2(states)))
+        )
     return states
 
 
@@ -70,11 +105,6 @@ class HubLayers(nn.Module):
 class OwlImageTower(HubLayers):
     """OWL-ViT's image encoder with its box and class heads, for any of the cells of its 24 × 24 canvas."""
 
-    def __init__(self, hub: Any, mix: Mix = attend_fused) -> None:
-        """Pass `attend` as `mix` where gradients are needed: the fused attention has none."""
-        super().__init__(hub)
-        self.mix = mix
-
     def forward(self, patches: Tensor, cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         """Encode (R, 3, 32, 32) uint8 RGB patches, which lie in the (R,) cells, counted row by row.
 
@@ -82,7 +112,7 @@ class OwlImageTower(HubLayers):
         each region's logit shift (R,) and scale (R,).
         """
         vision, head = self.hub.owlvit.vision_model, self.hub.class_head
-        states = clip_layers(vision.encoder.layers, vision.pre_layernorm(self._embed(patches, cells)), self.mix)
+        states = clip_layers(vision.encoder.layers, vision.pre_layernorm(self._embed(patches, cells)), attend_fused)
         states = vision.post_layernorm(states)
         features = self.hub.layer_norm(states[1:] * states[:1])
         box_bias = self.hub.compute_box_bias(self.hub.num_patches_height, self.hub.num_patches_width)
@@ -94,8 +124,8 @@ class OwlImageTower(HubLayers):
     def _embed(self, patches: Tensor, cells: Tensor) -> Tensor:
         embeddings = self.hub.owlvit.vision_model.embeddings
         pixels = embeddings.patch_size**2
-        mean = torch.tensor([0.48145466, 0.4578275, 0.40821073]).repeat_interleave(pixels) * 255
-        deviation = torch.tensor([0.26862954, 0.26130258, 0.27577711]).repeat_interleave(pixels) * 255
+        mean = torch.tensor(PIXEL_MEAN).repeat_interleave(pixels) * 255
+        deviation = torch.tensor(PIXEL_DEVIATION).repeat_interleave(pixels) * 255
         # A convolution whose stride is its size is a matrix product, and runs faster as one.
         weight, positions = embeddings.patch_embedding.weight.flatten(1), embeddings.position_embedding.weight
         tokens = functional.linear((patches.flatten(1).float() - mean) / deviation, weight) + positions[cells + 1]
@@ -150,11 +180,16 @@ class SiglipPooling(HubLayers):
 class SiglipTextTower(HubLayers):
     """Without its table of words, which is too large to hold in memory for the few rows that a text needs."""
 
-    def forward(self, words: Tensor) -> Tensor:
-        """The (1, 768) unit embedding of a text's (64, 768) rows of that table, padding included."""
+    def forward(self, words: Tensor, positions: Tensor, rows: Tensor, lengths: Tensor, places: Tensor) -> Tensor:
+        """The (B, 768) unit embeddings of B texts, packed into one sequence of (T, 768) rows of that table.
+
+        `rows` (B, L) lists each text's tokens, of which the first `lengths` (B,) are real, and then its last one again.
+        `places` (T,) is where each token is in `rows`, counted row by row.
+        """
         text = self.hub.text_model
-        states = clip_layers(text.encoder.layers, words + text.embeddings.position_embedding.weight, attend_fused)
-        return functional.normalize(text.head(text.final_layer_norm(states[-1:])), dim=-1)
+        states = words + text.embeddings.position_embedding(positions)
+        states = clip_layers(text.encoder.layers, states, partial(_attend_by_text, rows, lengths.int(), places))
+        return functional.normalize(text.head(text.final_layer_norm(states[rows[:, -1]])), dim=-1)
 
 
 class WordTower(HubLayers):
