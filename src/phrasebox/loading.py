@@ -143,7 +143,7 @@ def _trained(
 ) -> Model:
     source, is_accurate = open_source(folder, speed, compute), speed == "accurate"
     heads = open_heads(folder, lambda texts: words().encode(texts), compute)
-    sentences = SentenceTower(compute, in_fp32=is_accurate, as_student=True)
+    sentences = SentenceTower(compute, in_fp32=is_accurate, short_padding=True)
     siglip = None if speed == "fast" else Siglip(ImageTower(compute, is_accurate), sentences)
     scorer = partial(_scorer_of, source=source, heads=heads, siglip=siglip)
     model = Model(name=folder.name, encoder=source, scorer=scorer, finder=finder)

@@ -11,6 +11,7 @@ from phrasebox.encoders.owlvit import OwlVit
 from phrasebox.encoders.owlvit_text import TextTower
 from phrasebox.language.word_states import WordEncoder
 from phrasebox.runtime.hub import MINILM, OWLVIT
+from phrasebox.runtime.quantise import drop_neurons
 from phrasebox.runtime.session import Compute
 from phrasebox.values.photo import Photo, open_photo
 from tests.support.helpers import EXAMPLES, example, overlap
@@ -95,6 +96,21 @@ def test_whole_words_get_the_tokens_that_transformers_gives_them():
     words = [piece.removesuffix("</w>") for piece in peer.get_vocab() if piece.isascii()]
     texts = [*TEXTS, *(f"a {word}" for word in words if word.isalpha())]
     assert list(map(tower.tokens, texts)) == peer(texts, add_special_tokens=False).input_ids
+
+
+def test_dropping_neurons_equals_holding_them_at_their_means():
+    rng = np.random.default_rng(0)
+    shapes = {"fc1.weight": (6, 4), "fc1.bias": 6, "fc2.weight": (4, 6), "fc2.bias": 4}
+    weights = {f"block.{name}": rng.normal(size=shape) for name, shape in shapes.items()}
+    states, dropped, means = rng.normal(size=(3, 4)), np.array([1, 4]), np.array([0.5, -2.0])
+    hidden = np.tanh(states @ weights["block.fc1.weight"].T + weights["block.fc1.bias"])
+    hidden[:, dropped] = means
+    expected = hidden @ weights["block.fc2.weight"].T + weights["block.fc2.bias"]
+
+    drop_neurons(weights, {"block.dropped": dropped, "block.means": means})
+    hidden = np.tanh(states @ weights["block.fc1.weight"].T + weights["block.fc1.bias"])
+    assert hidden.shape == (3, 4)
+    np.testing.assert_allclose(hidden @ weights["block.fc2.weight"].T + weights["block.fc2.bias"], expected)
 
 
 @pytest.mark.weights

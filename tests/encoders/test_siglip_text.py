@@ -1,4 +1,4 @@
-"""SigLIP 2's text tower, and its student, against transformers."""
+"""SigLIP 2's text tower against transformers."""
 
 import numpy as np
 import pytest
@@ -27,16 +27,16 @@ def expected():
     return torch.nn.functional.normalize(peer(tokens).pooler_output).numpy()
 
 
-@pytest.mark.parametrize(("as_student", "least_cosine"), [(False, 0.99), (True, 0.95)])
-def test_each_text_is_near_that_of_transformers(expected, as_student, least_cosine):
-    cosines = SentenceTower(Compute(), as_student=as_student).encode(TEXTS) @ expected.T
+@pytest.mark.parametrize(("short_padding", "least_cosine"), [(False, 0.99), (True, 0.97)])
+def test_each_text_is_near_that_of_transformers(expected, short_padding, least_cosine):
+    cosines = SentenceTower(Compute(), short_padding=short_padding).encode(TEXTS) @ expected.T
     assert cosines.diagonal().min() > least_cosine
     assert cosines.argmax(axis=1).tolist() == [*range(len(TEXTS))]
 
 
 def test_a_text_is_the_same_alone_as_packed_and_a_long_one_is_read_to_its_end():
     long = "the day was long and nothing much happened, " * 8
-    alone, together = (SentenceTower(Compute(), as_student=True) for _ in range(2))
+    alone, together = (SentenceTower(Compute(), short_padding=True) for _ in range(2))
     vectors = together.encode(
         [long + "until a red kite flew over the beach", *TEXTS, long + "until a wet dog ran into the kitchen", ""]
     )

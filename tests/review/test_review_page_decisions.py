@@ -205,13 +205,13 @@ def test_a_thing_that_was_boxed_is_not_suggested_as_another_class(browser, clien
 def test_stop_while_learning_changes_nothing_and_find_more_leaves_a_photo_reviewed(
     browser, client, tmp_path, monkeypatch
 ):
-    def held_settle(*arguments):
+    def held(*arguments):
         learned.set()
         stopped.wait(60)
-        return settle(*arguments)
+        return choose_settings(*arguments)
 
-    settle, learned, stopped = job.settle, threading.Event(), threading.Event()
-    monkeypatch.setattr(job, "settle", held_settle)  # The last step before the model is written.
+    choose_settings, learned, stopped = job.choose_settings, threading.Event(), threading.Event()
+    monkeypatch.setattr(job, "choose_settings", held)  # The last step before the model is written.
     for photo_id in (1, 2):
         review_truly(client, photo_id, CLASS_IDS)
     with visit(browser, client.base_url.join("#1")) as page:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from phrasebox.encoders.owlvit_spec import BY_SPEED, CANVAS, PATCH, PIXEL_DEVIATION, PIXEL_MEAN
+from phrasebox.encoders.owlvit_spec import BY_SPEED, CANVAS, PATCH
 from phrasebox.encoders.owlvit_text import TextTower
 from phrasebox.encoders.regions import Regions, TextMatch
 from phrasebox.errors import check_choice
@@ -30,13 +30,7 @@ class RegionTower:
         self._grids, int8 = BY_SPEED[speed]
         # GPU providers have no kernel for the integer layers, and are fast without them.
         self._is_int8 = int8 and not compute.on_gpu
-        tower = Pretrained(
-            "owlvit-image",
-            OWLVIT,
-            "int8" if self._is_int8 else "fp32",
-            is_student=self._is_int8,
-            pixels=(PIXEL_MEAN, PIXEL_DEVIATION),
-        )
+        tower = Pretrained("owlvit-image", OWLVIT, "int8" if self._is_int8 else "fp32")
         self.name = "-".join([tower.name, *(f"{long}x{short}" for long, short in self._grids)])
         self._tower = once(lambda: tower.session(compute))
 

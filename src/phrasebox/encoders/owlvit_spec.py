@@ -9,8 +9,6 @@ PATCH = 32
 CANVAS = 24
 """The patches along each side of the input that it was trained on."""
 FEATURE_WIDTH, TEXT_WIDTH = 768, 512
-PIXEL_MEAN, PIXEL_DEVIATION = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
-"""Of red, green and blue, from 0 to 1."""
 
 
 class Speed(NamedTuple):

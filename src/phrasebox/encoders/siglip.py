@@ -14,8 +14,8 @@ from phrasebox.encoders.windows import in_windows, mean_by_owner
 from phrasebox.files import map_array
 from phrasebox.runtime.hub import SIGLIP
 from phrasebox.runtime.memo import Memo, once
-from phrasebox.runtime.prepared import TABLE_FILE, Pretrained, word_table
-from phrasebox.runtime.session import Compute
+from phrasebox.runtime.prepared import GRAPH_FILE, TABLE_FILE, Pretrained
+from phrasebox.runtime.session import Compute, Session
 from phrasebox.values.photo import Photo
 from phrasebox.values.probability import Platt
 
@@ -26,7 +26,7 @@ CAPTION_FITS = Platt(112.67, -16.77)
 _PATCH, _GRID = 16, 14
 _TOKENS = 64
 WHOLE_PADDING = range(_TOKENS)
-STUDENT_PADDING = sorted(set(WHOLE_PADDING) - {1, 2, 6, 8, 10, 11, 18, 31, 32, 35, 38, 39, 41, 43, 44, 51, 52, 56, 59})
+_SHORT_PADDING = sorted(set(WHOLE_PADDING) - {1, 2, 6, 8, 10, 11, 18, 31, 32, 35, 38, 39, 41, 43, 44, 51, 52, 56, 59})
 """The tower reads a text off its last position, and does a part of its work in the padding.
 
 Those left out are the positions whose keys matter least to the result. With only 20 left, rare words go astray.
@@ -87,15 +87,13 @@ class ImageTower:
 class SentenceTower:
     """Its weights are downloaded and opened when the first text needs them.
 
-    In int8 it may run as its student. That learned from English alone, so a search takes the whole tower.
+    With `short_padding` it is quicker, in int8. That was checked on English alone, so a search does without.
     """
 
-    def __init__(self, compute: Compute, in_fp32: bool = False, as_student: bool = False) -> None:
+    def __init__(self, compute: Compute, in_fp32: bool = False, short_padding: bool = False) -> None:
         in_fp32 = in_fp32 or compute.on_gpu
-        is_student = as_student and not in_fp32
-        tower = replace(_pretrained("siglip-text", in_fp32), is_student=is_student)
-        self._padding = STUDENT_PADDING if is_student else WHOLE_PADDING
-        self._parts = once(lambda: (tower.session(compute), *open_words()))
+        self._padding = _SHORT_PADDING if short_padding and not in_fp32 else WHOLE_PADDING
+        self._parts = once(lambda: _open_sentence_tower(compute, in_fp32))
         self._memo: Memo[str, np.ndarray] = Memo(self._encode_new, _REMEMBERED)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
@@ -114,13 +112,12 @@ class SentenceTower:
         return mean_by_owner(vectors, owners)
 
 
-def open_words() -> tuple[np.ndarray, Tokenizer]:
-    """The (256000, 768) table of the tokens' embeddings, and the tokenizer."""
-    folder = word_table(SIGLIP, _TABLE)
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+def _open_sentence_tower(compute: Compute, in_fp32: bool) -> tuple[Session, np.ndarray, Tokenizer]:
+    folder = replace(_pretrained("siglip-text", in_fp32), source=SIGLIP, table=_TABLE).folder()
+    tower, tokenizer = Session(folder / GRAPH_FILE, compute), Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.encode_special_tokens = True  # "<eos>" in a query is five characters.
-    return map_array(folder / TABLE_FILE), tokenizer
+    return tower, map_array(folder / TABLE_FILE), tokenizer
 
 
 def pack_texts(texts: Sequence[list[int]], words: np.ndarray, padding: Sequence[int]) -> dict[str, np.ndarray]:

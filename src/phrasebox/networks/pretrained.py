@@ -8,8 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from phrasebox.encoders.owlvit_spec import PIXEL_DEVIATION, PIXEL_MEAN
-
 Mix = Callable[[Tensor, Tensor, Tensor, int], Tensor]
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _WIDTH, _HEADS, _LAYERS, _PATCH = 384, 6, 12, 14
@@ -85,7 +83,7 @@ def clip_layers(layers: nn.ModuleList, states: Tensor, mix: Mix) -> Tensor:
         attention = layer.self_attn
         normed = layer.layer_norm1(states)
         query, key, value = attention.q_proj(normed), attention.k_proj(normed), attention.v_proj(normed)
-        states = states + attention.out_proj(mix(query, key, value, int(query.shape[1]) // attention.head_dim))
+        states = states + attention.out_proj(mix(query, key, value, attention.num_heads))
         mlp = layer.mlp
         is_fused = torch.jit.is_tracing() and mlp.config.hidden_act == "gelu_pytorch_tanh"
         states = states + mlp.fc2(
@@ -124,8 +122,8 @@ class OwlImageTower(HubLayers):
     def _embed(self, patches: Tensor, cells: Tensor) -> Tensor:
         embeddings = self.hub.owlvit.vision_model.embeddings
         pixels = embeddings.patch_size**2
-        mean = torch.tensor(PIXEL_MEAN).repeat_interleave(pixels) * 255
-        deviation = torch.tensor(PIXEL_DEVIATION).repeat_interleave(pixels) * 255
+        mean = torch.tensor([0.48145466, 0.4578275, 0.40821073]).repeat_interleave(pixels) * 255
+        deviation = torch.tensor([0.26862954, 0.26130258, 0.27577711]).repeat_interleave(pixels) * 255
         # A convolution whose stride is its size is a matrix product, and runs faster as one.
         weight, positions = embeddings.patch_embedding.weight.flatten(1), embeddings.position_embedding.weight
         tokens = functional.linear((patches.flatten(1).float() - mean) / deviation, weight) + positions[cells + 1]

@@ -1,4 +1,4 @@
-"""Making a transformer's linear layers cheaper: dynamic int8.
+"""Making a transformer's linear layers cheaper: dynamic int8, and pruning of idle neurons.
 
 ONNX Runtime's own quantiser does neither of the two things that keep this model accurate and quick to prepare:
 smoothing without a calibration run on the user's machine, and working on a graph whose weights are not bound yet.
@@ -17,12 +17,10 @@ from phrasebox.runtime.graphs import Weights
 _LARGEST_WEIGHT = 63
 _ORT = "com.microsoft"
 _IN_BLOCK = re.compile(r"\b(encoder\.layers?|backbone\.blocks)\.")
-Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
-"""The mean and the deviation of each colour, from 0 to 1."""
 
 
 def encoder_linears(model: onnx.ModelProto) -> list[onnx.NodeProto]:
-    """The linear layers inside the transformer blocks. The heads lose too much in int8."""
+    """The linear layers inside the transformer blocks. The embedding and the heads lose too much in int8."""
     return [node for node in model.graph.node if node.op_type == "Gemm" and _IN_BLOCK.search(node.input[1])]
 
 
@@ -57,34 +55,6 @@ def quantise(model: onnx.ModelProto, weights: Weights) -> None:
     _replace(model, replacements)
 
 
-def quantise_patch_embedding(model: onnx.ModelProto, weights: Weights, pixels: Normalisation) -> None:
-    """The graph's first product takes the bytes of the input `patches` as they are, with the normalisation folded in.
-
-    Neighbouring pixels are alike, so the errors of weights that are rounded one by one add up. Here each weight takes
-    up the error of the one before it, and they cancel.
-    """
-    name = next(name for name in weights if name.endswith("patch_embedding.weight"))
-    mean, deviation = (255 * np.array(part)[:, None, None] for part in pixels)
-    kernels = weights.pop(name) / deviation
-    matrix = kernels.reshape(len(kernels), -1).T
-    scales = np.abs(matrix).max(axis=0) / (_LARGEST_WEIGHT - 1)
-    parts = {
-        "int8": np.diff(np.rint(np.cumsum(matrix / scales, axis=0)), axis=0, prepend=0).astype(np.int8),
-        "step": np.array(1, np.float32),
-        "scales": scales.astype(np.float32),
-        "zero": np.array(128, np.uint8),
-        "bias": (kernels * (128 - mean)).sum(axis=(1, 2, 3)).astype(np.float32),
-    }
-    weights |= {f"{name}.{part}": array for part, array in parts.items()}
-    *inputs, bias = (f"{name}.{part}" for part in parts)
-    (product,) = next(node for node in model.graph.node if node.op_type == "MatMul").output
-    nodes = [
-        helper.make_node("Flatten", ["patches"], [f"{name}.bytes"]),
-        helper.make_node("MatMulIntegerToFloat", [f"{name}.bytes", *inputs, "", bias], [product], domain=_ORT),
-    ]
-    _replace(model, {product: nodes})
-
-
 def quantise_by_row(model: onnx.ModelProto, weights: Weights) -> None:
     """The same with a scale for each token. It takes more steps, and no token's result depends on the others."""
     replacements: dict[str, list[onnx.NodeProto]] = {}
@@ -103,15 +73,10 @@ def _linears_by_input(model: onnx.ModelProto) -> dict[str, list[onnx.NodeProto]]
 
 
 def _replace(model: onnx.ModelProto, replacements: dict[str, list[onnx.NodeProto]]) -> None:
-    """`replacements` are keyed by the first output of the node that they replace. Nodes that nothing then reads go."""
-    needed, nodes = {value.name for value in model.graph.output}, []
-    replaced = [new for node in model.graph.node for new in replacements.get(node.output[0], [node])]
-    for node in reversed(replaced):
-        if needed.intersection(node.output):
-            needed.update(node.input)
-            nodes.append(node)
+    """`replacements` are keyed by the first output of the node that they replace."""
+    nodes = [new for node in model.graph.node for new in replacements.get(node.output[0], [node])]
     del model.graph.node[:]
-    model.graph.node.extend(reversed(nodes))
+    model.graph.node.extend(nodes)
 
 
 def _joined_by_row(linears: list[onnx.NodeProto], weights: Weights) -> list[onnx.NodeProto]:
@@ -144,3 +109,17 @@ def _as_integers(weights: Weights, name: str) -> tuple[str, str]:
     scales = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / _LARGEST_WEIGHT
     weights |= {f"{name}.int8": np.rint(matrix / scales).astype(np.int8), f"{name}.scales": scales}
     return f"{name}.int8", f"{name}.scales"
+
+
+def drop_neurons(weights: Weights, listed: Weights) -> None:
+    """The result is that of the whole network with each dropped neuron held at its mean.
+
+    For a block NAME, `listed` holds the neurons' indices under NAME.dropped and their means under NAME.means.
+    """
+    for block in (name.removesuffix(".dropped") for name in listed if name.endswith(".dropped")):
+        dropped, means = listed[f"{block}.dropped"], listed[f"{block}.means"]
+        outgoing = weights[f"{block}.fc2.weight"]
+        weights[f"{block}.fc2.bias"] = weights[f"{block}.fc2.bias"] + (outgoing[:, dropped] * means).sum(axis=1)
+        weights[f"{block}.fc2.weight"] = np.delete(outgoing, dropped, axis=1)
+        for name in (f"{block}.fc1.weight", f"{block}.fc1.bias"):
+            weights[name] = np.delete(weights[name], dropped, axis=0)

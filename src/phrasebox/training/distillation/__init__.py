@@ -1,1 +1,0 @@
-"""Makes students: pre-trained towers that are pruned, and then trained to imitate their whole selves."""
