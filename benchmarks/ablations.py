@@ -36,15 +36,15 @@ class Rule(NamedTuple):
     model: str = "graph"
 
 
-def without_sides(entity):
+def without_sides(entity, scorer):
     kept = tuple(one for one in entity.constraints if not one.wanted or entity.is_all)
-    return _beyond_prior(replace(entity, constraints=kept))
+    return _beyond_prior(replace(entity, constraints=kept), scorer)
 
 
 PLACED = ("ordinals", "places", "hyphenated", "RefCOCO")
 RULES = {
     "Places by geometry": Rule(
-        "solving.solve._beyond_prior", lambda one: _beyond_prior(replace(one, place=None)), PLACED
+        "solving.solve._beyond_prior", lambda one, scorer: _beyond_prior(replace(one, place=None), scorer), PLACED
     ),
     "Sides by geometry": Rule("solving.solve._beyond_prior", without_sides, ("relations", "RefCOCO")),
     "From three things on, the grounder's box plays no part": Rule(
