@@ -174,12 +174,14 @@ def test_search(how_to):
     assert page.python()[0]["hits"][0].image == "both.png"
 
 
-def test_track(how_to):
+def test_track(how_to, cli):
     write_video("street.mp4", [example("astronaut").resize((320, 320))] * 2, rate=1)
     page = how_to().run()
     assert records("tracks.jsonl")[-1]["counts"] == {"person": 1, "red car": 0}
     assert re.search(r"face +1\b", page.result("--blur").stdout)
     assert len(read_video("tracks.mp4")) == len(read_video("private.mp4")) == 2
+    shown = ("--example", "street.mp4#t=1.5:120,80,260,210", "--out", "parcels.txt", "--speed", "fast", "--json")
+    assert list(json.loads(cli("track", "street.mp4", "parcel", *shown).stdout)) == ["parcel"]
     assert page.python()[0]["one"].track_id == 1
 
 

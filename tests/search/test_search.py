@@ -96,6 +96,11 @@ def test_text_never_reaches_the_store_as_code(index):
     assert len(index) == 6 and set(images(index.search("a cat"))) == WITH_CAT
 
 
+@pytest.mark.xfail(strict=True, reason="a general word scores far below the thing's own name")
+def test_a_general_word_finds_its_hyponyms(index):
+    assert "cat.jpg" in images(index.search("an animal"))
+
+
 def test_a_place_is_a_part_of_the_photo(index):
     assert images(index.search("a cat on the right", top=1)) == ["cup-cat.jpg"]
     assert "cat-cup.jpg" not in images(index.search("a cat on the right"))
