@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from phrasebox.encoders.windows import in_windows, mean_by_owner
 from phrasebox.files import map_array
-from phrasebox.runtime.hub import SIGLIP
+from phrasebox.runtime.hub import SIGLIP, HubModel
 from phrasebox.runtime.memo import Memo, once
 from phrasebox.runtime.prepared import GRAPH_FILE, TABLE_FILE, Pretrained
 from phrasebox.runtime.session import Compute, Session
@@ -55,9 +55,9 @@ class ImageTower:
     """Its weights are downloaded and opened when the first photo needs them."""
 
     def __init__(self, compute: Compute, in_fp32: bool = False) -> None:
-        self._pretrained = _pretrained("siglip-image", compute.on_gpu or in_fp32)
+        self._pretrained = _pretrained("siglip-image", _WEIGHTS, compute.on_gpu or in_fp32)
         self._tower = once(lambda: self._pretrained.session(compute))
-        self._pooling = once(lambda: _pretrained("siglip-pooling", in_fp32=True).session(compute))
+        self._pooling = once(lambda: Pretrained("siglip-pooling", _WEIGHTS).session(compute))
 
     @cached_property
     def name(self) -> str:
@@ -113,7 +113,7 @@ class SentenceTower:
 
 
 def _open_sentence_tower(compute: Compute, in_fp32: bool) -> tuple[Session, np.ndarray, Tokenizer]:
-    folder = replace(_pretrained("siglip-text", in_fp32), source=SIGLIP, table=_TABLE).folder()
+    folder = _pretrained("siglip-text", SIGLIP, in_fp32, _TABLE).folder()
     tower, tokenizer = Session(folder / GRAPH_FILE, compute), Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.encode_special_tokens = True  # "<eos>" in a query is five characters.
@@ -150,6 +150,6 @@ def _coverage(boxes_xyxy: np.ndarray) -> np.ndarray:
     return (down[:, :, None] * across[:, None]).reshape(-1, _GRID**2).astype(np.float32)
 
 
-def _pretrained(graph: str, in_fp32: bool) -> Pretrained:
+def _pretrained(graph: str, source: HubModel, in_fp32: bool, table: str | None = None) -> Pretrained:
     # A few tokens are a thousand times larger than the rest, so one scale for all would leave noise.
-    return Pretrained(graph, _WEIGHTS, "fp32" if in_fp32 else "int8-rows")
+    return Pretrained(graph, source, "fp32" if in_fp32 else "int8-rows", table)

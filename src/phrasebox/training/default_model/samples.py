@@ -53,12 +53,6 @@ def coco_id(photo: Path | None) -> str:
     return photo.stem[-12:] if photo else ""
 
 
-def statement_photos(samples: Path) -> set[str]:
-    """The ids of the photos of the true and false captions on which `match` is measured. Nothing trains on them."""
-    path = samples / "statements/pairs.jsonl"
-    return {coco_id(Path(pair["image"])) for _, pair in read_json_lines(path)} if path.exists() else set()
-
-
 @dataclass(frozen=True)
 class Annotated:
     examples: list[Example]
@@ -124,7 +118,9 @@ class Samples:
 
     @cached_property
     def _held_out(self) -> set[str]:
-        return statement_photos(self.folder)
+        """The photos of the true and false captions on which `match` is measured."""
+        path = self.folder / "statements/pairs.jsonl"
+        return {coco_id(Path(pair["image"])) for _, pair in read_json_lines(path)} if path.exists() else set()
 
     @property
     def captioned(self) -> list[Annotated]:
