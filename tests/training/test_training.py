@@ -15,11 +15,12 @@ from phrasebox.datasets.example import Example, Target
 from phrasebox.encoders.resnet import ResNetMap, best_proposals
 from phrasebox.files import atomic_file
 from phrasebox.grounding.gate import MIN_PHOTOS
+from phrasebox.runtime.batches import batched
 from phrasebox.runtime.session import Compute
 from phrasebox.training.checkpoint import CHECKPOINT_FILE, claimed
 from phrasebox.training.context_graph.expressions import class_caption, made_up, mirror_words
 from phrasebox.training.context_graph.task import PRESETS
-from phrasebox.training.loop import Schedule, chunks, fit, mean_over_parts
+from phrasebox.training.loop import Schedule, fit, mean_over_parts
 from phrasebox.training.splits import hold_out, spread
 from tests.support.dataset_files import write_files
 from tests.support.helpers import CUP, EXAMPLES, overlap
@@ -70,7 +71,7 @@ def test_uneven_micro_batches_train_as_their_whole_batch_does(tmp_path):
                 inputs = torch.tensor(part)[:, None] / 10
                 return {"squared": (network(inputs) - 3 * inputs).square().mean()}
 
-            parts = chunks(items, size or len(items))
+            parts = batched(items, size or len(items))
             return mean_over_parts(squared, parts, list(map(len, parts))) if size else squared(items)
 
         torch.manual_seed(0)

@@ -10,6 +10,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from phrasebox.encoders.owlvit_spec import TEXT_WIDTH
 from phrasebox.encoders.windows import in_windows, mean_by_owner
+from phrasebox.runtime.batches import batched
 from phrasebox.runtime.hub import OWLVIT
 from phrasebox.runtime.memo import Memo, once
 from phrasebox.runtime.prepared import GRAPH_FILE, Pretrained
@@ -46,7 +47,7 @@ class TextTower:
 
     def _encode_new(self, texts: list[str]) -> list[np.ndarray]:
         windows, owners = in_windows([self.tokens(text) for text in texts], _WINDOW)
-        runs = (windows[first : first + _WINDOWS_PER_RUN] for first in range(0, len(windows), _WINDOWS_PER_RUN))
+        runs = batched(windows, _WINDOWS_PER_RUN)
         return mean_by_owner(np.concatenate([self._tower.run(**_pack(run))["queries"] for run in runs]), owners)
 
 

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 
 from phrasebox.encoders.windows import in_windows, mean_by_owner
 from phrasebox.files import map_array
+from phrasebox.runtime.batches import batched
 from phrasebox.runtime.hub import SIGLIP, HubModel
 from phrasebox.runtime.memo import Memo, once
 from phrasebox.runtime.prepared import GRAPH_FILE, TABLE_FILE, Pretrained
@@ -107,7 +108,7 @@ class SentenceTower:
         parts, owners = in_windows(
             [tokenizer.encode(text, add_special_tokens=False).ids for text in texts], _TOKENS - 1
         )
-        runs = (parts[first : first + _TEXTS_PER_RUN] for first in range(0, len(parts), _TEXTS_PER_RUN))
+        runs = batched(parts, _TEXTS_PER_RUN)
         vectors = np.concatenate([tower.run(**pack_texts(run, words, self._padding))["embeddings"] for run in runs])
         return mean_by_owner(vectors, owners)
 

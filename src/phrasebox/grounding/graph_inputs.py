@@ -9,6 +9,7 @@ import numpy as np
 from phrasebox.language import lexicon
 from phrasebox.language.places import hints_among
 from phrasebox.language.word_states import EncodeWords, pad_states, predicate_words
+from phrasebox.runtime.batches import batched
 from phrasebox.scoring.prompts import Embed, graph_texts
 from phrasebox.values.query import Entity, Query, Relation
 
@@ -74,10 +75,8 @@ def parts_of(query: Query) -> Iterator[tuple[list[int], Query]]:
     in_order = sorted(range(len(query.entities)), key=lambda index: query.entities[index].words.start)
     groups: list[list[int]] = [[]]
     for _, members in groupby(in_order, lambda index: passage_of[query.entities[index].words.start]):
-        indices = list(members)
         # A passage is cut only if it is too long by itself.
-        for first in range(0, len(indices), _MAX_PHRASES):
-            some = indices[first : first + _MAX_PHRASES]
+        for some in batched(list(members), _MAX_PHRASES):
             if len(groups[-1]) + len(some) > _MAX_PHRASES:
                 groups.append([])
             groups[-1] += some

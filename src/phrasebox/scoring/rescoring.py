@@ -11,6 +11,7 @@ from phrasebox.encoders.regions import Regions
 from phrasebox.files import reading
 from phrasebox.language import lexicon
 from phrasebox.language.entities import noun_type
+from phrasebox.runtime.batches import batched
 from phrasebox.runtime.folder import SETTINGS_FILE, ModelFolder, Run
 from phrasebox.runtime.memo import REMEMBERED_RUNS, Recent
 from phrasebox.scoring.prompts import COLOURS, Embed, bare_noun, rescoring_texts, words_of
@@ -45,8 +46,7 @@ class Rescorer:
 
     def __call__(self, regions: Regions, prompts: Sequence[str], embed: Embed) -> list[Rescored]:
         rescored: list[Rescored] = []
-        for first in range(0, len(prompts), _PROMPTS_PER_RUN):
-            some = tuple(prompts[first : first + _PROMPTS_PER_RUN])
+        for some in map(tuple, batched(prompts, _PROMPTS_PER_RUN)):
             asked = self._recent_inputs.get((some, embed), partial(self.prompt_inputs, some, embed))
             outputs = self.run(**photo_inputs(regions), **asked)
             # The head doubts things that its photos seldom had, however plain. So presence gains by as much as the

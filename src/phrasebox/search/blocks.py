@@ -12,13 +12,14 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from phrasebox.encoders import siglip
+from phrasebox.runtime.batches import batched
 from phrasebox.runtime.session import Product
 from phrasebox.scoring.stored import CodedRegions, ExactRegions, RegionCoder, faiss_on_one_thread
 from phrasebox.search.store import Store
 
 FEWEST_PHOTOS = 128
 """Of a shard. Fewer are too few to train its quantisers, and are quick to score exactly."""
-_PHOTOS_AT_ONCE = 64  # Their embeddings then stay in the processor's cache.
+PHOTOS_PER_BLOCK = 64  # Their embeddings then stay in the processor's cache.
 _IMAGES = "gists"  # The name of the image embeddings in a stored shard.
 
 
@@ -31,10 +32,6 @@ class Block(NamedTuple):
 
 def has_faiss() -> bool:
     return find_spec("faiss") is not None
-
-
-def in_batches(ids: Sequence[int]) -> list[Sequence[int]]:
-    return [ids[first : first + _PHOTOS_AT_ONCE] for first in range(0, len(ids), _PHOTOS_AT_ONCE)]
 
 
 def exact_block(store: Store, ids: Sequence[int], product: Product) -> Block:
@@ -50,7 +47,7 @@ def build_shard(store: Store, ids: Sequence[int]) -> bytes:
     faiss = faiss_on_one_thread()
     regions = RegionCoder(store.entries(ids[:: len(ids) // FEWEST_PHOTOS][:FEWEST_PHOTOS]))
     images = faiss.index_factory(siglip.WIDTH, "SQfp16", faiss.METRIC_INNER_PRODUCT)
-    for entries in map(store.entries, in_batches(ids)):
+    for entries in map(store.entries, batched(ids, PHOTOS_PER_BLOCK)):
         regions.add(entries)
         images.add(entries["image_embedding"].astype(np.float32))
     return save(regions.arrays() | {_IMAGES: faiss.serialize_index(images), "ids": np.array(ids, np.int64)})

@@ -22,8 +22,9 @@ from phrasebox.language.checks import NotEnglish
 from phrasebox.loading import DEFAULT_MODEL, load
 from phrasebox.model import Model, check_options
 from phrasebox.progress import counted, progress
+from phrasebox.runtime.batches import batched
 from phrasebox.runtime.session import Compute, Product
-from phrasebox.search.blocks import Block, exact_block, has_faiss, in_batches, open_shard
+from phrasebox.search.blocks import PHOTOS_PER_BLOCK, Block, exact_block, has_faiss, open_shard
 from phrasebox.search.files import is_outdated
 from phrasebox.search.hits import Hit, Hits
 from phrasebox.search.parsing import check_text, detail, read_search, text_to_embed
@@ -177,7 +178,8 @@ class Index:
             if number in built:
                 yield built[number]
             else:
-                yield from (exact_block(store, some, self._product) for some in in_batches(store.ids(number)))
+                for some in batched(store.ids(number), PHOTOS_PER_BLOCK):
+                    yield exact_block(store, some, self._product)
 
     def _open_shards(self, store: Store) -> dict[int, Block]:
         """By their numbers. Each stays in memory until it is built anew."""

@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from phrasebox.errors import PhraseboxError
 from phrasebox.files import write_bytes
 from phrasebox.progress import log, progress
+from phrasebox.runtime.batches import batched
 from phrasebox.training.checkpoint import CHECKPOINT_FILE, METRICS_FILE, Checkpoint
 
 Item = TypeVar("Item")
@@ -135,13 +136,9 @@ def as_tensors(arrays: Mapping[str, np.ndarray], network: nn.Module) -> dict[str
     return {name: torch.tensor(array, device=device) for name, array in arrays.items()}
 
 
-def chunks(items: Sequence[Item], size: int) -> list[list[Item]]:
-    return [list(items[first : first + size]) for first in range(0, len(items), size)]
-
-
 def by_length(items: Iterable[Item], length: Callable[[Item], int], size: int) -> list[list[Item]]:
     """Batches of items of like length, which spares most of the padding. The longest of each is its last."""
-    return chunks(sorted(items, key=length), size)
+    return batched(sorted(items, key=length), size)
 
 
 def padded_batch(rows: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from phrasebox.encoders.source import RegionSource
 from phrasebox.progress import progress
-from phrasebox.training.loop import chunks
+from phrasebox.runtime.batches import batched
 
 _TEXTS_PER_BATCH = 480
 
@@ -20,7 +20,7 @@ class TextVectors:
         """(len(texts), E)."""
         # In sorted order neighbours share their first words, which the tower computes once.
         new = sorted({text for text in texts if text not in self._vectors})
-        batches = chunks(new, _TEXTS_PER_BATCH)
+        batches = batched(new, _TEXTS_PER_BATCH)
         for batch in progress(batches, "Reading phrases", unit="batch") if len(batches) > 1 else batches:
             self._vectors.update(zip(batch, self._source.embed(batch), strict=True))
         return np.array([self._vectors[text] for text in texts])

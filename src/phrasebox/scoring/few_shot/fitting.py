@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phrasebox.runtime.batches import batched
 from phrasebox.scoring.few_shot.features import Space, inner, kernel
 from phrasebox.scoring.few_shot.head import Head
 from phrasebox.scoring.few_shot.samples import Samples
@@ -83,8 +84,7 @@ class Fit:
 
 def _joined(parts: Sequence[Samples]) -> Iterator[Samples]:
     """A few at a time, for larger products."""
-    for first in range(0, len(parts), _VIEWS_AT_ONCE):
-        some = parts[first : first + _VIEWS_AT_ONCE]
+    for some in batched(parts, _VIEWS_AT_ONCE):
         arrays = {name: np.concatenate([getattr(part, name) for part in some]) for name in vars(some[0])}
         starts = np.cumsum([0, *(len(part.points) for part in some[:-1])])
         arrays["box_rows"] += np.repeat(starts, [len(part.box_rows) for part in some])

@@ -20,11 +20,12 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.language.parser import FindPhrases
 from phrasebox.networks.aligned.network import AlignedEncoder
 from phrasebox.progress import progress
+from phrasebox.runtime.batches import batched
 from phrasebox.training.aligned.captions import Captioned, unboxed_cases
 from phrasebox.training.aligned.extraction import Case, batch_of
 from phrasebox.training.aligned.model import MICRO_BATCH, Aligned
 from phrasebox.training.aligned.tasks import layer_figures
-from phrasebox.training.loop import Losses, MicroBatches, chunks, mean_over_parts
+from phrasebox.training.loop import Losses, MicroBatches, mean_over_parts
 from phrasebox.values.boxes import area, iou
 from phrasebox.values.photo import open_photo
 from phrasebox.values.probability import softmax
@@ -74,7 +75,7 @@ class Agreeing:
     val: Sequence[Case]
 
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> MicroBatches:
-        parts = chunks([self.train[index] for index in items], MICRO_BATCH)
+        parts = batched([self.train[index] for index in items], MICRO_BATCH)
         phrase_counts = [sum(len(labels) for _, labels in part) for part in parts]
         return mean_over_parts(partial(self._losses, network), parts, phrase_counts)
 

@@ -15,9 +15,9 @@ from phrasebox.errors import PhraseboxError
 from phrasebox.grounding.aligned import mixed_estimates
 from phrasebox.language.parser import parse_spans
 from phrasebox.progress import Skipped
+from phrasebox.runtime.batches import batched
 from phrasebox.scoring.zero_shot import ZeroShotScorer
 from phrasebox.training.aligned.model import MICRO_BATCH, Aligned
-from phrasebox.training.loop import chunks
 from phrasebox.training.splits import has_box, spread
 from phrasebox.values.boxes import iou
 from phrasebox.values.photo import open_photo
@@ -85,7 +85,7 @@ def overlaps_of(batch: dict[str, Tensor], cases: Sequence[Case]) -> np.ndarray:
 def right_by_layer(model: Aligned, cases: Sequence[Case], annotated: bool = False) -> np.ndarray:
     """(layers, phrases): whether the best region fits. With `annotated`, the candidates are the annotated boxes."""
     right = []
-    for some in chunks(cases, MICRO_BATCH):
+    for some in batched(cases, MICRO_BATCH):
         batch = batch_of(model, some, annotated)
         overlaps, best = overlaps_of(batch, some), model.network.scores(batch).argmax(2).cpu().numpy()
         right.append(overlaps[np.arange(len(overlaps)), best] >= 0.5)
@@ -109,7 +109,7 @@ def recognised_by_layer(model: Aligned, cases: Sequence[Case]) -> np.ndarray:
         ]
         return torch.stack(cosines).amax(2).cpu().numpy()
 
-    true_photo, other_photo = (np.hstack(list(map(closest, chunks(part, MICRO_BATCH)))) for part in (cases, swapped))
+    true_photo, other_photo = (np.hstack(list(map(closest, batched(part, MICRO_BATCH)))) for part in (cases, swapped))
     return true_photo > other_photo
 
 

@@ -13,6 +13,7 @@ from phrasebox.datasets.example import Dataset
 from phrasebox.errors import PhraseboxError
 from phrasebox.evaluation.statistics import mean_with_interval
 from phrasebox.networks.context_graph.losses import soft_labels
+from phrasebox.runtime.batches import batched
 from phrasebox.training.aligned.extraction import (
     Case,
     batch_of,
@@ -22,7 +23,6 @@ from phrasebox.training.aligned.extraction import (
     right_by_layer,
 )
 from phrasebox.training.aligned.model import MICRO_BATCH, Aligned, Inputs, open_to_measure
-from phrasebox.training.loop import chunks
 from phrasebox.training.splits import without
 
 _EPOCHS = 20
@@ -74,7 +74,7 @@ def linear_probe(model: Aligned, train: Sequence[Case], cases: Sequence[Case]) -
 
     It reads a region's state, and that state times the phrase's, since a caption may have several phrases.
     """
-    frozen_batches = [_frozen(model, some) for some in chunks(train[:: 1 + len(train) // _MAX_CAPTIONS], MICRO_BATCH)]
+    frozen_batches = [_frozen(model, some) for some in batched(train[:: 1 + len(train) // _MAX_CAPTIONS], MICRO_BATCH)]
     classifier = nn.Linear(2 * model.network.layout.width, 1, bias=False)
     nn.init.zeros_(classifier.weight)
     optimiser = torch.optim.AdamW(classifier.parameters(), lr=3e-3, weight_decay=0.1)
@@ -84,7 +84,7 @@ def linear_probe(model: Aligned, train: Sequence[Case], cases: Sequence[Case]) -
         optimiser.step()
         optimiser.zero_grad()
     right = []
-    for inputs, padding, overlaps in (_frozen(model, some) for some in chunks(cases, MICRO_BATCH)):
+    for inputs, padding, overlaps in (_frozen(model, some) for some in batched(cases, MICRO_BATCH)):
         best = (classifier(inputs.float())[..., 0] + padding).argmax(1, keepdim=True)
         right.append(overlaps.gather(1, best)[:, 0].numpy() >= 0.5)
     return np.concatenate(right)

@@ -19,10 +19,11 @@ from phrasebox.evaluation.vqa import vqa_accuracy
 from phrasebox.language.pieces import MAX_WORDS
 from phrasebox.language.words import split_words
 from phrasebox.networks.aligned.network import AlignedEncoder, Batch
+from phrasebox.runtime.batches import batched
 from phrasebox.training.aligned.model import MICRO_BATCH, Aligned
 from phrasebox.training.aligned.presets import AlignedRecipe
 from phrasebox.training.checkpoint import claimed, data_digest
-from phrasebox.training.loop import Losses, MicroBatches, chunks, fit, mean_over_parts
+from phrasebox.training.loop import Losses, MicroBatches, fit, mean_over_parts
 from phrasebox.training.splits import hold_out, spread
 
 RETRIEVAL, ENTAILMENT, VQA = TASKS = ("retrieval", "snli-ve", "vqa")
@@ -131,7 +132,7 @@ class _Transferring:
 
     def losses(self, network: nn.Module, items: list[int], done: float, rng: np.random.Generator) -> MicroBatches:
         size = MICRO_BATCH // (1 + _WRONG_PHOTOS) if self.task == RETRIEVAL else MICRO_BATCH
-        parts = chunks([self.train[index] for index in items], size)
+        parts = batched([self.train[index] for index in items], size)
         return mean_over_parts(partial(self._losses, network, rng=rng), parts, list(map(len, parts)))
 
     def _losses(self, network: nn.Module, asked: Sequence[Question], rng: np.random.Generator) -> Losses:
@@ -162,7 +163,7 @@ class _Transferring:
     @torch.no_grad()
     def score(self, network: nn.Module, questions: Sequence[Question]) -> Scored:
         def logits(pairs: Sequence[Question]) -> np.ndarray:
-            return torch.cat([self._logits(network, part) for part in chunks(pairs, MICRO_BATCH)]).cpu().numpy()
+            return torch.cat([self._logits(network, part) for part in batched(pairs, MICRO_BATCH)]).cpu().numpy()
 
         ids = [question.photo_id for question in questions]
         if self.task != RETRIEVAL:

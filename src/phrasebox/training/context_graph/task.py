@@ -18,6 +18,7 @@ from phrasebox.networks.context_graph.losses import LossWeights, graph_losses
 from phrasebox.networks.context_graph.network import ContextGraph
 from phrasebox.networks.context_graph.proposals import PhotoTensors
 from phrasebox.networks.context_graph.settings import Architecture
+from phrasebox.runtime.batches import batched
 from phrasebox.solving.scorer import Scorer
 from phrasebox.training.checkpoint import data_digest, round_to_stored
 from phrasebox.training.context_graph.calibration import (
@@ -27,7 +28,7 @@ from phrasebox.training.context_graph.calibration import (
     correctness,
 )
 from phrasebox.training.context_graph.data import Batch, Batcher, PhotoItem, noun_counts
-from phrasebox.training.loop import Losses, Schedule, as_tensors, chunks, fit
+from phrasebox.training.loop import Losses, Schedule, as_tensors, fit
 
 _VAL_BATCH = 8
 
@@ -131,7 +132,7 @@ class GraphTask:
         """An answer for each caption, and the presence logits of the absent phrases."""
         answers: list[CaptionOutputs] = []
         absent_logits = [np.zeros(0)]
-        for some in chunks(items, _VAL_BATCH):
+        for some in batched(items, _VAL_BATCH):
             outputs = {name: part.cpu().numpy() for name, part in _run(network, self.batcher.val_batch(some)).items()}
             absent_logits.append(outputs.pop("absent_logits", np.zeros(0)))
             answers += _split(some, outputs, self)

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from phrasebox.encoders.source import RegionSource
+from phrasebox.runtime.batches import batched
 from phrasebox.training.default_model.samples import Samples, coco_id, with_article
 from phrasebox.values.boxes import Box, as_box, intersection, iou
 from phrasebox.values.photo import open_photo
@@ -95,8 +96,7 @@ def recognisable(crops: Crops, classes: Sequence[str], source: RegionSource) -> 
     vectors = source.embed([f"a photo of {with_article(name)}" for name in classes])
     named = [(name, crop) for name, images in crops.items() for crop in images]
     named, kept = pick(rng, named, len(named)), defaultdict(list)
-    for first in range(0, len(named), 12):
-        some = named[first : first + 12]
+    for some in batched(named, 12):
         collage, boxes = pasted([crop for _, crop in some], 4, rng)
         regions = source.encode(open_photo(collage))
         scores = sigmoid(regions.logits(vectors))
