@@ -13,8 +13,8 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-import open_vocabulary
 from behaviour import all_cases, by_kind, outcomes
+from behaviour_cases.coco import read_boxed
 
 import phrasebox
 from phrasebox.datasets.formats import read_dataset
@@ -78,14 +78,17 @@ def without_rules(model: phrasebox.Model) -> phrasebox.Model:
 
 
 def lone_names(model: phrasebox.Model, samples: Path) -> tuple[np.ndarray, list[str]]:
-    """Whether each of COCO's classes is boxed rightly by its name, and on which photo."""
-    right, photo_ids = [], []
-    for path, present, _ in open_vocabulary.photos(samples / "coco"):
-        scene = model.encode(path, cache=True)
-        for name, boxes_xyxy in present.items():
-            (phrase,) = model.ground(scene, (text := with_article(name)), spans=[(0, len(text))], threshold=0).phrases
-            right.append(iou(np.divide(phrase.box, (scene.width, scene.height) * 2), boxes_xyxy).max() >= 0.5)
-            photo_ids.append(path.name)
+    """Whether each of COCO's classes but "person" is boxed rightly by its name, and on which photo."""
+    right, photo_ids, coco = [], [], samples / "coco"
+    for split in ("train2017", "val2017"):
+        for photo in read_boxed(coco / f"annotations/instances_{split}.json", coco / split)[0]:
+            scene = model.encode(photo.picture.source, cache=True)
+            for name in sorted(photo.boxes.keys() - {"person"}):
+                text = with_article(name)
+                (phrase,) = model.ground(scene, text, spans=[(0, len(text))], threshold=0).phrases
+                box_xyxy = np.divide(phrase.box, (scene.width, scene.height) * 2)
+                right.append(iou(box_xyxy, np.array(photo.boxes[name])).max() >= 0.5)
+                photo_ids.append(photo.picture.name)
     return np.array(right, int), photo_ids
 
 
