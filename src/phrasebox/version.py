@@ -1,3 +1,3 @@
 """The one place of the version, which the build reads too."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
