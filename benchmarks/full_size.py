@@ -4,7 +4,7 @@
     python benchmarks/full_size.py aligned SAMPLES --out runs --minutes 60 --threads 1
 
 On one core of an Ice Lake Xeon, `graph` takes about 75 minutes in all, 3 GB of memory and 1.7 GB of the scene store.
-`aligned` takes about 70 minutes, up to 8 GB of memory and 4 GB of disk. Reading and encoding photos is not timed.
+`aligned` takes about 65 minutes, up to 10 GB of memory and 4 GB of disk. Reading and encoding photos is not timed.
 
 Each preset has two phases, of which the first alone would take days. So each gets half of the minutes, at the start of
 its real schedule, and the second goes on from the first one's weights. Each is killed halfway, and resumed.
