@@ -3,7 +3,7 @@
     python benchmarks/aligned_tables.py SAMPLES --out runs --only Alpha Control "Table 2" "Table 3" "Table 5"
     python benchmarks/aligned_tables.py SAMPLES --out runs --only "Table 1" "Table 4" "Figure 1" "Figure 2"
 
-The first takes about an hour of one core of an Ice Lake Xeon, a third of it to encode 5,400 photos, which fill 6 GB of
+The first takes 40 minutes of one core of an Ice Lake Xeon, once its 5,400 photos are encoded; they fill 6 GB of
 the scene store. The second then takes about 20 minutes. A process needs under 3 GB of memory.
 
 Encoders learn from COCO's captions alone, and are tested on Flickr30k and RefCOCO+. Flickr30k's val chooses α and the
