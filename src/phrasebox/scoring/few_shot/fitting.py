@@ -18,6 +18,7 @@ _CENTRES = (1000, 3000)
 _CENTRES_PER_VIEW = 25
 _VIEWS_AT_ONCE = 16
 _RIDGE, _OFFSET_RIDGE = 0.3, 0.25
+_JITTER = 1e-4  # Above the rounding of the penalty, which is singular where two centres are the same.
 _ON_A_THING = 0.3  # The least target of a region that counts as one of its class.
 _LINEAR_FLOOR = 0.3
 
@@ -29,7 +30,8 @@ class _Sums:
         self.gram, self.moments = np.zeros((width, width), np.float64), np.zeros((width, outputs), np.float64)
 
     def add(self, inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
-        roots = np.sqrt(weights, dtype=np.float32)[:, None]
+        # Like regions make the equations nearly singular. Single precision would make them indefinite.
+        roots = np.sqrt(weights, dtype=np.float64)[:, None]
         weighted = inputs * roots
         self.gram += weighted.T @ weighted
         self.moments += weighted.T @ (targets * roots)
@@ -39,8 +41,7 @@ def _solve(parts: Sequence[_Sums], penalty: np.ndarray, used: np.ndarray) -> np.
     """(outputs, width). Only the inputs `used` get a weight."""
     gram, moments = sum((part.gram for part in parts), penalty), np.sum([part.moments for part in parts], axis=0)
     gram = gram[np.ix_(used, used)]
-    # The products were made in single precision, and like regions make the equations nearly singular.
-    gram[np.diag_indices_from(gram)] += 1e-4 + 1e-6 * gram.diagonal()
+    gram[np.diag_indices_from(gram)] += _JITTER
     weights = np.zeros(moments.shape, np.float32)
     weights[used] = np.linalg.solve(gram, moments[used])
     return np.ascontiguousarray(weights.T)
