@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 
+from phrasebox.runtime.batches import batched
+
 NAME = "google/siglip2-base-patch16-224"
 _BATCH = 16
 
@@ -39,8 +41,7 @@ class SiglipPeer:
     def _remembered(self, keys: list[str], encode: Callable[[list[str]], Any]) -> np.ndarray:
         files = {key: self._cache / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.npy" for key in keys}
         missing = [key for key, file in files.items() if not file.exists()]
-        for first in range(0, len(missing), _BATCH):
-            some = missing[first : first + _BATCH]
+        for some in batched(missing, _BATCH):
             with torch.autocast("cpu", torch.bfloat16, enabled=self._bf16):
                 vectors = encode(some).pooler_output.float().numpy()
             for key, vector in zip(some, vectors, strict=True):

@@ -13,6 +13,7 @@ from phrasebox.language.parser import FindPhrases, parse_text
 from phrasebox.language.pieces import MAX_WORDS
 from phrasebox.language.words import split_words
 from phrasebox.progress import Skipped
+from phrasebox.runtime.batches import batched
 from phrasebox.training.aligned.extraction import Case
 from phrasebox.training.splits import hold_out, spread
 
@@ -37,10 +38,8 @@ def read_captions(source: Input, need_photos: bool, max_photos: int | None) -> l
             check_english(words)
             if row.fault or not words or (need_photos and not photo):
                 raise PhraseboxError(row.fault or (f"no photo {row.image}" if words else "the caption has no word"))
-            texts = tuple(word.text for word in words)
-            captions += [
-                Captioned(row.image, photo, texts[first:][:MAX_WORDS]) for first in range(0, len(texts), MAX_WORDS)
-            ]
+            texts = [word.text for word in words]
+            captions += [Captioned(row.image, photo, tuple(part)) for part in batched(texts, MAX_WORDS)]
     skipped.report(is_any_left=bool(captions), otherwise="no row has a photo and a caption")
     kept = set(spread(sorted({caption.photo_id for caption in captions}), max_photos))
     return [caption for caption in captions if caption.photo_id in kept]
