@@ -20,21 +20,14 @@ from phrasebox.errors import PhraseboxError, has_extra, how_to_install, loading_
 from phrasebox.grounding.closer import estimate_closely
 from phrasebox.grounding.grounder import Grounder
 from phrasebox.language import lexicon
-from phrasebox.language.class_names import (
-    class_query,
-    in_words,
-    read_as_label,
-    read_class,
-    read_few_shot_class,
-    without_descriptions,
-)
+from phrasebox.language.class_names import in_words
 from phrasebox.language.descriptions import with_attributes_only_picking, with_nouns_described
 from phrasebox.language.finder import PhraseFinder
 from phrasebox.language.parser import parse_spans, parse_text
 from phrasebox.progress import warn_once
-from phrasebox.runtime.memo import Recent
 from phrasebox.runtime.session import Compute
 from phrasebox.scoring.class_head import ClassHead
+from phrasebox.scoring.class_reader import Classes, ClassReader
 from phrasebox.scoring.detector import OutsideDetector
 from phrasebox.scoring.few_shot.scorer import FewShot, FewShotScorer
 from phrasebox.scoring.high_recall import phrases_for_all
@@ -50,13 +43,11 @@ from phrasebox.tracking.targets import Targets
 from phrasebox.values.classes import ObjectClass
 from phrasebox.values.grounding import Grounding
 from phrasebox.values.photo import Photo, PhotoSource, open_photo
-from phrasebox.values.query import Entity, Query
+from phrasebox.values.query import Query
 from phrasebox.values.scene import Scene, layers_of, scene_of
 from phrasebox.values.tracked_frame import TrackedFrame
 
 MAX_TOP_K = 100
-_LISTS_REMEMBERED = 16
-Classes = Iterable[str | ObjectClass]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -303,38 +294,11 @@ class Model:
 
     def read_classes(self, classes: Classes | None, *, are_few_shot: bool = False) -> Query:
         """Without `classes`, those that were taught. With `are_few_shot`, they are about to be taught."""
-        if isinstance(classes, list | tuple) and all(isinstance(name, str) for name in classes):
-            names = tuple(classes)
-            return self._queries.get((names, are_few_shot), lambda: self._read_classes(names, are_few_shot))
-        return self._read_classes(classes, are_few_shot)
+        return self._class_reader.read(classes, are_few_shot)
 
     @cached_property
-    def _queries(self) -> Recent[tuple[tuple[str, ...], bool], Query]:
-        """A list of names is mostly put to many photos, and reading it takes a third as long as scoring it."""
-        return Recent(_LISTS_REMEMBERED)
-
-    def _read_classes(self, classes: Classes | None, are_few_shot: bool) -> Query:
-        categories = self.few_shot.completed(classes)
-        if not self.encoder.reads_text:
-            raise PhraseboxError("this model's regions come from a ResNet, which reads no text, so it cannot detect")
-
-        def read(category: ObjectClass) -> Entity:
-            is_known = are_few_shot or self.few_shot.knows(category)
-            is_few_shot = is_known or bool(category.counter_examples)
-            if entity := self.class_head.read(category):
-                return replace(without_descriptions(entity), is_few_shot=is_few_shot)
-            if self.detector and self.detector.has_class(category.name):
-                return replace(read_as_label(category), is_few_shot=is_few_shot)
-            if not is_few_shot:
-                return read_class(category, self.encoder, is_only_class=len(categories) == 1)
-            if not (entity := read_few_shot_class(category, self.encoder)).prompt and not is_known:
-                raise PhraseboxError(f"{category.name!r} has counter-examples, but no example and no English name")
-            return entity
-
-        def is_learned(category: ObjectClass) -> bool:
-            return are_few_shot or bool(category.examples or self.few_shot.taught.get(category))
-
-        return class_query([without_descriptions(read(one)) if is_learned(one) else read(one) for one in categories])
+    def _class_reader(self) -> ClassReader:
+        return ClassReader(self.names, self.few_shot)
 
     def class_scorer(self, scene: Scene, tile: bool = False) -> Scorer:
         """For classes by their names, their lessons and their examples."""
