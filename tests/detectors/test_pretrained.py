@@ -14,8 +14,10 @@ import transformers as hf
 import phrasebox
 from phrasebox import PhraseboxError
 from phrasebox.detectors.checkpoint import Checkpoint
+from phrasebox.detectors.interface import CheckedDetector
 from phrasebox.detectors.pretrained import open_pretrained
 from phrasebox.runtime.session import Compute
+from tests.support.fuzzing import refusals
 from tests.support.helpers import CUP, SPOON, example, overlap
 
 PROMPTS = ["cat", "red cup", "spoon"]
@@ -209,6 +211,23 @@ def test_no_code_and_no_pickle_of_a_checkpoint_is_run(tmp_path):
         with pytest.raises(PhraseboxError, match=cause):
             opened(folder)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.slow
+def test_a_processor_that_does_not_fit_its_network_is_one_line(tmp_path):
+    _, processor = saved(owlv2, tmp_path)
+    processor.image_processor.size = {"height": 96, "width": 96}
+    processor.save_pretrained(tmp_path)
+    with pytest.raises(PhraseboxError, match=rf"^{tmp_path.name}: transformers cannot run it: .+$"):
+        opened(tmp_path).detect(example("coffee"), PROMPTS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [rt_detr, owlv2])
+def test_a_damaged_checkpoint_gives_boxes_or_a_message(tmp_path, make):
+    saved(make, tmp_path)
+    image = example("coffee").resize(SIZES[0])
+    assert refusals(list(tmp_path.iterdir()), lambda: CheckedDetector(opened(tmp_path))(image, PROMPTS), 40)
 
 
 @pytest.mark.parametrize("name", ["nobody/nothing", "no such folder", ""])

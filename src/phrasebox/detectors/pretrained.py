@@ -1,5 +1,6 @@
 """The detectors of transformers, behind `Detector`. Their own processors prepare the photo and decode the boxes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -40,7 +41,7 @@ def open_pretrained(checkpoint: Checkpoint, compute: Compute) -> Detector:
     auto = (
         transformers.AutoModelForZeroShotObjectDetection if is_zero_shot else transformers.AutoModelForObjectDetection
     )
-    with _opening(checkpoint.name):
+    with _quietly(), _as_one_line(f"{checkpoint.name}: transformers cannot open it"):
         config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_SAFELY)
         converted = without_timm(config)
         network, report = auto.from_pretrained(
@@ -63,16 +64,25 @@ def open_pretrained(checkpoint: Checkpoint, compute: Compute) -> Detector:
 
 
 @contextmanager
-def _opening(name: str) -> Iterator[None]:
-    """Without transformers' progress bars and reports, and with its many kinds of error as one line."""
+def _as_one_line(failure: str) -> Iterator[None]:
+    """transformers checks few of a checkpoint's settings, so a bad one may raise any kind of error, at any step."""
+    try:
+        yield
+    except PhraseboxError:
+        raise
+    except Exception as error:
+        raise PhraseboxError(f"{failure}: {' '.join(str(error).split())[:300]}") from None
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without transformers' progress bars and reports."""
     logging = transformers.logging
     verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
-    except Exception as error:
-        raise PhraseboxError(f"{name}: transformers cannot open it: {' '.join(str(error).split())[:300]}") from None
     finally:
         logging.set_verbosity(verbosity)
         if has_bars:
@@ -80,10 +90,17 @@ def _opening(name: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class _Pretrained:
+class _Pretrained(ABC):
     name: str
     network: Any
     processor: Any
+
+    def detect(self, image: Image.Image, prompts: Sequence[str]) -> Detections:
+        with _as_one_line(f"{self.name}: transformers cannot run it"):
+            return self._detect(image, prompts)
+
+    @abstractmethod
+    def _detect(self, image: Image.Image, prompts: Sequence[str]) -> Detections: ...
 
     def _run(self, **given: Any) -> Any:
         with torch.inference_mode():
@@ -107,7 +124,7 @@ class _FixedClass(_Pretrained):
         left_out = _NOT_IN_COCO if _COCO_ENDS.items() <= labels.items() else ()
         return {number: label for number, label in labels.items() if number not in left_out}
 
-    def detect(self, image: Image.Image, prompts: Sequence[str]) -> Detections:
+    def _detect(self, image: Image.Image, prompts: Sequence[str]) -> Detections:
         outputs, config, labels = self._run(images=image), self.network.config, self._labels()
         decoded = self.processor.post_process_object_detection(outputs, threshold=0, target_sizes=[image.size[::-1]])
         boxes_xyxy, scores, numbers = _arrays(decoded)
@@ -124,7 +141,7 @@ class _FixedClass(_Pretrained):
 class _ZeroShot(_Pretrained):
     """One whose processor gives each box the index of its prompt, as OmDet-Turbo's does."""
 
-    def detect(self, image: Image.Image, prompts: Sequence[str]) -> Detections:
+    def _detect(self, image: Image.Image, prompts: Sequence[str]) -> Detections:
         boxes_xyxy, scores, indices = self._decoded(self._run(images=image, text=[list(prompts)]), image)
         return boxes_xyxy, scores, indices
 
@@ -147,7 +164,7 @@ class _Owl(_ZeroShot):
     Unlike the DETRs, it boxes one thing several times, and so needs NMS.
     """
 
-    def detect(self, image: Image.Image, prompts: Sequence[str]) -> Detections:
+    def _detect(self, image: Image.Image, prompts: Sequence[str]) -> Detections:
         length = self.network.config.text_config.max_position_embeddings
         self._token_counts(prompts, length - 2)
         outputs = self._run(images=image, text=[list(prompts)], padding="max_length", max_length=length)
@@ -159,7 +176,7 @@ class _Owl(_ZeroShot):
 class _GroundingDino(_ZeroShot):
     """It reads prompts as one text, and scores each token. A prompt has the score of its best one."""
 
-    def detect(self, image: Image.Image, prompts: Sequence[str]) -> Detections:
+    def _detect(self, image: Image.Image, prompts: Sequence[str]) -> Detections:
         # Full stops and question marks part the prompts. Two tokens enclose the text.
         texts, room = [text.lower().replace(".", " ").replace("?", " ") for text in prompts], self._room()
         counts, each = self._token_counts(texts, room - 1), []
