@@ -21,6 +21,7 @@ from phrasebox.search.store import SHARD_PHOTOS, open_store
 from phrasebox.search.worker import IndexSettings
 from phrasebox.solving.claims import unwanted, wanted_groups
 from tests.support.drawn_parts import CROSS, drawn
+from tests.support.fuzzing import statuses
 from tests.support.helpers import CUP, EXAMPLES, SPOON, example, overlap, served
 
 pytestmark = pytest.mark.weights
@@ -232,6 +233,12 @@ def test_the_server_searches_its_index_and_serves_no_other_photo(folder, model, 
             assert client.get("/v1/search/photo", params={"image": name}).status_code == 404
     with served(model) as client:
         assert client.post("/v1/search", json={"text": "a cat"}).status_code == 404
+
+
+@pytest.mark.parametrize("query", [{"text": "a cat"}, {"image": "cat.jpg", "box": [20, 20, 200, 200]}])
+def test_a_damaged_request_gives_hits_or_a_refusal(model, index, query):
+    with served(model, index) as client:
+        assert statuses(client, "/v1/search", query | {"top": 2, "threshold": 0.1}, 30) >= {200, 422}
 
 
 @pytest.mark.parametrize("text", ["Eine Katze läuft über die Straße", "a cup in a café"])

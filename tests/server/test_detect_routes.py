@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from phrasebox import ObjectClass
+from tests.support.fuzzing import statuses
 from tests.support.helpers import CUP, EXAMPLES, THREE_PLACES, saved, served
 
 COFFEE = {"image": (EXAMPLES / "coffee.jpg").read_bytes()}
@@ -81,3 +82,8 @@ def test_a_taught_model_lists_its_classes_and_needs_none(client, taught):
         assert client.post(path, json={}).json() == client.post(path, json={"classes": listed}).json() == expected
         mixed = ["spoon", "型"]
         assert client.post(path, json={"classes": mixed}).json() == taught.detect(scene, mixed).to_dict()
+
+
+def test_a_damaged_request_gives_a_result_or_a_refusal(client):
+    mug = {"name": "mug", "id": 7, "synonyms": ["cup"], "threshold": 0.3, "examples": [{"box": CUP}]}
+    assert statuses(client, "/v1/scenes/example:coffee/detect", {"classes": ["spoon", mug]}, 40) >= {200, 422}

@@ -18,6 +18,7 @@ from phrasebox import ObjectClass
 from phrasebox.datasets.studio_shapes import to_polygon
 from phrasebox.server import studio_client, studio_routes
 from phrasebox.values.masks import Mask
+from tests.support.fuzzing import statuses
 from tests.support.helpers import CUP, EXAMPLES, example, overlap, saved, served
 
 BACKEND = "/v1/label-studio"
@@ -328,3 +329,9 @@ def test_bad_options_get_one_line(cli, monkeypatch, address, token, cause):
     result = cli("serve", "--label-studio", address)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert cause in result.stderr and "secret" not in result.stderr
+
+
+def test_a_damaged_request_gives_predictions_or_a_refusal(instant, studio):
+    body = {"tasks": [{"id": 1, "data": {"photo": UPLOAD}}], "label_config": BOXES}
+    with backend(instant, studio) as client:
+        assert statuses(client, f"{BACKEND}/predict", body, 40) >= {200, 422}

@@ -12,6 +12,7 @@ from PIL import Image
 
 from phrasebox.cli import serve
 from phrasebox.server.settings import ServerSettings
+from tests.support.fuzzing import SCALE
 from tests.support.helpers import EXAMPLES, saved, served
 
 COFFEE = {"image": (EXAMPLES / "coffee.jpg").read_bytes()}
@@ -153,7 +154,7 @@ def test_schemathesis_finds_no_server_error(instant, tmp_path):
         (tmp_path / "schemathesis.toml").write_text(f'[parameters]\nscene_id = "{scene}"\n')
         checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
         command = [sys.executable, "-m", "schemathesis.cli", "run", str(client.base_url.join("openapi.json"))]
-        command += ["--checks", checks, "--max-examples", "12", "--seed", "0", "--exclude-method", "DELETE"]
+        command += ["--checks", checks, "--max-examples", str(12 * SCALE), "--seed", "0", "--exclude-method", "DELETE"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "passed" in result.stdout

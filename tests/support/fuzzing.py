@@ -51,3 +51,14 @@ def refusals(files, use, rounds):
             raise AssertionError(f"{path.name}: {content[:3000]}") from error
         path.write_bytes(sound)
     return refused
+
+
+def statuses(client, path, body, rounds):
+    """Those that a route gives to damaged copies of a JSON body. A server error fails the test."""
+    rng, seen = random.Random(0), set()
+    for _ in range(rounds * SCALE):
+        content = damaged(json.dumps(body).encode(), rng)
+        reply = client.post(path, content=content, headers={"Content-Type": "application/json"})
+        assert reply.status_code < 500, content[:3000]
+        seen.add(reply.status_code)
+    return seen
