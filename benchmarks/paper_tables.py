@@ -119,13 +119,13 @@ PUBLISHED_CATEGORIES = {
 
 class Tables:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self.samples, self.epochs = arguments.samples, arguments.epochs
+        self.samples, self.epochs, self.seed = arguments.samples, arguments.epochs, arguments.seed
         self.train_counts = {FLICKR: arguments.photos, "refcoco-more/refcoco": arguments.photos // 3}
         self.val = {
             column: [read_dataset(self.samples / name, split) for split in splits]
             for column, (name, splits) in VAL.items()
         }
-        self.out = arguments.out / f"{arguments.photos}-photos-{self.epochs:g}-epochs"
+        self.out = arguments.out / f"{arguments.photos}-photos-{self.epochs:g}-epochs-seed-{self.seed}"
         self.compute = Compute.choose("auto", arguments.threads)
         self.task = cache(self._task)
 
@@ -148,7 +148,7 @@ class Tables:
             logging.info(f"Training {variant.name}")
             task = self.task(variant.regions)
             task = replace(task, recipe=variant.recipe(task.recipe), is_final=True)
-            network, decision = task.fit(folder, seed=0)
+            network, decision = task.fit(folder, self.seed)
             answers, _ = task.answers(network, task.val)
             result = {
                 "plain": correctness(answers, Decision()),
@@ -200,6 +200,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--photos", type=int, default=600, help="Flickr30k photos; RefCOCO adds a third as many")
     parser.add_argument("--epochs", type=float, default=2)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
