@@ -34,7 +34,8 @@ CHANGED_LEVELS, HIDDEN_SHARE = 10, 0.7
 
 def write_video(path: Path, images: Iterable[Image.Image], rate: int) -> Path:
     with av.open(str(path), "w") as file:
-        stream = file.add_stream("libx264", rate, options={"crf": "16", "preset": "veryfast"})
+        # x264's pixels depend on its thread count, and that alone moves a short clip's IDF1 by several points.
+        stream = file.add_stream("libx264", rate, options={"crf": "16", "preset": "veryfast", "threads": "1"})
         for number, image in enumerate(images):
             if number == 0:
                 stream.codec_context.width, stream.codec_context.height = image.size
