@@ -5,6 +5,7 @@ import shutil
 import string
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -220,6 +221,15 @@ def test_a_processor_that_does_not_fit_its_network_is_one_line(tmp_path):
     processor.save_pretrained(tmp_path)
     with pytest.raises(PhraseboxError, match=rf"^{tmp_path.name}: transformers cannot run it: .+$"):
         opened(tmp_path).detect(example("coffee"), PROMPTS)
+
+
+@pytest.mark.slow
+def test_a_lack_of_memory_is_no_fault_of_the_checkpoint(tmp_path):
+    saved(rt_detr, tmp_path)
+    detector = opened(tmp_path)
+    detector.network.forward = Mock(side_effect=MemoryError)
+    with pytest.raises(MemoryError):
+        detector.detect(example("coffee"), PROMPTS)
 
 
 @pytest.mark.slow

@@ -68,7 +68,7 @@ def _as_one_line(failure: str) -> Iterator[None]:
     """transformers checks few of a checkpoint's settings, so a bad one may raise any kind of error, at any step."""
     try:
         yield
-    except PhraseboxError:
+    except (PhraseboxError, MemoryError):
         raise
     except Exception as error:
         raise PhraseboxError(f"{failure}: {' '.join(str(error).split())[:300]}") from None
